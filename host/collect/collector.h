@@ -1,0 +1,26 @@
+// Runs the sources on GLib's default main context, and commits an interval at each tick.
+#pragma once
+
+#include "host/collect/source.h"
+
+typedef struct Collector Collector;
+
+// Called after each commit. Returning false ends the run.
+typedef bool CollectorTickFunc(const Tick *tick, void *data);
+
+// Opens the sources. SETTINGS and WRITER must outlive the collector.
+Collector *collector_new(const CollectSettings *settings, Writer *writer, GError **error);
+void collector_free(Collector *collector);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
+
+// Opens the window.
+void collector_start(Collector *collector);
+
+// Collects until DURATION_NS has passed (0 for no limit), SIGINT, SIGTERM or SIGHUP comes, or
+// collector_stop() is called; then lets the sources finish. ON_TICK may be NULL.
+bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc *on_tick,
+                   void *data, GError **error);
+void collector_stop(Collector *collector);
+
+// The names that CollectSettings.without takes. Free the result with g_strfreev().
+char **collector_optional_sources(void);

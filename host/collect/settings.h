@@ -1,0 +1,26 @@
+// What to collect: the options that `record`, `top` and `serve` share.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    CALL_GRAPH_FP,
+    CALL_GRAPH_DWARF,
+} CallGraph;
+
+typedef struct {
+    int64_t interval_ns;
+    bool is_endless;    // no end is planned, so nothing may be put off until then
+    bool always_detail; // every interval ends a detail period
+    int sample_hz;      // 0 for no samples
+    CallGraph call_graph;
+    char **events;      // -e
+    char **without;     // the names of sources to leave out; "bpf" leaves out all use of BPF
+    char **debug_dirs;
+    const char *note;
+    const struct GuestOptions *guests;
+    void (*show_progress)(const char *text); // for slow work outside the window; may be NULL
+} CollectSettings;
+
+bool collect_settings_allow(const CollectSettings *settings, const char *name);

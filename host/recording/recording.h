@@ -1,0 +1,60 @@
+// Reads a recording, finished or still being written, through SQL. The file may be hostile.
+//
+// Beside the tables of schema.sql, each series of rows.h is two tables that obey the window:
+//
+//     usage             one row for each key, summed; quick to look up by its first column
+//     usage_over_time   the rows as they were stored, in order, with start_ns and end_ns
+//
+// The others are budget, cpu_time, blame, placement, exit, exit_bucket, sample, victim_sample and
+// quality_count. `window` has one row: start_ns, end_ns, duration_ns.
+#pragma once
+
+#include "host/recording/error.h"
+#include "host/recording/field.h"
+
+#include <sqlite3.h>
+
+typedef struct Recording Recording;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
+
+// Reads see the recording as it was when it was opened. The window starts as all of it.
+Recording *recording_open(const char *path, GError **error);
+
+// For `symbolize`: changes take effect together, in recording_save(), or not at all.
+Recording *recording_open_to_change(const char *path, GError **error);
+bool recording_save(Recording *recording, GError **error);
+
+void recording_free(Recording *recording);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recording, recording_free)
+
+typedef struct {
+    int64_t start_ns;
+    int64_t end_ns;
+} Span;
+
+// Narrows the window to the intervals whose middle lies in SPAN. Detail periods that the window
+// cuts are left out.
+bool recording_set_window(Recording *recording, Span span, GError **error);
+Span recording_window(const Recording *recording);
+Span recording_extent(const Recording *recording);
+
+// NULL, or UNKNOWN, where the key is absent.
+char *recording_meta_text(Recording *recording, const char *key);
+Figure recording_meta_figure(Recording *recording, const char *key);
+
+// The stored warnings, then ours about the file itself. The recording owns them.
+const GPtrArray *recording_warnings(const Recording *recording);
+
+// Prepares one statement. Fields are bound by name to :name, where the statement has one.
+sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field *fields,
+                              size_t count, GError **error);
+
+// Steps to the next row. At the end it returns false; at a fault it sets ERROR too.
+bool recording_next(Recording *recording, sqlite3_stmt *query, GError **error);
+
+// Runs statements that return nothing, such as those that make temporary views.
+bool recording_run(Recording *recording, const char *sql, GError **error);
+
+// For registering functions and an authorizer. The recording owns it.
+sqlite3 *recording_database(Recording *recording);

@@ -1,0 +1,112 @@
+// The rows of each series: what a recording measures over time.
+//
+// A row is keys, then sums. Rows with equal keys add up, within an interval and over any window.
+// In SQL each series is a table of the same columns (see recording.h). docs/format.md has the
+// rules for changing one.
+#pragma once
+
+#include <stdint.h>
+
+typedef int64_t RowId;  // the id of a row in a table of schema.sql, from 1; 0 is none
+typedef int64_t NameId; // from writer_name(), and text in SQL; 0 is none
+typedef int64_t Figure; // never negative, or UNKNOWN
+
+#define UNKNOWN ((Figure)-1) // null in SQL
+
+// What the threads of one role in a tenant had from the scheduler.
+typedef struct {
+    RowId tenant;
+    NameId role; // vcpu, emulator, io, vhost or task
+    Figure cpu_ns;
+    Figure wait_ns; // includes quota_ns
+    Figure quota_ns;
+    Figure switches;
+    Figure migrations;
+} UsageRow;
+
+// A vCPU's budget: wall = run + wait + halted + blocked, and run = guest + exit + vmm + poll.
+typedef struct {
+    RowId vcpu;
+    Figure wall_ns;
+    Figure run_ns;
+    Figure wait_ns;
+    Figure quota_ns;
+    Figure halted_ns;
+    Figure blocked_ns;
+    Figure guest_ns;
+    Figure exit_ns;
+    Figure vmm_ns;
+    Figure poll_ns;
+} BudgetRow;
+
+// How a host CPU spent its time.
+typedef struct {
+    Figure cpu;
+    Figure wall_ns;
+    Figure idle_ns;
+    Figure steal_ns; // where the host is itself a guest
+} CpuTimeRow;
+
+// Who kept a tenant waiting. Quota is not here but in UsageRow, and whatever part of a wait no row
+// explains is unattributed.
+typedef struct {
+    RowId victim;
+    NameId role;
+    NameId cause;  // neighbour, self, host or wakeup
+    RowId culprit; // none for wakeup, and in the row that sums a cause's small culprits
+    Figure wait_ns;
+} BlameRow;
+
+// Where a tenant ran and waited.
+typedef struct {
+    RowId tenant;
+    Figure cpu;
+    Figure run_ns;
+    Figure wait_ns;
+} PlacementRow;
+
+// The time from exit to entry, split by what the vCPU's thread did meanwhile.
+typedef struct {
+    RowId tenant;
+    NameId reason;
+    Figure count;
+    Figure handling_ns;
+    Figure wait_ns;
+    Figure sleep_ns;
+} ExitRow;
+
+// One bucket of the histogram of handling times: from low_ns up to high_ns.
+typedef struct {
+    RowId tenant;
+    NameId reason;
+    Figure low_ns;
+    Figure high_ns;
+    Figure count;
+} ExitBucketRow;
+
+typedef struct {
+    RowId tenant;
+    RowId process;
+    RowId vcpu;
+    NameId space;  // of the sampled instruction: guest-user, guest-kernel, host-user, host-kernel
+    NameId reason; // of the exit being handled
+    RowId stack;
+    Figure count;
+} SampleRow;
+
+// The samples that were taken on a CPU while the victim waited for it.
+typedef struct {
+    RowId victim;
+    RowId tenant;
+    RowId process;
+    NameId space;
+    NameId reason;
+    RowId stack;
+    Figure count;
+} VictimSampleRow;
+
+// Losses and our own cost. A name that ends in _ns or _bytes has that unit.
+typedef struct {
+    NameId what;
+    Figure count;
+} QualityRow;

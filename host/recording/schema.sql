@@ -1,0 +1,96 @@
+-- Times are nanoseconds since the recording began. What is unknown is null.
+
+-- The scene and the settings; docs/format.md lists the keys.
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE interval (start_ns INTEGER PRIMARY KEY, end_ns INTEGER NOT NULL);
+
+-- The rows of one series over one span, packed. A roll-up sums the blocks within its span.
+CREATE TABLE block (
+    series INTEGER NOT NULL,
+    is_rollup INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    rows BLOB NOT NULL
+);
+CREATE INDEX block_by_time ON block (series, is_rollup, start_ns, end_ns);
+
+CREATE TABLE name (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
+
+CREATE TABLE warning (text TEXT PRIMARY KEY, time_ns INTEGER NOT NULL);
+
+CREATE TABLE cpu (cpu INTEGER PRIMARY KEY, core INTEGER, package INTEGER, node INTEGER);
+
+CREATE TABLE tenant (
+    id INTEGER PRIMARY KEY,
+    key TEXT,           -- unique, where names may collide
+    name TEXT,
+    kind TEXT,          -- vm, container, service or host
+    runtime TEXT,
+    runtime_id TEXT,    -- the UUID, container id or unit by which its runtime knows it
+    parent INTEGER,
+    host_pid INTEGER,   -- of a VM's process
+    cgroup TEXT,
+    cpus TEXT,          -- where it may run, as in "0-3,8"; in a VM, for threads other than vCPUs
+    quota_us INTEGER,   -- its tightest CPU limit
+    period_us INTEGER,
+    weight INTEGER,     -- on cgroup v2's scale
+    gone_ns INTEGER
+);
+
+CREATE TABLE vcpu (
+    id INTEGER PRIMARY KEY,
+    tenant INTEGER,
+    vcpu INTEGER,       -- counts from 0
+    vcpu_id INTEGER,    -- KVM's
+    host_tid INTEGER,
+    cpus TEXT,
+    quota_us INTEGER,
+    period_us INTEGER,
+    gone_ns INTEGER
+);
+
+-- The tables from here on belong to an epoch (see writer_epoch), and go when it is forgotten.
+
+CREATE TABLE process (
+    id INTEGER PRIMARY KEY,
+    epoch INTEGER,
+    tenant INTEGER,
+    name TEXT,
+    host_pid INTEGER,   -- null for a process inside a guest
+    pid INTEGER,        -- as the tenant sees it
+    user TEXT           -- the tenant's own name for it
+);
+
+CREATE TABLE module (
+    id INTEGER PRIMARY KEY,
+    epoch INTEGER,
+    tenant INTEGER,
+    name TEXT,          -- as views show it: "libc.so.6", "[kernel]"
+    path TEXT,
+    build_id TEXT,
+    boot_id TEXT        -- of the guest that it ran in
+);
+
+CREATE TABLE frame (
+    id INTEGER PRIMARY KEY,
+    epoch INTEGER,
+    space TEXT,
+    module INTEGER,
+    address INTEGER,    -- the raw bits, so a kernel address is negative
+    file_offset INTEGER,
+    function TEXT,
+    inferred INTEGER
+);
+
+-- The functions inlined at a frame. Depth 1 is inlined into the frame's own function.
+CREATE TABLE inlined (
+    frame INTEGER,
+    depth INTEGER,
+    epoch INTEGER,
+    function TEXT,
+    PRIMARY KEY (frame, depth)
+) WITHOUT ROWID;
+
+-- A stack is its innermost frame and the stack of its caller, whose id is always lower.
+CREATE TABLE stack (id INTEGER PRIMARY KEY, epoch INTEGER, caller INTEGER, frame INTEGER);

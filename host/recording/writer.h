@@ -1,0 +1,66 @@
+// Makes a recording. Rows gather in memory and go to the file in one transaction an interval, on a
+// thread of the writer's own, so a slow disk never stalls the caller. Any thread may add rows.
+#pragma once
+
+#include "host/recording/error.h"
+#include "host/recording/field.h"
+#include "host/recording/series.h"
+
+typedef struct Writer Writer;
+
+// Creates PATH, mode 0600 and owned by the user behind sudo. A file that is there moves to an
+// unused name, which is left in MOVED_TO. With no PATH the recording is kept in memory.
+Writer *writer_new(const char *path, char **moved_to, GError **error);
+void writer_free(Writer *writer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Writer, writer_free)
+
+// What recording_open() takes, to read this recording while it is written.
+const char *writer_location(const Writer *writer);
+
+// writer_add(writer, &(UsageRow){ ... }) adds a row of rows.h to the open interval.
+#define writer_add(writer, ...) writer_add_row(writer, SERIES_OF(__VA_ARGS__), __VA_ARGS__)
+void writer_add_row(Writer *writer, SeriesId series, const void *row);
+
+// For a small vocabulary (roles, exit reasons, devices): names are kept for ever. NULL gives none.
+NameId writer_name(Writer *writer, const char *text);
+
+// Adds a row to a table of schema.sql, or sets the given columns of the row with that key:
+//
+//     writer_put(writer, "frame", field_id("id", frame), field_text("function", name));
+#define writer_put(writer, table, ...) writer_put_fields(writer, table, FIELDS(__VA_ARGS__))
+void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count);
+
+// An unused id, for a row of any table. Ids only grow.
+RowId writer_new_id(Writer *writer);
+
+// Stores the field under its name in `meta`.
+void writer_set_meta(Writer *writer, Field field);
+
+// Adds to a counter of the `quality` view.
+void writer_count(Writer *writer, const char *what, Figure count);
+
+// Stores a warning, once however often it is given. Reports show it, and so does the handler.
+void writer_warn(Writer *writer, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void writer_on_warning(Writer *writer, void (*handler)(const char *text));
+
+// Ends the interval at END_NS, and with ENDS_DETAIL the detail period too. It fails if an earlier
+// interval could not be written.
+bool writer_commit(Writer *writer, int64_t end_ns, bool ends_detail, GError **error);
+
+// Waits until readers can see all that was committed, and all that was put since.
+bool writer_sync(Writer *writer, GError **error);
+
+// Syncs, and leaves one file that anyone who may read it can open.
+bool writer_close(Writer *writer, GError **error);
+
+// A rolling recording drops its past an epoch at a time. Processes, modules, frames and stacks
+// carry the epoch in which they were put, and whoever caches their ids starts afresh when the epoch
+// changes. It changes only in writer_begin_epoch(), which is called right after a commit of detail.
+int64_t writer_epoch(const Writer *writer);
+void writer_begin_epoch(Writer *writer);
+
+// Drops the oldest epoch, with the tenants that were gone by its end, unless it is the only one.
+bool writer_forget_epoch(Writer *writer);
+
+// The bytes in use, as of the last interval written.
+int64_t writer_size(Writer *writer);

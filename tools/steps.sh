@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# The steps of ./dev, run from the top of the checkout.
+
+export VIRTPROF_CACHE=${VIRTPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/virtprof}
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+python=/usr/bin/python3 # Debian's, which sees Debian's pytest
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo --preserve-env=VIRTPROF_CACHE,CI "$@"
+    fi
+}
+
+# Installs what is missing from these groups of tools/packages.txt.
+need() {
+    local group package missing=() packages
+    for group in "$@"; do
+        read -ra packages <<<"$(sed -n "s/^$group //p" tools/packages.txt | tr '\n' ' ')"
+        local installed
+        installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${packages[@]}" 2>/dev/null || true)
+        for package in "${packages[@]}"; do
+            grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+        done
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}"
+    local apt=(apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3)
+    # A source that has nothing to do with us may be unreachable.
+    as_root "${apt[@]}" update || true
+    as_root env DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y --no-install-recommends \
+        "${missing[@]}" >/dev/null
+}
+
+configure() {
+    local folder=$1
+    shift
+    [[ -e $folder/build.ninja && $(cat "$folder/options" 2>/dev/null) == "$* ${CI:-}" ]] && return
+    cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER_LAUNCHER=ccache \
+        -DLIBPERF_DIR="$VIRTPROF_CACHE/libperf" -DVIRTPROF_WERROR="${CI:-OFF}" "$@" >/dev/null
+    echo "$* ${CI:-}" >"$folder/options"
+}
+
+compile() {
+    nice ninja --quiet -j "$(nproc)" -C "$@"
+}
+
+build() {
+    need build
+    configure build -DVIRTPROF_TESTS=ON
+    compile build virtprof
+}
+
+build_workloads() {
+    need build test
+    configure build -DVIRTPROF_TESTS=ON
+    compile build
+}
+
+configure_checks() {
+    need build unit
+    configure build/checks -DVIRTPROF_SANITIZE=ON -DCMAKE_C_COMPILER=clang \
+        -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -gline-tables-only"
+}
+
+# The files named, or all that git knows of.
+files_or_all() {
+    if (($#)); then
+        printf '%s\n' "$@"
+    else
+        git ls-files --cached --others --exclude-standard
+    fi
+}
+
+format() {
+    need lint
+    files_or_all "$@" | { grep -E '\.[ch]$' || true; } | xargs -r clang-format -i
+    files_or_all "$@" | { grep -E '\.py$' || true; } | xargs -r black -q -l 100
+}
+
+lint() {
+    need lint
+    build_workloads
+    configure_checks
+    files_or_all "$@" | nice "$python" tools/lint.py
+}
+
+unit() {
+    configure_checks
+    compile build/checks "${@:-checks}"
+    "$python" tools/checks.py "$@"
+}
+
+fuzz() {
+    configure_checks
+    compile build/checks "$1"
+    "$python" tools/checks.py --seconds "$2" "$1"
+}
+
+run_pytest() {
+    as_root "$python" -B -m pytest "$@"
+}
+
+test_tier() {
+    case $1 in
+    quick) lint && unit && run_pytest -m 'not (slow or lab or extended)' ;;
+    default) lint && unit && run_pytest --retake-disturbed -m 'not extended' ;;
+    all) lint && unit && run_pytest --retake-disturbed ;;
+    *) usage >&2 && exit 2 ;;
+    esac
+}
