@@ -1,0 +1,6 @@
+// The errors of this folder. A failed system call is reported as a G_FILE_ERROR instead.
+#pragma once
+
+#include <glib.h>
+
+#define MAPPING_ERROR (g_quark_from_static_string("virtprof-mapping"))

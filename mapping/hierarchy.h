@@ -1,0 +1,46 @@
+// The cgroup hierarchy that tenants are told apart by: the one that holds the cpu controller.
+// Paths of cgroups are as /proc/PID/cgroup has them.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct Hierarchy {
+    int id;      // as in /proc/PID/cgroup and the cgroup tracepoints: 0 is v2, any other is v1
+    char *mount; // NULL if none is mounted
+} Hierarchy;
+
+// A figure is 0 where there is no limit, or none can be read.
+typedef struct {
+    int64_t quota_us; // the tightest limit on the cgroup or any above it
+    int64_t period_us;
+    int64_t weight; // on v2's scale
+} CpuLimits;
+
+// What cpu.stat says of one cgroup's own limit.
+typedef struct {
+    int64_t throttled_periods;
+    int64_t throttled_ns;
+} CpuThrottling;
+
+// This host's hierarchy. It lives as long as the process.
+const Hierarchy *hierarchy_get(void);
+
+// The path in this hierarchy, given the text of a /proc/PID/cgroup; or NULL.
+char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text);
+
+// Calls FUNC for the cgroup TOP and each below it, parents first.
+typedef void HierarchyFunc(uint64_t cgroup_id, const char *path, void *data);
+void hierarchy_walk(const Hierarchy *hierarchy, const char *top, HierarchyFunc *func, void *data);
+
+// The id of the cgroup at PATH, or 0.
+uint64_t hierarchy_find_id(const Hierarchy *hierarchy, const char *path);
+
+// The host TIDs (pid_t) of the threads right in one cgroup. Never NULL.
+GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path);
+
+CpuLimits hierarchy_read_limits(const Hierarchy *hierarchy, const char *path);
+
+// For this host's hierarchy only.
+bool hierarchy_read_throttling(const char *path, CpuThrottling *result);

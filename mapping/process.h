@@ -1,0 +1,41 @@
+// Who a thread is, on the host and in the eyes of its own tenant.
+#pragma once
+
+#include "mapping/root.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MAX_THREAD_NAME_BYTES = 64
+};
+
+typedef struct {
+    pid_t host_pid;
+    pid_t host_tid;
+    pid_t pid; // in its innermost PID namespace
+    pid_t tid;
+    uid_t host_uid; // the effective one
+} ThreadIds;
+
+// What /proc/PID/task/TID/stat says.
+typedef struct {
+    char name[MAX_THREAD_NAME_BYTES];
+    char state;
+    bool is_kernel_thread;
+    bool has_run_guest;
+    uint64_t start_ns; // on CLOCK_BOOTTIME, rounded down to a clock tick
+} ThreadStat;
+
+// PROC is "/proc", or a tree like it. These fail, or give NULL, if the thread has gone.
+bool thread_read_ids(const char *proc, pid_t host_tid, ThreadIds *ids);
+bool thread_read_stat(const char *proc, pid_t host_tid, ThreadStat *stat);
+
+// The name of the thread's user in its own root's etc/passwd, else the number that it sees.
+char *thread_read_user(const char *proc, const ThreadIds *ids);
+
+// The host TIDs (pid_t) of a process's threads, in rising order. Never NULL.
+GArray *process_list_threads(const char *proc, pid_t host_pid);
+
+// The name that the text of a passwd file gives to UID, or NULL.
+char *passwd_find_name(const char *text, uid_t uid);

@@ -1,0 +1,45 @@
+#include "mapping/tenant.h"
+
+const char *tenant_kind_name(TenantKind kind)
+{
+    static const char *const names[] = {
+        [TENANT_HOST] = "host",
+        [TENANT_SERVICE] = "service",
+        [TENANT_CONTAINER] = "container",
+        [TENANT_VM] = "vm",
+    };
+    return names[kind];
+}
+
+const char *thread_role_name(ThreadRole role)
+{
+    static const char *const names[] = {
+        [ROLE_TASK] = "task", [ROLE_VCPU] = "vcpu",   [ROLE_EMULATOR] = "emulator",
+        [ROLE_IO] = "io",     [ROLE_VHOST] = "vhost",
+    };
+    return names[role];
+}
+
+ThreadRole thread_role_from_name(const char *name)
+{
+    // QEMU's I/O threads and thread pool, and io_uring's workers.
+    static const char *const io_prefixes[] = { "IO ", "worker", "iou-" };
+
+    if (g_str_has_prefix(name, "vhost-"))
+        return ROLE_VHOST;
+    for (size_t i = 0; i < G_N_ELEMENTS(io_prefixes); i++) {
+        if (g_str_has_prefix(name, io_prefixes[i]))
+            return ROLE_IO;
+    }
+    return ROLE_EMULATOR;
+}
+
+const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid)
+{
+    for (unsigned i = 0; tenant->vcpus && host_tid && i < tenant->vcpus->len; i++) {
+        const Vcpu *vcpu = &g_array_index(tenant->vcpus, Vcpu, i);
+        if (vcpu->host_tid == host_tid)
+            return vcpu;
+    }
+    return NULL;
+}

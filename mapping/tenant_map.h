@@ -1,0 +1,100 @@
+// Whose thread is it? The map knows the host's tenants, and follows them as they come and go.
+//
+// A thread belongs to the VM that has it as a worker; else to the VM whose process it is in; else
+// to the tenant of its cgroup. The map owns every Tenant and Vcpu that it returns. A Tenant stays
+// valid until its TENANT_FORGOTTEN event, a minute or so after it has gone; a Vcpu only until the
+// next call that is given a map it may change. Use the map on the default main context's thread.
+#pragma once
+
+#include "mapping/hierarchy.h"
+#include "mapping/tenant.h"
+
+typedef struct TenantMap TenantMap;
+
+// Finds the VMs that run now. Other tenants are added when they are first asked for, or by
+// tenant_map_scan(). It fails inside a PID namespace, where the kernel's PIDs would mislead us.
+TenantMap *tenant_map_new(GError **error);
+
+// The same for a copy of a host's files: ROOT holds proc/, sys/, run/ and var/.
+TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy);
+
+void tenant_map_free(TenantMap *map);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TenantMap, tenant_map_free)
+
+const Hierarchy *tenant_map_hierarchy(const TenantMap *map);
+
+// Looking up
+
+// NULL if the id is unknown or forgotten.
+const Tenant *tenant_map_get(const TenantMap *map, TenantId id);
+
+// The tenants that have not gone, by id. Unref the array; the map owns what it holds.
+GPtrArray *tenant_map_list(const TenantMap *map);
+
+// The tenant of a cgroup of tenant_map_hierarchy(), even a removed one. It is the host if the
+// cgroup cannot be found. One hash look-up, after the first time.
+const Tenant *tenant_map_find_cgroup(TenantMap *map, uint64_t cgroup_id);
+
+// The same by path, which the hierarchies of other controllers usually share.
+const Tenant *tenant_map_find_path(TenantMap *map, const char *path);
+
+// The VM of a process, even a gone one, or NULL. START_NS is the start_boottime of the process's
+// leader; 0 stands for whichever VM had that PID last.
+const Tenant *tenant_map_find_vm(const TenantMap *map, pid_t host_pid, uint64_t start_ns);
+
+typedef struct {
+    const Tenant *tenant;
+    ThreadRole role;
+    const Vcpu *vcpu; // for ROLE_VCPU
+} ThreadOwner;
+
+// Reads /proc, so it is not for every sample. It fails if the thread has gone.
+bool tenant_map_find_thread(TenantMap *map, pid_t host_tid, ThreadOwner *owner);
+
+// The host TIDs (pid_t) of the threads that a tenant has now, in rising order. It reads /proc too.
+GArray *tenant_map_list_threads(TenantMap *map, const Tenant *tenant);
+
+// News from the kernel. Pass it on at once: names can be read only while their tenant lives.
+
+void tenant_map_add_cgroup(TenantMap *map, uint64_t cgroup_id, const char *path);
+void tenant_map_remove_cgroup(TenantMap *map, uint64_t cgroup_id);
+
+typedef struct {
+    pid_t host_pid;
+    pid_t host_tid;
+    uint64_t start_ns;  // the start_boottime of the process's leader
+    int kvm_id;         // kvm_vcpu.vcpu_id, or -1 if unknown
+    uint64_t cgroup_id; // for when the process has already gone; may be 0
+} VcpuSighting;
+
+// Notes that a thread runs a vCPU, and adds its VM if that is new. It never fails, and may repeat.
+ThreadOwner tenant_map_add_vcpu(TenantMap *map, const VcpuSighting *sighting);
+
+// Keeping up
+
+// Walks the hierarchy: adds each tenant that has a thread, and ends those whose cgroup has gone.
+// Whoever has no news of cgroups from the kernel calls it now and then.
+void tenant_map_scan(TenantMap *map);
+
+// Call it about once a second. It does a bounded amount of work, however many tenants there are.
+void tenant_map_refresh(TenantMap *map);
+
+// Asks libvirt again, in the background; each VM's `domain` then changes. The map does so by itself
+// when a VM of libvirt's appears.
+void tenant_map_ask_libvirt(TenantMap *map);
+
+// Waits for the answer, if one is due. It fails if none came in time, or libvirt gave an error.
+bool tenant_map_await_libvirt(TenantMap *map, int timeout_ms, GError **error);
+
+typedef enum {
+    TENANT_ADDED,
+    TENANT_CHANGED, // its name, process, vCPUs, workers or domain
+    TENANT_GONE,
+    TENANT_FORGOTTEN, // it is about to be freed
+} TenantEvent;
+
+// FUNC is first told of each tenant that is there already. It may look tenants up by id, but must
+// not change the map.
+typedef void TenantFunc(const Tenant *tenant, TenantEvent event, void *data);
+void tenant_map_watch(TenantMap *map, TenantFunc *func, void *data);
+void tenant_map_unwatch(TenantMap *map, TenantFunc *func, void *data);
