@@ -1,0 +1,28 @@
+// Writes the rows that give a frame its name. Any thread may.
+#pragma once
+
+#include "host/recording/writer.h"
+
+typedef struct {
+    int64_t epoch;
+    RowId tenant;
+    const char *name; // NULL for the last part of the path
+    const char *path;
+    const char *build_id;
+    const char *boot_id;
+} ModuleRow;
+
+// Adds a module, and returns its id.
+RowId module_row_add(Writer *writer, const ModuleRow *module);
+
+typedef struct {
+    RowId frame;
+    int64_t epoch; // in which the frame was made
+    RowId module;
+    Figure file_offset;
+    const char *function; // NULL if unknown
+    char *const *inlined; // outermost first, ending with NULL; or NULL
+    bool is_inferred;
+} FrameName;
+
+void frame_row_name(Writer *writer, const FrameName *name);

@@ -1,0 +1,133 @@
+// Turns raw addresses into the module, frame and stack rows of a recording.
+//
+// One thread makes all these calls, and none of them waits for a tenant: ids come at once, and
+// other threads put the names about a second later. Ids are valid for the writer's current epoch.
+#pragma once
+
+#include "host/recording/writer.h"
+#include "symbols/user_state.h"
+
+#include <sys/types.h>
+
+typedef struct Resolver Resolver;
+
+// For this host, now. What no record has told is read from /proc.
+Resolver *resolver_new(Writer *writer, char *const *debug_dirs);
+
+// For a trace made at another time or place. It never reads /proc/PID, trusts a file only if its
+// build id is the trace's, and names nothing before resolver_finish().
+Resolver *resolver_new_offline(Writer *writer, char *const *debug_dirs);
+
+void resolver_free(Resolver *resolver);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
+
+// Records. Give them in order of time with the samples, or at least before the samples that follow
+// them. Times are CLOCK_MONOTONIC, and offline they are ignored. A pid is a process's, on the host.
+
+// An executable mapping, as in PERF_RECORD_MMAP2.
+typedef struct {
+    pid_t pid;
+    int64_t time_ns;
+    uint64_t start;
+    uint64_t size;
+    uint64_t file_offset;
+    const char *path;     // or "//anon", "[vdso]" and the like
+    dev_t device;         // live, ask perf for the device and inode, not for the build id
+    uint64_t inode;       // 0 if unknown
+    const char *build_id; // in hexadecimal, or NULL
+} MapRecord;
+
+void resolver_map(Resolver *resolver, const MapRecord *record);
+void resolver_fork(Resolver *resolver, pid_t parent, pid_t child, int64_t time_ns); // not threads
+void resolver_exec(Resolver *resolver, pid_t pid, int64_t time_ns);
+void resolver_exit(Resolver *resolver, pid_t pid); // of the main thread
+
+// PERF_RECORD_KSYMBOL: a BPF program or trampoline has come, or with no NAME has gone.
+void resolver_kernel_symbol(Resolver *resolver, uint64_t address, uint32_t size, const char *name);
+
+// Records were lost, so what was learnt from them may be out of date.
+void resolver_lose_records(Resolver *resolver);
+
+// Offline: the build id of the file at PATH, for mappings that came without one.
+void resolver_set_build_id(Resolver *resolver, const char *path, const char *build_id);
+
+// Offline: the traced kernel, in which SYMBOL (such as _text) lay at ADDRESS. It is named if the
+// running kernel, or a vmlinux among the debug files, has that build id.
+void resolver_set_kernel(Resolver *resolver, const char *build_id, const char *symbol,
+                         uint64_t address);
+
+// Stacks. Chains are innermost first, without perf's context markers. The first address of a chain
+// is an instruction's; the others are return addresses, and are stored less one, inside the call.
+// With no addresses at all the stack is 0, or CALLER.
+
+typedef struct {
+    const uint64_t *addresses;
+    size_t depth;
+} Chain;
+
+typedef struct {
+    RowId tenant;
+    pid_t pid;
+    pid_t tid;
+    Chain kernel;
+    Chain user;
+} HostStack;
+
+// It counts the user chains that are cut short, in `quality`.
+RowId resolver_host_stack(Resolver *resolver, const HostStack *stack);
+
+// The same, but the user chain is unwound from STATE. All is copied. DONE is called exactly once,
+// on this thread: from this call if the backlog is full, else from a later resolver_flush() or from
+// resolver_finish_unwinding().
+typedef void StackFunc(RowId stack, void *data);
+void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState *state,
+                     StackFunc *done, void *data);
+
+// Waits, for a bounded time, until every DONE has been called. Call it before the last rows.
+void resolver_finish_unwinding(Resolver *resolver);
+
+// Guests.
+
+typedef struct {
+    RowId tenant;
+    bool is_kernel;
+    uint64_t address;
+    uint64_t context; // keeps apart equal addresses, as of two guest processes; 0 if unknown
+    const char *path; // of the guest's file that holds the address; NULL if unknown
+    uint64_t file_offset;
+} GuestAddress;
+
+// The stack of one guest frame, called from CALLER (0 for none). Build stacks outermost first.
+RowId resolver_guest_frame(Resolver *resolver, RowId caller, const GuestAddress *address);
+
+// The same for a chain of raw addresses. PLACE gives all but the address.
+RowId resolver_guest_stack(Resolver *resolver, RowId caller, const GuestAddress *place,
+                           Chain chain);
+
+// The resolver names no guest frame. It puts the row, with a module of that tenant (the file's, or
+// else "[guest.kernel]" or "[guest.user]"), and tells the hook, which may name it at any later time
+// through frame_rows.h.
+typedef struct {
+    RowId id;
+    RowId module;
+    int64_t epoch;
+    GuestAddress address; // its path lasts only for the call
+} GuestFrame;
+
+typedef void GuestFrameFunc(const GuestFrame *frame, void *data);
+void resolver_on_guest_frame(Resolver *resolver, GuestFrameFunc *hook, void *data);
+
+// The guest has rebooted or gone: from now on its addresses get new frames and modules.
+void resolver_forget_guest(Resolver *resolver, RowId tenant);
+
+// Pacing.
+
+// Call it after each drain of the rings: every record before UNTIL_NS has been given. The files of
+// new frames are then opened, so the sooner it comes, the more short-lived processes get names.
+void resolver_flush(Resolver *resolver, int64_t until_ns);
+
+// Once an interval: starts naming the new frames, and forgets processes that are gone.
+void resolver_tick(Resolver *resolver);
+
+// Names all that is left. It gives up, with a warning, on a tenant whose files do not answer.
+void resolver_finish(Resolver *resolver);

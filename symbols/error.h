@@ -1,0 +1,15 @@
+// A message names the thing and the cause, and may go on with "\nhint: " and the way out.
+#pragma once
+
+#include <glib.h>
+
+#define SYMBOLS_ERROR (g_quark_from_static_string("virtprof-symbols"))
+
+enum {
+    SYMBOLS_ERROR_FAILED,
+    SYMBOLS_ERROR_LIMIT,    // the input is past a limit of docs/limits.md
+    SYMBOLS_ERROR_FOREIGN,  // the file is of some other kind
+    SYMBOLS_ERROR_IS_ELF,   // an ELF file, where text was expected
+    SYMBOLS_ERROR_MISMATCH, // the file has another build id than the code that ran
+    SYMBOLS_ERROR_CUT,      // compressed data ends early; what came before it was good
+};

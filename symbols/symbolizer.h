@@ -1,0 +1,41 @@
+// Names the code in ELF files. Tenants control those files, so they are parsed in a child that has
+// no privileges, can open nothing, and is ended when it takes too much time or memory.
+//
+// The calls block, and they open debug files in the tenant's root: keep them off the collecting
+// thread. A symbolizer serves one thread at a time.
+#pragma once
+
+#include "mapping/root.h"
+#include "symbols/kallsyms.h"
+
+typedef struct Symbolizer Symbolizer;
+
+// DEBUG_DIRS, which may be NULL, are host folders with debug files. The child starts on first use.
+Symbolizer *symbolizer_new(char *const *debug_dirs);
+void symbolizer_free(Symbolizer *symbolizer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbolizer, symbolizer_free)
+
+typedef struct {
+    int fd;               // open for reading; it stays the caller's
+    const char *path;     // inside the root; for messages, and for finding the debug file
+    Root *root;           // where debug files are sought before the debug folders; may be NULL
+    const char *build_id; // in hexadecimal; if given, a file with any other is refused
+} ElfFile;
+
+typedef struct {
+    char *build_id; // NULL if the file has none
+    // A string vector for each offset: the function, demangled, and then those inlined into it,
+    // outermost first. It is empty where the name is unknown.
+    GPtrArray *functions;
+} ElfNames;
+
+void elf_names_free(ElfNames *names);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfNames, elf_names_free)
+
+// Names the code at each offset in the file. Offsets may repeat and come in any order. One call
+// with many is much cheaper than many calls.
+ElfNames *symbolizer_name(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,
+                          size_t count, GError **error);
+
+// The symbols of a vmlinux, at the addresses it was linked for: see kallsyms_relocate().
+Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GError **error);
