@@ -1,0 +1,40 @@
+// A recording seen through the filters. Beside the recording's own tables, its SQL has:
+//
+//     shown          the rows of `tenant` that the filters let through
+//     filter         one row: tenant (the glob), victim (an id) and reason, each null if not given
+//     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
+//
+// and each view of views.h that is written in SQL, under its name.
+#pragma once
+
+#include "host/analysis/table.h"
+#include "host/recording/recording.h"
+
+typedef struct Analysis Analysis;
+
+// NULL lets everything through.
+typedef struct {
+    const char *tenant; // a name, a key, or a glob of names
+    const char *victim; // a name or a key
+    const char *reason; // of an exit, in any case
+    const char *from;   // seconds into the recording, or a time of day (see moment.h)
+    const char *to;
+} Filter;
+
+// FILTER may be NULL. Without `from` and `to` the window stays as it is. A name that matches
+// nothing is an error that suggests the nearest. RECORDING must outlive the analysis, and has one
+// at a time.
+Analysis *analysis_new(Recording *recording, const Filter *filter, GError **error);
+void analysis_free(Analysis *analysis);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, analysis_free)
+
+Recording *analysis_recording(const Analysis *analysis);
+const Filter *analysis_filter(const Analysis *analysis);
+
+// An empty table with the window's duration and the recording's warnings.
+Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns);
+
+// All the rows of one SELECT. Fields are bound as in recording_query(); pass FIELDS(...) or NULL,
+// 0.
+Table *analysis_select(Analysis *analysis, const char *sql, const Field *fields, size_t count,
+                       GError **error);

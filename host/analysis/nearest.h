@@ -1,0 +1,6 @@
+// Suggestions for a mistyped name.
+#pragma once
+
+// Says which of NAMES (ending with NULL) may have been meant: "did you mean a or b?". Where none is
+// close it lists the first few, as "the PLURAL are a, b and c". Free the result.
+char *nearest_hint(const char *typed, const char *const *names, const char *plural);

@@ -1,0 +1,78 @@
+#include "host/cli/print.h"
+
+#include "host/analysis/nearest.h"
+#include "host/cli/cli.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    MAX_WIDTH = 10000
+};
+
+static gboolean take_format(const char *option, const char *value, void *data, GError **error)
+{
+    static const char *const names[] = {
+        [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_CSV] = "csv", NULL
+    };
+    for (Format format = 0; names[format]; format++) {
+        if (g_str_equal(value, names[format])) {
+            *(Format *)data = format;
+            return true;
+        }
+    }
+    g_autofree char *hint = nearest_hint(value, names, "formats");
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s %s: no such format; %s",
+                option, value, hint);
+    return false;
+}
+
+GOptionGroup *print_options(Format *format)
+{
+    static const GOptionEntry entries[] = {
+        { "format", 0, G_OPTION_FLAG_FILENAME | G_OPTION_FLAG_IN_MAIN, G_OPTION_ARG_CALLBACK,
+          take_format, "Print text (the default), json or csv", "FORMAT" },
+        { NULL },
+    };
+    *format = FORMAT_TEXT;
+    GOptionGroup *group = g_option_group_new("output", "Output:", "Output options", format, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+unsigned print_width(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+        return size.ws_col;
+    const char *columns = g_getenv("COLUMNS");
+    guint64 width;
+    return columns && g_ascii_string_to_unsigned(columns, 10, 1, MAX_WIDTH, &width, NULL) ? width
+                                                                                          : 0;
+}
+
+static bool flush(GError **error)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "standard output: %s", g_strerror(errno));
+    return false;
+}
+
+static void print_warnings(const Table *table)
+{
+    const GPtrArray *warnings = table_warnings(table);
+    for (unsigned i = 0; i < warnings->len; i++)
+        cli_warn(warnings->pdata[i]);
+}
+
+bool print_table(Table *table, Format format, GError **error)
+{
+    if (format == FORMAT_JSON)
+        return output_json(stdout, table, error) && flush(error);
+    print_warnings(table);
+    if (format == FORMAT_CSV)
+        return output_csv(stdout, table, error) && flush(error);
+    return output_text(stdout, table, print_width(), error) && flush(error);
+}

@@ -1,0 +1,17 @@
+// Tables on standard output, and the --format option that every command with a table takes.
+#pragma once
+
+#include "host/analysis/analysis.h"
+#include "host/output/output.h"
+
+// For cli_parse(). FORMAT starts as text.
+GOptionGroup *print_options(Format *format);
+
+// Text fits the terminal. With text and CSV, the table's warnings go to standard error.
+bool print_table(Table *table, Format format, GError **error);
+
+// The findings, then the tenants. As text it fits one screen.
+bool print_summary(Analysis *analysis, Format format, GError **error);
+
+// The columns of the terminal on standard output, or of $COLUMNS, or else 0.
+unsigned print_width(void);

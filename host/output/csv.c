@@ -1,0 +1,53 @@
+#include "host/output/escape.h"
+#include "host/output/output.h"
+
+#include <inttypes.h>
+
+static void append_cell(GString *out, Cell cell)
+{
+    char real[G_ASCII_DTOSTR_BUF_SIZE];
+    switch (cell.kind) {
+    case CELL_NULL:
+        break;
+    case CELL_INTEGER:
+    case CELL_FLAG:
+        g_string_append_printf(out, "%" PRId64, cell.integer);
+        break;
+    case CELL_REAL:
+        g_string_append(out, g_ascii_formatd(real, sizeof real, "%.15g", cell.real));
+        break;
+    case CELL_TEXT:
+        escape_append_csv(out, cell.text);
+        break;
+    }
+}
+
+static void write_line(FILE *out, GString *line)
+{
+    fprintf(out, "%s\n", line->str);
+    g_string_truncate(line, 0);
+}
+
+bool output_csv(FILE *out, Table *table, GError **error)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (unsigned column = 0; column < table_width(table); column++) {
+        g_string_append(line, column ? "," : "");
+        escape_append_csv(line, table_column_name(table, column));
+    }
+    write_line(out, line);
+
+    GError *fault = NULL;
+    do {
+        for (size_t row = 0; row < table_length(table); row++) {
+            for (unsigned column = 0; column < table_width(table); column++) {
+                g_string_append(line, column ? "," : "");
+                append_cell(line, table_cell(table, row, column));
+            }
+            write_line(out, line);
+        }
+    } while (table_turn_page(table, &fault));
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
+}
