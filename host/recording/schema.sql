@@ -50,11 +50,10 @@ CREATE TABLE vcpu (
     gone_ns INTEGER
 );
 
--- The tables from here on belong to an epoch (see writer_epoch), and go when it is forgotten.
+-- From here on a row belongs to the epoch in which its id was made (see writer_epoch).
 
 CREATE TABLE process (
     id INTEGER PRIMARY KEY,
-    epoch INTEGER,
     tenant INTEGER,
     name TEXT,
     host_pid INTEGER,   -- null for a process inside a guest
@@ -64,7 +63,6 @@ CREATE TABLE process (
 
 CREATE TABLE module (
     id INTEGER PRIMARY KEY,
-    epoch INTEGER,
     tenant INTEGER,
     name TEXT,          -- as views show it: "libc.so.6", "[kernel]"
     path TEXT,
@@ -74,7 +72,6 @@ CREATE TABLE module (
 
 CREATE TABLE frame (
     id INTEGER PRIMARY KEY,
-    epoch INTEGER,
     space TEXT,
     module INTEGER,
     address INTEGER,    -- the raw bits, so a kernel address is negative
@@ -87,10 +84,9 @@ CREATE TABLE frame (
 CREATE TABLE inlined (
     frame INTEGER,
     depth INTEGER,
-    epoch INTEGER,
     function TEXT,
     PRIMARY KEY (frame, depth)
 ) WITHOUT ROWID;
 
 -- A stack is its innermost frame and the stack of its caller, whose id is always lower.
-CREATE TABLE stack (id INTEGER PRIMARY KEY, epoch INTEGER, caller INTEGER, frame INTEGER);
+CREATE TABLE stack (id INTEGER PRIMARY KEY, caller INTEGER, frame INTEGER);

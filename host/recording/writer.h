@@ -14,6 +14,9 @@ Writer *writer_new(const char *path, char **moved_to, GError **error);
 void writer_free(Writer *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Writer, writer_free)
 
+// For a recording that never began: removes the file, and puts back the one that was moved.
+void writer_discard(Writer *writer);
+
 // What recording_open() takes, to read this recording while it is written.
 const char *writer_location(const Writer *writer);
 
@@ -54,7 +57,7 @@ bool writer_sync(Writer *writer, GError **error);
 bool writer_close(Writer *writer, GError **error);
 
 // A rolling recording drops its past an epoch at a time. Processes, modules, frames and stacks
-// carry the epoch in which they were put, and whoever caches their ids starts afresh when the epoch
+// go with the epoch in which their id was made, so whoever caches their ids starts afresh when the epoch
 // changes. It changes only in writer_begin_epoch(), which is called right after a commit of detail.
 int64_t writer_epoch(const Writer *writer);
 void writer_begin_epoch(Writer *writer);
