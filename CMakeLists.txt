@@ -18,10 +18,11 @@ include(Libperf)
 include(Folders)
 
 # Each folder links only what it may use, so dependencies run one way.
+add_subdirectory(guest)
 virtprof_folder(mapping mapping dep::json dep::cgroup dep::libvirt_headers ${CMAKE_DL_LIBS})
 virtprof_folder(symbols symbols mapping dep::elf dep::dw dep::lzma dep::zlib dep::bpf dep::iberty)
 virtprof_folder(recording host/recording dep::sqlite dep::zlib)
-virtprof_folder(resolve host/resolve mapping symbols recording)
+virtprof_folder(resolve host/resolve mapping symbols recording wire)
 virtprof_folder(collect host/collect resolve dep::bpf dep::perf dep::tracefs dep::traceevent
                 dep::tracecmd dep::zstd m)
 virtprof_folder(analysis host/analysis recording m)

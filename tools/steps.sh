@@ -49,7 +49,7 @@ compile() {
 build() {
     need build
     configure build -DVIRTPROF_TESTS=ON
-    compile build virtprof
+    compile build virtprof guest-helper
 }
 
 build_workloads() {
