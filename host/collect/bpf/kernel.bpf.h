@@ -1,0 +1,137 @@
+// The kernel's types, as far as more than one BPF program needs them. libbpf finds each field by
+// name in the running kernel, so order and gaps do not matter. A program that needs other fields
+// declares a flavour of its own, such as `struct task_struct___sampler`.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+};
+
+enum cgroup_subsys_id {
+    cpu_cgrp_id,
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+struct rq {
+    __u64 clock;
+    __u64 clock_task;
+    int cpu;
+};
+
+struct task_group {
+    struct cfs_rq **cfs_rq;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+    struct task_group *tg;
+    int throttle_count;
+    __u64 throttled_clock_pelt_time;
+    __u64 throttled_clock_self;
+    __u64 throttled_clock_self_time;
+};
+
+struct sched_entity {
+    __u64 exec_start;
+    struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long long last_arrival;
+    unsigned long long last_queued;
+};
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct thread_info {
+    __u32 cpu;
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state;
+    unsigned int on_cpu;
+    int pid;
+    int tgid;
+    char comm[16];
+    bool throttled;
+    __u64 start_boottime;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct css_set *cgroups;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct hlist_head preempt_notifiers;
+};
+
+struct preempt_notifier {
+    struct hlist_node link;
+};
+
+struct rcuwait {
+    struct task_struct *task;
+};
+
+struct kvm_vcpu_stat_generic {
+    __u64 halt_poll_success_ns;
+    __u64 halt_poll_fail_ns;
+};
+
+struct kvm_vcpu_stat {
+    struct kvm_vcpu_stat_generic generic;
+};
+
+struct kvm_vcpu {
+    struct preempt_notifier preempt_notifier;
+    int vcpu_id;
+    int mode;
+    struct pid *pid;
+    struct rcuwait wait;
+    struct kvm_vcpu_stat stat;
+};
+
+#pragma clang attribute pop
+
+// The vCPU that a task has loaded, or NULL. The result is for BPF_CORE_READ() only.
+static __always_inline struct kvm_vcpu *task_loaded_vcpu(struct task_struct *task)
+{
+    if (!bpf_core_type_exists(struct kvm_vcpu))
+        return NULL;
+    void *notifier = BPF_CORE_READ(task, preempt_notifiers.first);
+    if (!notifier)
+        return NULL;
+    return notifier - bpf_core_field_offset(struct kvm_vcpu, preempt_notifier);
+}

@@ -1,0 +1,50 @@
+// Lets any BPF program ask the ledger who is running. Its loader calls ledger_share() before it
+// loads the object, and turns a Slot into a tenant with ledger_owner().
+#pragma once
+
+#include "host/collect/bpf/kernel.bpf.h"
+#include "host/collect/ledger/shared.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(Cpu));
+} ledger_cpus SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(Slot));
+    __uint(value_size, sizeof(LiveThread));
+} ledger_threads SEC(".maps");
+
+static __always_inline Cpu *ledger_cpu(__u32 number)
+{
+    return bpf_map_lookup_elem(&ledger_cpus, &number);
+}
+
+// Its `current` is the slot of the running thread.
+static __always_inline Cpu *ledger_this_cpu(void)
+{
+    return ledger_cpu(bpf_get_smp_processor_id());
+}
+
+// NULL for SLOT_UNKNOWN and SLOT_IDLE. Its thread.budget has the phase and the exit being handled.
+static __always_inline LiveThread *ledger_thread(Slot slot)
+{
+    return slot >= SLOT_FIRST ? bpf_map_lookup_elem(&ledger_threads, &slot) : NULL;
+}
+
+// The slot of the running thread. Unlike Cpu.current it is right where the kernel hid a switch.
+static __always_inline Slot ledger_current_slot(const Cpu *cpu)
+{
+    __u32 tid = bpf_get_current_pid_tgid();
+    Slot slot = cpu->current;
+    const LiveThread *live = ledger_thread(slot);
+    if (live && live->identity.tid == tid)
+        return slot;
+    return tid ? SLOT_UNKNOWN : SLOT_IDLE;
+}

@@ -1,0 +1,29 @@
+// The live ledger: who ran, who waited and because of whom, counted in the kernel and read once an
+// interval. Other sources find it in Collection.ledger, which is NULL where BPF cannot be used.
+#pragma once
+
+#include "host/collect/ledger/owner.h"
+#include "host/collect/ledger/state.h"
+#include "host/collect/source.h"
+
+struct bpf_object;
+
+typedef struct Ledger Ledger;
+
+extern const Source ledger_source;
+
+// Gives an object that includes current.bpf.h the ledger's maps. Call it between open and load.
+bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **error);
+
+// A slot may go to another thread one whole interval after the reading that finds its own gone, so
+// ask by the flush after you saw it. SLOT_UNKNOWN and SLOT_IDLE are the host's.
+Owner ledger_owner(Ledger *ledger, Slot slot);
+
+// None for 0.
+NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
+
+// Tells FUNC of each thread's waits that span a Cpu.last_sample_ns, on CLOCK_MONOTONIC. By the end
+// of the ledger's flush it has heard of all up to that reading; a wait that was open then comes in
+// pieces, which never overlap.
+typedef void WaitFunc(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
+void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data);

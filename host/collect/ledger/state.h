@@ -1,0 +1,161 @@
+// What the ledger knows of each thread and CPU. The kernel and user space share these types, and
+// machine.h changes them. Times are on one monotonic clock, and totals only grow.
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+// A slot names a thread for as long as it stays in one cgroup.
+typedef __u32 Slot;
+
+enum {
+    SLOT_UNKNOWN, // a thread that was not seen, or for which there was no room
+    SLOT_IDLE,
+    SLOT_FIRST,
+};
+
+// What the scheduler has done with a thread. The first four divide its wall time.
+typedef enum {
+    THREAD_BLOCKED,
+    THREAD_HALTED, // asleep because its guest has nothing to do
+    THREAD_WAITING,
+    THREAD_RUNNING,
+    THREAD_ENDED,
+} ThreadState;
+
+// Whose code a thread runs while it is on a CPU. These divide its run time.
+typedef enum {
+    PHASE_VMM,  // outside KVM_RUN, like any thread that is no vCPU
+    PHASE_EXIT, // inside KVM_RUN, in the host's kernel
+    PHASE_GUEST,
+    PHASE_COUNT,
+} Phase;
+
+// The instruction set in bits 32 to 39, and its code for the reason below them. 0 is no exit.
+typedef __u64 ExitReason;
+
+enum {
+    ISA_VMX = 1,
+    ISA_SVM = 2,
+};
+
+static inline ExitReason exit_reason(__u32 isa, __u32 code)
+{
+    return (__u64)(isa & 0xff) << 32 | code;
+}
+
+typedef struct ExitTimes {
+    __u64 handling_ns;
+    __u64 wait_ns;
+    __u64 sleep_ns; // halt polling included
+} ExitTimes;
+
+// Written only under the lock of the thread's run queue.
+typedef struct Schedule {
+    __u32 sequence; // odd while a change is under way
+    __u16 state;
+    __u16 cpu;
+    __u64 since_ns;
+    __u64 state_ns[THREAD_ENDED];
+    __u64 switches;
+    __u64 migrations;
+    __u64 quota_ns;
+    __u64 throttle_group; // whose throttling counts toward the present wait; 0 for none
+    __u64 throttle_start; // that group's throttle clock when the wait began
+    __u64 log_start;      // the CPU's log position then
+    __u64 blamed_ns;      // when a wait was last sampled
+    __u64 placed_ns;      // run and wait time, as of the last migration
+} Schedule;
+
+// Written only by the thread itself. It keeps time by the thread's run time, so that a switch has
+// nothing to do here, and may come in the middle of a change.
+typedef struct Budget {
+    __u32 sequence;
+    __u32 phase;
+    __u64 since_run_ns;
+    __u64 phase_ns[PHASE_COUNT];
+    __u64 poll_ns;   // a part of PHASE_EXIT
+    ExitReason exit; // the one being handled
+    ExitTimes exit_start;
+} Budget;
+
+typedef struct Thread {
+    Schedule schedule;
+    Budget budget;
+} Thread;
+
+enum {
+    LOG_LENGTH = 8192,
+    THROTTLE_MARKS = 16,
+};
+
+typedef struct LogEntry {
+    __u64 end_ns;
+    __u64 slot; // who ran until then
+} LogEntry;
+
+// When a group's thread last had to leave a CPU for want of quota.
+typedef struct ThrottleMark {
+    __u64 group;
+    __u64 time_ns;
+} ThrottleMark;
+
+typedef struct Cpu {
+    __u64 current; // a Slot
+    __u64 log_end;
+    __u64 last_sample_ns; // the sampler sets this, to hear of the waits that span a sample
+    __u64 unknown_ns;     // the run time of SLOT_UNKNOWN
+    __u64 gaps;           // in the stream of switches
+    __u64 lost_notes;
+    __u64 lost_exits;
+    __u64 entries; // into a guest
+    ThrottleMark throttles[THROTTLE_MARKS];
+    LogEntry log[LOG_LENGTH];
+} Cpu;
+
+enum {
+    EXIT_BUCKETS = 80,
+};
+
+// The finished exits of one vCPU for one reason.
+typedef struct ExitTally {
+    __u64 key; // the slot above the 40 bits of the reason; 0 if unused
+    __u64 count;
+    ExitTimes times;
+    __u32 buckets[EXIT_BUCKETS];
+} ExitTally;
+
+// What the machine has to say beyond its totals.
+typedef enum {
+    NOTE_BLAME, // a sample of a wait
+    NOTE_STAY,  // the thread has left a CPU for another
+    NOTE_WAIT,  // a wait during which the sampler took a sample
+} NoteKind;
+
+typedef struct Note {
+    __u16 kind;
+    __u16 cpu;
+    Slot slot;
+    union {
+        struct {
+            __u64 weight_ns;
+            Slot culprit;
+            __u32 is_covered; // else the log did not reach back that far
+        } blame;
+        struct {
+            __u64 run_ns; // the thread's totals
+            __u64 wait_ns;
+        } stay;
+        struct {
+            __u64 start_ns;
+            __u64 end_ns;
+        } wait;
+    };
+} Note;
+
+// Which notes the reader wants.
+typedef struct Notebook {
+    __u64 period_ns; // about one note for this much waiting; a power of two
+    __u64 cut_ns;    // of the last reading, which dealt with the waits that were open
+    __u64 detail_ns; // when the detail period began
+} Notebook;
