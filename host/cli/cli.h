@@ -4,7 +4,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-enum { EXIT_USAGE = 2 };
+enum {
+    EXIT_USAGE = 2
+};
 
 typedef struct Command {
     const char *name;
@@ -14,11 +16,11 @@ typedef struct Command {
     int (*run)(const struct Command *command, int argc, char **argv);
 } Command;
 
-// Parses the command's own ENTRIES (or NULL) and any further GOptionGroups, which it takes over; the
-// list ends with NULL. It leaves the other arguments from argv[1] on, and exits on --help or bad
-// usage. Take text as G_OPTION_ARG_FILENAME, which passes any bytes in any locale.
-void cli_parse(const Command *command, int *argc, char ***argv, const GOptionEntry *entries, ...)
-    G_GNUC_NULL_TERMINATED;
+// Parses the command's own ENTRIES (or NULL) and any further GOptionGroups, which it takes over;
+// the list ends with NULL. It leaves the other arguments from argv[1] on, and exits on --help or
+// bad usage. Take text as G_OPTION_ARG_FILENAME, which passes any bytes in any locale.
+void cli_parse(const Command *command, int *argc, char ***argv, const GOptionEntry *entries,
+               ...) G_GNUC_NULL_TERMINATED;
 
 // These print to standard error, with control characters escaped, and return the exit status.
 int cli_fail(const GError *error);

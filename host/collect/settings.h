@@ -15,8 +15,8 @@ typedef struct {
     bool always_detail; // every interval ends a detail period
     int sample_hz;      // 0 for no samples
     CallGraph call_graph;
-    char **events;      // -e
-    char **without;     // the names of sources to leave out; "bpf" leaves out all use of BPF
+    char **events;  // -e
+    char **without; // the names of sources to leave out; "bpf" leaves out all use of BPF
     char **debug_dirs;
     const char *note;
     const struct GuestOptions *guests;

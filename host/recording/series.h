@@ -22,8 +22,8 @@ typedef enum {
 } SeriesId;
 
 // clang-format off
-#define SERIES_OF(row)                                                                             \
-    _Generic(*(row),                                                                               \
+#define SERIES_OF(...)                                                                             \
+    _Generic(*(__VA_ARGS__),                                                                       \
         UsageRow: SERIES_USAGE,                                                                    \
         BudgetRow: SERIES_BUDGET,                                                                  \
         CpuTimeRow: SERIES_CPU_TIME,                                                               \
@@ -36,7 +36,9 @@ typedef enum {
         QualityRow: SERIES_QUALITY)
 // clang-format on
 
-enum { SERIES_MAX_COLUMNS = 24 };
+enum {
+    SERIES_MAX_COLUMNS = 24
+};
 
 typedef enum {
     COLUMN_ID,

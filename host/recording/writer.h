@@ -24,6 +24,9 @@ const char *writer_location(const Writer *writer);
 #define writer_add(writer, ...) writer_add_row(writer, SERIES_OF(__VA_ARGS__), __VA_ARGS__)
 void writer_add_row(Writer *writer, SeriesId series, const void *row);
 
+// How many rows with different keys the series has gathered since it was last committed.
+size_t writer_open_rows(Writer *writer, SeriesId series);
+
 // For a small vocabulary (roles, exit reasons, devices): names are kept for ever. NULL gives none.
 NameId writer_name(Writer *writer, const char *text);
 
@@ -57,12 +60,13 @@ bool writer_sync(Writer *writer, GError **error);
 bool writer_close(Writer *writer, GError **error);
 
 // A rolling recording drops its past an epoch at a time. Processes, modules, frames and stacks
-// go with the epoch in which their id was made, so whoever caches their ids starts afresh when the epoch
-// changes. It changes only in writer_begin_epoch(), which is called right after a commit of detail.
+// go with the epoch in which their id was made, so whoever caches their ids starts afresh when the
+// epoch changes. It changes only in writer_begin_epoch(), which is called right after a commit of
+// detail.
 int64_t writer_epoch(const Writer *writer);
 void writer_begin_epoch(Writer *writer);
 
-// Drops the oldest epoch, with the tenants that were gone by its end, unless it is the only one.
+// Drops the oldest epoch, with the tenants that were gone before it, unless it is the only one.
 bool writer_forget_epoch(Writer *writer);
 
 // The bytes in use, as of the last interval written.

@@ -5,7 +5,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { ROUNDS = 20000 };
+enum {
+    ROUNDS = 20000
+};
 
 // One dependent multiplication a round, so that the time does not depend on how a loop is aligned.
 #define CHURN(rounds)                                                                              \

@@ -1,0 +1,10 @@
+// Packs the rows of a tally into bytes, and back. docs/format.md has the layout.
+#pragma once
+
+#include "host/recording/tally.h"
+
+GBytes *block_pack(const Tally *tally);
+
+// Adds the block's rows to TALLY. Sums that the block lacks are unknown, and those that the tally
+// lacks are passed over. Returns false if the block is damaged.
+bool block_unpack(const uint8_t *data, size_t size, Tally *tally);

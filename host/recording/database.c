@@ -1,0 +1,196 @@
+#include "host/recording/database.h"
+
+#include "host/recording/format.h"
+#include "host/recording/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3, sqlite3_close)
+
+enum {
+    BUSY_TIMEOUT_MS = 5000
+};
+
+#define MAKE_ONE HINT "make one with 'virtprof record', or from a trace with 'virtprof import'"
+
+// Whether the file is shorter than SQLite's header says.
+static bool is_cut_short(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    uint8_t header[100];
+    ssize_t got = read(fd, header, sizeof(header));
+    off_t size = lseek(fd, 0, SEEK_END);
+    close(fd);
+
+    static const char magic[] = "SQLite format 3";
+    if (got < (ssize_t)sizeof(magic) || memcmp(header, magic, sizeof(magic)) != 0)
+        return false;
+    if (got < (ssize_t)sizeof(header))
+        return true;
+    uint32_t pages;
+    memcpy(&pages, header + 28, sizeof(pages));
+    return size < (off_t)GUINT32_FROM_BE(pages) * (header[16] << 8 | header[17] << 16);
+}
+
+bool database_fail(sqlite3 *database, const char *path, GError **error)
+{
+    int code = sqlite3_errcode(database);
+    if ((code == SQLITE_CORRUPT || code == SQLITE_NOTADB) && is_cut_short(path))
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "%s is truncated" HINT "copy it again from where it was recorded", path);
+    else if (code == SQLITE_CORRUPT)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "%s is corrupt" HINT "copy it again from where it was recorded", path);
+    else if (code == SQLITE_NOTADB)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FOREIGN,
+                    "%s is not a virtprof recording" MAKE_ONE, path);
+    else if (code == SQLITE_BUSY)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "%s is being changed by another program" HINT "try again when it is done",
+                    path);
+    else
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "%s: %s", path,
+                    sqlite3_errmsg(database));
+    return false;
+}
+
+static bool check_file(const char *path, bool to_change, GError **error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || eaccess(path, to_change ? R_OK | W_OK : R_OK) < 0) {
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot open %s: %s%s", path,
+                    g_strerror(errno),
+                    errno == ENOENT ? MAKE_ONE
+                                    : HINT
+                        "a recording is its maker's alone: use sudo, or chmod it");
+        return false;
+    }
+    if (S_ISREG(status.st_mode) && status.st_size > 0)
+        return true;
+    bool is_stream = !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+    g_set_error(error, RECORDING_ERROR,
+                is_stream ? RECORDING_ERROR_FOREIGN : RECORDING_ERROR_FAILED,
+                "%s is %s, not a virtprof recording" MAKE_ONE, path,
+                is_stream                 ? "a pipe or a device"
+                : S_ISDIR(status.st_mode) ? "a folder"
+                                          : "empty");
+    return false;
+}
+
+static void harden(sqlite3 *database)
+{
+    sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
+    sqlite3_db_config(database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, 0, NULL);
+    sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
+}
+
+static int begin(const char *path, const char *options, const char *sql, sqlite3 **database)
+{
+    g_autofree char *absolute = g_path_is_absolute(path) ? g_strdup(path) : NULL;
+    if (!absolute) {
+        g_autofree char *folder = g_get_current_dir();
+        absolute = g_build_filename(folder, path, NULL);
+    }
+    g_autofree char *escaped = g_uri_escape_string(absolute, "/", FALSE);
+    g_autofree char *uri = g_strdup_printf("file://%s?%s", escaped, options);
+
+    g_clear_pointer(database, sqlite3_close);
+    int status = sqlite3_open_v2(
+        uri, database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status != SQLITE_OK)
+        return status;
+    harden(*database);
+    return sqlite3_exec(*database, sql, NULL, NULL, NULL);
+}
+
+#define BEGIN_READING "PRAGMA cell_size_check = ON; BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1"
+
+// A recording that was killed is still in WAL mode, where SQLite wants to make files beside it even
+// to read. In a folder that we cannot write to, we do without them, and without locks.
+static int begin_reading(const char *path, sqlite3 **database)
+{
+    int status = begin(path, "mode=ro", BEGIN_READING, database);
+    if (status != SQLITE_CANTOPEN && status != SQLITE_READONLY && status != SQLITE_IOERR)
+        return status;
+    status = begin(path, "mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE;" BEGIN_READING,
+                   database);
+    return status == SQLITE_OK ? status
+                               : begin(path, "mode=ro&immutable=1", BEGIN_READING, database);
+}
+
+// A reader of a database in memory would hold up its writer, so it reads a copy.
+static int copy_from_memory(const char *location, sqlite3 **database)
+{
+    g_autoptr(sqlite3) shared = NULL;
+    int status = sqlite3_open_v2(":memory:", database, SQLITE_OPEN_READWRITE, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_open_v2(location, &shared, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
+    if (status != SQLITE_OK)
+        return status;
+    sqlite3_busy_timeout(shared, BUSY_TIMEOUT_MS);
+    sqlite3_backup *backup = sqlite3_backup_init(*database, "main", shared, "main");
+    if (!backup)
+        return sqlite3_errcode(*database);
+    status = sqlite3_backup_step(backup, -1);
+    sqlite3_backup_finish(backup);
+    harden(*database);
+    return status == SQLITE_DONE ? SQLITE_OK : status;
+}
+
+static bool read_number(sqlite3 *database, const char *sql, int *number)
+{
+    sqlite3_stmt *query = NULL;
+    if (sqlite3_prepare_v2(database, sql, -1, &query, NULL) != SQLITE_OK)
+        return false;
+    *number = sqlite3_step(query) == SQLITE_ROW ? sqlite3_column_int(query, 0) : 0;
+    return sqlite3_finalize(query) == SQLITE_OK;
+}
+
+static bool check_format(sqlite3 *database, const char *path, GError **error)
+{
+    int application, version, programs;
+    // What has no page is a view, a trigger or a virtual table: the file's own code, which need
+    // never end.
+    if (!read_number(database, "PRAGMA application_id", &application) ||
+        !read_number(database, "PRAGMA user_version", &version) ||
+        !read_number(database, "SELECT count(*) FROM sqlite_schema WHERE rootpage = 0", &programs))
+        return database_fail(database, path, error);
+
+    if (application != FORMAT_APPLICATION_ID || programs)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "%s is a SQLite database, but not a virtprof recording" MAKE_ONE, path);
+    else if (version > FORMAT_VERSION)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "%s is in format %d, which is newer than this virtprof's (%d)" HINT
+                    "read it with the virtprof that made it, or a later one",
+                    path, version, FORMAT_VERSION);
+    else
+        return true;
+    return false;
+}
+
+sqlite3 *database_open(const char *path, bool to_change, GError **error)
+{
+    bool is_in_memory = g_str_has_prefix(path, MEMORY_LOCATION_PREFIX);
+    if (!is_in_memory && !check_file(path, to_change, error))
+        return NULL;
+
+    g_autoptr(sqlite3) database = NULL;
+    int status = is_in_memory ? copy_from_memory(path, &database)
+                 : to_change  ? begin(path, "mode=rw", "BEGIN IMMEDIATE", &database)
+                              : begin_reading(path, &database);
+    if (status != SQLITE_OK) {
+        database_fail(database, path, error);
+        return NULL;
+    }
+    return check_format(database, path, error) ? g_steal_pointer(&database) : NULL;
+}

@@ -1,0 +1,12 @@
+// Opens a file that claims to be a recording, and says what is wrong with one that is not.
+#pragma once
+
+#include <glib.h>
+#include <sqlite3.h>
+#include <stdbool.h>
+
+// The result is inside a transaction, so it sees one state of the file.
+sqlite3 *database_open(const char *path, bool to_change, GError **error);
+
+// Sets ERROR from the database's last fault, and returns false.
+bool database_fail(sqlite3 *database, const char *path, GError **error);

@@ -1,0 +1,19 @@
+// Makes the file of a new recording without losing one that is in its way.
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+    char *path;     // absolute, through no symbolic link
+    char *moved_to; // where an earlier file went, or NULL
+    int fd;         // locked, to show that the file is being written
+} NewFile;
+
+NewFile *new_file_create(const char *path, GError **error);
+
+// Closing any descriptor of a file drops SQLite's locks on it, so close the database first.
+void new_file_free(NewFile *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(NewFile, new_file_free)
+
+// Removes the file, and puts back the earlier one.
+void new_file_discard(NewFile *file);

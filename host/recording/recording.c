@@ -1,0 +1,211 @@
+#include "host/recording/recording.h"
+
+#include "host/recording/database.h"
+#include "host/recording/format.h"
+#include "host/recording/series_tables.h"
+
+struct Recording {
+    char *path;
+    sqlite3 *database;
+    SeriesTables *series;
+    Span extent;
+    Span window;
+    GPtrArray *warnings;
+};
+
+sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field *fields,
+                              size_t count, GError **error)
+{
+    sqlite3_stmt *query = NULL;
+    if (sqlite3_prepare_v2(recording->database, sql, -1, &query, NULL) != SQLITE_OK) {
+        database_fail(recording->database, recording->path, error);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *parameter = g_strconcat(":", fields[i].name, NULL);
+        int index = sqlite3_bind_parameter_index(query, parameter);
+        if (index)
+            field_bind(&fields[i], query, index);
+    }
+    return query;
+}
+
+bool recording_next(Recording *recording, sqlite3_stmt *query, GError **error)
+{
+    int status = sqlite3_step(query);
+    if (status != SQLITE_ROW && status != SQLITE_DONE)
+        database_fail(recording->database, recording->path, error);
+    return status == SQLITE_ROW;
+}
+
+bool recording_run(Recording *recording, const char *sql, GError **error)
+{
+    return sqlite3_exec(recording->database, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           database_fail(recording->database, recording->path, error);
+}
+
+sqlite3 *recording_database(Recording *recording)
+{
+    return recording->database;
+}
+
+// The span of the intervals whose middle lies in WANTED; empty if there are none.
+static bool snap_to_intervals(Recording *recording, Span wanted, Span *found, GError **error)
+{
+    g_autoptr(sqlite3_stmt) query = recording_query(
+        recording,
+        "SELECT min(start_ns), max(end_ns) FROM main.interval WHERE start_ns >= 0"
+        " AND end_ns > start_ns AND (start_ns + end_ns) / 2 BETWEEN :start AND :end",
+        FIELDS(field_bits("start", wanted.start_ns), field_bits("end", wanted.end_ns)), error);
+    if (!query || !recording_next(recording, query, error))
+        return false;
+    *found = (Span){ sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1) };
+    return true;
+}
+
+static void apply_window(Recording *recording, Span window)
+{
+    recording->window = window;
+    series_tables_set_window(recording->series, window);
+}
+
+bool recording_set_window(Recording *recording, Span span, GError **error)
+{
+    Span window;
+    if (!snap_to_intervals(recording, span, &window, error))
+        return false;
+    if (window.start_ns == window.end_ns && recording->extent.end_ns > 0) {
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                    "no interval of the recording lies in that span of time" HINT
+                    "it runs from %.1f s to %.1f s, in steps of about a second",
+                    (double)recording->extent.start_ns / 1e9,
+                    (double)recording->extent.end_ns / 1e9);
+        return false;
+    }
+    apply_window(recording, window);
+    return true;
+}
+
+Span recording_window(const Recording *recording)
+{
+    return recording->window;
+}
+
+Span recording_extent(const Recording *recording)
+{
+    return recording->extent;
+}
+
+static sqlite3_stmt *find_meta(Recording *recording, const char *key)
+{
+    g_autoptr(sqlite3_stmt) query = recording_query(
+        recording, "SELECT value FROM main.meta WHERE key = :key AND value NOT NULL",
+        FIELDS(field_text("key", key)), NULL);
+    return query && recording_next(recording, query, NULL) ? g_steal_pointer(&query) : NULL;
+}
+
+char *recording_meta_text(Recording *recording, const char *key)
+{
+    g_autoptr(sqlite3_stmt) row = find_meta(recording, key);
+    return row ? g_strdup((const char *)sqlite3_column_text(row, 0)) : NULL;
+}
+
+Figure recording_meta_figure(Recording *recording, const char *key)
+{
+    g_autoptr(sqlite3_stmt) row = find_meta(recording, key);
+    return row ? MAX(sqlite3_column_int64(row, 0), UNKNOWN) : UNKNOWN;
+}
+
+const GPtrArray *recording_warnings(const Recording *recording)
+{
+    return recording->warnings;
+}
+
+static bool read_warnings(Recording *recording, GError **error)
+{
+    g_autoptr(sqlite3_stmt) query = recording_query(
+        recording, "SELECT text FROM main.warning WHERE text NOT NULL ORDER BY rowid", NULL, 0,
+        error);
+    if (!query)
+        return false;
+    GError *fault = NULL;
+    while (recording_next(recording, query, &fault))
+        g_ptr_array_add(recording->warnings, g_strdup((const char *)sqlite3_column_text(query, 0)));
+    if (fault) {
+        g_propagate_error(error, fault);
+        return false;
+    }
+
+    if (recording_meta_figure(recording, "finished") != 1 &&
+        recording_meta_figure(recording, "endless") != 1)
+        g_ptr_array_add(recording->warnings,
+                        g_strdup("the recording is still being made, or was cut off: its last "
+                                 "seconds may lack detail and names"));
+    return true;
+}
+
+static void sql_window_start(sqlite3_context *context, G_GNUC_UNUSED int argc,
+                             G_GNUC_UNUSED sqlite3_value **argv)
+{
+    sqlite3_result_int64(context, recording_window(sqlite3_user_data(context)).start_ns);
+}
+
+static void sql_window_end(sqlite3_context *context, G_GNUC_UNUSED int argc,
+                           G_GNUC_UNUSED sqlite3_value **argv)
+{
+    sqlite3_result_int64(context, recording_window(sqlite3_user_data(context)).end_ns);
+}
+
+static bool define_window(Recording *recording, GError **error)
+{
+    int flags = SQLITE_UTF8 | SQLITE_INNOCUOUS;
+    sqlite3_create_function(recording->database, "window_start", 0, flags, recording,
+                            sql_window_start, NULL, NULL);
+    sqlite3_create_function(recording->database, "window_end", 0, flags, recording, sql_window_end,
+                            NULL, NULL);
+    return recording_run(recording,
+                         "CREATE TEMP VIEW \"window\" (start_ns, end_ns, duration_ns) AS"
+                         " SELECT window_start(), window_end(), window_end() - window_start()",
+                         error);
+}
+
+static Recording *open_recording(const char *path, bool to_change, GError **error)
+{
+    g_autoptr(Recording) recording = g_new0(Recording, 1);
+    recording->path = g_strdup(path);
+    recording->warnings = g_ptr_array_new_with_free_func(g_free);
+    recording->database = database_open(path, to_change, error);
+    if (!recording->database)
+        return NULL;
+
+    recording->series = series_tables_new(recording->database);
+    if (!snap_to_intervals(recording, (Span){ 0, INT64_MAX }, &recording->extent, error) ||
+        !define_window(recording, error) || !read_warnings(recording, error))
+        return NULL;
+    apply_window(recording, recording->extent);
+    return g_steal_pointer(&recording);
+}
+
+Recording *recording_open(const char *path, GError **error)
+{
+    return open_recording(path, false, error);
+}
+
+Recording *recording_open_to_change(const char *path, GError **error)
+{
+    return open_recording(path, true, error);
+}
+
+bool recording_save(Recording *recording, GError **error)
+{
+    return recording_run(recording, "COMMIT", error);
+}
+
+void recording_free(Recording *recording)
+{
+    sqlite3_close(recording->database);
+    g_clear_pointer(&recording->series, series_tables_free);
+    g_ptr_array_unref(recording->warnings);
+    g_free(recording->path);
+    g_free(recording);
+}

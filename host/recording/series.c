@@ -1,0 +1,92 @@
+#include "host/recording/series.h"
+
+#define ID(row, field)                                                                             \
+    {                                                                                              \
+#field, COLUMN_ID, offsetof(row, field)                                                    \
+    }
+#define NAME(row, field)                                                                           \
+    {                                                                                              \
+#field, COLUMN_NAME, offsetof(row, field)                                                  \
+    }
+#define NUMBER(row, field)                                                                         \
+    {                                                                                              \
+#field, COLUMN_NUMBER, offsetof(row, field)                                                \
+    }
+#define SUM(row, field)                                                                            \
+    {                                                                                              \
+#field, COLUMN_SUM, offsetof(row, field)                                                   \
+    }
+
+// The order of columns is stored in recordings: add sums at the end, and leave the keys alone.
+// clang-format off
+static const Series all_series[SERIES_COUNT] = {
+    [SERIES_USAGE] = { "usage", .columns = {
+        ID(UsageRow, tenant), NAME(UsageRow, role),
+        SUM(UsageRow, cpu_ns), SUM(UsageRow, wait_ns), SUM(UsageRow, quota_ns),
+        SUM(UsageRow, switches), SUM(UsageRow, migrations) } },
+
+    [SERIES_BUDGET] = { "budget", .columns = {
+        ID(BudgetRow, vcpu),
+        SUM(BudgetRow, wall_ns), SUM(BudgetRow, run_ns), SUM(BudgetRow, wait_ns),
+        SUM(BudgetRow, quota_ns), SUM(BudgetRow, halted_ns), SUM(BudgetRow, blocked_ns),
+        SUM(BudgetRow, guest_ns), SUM(BudgetRow, exit_ns), SUM(BudgetRow, vmm_ns),
+        SUM(BudgetRow, poll_ns) } },
+
+    [SERIES_CPU_TIME] = { "cpu_time", .columns = {
+        NUMBER(CpuTimeRow, cpu),
+        SUM(CpuTimeRow, wall_ns), SUM(CpuTimeRow, idle_ns), SUM(CpuTimeRow, steal_ns) } },
+
+    [SERIES_BLAME] = { "blame", .is_detail = true, .columns = {
+        ID(BlameRow, victim), NAME(BlameRow, role), NAME(BlameRow, cause), ID(BlameRow, culprit),
+        SUM(BlameRow, wait_ns) } },
+
+    [SERIES_PLACEMENT] = { "placement", .is_detail = true, .columns = {
+        ID(PlacementRow, tenant), NUMBER(PlacementRow, cpu),
+        SUM(PlacementRow, run_ns), SUM(PlacementRow, wait_ns) } },
+
+    [SERIES_EXIT] = { "exit", .is_detail = true, .columns = {
+        ID(ExitRow, tenant), NAME(ExitRow, reason),
+        SUM(ExitRow, count), SUM(ExitRow, handling_ns), SUM(ExitRow, wait_ns),
+        SUM(ExitRow, sleep_ns) } },
+
+    [SERIES_EXIT_BUCKET] = { "exit_bucket", .is_detail = true, .columns = {
+        ID(ExitBucketRow, tenant), NAME(ExitBucketRow, reason), NUMBER(ExitBucketRow, low_ns),
+        NUMBER(ExitBucketRow, high_ns),
+        SUM(ExitBucketRow, count) } },
+
+    [SERIES_SAMPLE] = { "sample", .columns = {
+        ID(SampleRow, tenant), ID(SampleRow, process), ID(SampleRow, vcpu), NAME(SampleRow, space),
+        NAME(SampleRow, reason), ID(SampleRow, stack),
+        SUM(SampleRow, count) } },
+
+    [SERIES_VICTIM_SAMPLE] = { "victim_sample", .columns = {
+        ID(VictimSampleRow, victim), ID(VictimSampleRow, tenant), ID(VictimSampleRow, process),
+        NAME(VictimSampleRow, space), NAME(VictimSampleRow, reason), ID(VictimSampleRow, stack),
+        SUM(VictimSampleRow, count) } },
+
+    [SERIES_QUALITY] = { "quality_count", .columns = {
+        NAME(QualityRow, what),
+        SUM(QualityRow, count) } },
+};
+// clang-format on
+
+const Series *series_get(SeriesId id)
+{
+    return &all_series[id];
+}
+
+unsigned series_width(const Series *series)
+{
+    unsigned width = 0;
+    while (width < SERIES_MAX_COLUMNS && series->columns[width].name)
+        width++;
+    return width;
+}
+
+unsigned series_key_count(const Series *series)
+{
+    unsigned count = 0;
+    while (series->columns[count].kind != COLUMN_SUM)
+        count++;
+    return count;
+}

@@ -1,0 +1,256 @@
+#include "host/recording/store.h"
+
+#include "host/recording/error.h"
+#include "host/recording/format.h"
+
+#include <errno.h>
+
+extern const char schema_sql[], writing_sql[];
+
+enum {
+    BUSY_TIMEOUT_MS = 5000,
+    MAX_BACKLOG = 120, // transactions; it bounds our memory behind a stalled disk
+};
+
+typedef struct {
+    char *sql; // either a script, or a row for a table
+    const char *table;
+    GBytes *blob;
+    size_t count;
+    Field fields[];
+} Change;
+
+struct Store {
+    char *location;
+    GPtrArray *changes; // the transaction being gathered
+    GThreadPool *thread;
+
+    // The thread's own, but for when it is idle.
+    sqlite3 *database;
+    GHashTable *upserts; // by their SQL
+    GString *sql;
+
+    GMutex lock;
+    GCond progress;
+    unsigned backlog;
+    int64_t size;
+    GError *fault;
+};
+
+static void change_free(void *data)
+{
+    Change *change = data;
+    for (size_t i = 0; i < change->count; i++)
+        g_free((char *)change->fields[i].text);
+    g_bytes_unref(change->blob);
+    g_free(change->sql);
+    g_free(change);
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+static bool fail(Store *store, GError **error)
+{
+    int cause = sqlite3_system_errno(store->database);
+    int code = sqlite3_errcode(store->database);
+    const char *text = code == SQLITE_FULL             ? g_strerror(ENOSPC)
+                       : code == SQLITE_IOERR && cause ? g_strerror(cause)
+                                                       : sqlite3_errmsg(store->database);
+    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
+                "cannot write %s: %s" HINT
+                "what was written until then can be read; make room, or record elsewhere with -o",
+                store->location, text);
+    return false;
+}
+
+static bool run(Store *store, const char *sql, GError **error)
+{
+    return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(store, error);
+}
+
+static void spell_upsert(GString *sql, const Change *change)
+{
+    g_string_assign(sql, "INSERT INTO ");
+    g_string_append(sql, change->table);
+    for (size_t i = 0; i < change->count; i++)
+        g_string_append(g_string_append_c(sql, i ? ',' : '('), change->fields[i].name);
+    g_string_append(sql, change->blob ? ",rows) VALUES (?,?" : ") VALUES (?");
+    for (size_t i = 1; i < change->count; i++)
+        g_string_append(sql, ",?");
+    g_string_append(sql, ") ON CONFLICT DO UPDATE SET");
+    for (size_t i = 0; i < change->count; i++) {
+        g_string_append(g_string_append_c(sql, i ? ',' : ' '), change->fields[i].name);
+        g_string_append(g_string_append(sql, "=excluded."), change->fields[i].name);
+    }
+}
+
+static bool upsert(Store *store, const Change *change, GError **error)
+{
+    spell_upsert(store->sql, change);
+    sqlite3_stmt *statement = g_hash_table_lookup(store->upserts, store->sql->str);
+    if (!statement) {
+        if (sqlite3_prepare_v2(store->database, store->sql->str, -1, &statement, NULL))
+            return fail(store, error);
+        g_hash_table_insert(store->upserts, g_strdup(store->sql->str), statement);
+    }
+
+    for (size_t i = 0; i < change->count; i++)
+        field_bind(&change->fields[i], statement, (int)i + 1);
+    if (change->blob)
+        sqlite3_bind_blob64(statement, (int)change->count + 1, g_bytes_get_data(change->blob, NULL),
+                            g_bytes_get_size(change->blob), SQLITE_STATIC);
+    bool done = sqlite3_step(statement) == SQLITE_DONE || fail(store, error);
+    sqlite3_reset(statement);
+    return done;
+}
+
+static bool transact(Store *store, const GPtrArray *changes, GError **error)
+{
+    if (!run(store, "BEGIN IMMEDIATE", error))
+        return false;
+    for (guint i = 0; i < changes->len; i++) {
+        const Change *change = changes->pdata[i];
+        if (!(change->sql ? run(store, change->sql, error) : upsert(store, change, error)))
+            return false;
+    }
+    return run(store, "COMMIT", error);
+}
+
+static int64_t read_pragma(Store *store, const char *sql)
+{
+    sqlite3_stmt *query = NULL;
+    sqlite3_prepare_v2(store->database, sql, -1, &query, NULL);
+    int64_t value = sqlite3_step(query) == SQLITE_ROW ? sqlite3_column_int64(query, 0) : 0;
+    sqlite3_finalize(query);
+    return value;
+}
+
+// After a fault nothing more is written: later rows would refer to ones that were lost.
+static void write_changes(void *data, void *user_data)
+{
+    g_autoptr(GPtrArray) changes = data;
+    Store *store = user_data;
+    GError *error = NULL;
+    if (!store->fault && !transact(store, changes, &error))
+        run(store, "ROLLBACK", NULL);
+    int64_t pages =
+        read_pragma(store, "PRAGMA page_count") - read_pragma(store, "PRAGMA freelist_count");
+    int64_t size = pages * read_pragma(store, "PRAGMA page_size");
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    if (error)
+        store->fault = error;
+    store->size = size;
+    store->backlog--;
+    g_cond_signal(&store->progress);
+}
+
+// The schema goes in before the journal turns to WAL, so the file by itself is always a recording.
+static bool lay_out(Store *store, GError **error)
+{
+    g_autofree char *sql = g_strdup_printf(
+        "PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;"
+        "%s COMMIT;",
+        FORMAT_APPLICATION_ID, FORMAT_VERSION, schema_sql);
+    return run(store, sql, error) && run(store, writing_sql, error);
+}
+
+Store *store_new(const char *location, GError **error)
+{
+    g_autoptr(Store) store = g_new0(Store, 1);
+    store->location = g_strdup(location);
+    store->changes = g_ptr_array_new_with_free_func(change_free);
+    store->upserts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
+    store->sql = g_string_new(NULL);
+    g_mutex_init(&store->lock);
+    g_cond_init(&store->progress);
+
+    int flags =
+        SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(location, &store->database, flags, NULL) != SQLITE_OK) {
+        fail(store, error);
+        return NULL;
+    }
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
+    if (!lay_out(store, error))
+        return NULL;
+    store->thread = g_thread_pool_new(write_changes, store, 1, TRUE, error);
+    return store->thread ? g_steal_pointer(&store) : NULL;
+}
+
+void store_free(Store *store)
+{
+    if (store->thread)
+        g_thread_pool_free(store->thread, FALSE, TRUE);
+    g_hash_table_unref(store->upserts);
+    sqlite3_close(store->database);
+    g_ptr_array_unref(store->changes);
+    g_string_free(store->sql, TRUE);
+    g_clear_error(&store->fault);
+    g_mutex_clear(&store->lock);
+    g_cond_clear(&store->progress);
+    g_free(store->location);
+    g_free(store);
+}
+
+void store_put(Store *store, const char *table, const Field *fields, size_t count, GBytes *blob)
+{
+    Change *change = g_malloc(sizeof(Change) + count * sizeof(Field));
+    *change = (Change){ .table = table, .blob = blob, .count = count };
+    for (size_t i = 0; i < count; i++) {
+        change->fields[i] = fields[i];
+        change->fields[i].text = g_strdup(fields[i].text);
+    }
+    g_ptr_array_add(store->changes, change);
+}
+
+void store_run(Store *store, char *sql_taken)
+{
+    Change *change = g_new0(Change, 1);
+    change->sql = sql_taken;
+    g_ptr_array_add(store->changes, change);
+}
+
+static bool submit_and_wait(Store *store, unsigned allowed_backlog, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    if (store->changes->len) {
+        store->backlog++;
+        g_thread_pool_push(store->thread, store->changes, NULL);
+        store->changes = g_ptr_array_new_with_free_func(change_free);
+    }
+    while (store->backlog > allowed_backlog)
+        g_cond_wait(&store->progress, &store->lock);
+    if (store->fault)
+        g_propagate_error(error, g_error_copy(store->fault));
+    return !store->fault;
+}
+
+bool store_submit(Store *store, GError **error)
+{
+    return submit_and_wait(store, MAX_BACKLOG, error);
+}
+
+bool store_sync(Store *store, GError **error)
+{
+    return submit_and_wait(store, 0, error);
+}
+
+bool store_close(Store *store, GError **error)
+{
+    bool is_whole = store_sync(store, error);
+    // This fails while a reader has the file open, or with no room. The journal then stays beside
+    // the file, and nothing is lost.
+    sqlite3_busy_timeout(store->database, 0);
+    run(store, "PRAGMA journal_mode = DELETE", NULL);
+    return is_whole;
+}
+
+int64_t store_size(Store *store)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    return store->size;
+}

@@ -1,0 +1,278 @@
+#include "host/recording/writer.h"
+
+#include "host/recording/block.h"
+#include "host/recording/format.h"
+#include "host/recording/new_file.h"
+#include "host/recording/store.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
+
+extern const char forget_sql[];
+
+#define ROLLUP_NS (60 * INT64_C(1000000000))
+
+enum {
+    MAX_ROLLUP_ROWS = 100000,
+    MAX_WARNINGS = 1000, // in an epoch
+};
+
+// The rows of a series that have gathered since an instant.
+typedef struct {
+    Tally *rows;
+    int64_t start_ns;
+} Gathering;
+
+typedef struct {
+    int64_t start_ns;
+    int64_t end_ns;
+    RowId end_id;
+} PastEpoch;
+
+struct Writer {
+    char *location;
+    NewFile *file;
+    void (*on_warning)(const char *text);
+    _Atomic RowId next_id;
+    _Atomic int64_t epoch;
+
+    GRecMutex lock; // over the rest
+    Store *store;
+    int64_t now_ns; // the end of the last interval
+    Gathering open[SERIES_COUNT];
+    Gathering rollups[SERIES_COUNT];
+    GHashTable *names;
+    GHashTable *warnings;
+    int64_t epoch_start_ns;
+    GArray *past_epochs;
+};
+
+#define LOCKED(writer)                                                                             \
+    G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&(writer)->lock)
+
+Writer *writer_new(const char *path, char **moved_to, GError **error)
+{
+    g_autoptr(Writer) writer = g_new0(Writer, 1);
+    g_rec_mutex_init(&writer->lock);
+    writer->next_id = 1;
+    writer->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    writer->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    writer->past_epochs = g_array_new(FALSE, FALSE, sizeof(PastEpoch));
+    for (SeriesId id = 0; id < SERIES_COUNT; id++) {
+        writer->open[id].rows = tally_new(series_get(id));
+        writer->rollups[id].rows = tally_new(series_get(id));
+    }
+
+    if (path && !(writer->file = new_file_create(path, error)))
+        return NULL;
+    writer->location = path
+                           ? g_strdup(writer->file->path)
+                           : g_strdup_printf(MEMORY_LOCATION_PREFIX "%p?vfs=memdb", (void *)writer);
+    writer->store = store_new(writer->location, error);
+    if (!writer->store) {
+        writer_discard(writer);
+        return NULL;
+    }
+    if (moved_to)
+        *moved_to = path ? g_strdup(writer->file->moved_to) : NULL;
+    writer_set_meta(writer, field_text("version", VIRTPROF_VERSION));
+    return g_steal_pointer(&writer);
+}
+
+void writer_free(Writer *writer)
+{
+    g_clear_pointer(&writer->store, store_free);
+    g_clear_pointer(&writer->file, new_file_free);
+    for (SeriesId id = 0; id < SERIES_COUNT; id++) {
+        tally_free(writer->open[id].rows);
+        tally_free(writer->rollups[id].rows);
+    }
+    g_hash_table_unref(writer->names);
+    g_hash_table_unref(writer->warnings);
+    g_array_unref(writer->past_epochs);
+    g_rec_mutex_clear(&writer->lock);
+    g_free(writer->location);
+    g_free(writer);
+}
+
+void writer_discard(Writer *writer)
+{
+    g_clear_pointer(&writer->store, store_free);
+    if (writer->file)
+        new_file_discard(writer->file);
+}
+
+const char *writer_location(const Writer *writer)
+{
+    return writer->location;
+}
+
+void writer_add_row(Writer *writer, SeriesId series, const void *row)
+{
+    Tally *rows = writer->open[series].rows;
+    const SeriesColumn *columns = series_get(series)->columns;
+    int64_t values[SERIES_MAX_COLUMNS];
+    for (unsigned i = 0, width = tally_width(rows); i < width; i++)
+        memcpy(&values[i], (const char *)row + columns[i].offset, sizeof(int64_t));
+
+    LOCKED(writer);
+    tally_add(rows, values);
+}
+
+size_t writer_open_rows(Writer *writer, SeriesId series)
+{
+    LOCKED(writer);
+    return tally_count(writer->open[series].rows);
+}
+
+NameId writer_name(Writer *writer, const char *text)
+{
+    if (!text)
+        return 0;
+    LOCKED(writer);
+    NameId id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->names, text));
+    if (!id) {
+        id = g_hash_table_size(writer->names) + 1;
+        g_hash_table_insert(writer->names, g_strdup(text), GUINT_TO_POINTER(id));
+        writer_put(writer, "name", field_id("id", id), field_text("text", text));
+    }
+    return id;
+}
+
+void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count)
+{
+    LOCKED(writer);
+    store_put(writer->store, table, fields, count, NULL);
+}
+
+RowId writer_new_id(Writer *writer)
+{
+    return writer->next_id++;
+}
+
+void writer_set_meta(Writer *writer, Field field)
+{
+    Field key = field_text("key", field.name);
+    field.name = "value";
+    writer_put(writer, "meta", key, field);
+}
+
+void writer_count(Writer *writer, const char *what, Figure count)
+{
+    writer_add(writer, &(QualityRow){ .what = writer_name(writer, what), .count = count });
+}
+
+void writer_warn(Writer *writer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+
+    LOCKED(writer);
+    if (g_hash_table_contains(writer->warnings, text))
+        return;
+    if (g_hash_table_size(writer->warnings) >= MAX_WARNINGS) {
+        writer_count(writer, "warnings_dropped", 1);
+        return;
+    }
+    g_hash_table_add(writer->warnings, g_strdup(text));
+    writer_put(writer, "warning", field_text("text", text),
+               field_figure("time_ns", writer->now_ns));
+    if (writer->on_warning)
+        writer->on_warning(text);
+}
+
+void writer_on_warning(Writer *writer, void (*handler)(const char *text))
+{
+    writer->on_warning = handler;
+}
+
+static void store_gathering(Writer *writer, SeriesId id, bool is_rollup)
+{
+    Gathering *gathering = is_rollup ? &writer->rollups[id] : &writer->open[id];
+    if (tally_count(gathering->rows))
+        store_put(writer->store, "block",
+                  FIELDS(field_figure("series", id), field_figure("is_rollup", is_rollup),
+                         field_figure("start_ns", gathering->start_ns),
+                         field_figure("end_ns", writer->now_ns)),
+                  block_pack(gathering->rows));
+    tally_clear(gathering->rows);
+    gathering->start_ns = writer->now_ns;
+}
+
+static void commit_series(Writer *writer, SeriesId id)
+{
+    Gathering *rollup = &writer->rollups[id];
+    tally_add_all(rollup->rows, writer->open[id].rows);
+    store_gathering(writer, id, false);
+    if (writer->now_ns - rollup->start_ns >= ROLLUP_NS ||
+        tally_count(rollup->rows) >= MAX_ROLLUP_ROWS)
+        store_gathering(writer, id, true);
+}
+
+bool writer_commit(Writer *writer, int64_t end_ns, bool ends_detail, GError **error)
+{
+    LOCKED(writer);
+    end_ns = MAX(end_ns, writer->now_ns + 1);
+    writer_put(writer, "interval", field_figure("start_ns", writer->now_ns),
+               field_figure("end_ns", end_ns));
+    writer->now_ns = end_ns;
+    for (SeriesId id = 0; id < SERIES_COUNT; id++)
+        if (ends_detail || !series_get(id)->is_detail)
+            commit_series(writer, id);
+    return store_submit(writer->store, error);
+}
+
+bool writer_sync(Writer *writer, GError **error)
+{
+    LOCKED(writer);
+    return store_sync(writer->store, error);
+}
+
+bool writer_close(Writer *writer, GError **error)
+{
+    LOCKED(writer);
+    // What was added after the last interval, such as the cost of naming, belongs to its end.
+    for (SeriesId id = 0; id < SERIES_COUNT; id++)
+        store_gathering(writer, id, false);
+    writer_set_meta(writer, field_figure("finished", 1));
+    return store_close(writer->store, error);
+}
+
+int64_t writer_epoch(const Writer *writer)
+{
+    return writer->epoch;
+}
+
+void writer_begin_epoch(Writer *writer)
+{
+    LOCKED(writer);
+    for (SeriesId id = 0; id < SERIES_COUNT; id++)
+        store_gathering(writer, id, true);
+    PastEpoch past = { writer->epoch_start_ns, writer->now_ns, writer->next_id };
+    g_array_append_val(writer->past_epochs, past);
+    g_hash_table_remove_all(writer->warnings);
+    writer->epoch_start_ns = writer->now_ns;
+    writer->epoch++;
+}
+
+bool writer_forget_epoch(Writer *writer)
+{
+    LOCKED(writer);
+    if (!writer->past_epochs->len)
+        return false;
+    PastEpoch past = g_array_index(writer->past_epochs, PastEpoch, 0);
+    g_array_remove_index(writer->past_epochs, 0);
+    store_run(writer->store,
+              g_strdup_printf("CREATE TEMP TABLE past AS SELECT %" PRId64 " AS start_ns, %" PRId64
+                              " AS end_ns, %" PRId64 " AS end_id;\n%s",
+                              past.start_ns, past.end_ns, past.end_id, forget_sql));
+    return true;
+}
+
+int64_t writer_size(Writer *writer)
+{
+    return store_size(writer->store);
+}
