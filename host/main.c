@@ -1,4 +1,48 @@
-int main(void)
+#include "host/analysis/nearest.h"
+#include "host/cli/commands.h"
+#include "host/recording/error.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+static int refuse_command(const char *name)
 {
-    return 0;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (const Command *const *command = all_commands; *command; command++)
+        g_ptr_array_add(names, (char *)(*command)->name);
+    g_ptr_array_add(names, NULL);
+    g_autofree char *hint = nearest_hint(name, (const char *const *)names->pdata, "commands");
+    return cli_usage(&glance_command, "there is no command '%s'" HINT "%s", name, hint);
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2 || argv[1][0] == '-')
+        return glance_command.run(&glance_command, argc, argv);
+
+    // "help [COMMAND]" is "[COMMAND] --help".
+    if (strcmp(argv[1], "help") == 0)
+        return argc > 2 && strcmp(argv[2], "help") != 0
+                   ? run(3, (char *[]){ argv[0], argv[2], "--help", NULL })
+                   : run(2, (char *[]){ argv[0], "--help", NULL });
+
+    for (const Command *const *command = all_commands; *command; command++)
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return (*command)->run(*command, argc - 1, argv + 1);
+    return refuse_command(argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    // Only the character set: numbers and messages stay the same for scripts.
+    setlocale(LC_CTYPE, "");
+
+    int status = run(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    if (status == EXIT_SUCCESS)
+        cli_say("virtprof: cannot write the output: %s", g_strerror(errno));
+    return EXIT_FAILURE;
 }

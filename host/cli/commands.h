@@ -3,4 +3,8 @@
 
 #include "host/cli/cli.h"
 
-extern const Command record_command;
+// In the order of the help, ending with NULL.
+extern const Command *const all_commands[];
+
+// What runs when no command is named.
+extern const Command glance_command;

@@ -5,7 +5,7 @@
 
 typedef struct Collector Collector;
 
-// Called after each commit. Returning false ends the run.
+// Called after each commit, until the run is told to stop. Returning false tells it to.
 typedef bool CollectorTickFunc(const Tick *tick, void *data);
 
 // Opens the sources. SETTINGS and WRITER must outlive the collector.

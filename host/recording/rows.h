@@ -13,6 +13,8 @@ typedef int64_t Figure; // never negative, or UNKNOWN
 
 #define UNKNOWN ((Figure)-1) // null in SQL
 
+#define NS_PER_S INT64_C(1000000000)
+
 // What the threads of one role in a tenant had from the scheduler.
 typedef struct {
     RowId tenant;

@@ -11,7 +11,7 @@
 
 extern const char forget_sql[];
 
-#define ROLLUP_NS (60 * INT64_C(1000000000))
+#define ROLLUP_NS (60 * NS_PER_S)
 
 enum {
     MAX_ROLLUP_ROWS = 100000,

@@ -1,0 +1,118 @@
+#include "host/cli/collect_options.h"
+
+#include "host/analysis/nearest.h"
+#include "host/cli/cli.h"
+#include "host/collect/collector.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_SAMPLE_HZ = 99,
+    MAX_SAMPLE_HZ = 10000,
+};
+
+#define MAX_SECONDS (366 * 24 * 3600.0)
+
+static gboolean take_frequency(const char *option, const char *text, void *data, GError **error)
+{
+    guint64 hz;
+    if (!g_ascii_string_to_unsigned(text, 10, 0, MAX_SAMPLE_HZ, &hz, NULL)) {
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "%s takes a whole number from 0 to %d, not '%s'", option, MAX_SAMPLE_HZ, text);
+        return FALSE;
+    }
+    ((CollectSettings *)data)->sample_hz = (int)hz;
+    return TRUE;
+}
+
+static gboolean take_call_graph(const char *option, const char *text, void *data, GError **error)
+{
+    bool is_dwarf = strcmp(text, "dwarf") == 0;
+    if (!is_dwarf && strcmp(text, "fp") != 0) {
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "%s takes fp or dwarf, not '%s'", option, text);
+        return FALSE;
+    }
+    ((CollectSettings *)data)->call_graph = is_dwarf ? CALL_GRAPH_DWARF : CALL_GRAPH_FP;
+    return TRUE;
+}
+
+static gboolean take_without(const char *option, const char *text, void *data, GError **error)
+{
+    CollectSettings *settings = data;
+    g_auto(GStrv) known = collector_optional_sources();
+    g_auto(GStrv) names = g_strsplit(text, ",", -1);
+    for (char **name = names; *name; name++) {
+        if (g_strv_contains((const char *const *)known, *name))
+            continue;
+        g_autofree char *hint = nearest_hint(*name, (const char *const *)known, "sources");
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "%s: there is no source '%s' to leave out" HINT "%s", option, *name, hint);
+        return FALSE;
+    }
+
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    if (settings->without)
+        g_strv_builder_addv(all, (const char **)settings->without);
+    g_strv_builder_addv(all, (const char **)names);
+    g_strfreev(settings->without);
+    settings->without = g_strv_builder_end(all);
+    return TRUE;
+}
+
+GOptionGroup *collect_options_group(CollectOptions *options)
+{
+    CollectSettings *settings = &options->settings;
+    settings->interval_ns = NS_PER_S;
+    settings->sample_hz = DEFAULT_SAMPLE_HZ;
+    settings->guests = &options->guests;
+    settings->show_progress = cli_progress;
+
+    const GOptionEntry entries[] = {
+        { "frequency", 'F', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_frequency,
+          "Samples a second on each CPU (99); 0 for none", "HZ" },
+        { "event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->events,
+          "Count an event by tenant, named as for perf", "EVENT" },
+        { "call-graph", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_call_graph,
+          "Find callers by frame pointers, or by unwind tables", "fp|dwarf" },
+        { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,
+          "Look for debug files in this folder of the host too", "DIR" },
+        { "without", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_without,
+          "Leave out sources, such as disks or nets, or all use of bpf", "NAME,..." },
+        { 0 },
+    };
+    GOptionGroup *group = g_option_group_new("collect", "Collecting:", "", settings, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+void collect_options_clear(CollectOptions *options)
+{
+    g_strfreev(options->settings.events);
+    g_strfreev(options->settings.without);
+    g_strfreev(options->settings.debug_dirs);
+    guest_options_clear(&options->guests);
+}
+
+bool collect_options_parse_duration(const char *option, const char *text, int64_t *duration_ns,
+                                    GError **error)
+{
+    static const struct {
+        const char *suffix;
+        double seconds;
+    } units[] = { { "", 1 }, { "s", 1 }, { "m", 60 }, { "h", 3600 } };
+
+    char *suffix;
+    double number = g_ascii_strtod(text, &suffix);
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
+        double seconds = number * units[i].seconds;
+        if (strcmp(suffix, units[i].suffix) == 0 && seconds >= 0.001 && seconds <= MAX_SECONDS) {
+            *duration_ns = (int64_t)(seconds * 1e9);
+            return true;
+        }
+    }
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                "%s takes a time such as 2.5, 90s, 10m or 1h, up to a year; not '%s'", option,
+                text);
+    return false;
+}

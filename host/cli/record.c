@@ -1,0 +1,140 @@
+#include "host/analysis/units.h"
+#include "host/cli/collect_options.h"
+#include "host/cli/commands.h"
+#include "host/cli/progress.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+// The COMMAND whose life is the recording's window.
+typedef struct {
+    char **argv;
+    struct rlimit files; // as we got it, before the collector raised it
+    Collector *collector;
+    GPid pid;
+    guint watch; // while it runs
+    int status;
+} Workload;
+
+static void workload_restore_limit(void *data)
+{
+    setrlimit(RLIMIT_NOFILE, &((Workload *)data)->files);
+}
+
+static void workload_on_exit(G_GNUC_UNUSED GPid pid, int status, void *data)
+{
+    Workload *workload = data;
+    workload->watch = 0;
+    workload->status = status;
+    collector_stop(workload->collector);
+}
+
+static bool workload_start(Workload *workload, Collector *collector, GError **error)
+{
+    GSpawnFlags flags =
+        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CHILD_INHERITS_STDIN;
+    g_autoptr(GError) fault = NULL;
+    if (!g_spawn_async(NULL, workload->argv, NULL, flags, workload_restore_limit, workload,
+                       &workload->pid, &fault)) {
+        g_set_error(error, fault->domain, fault->code,
+                    "cannot run %s: %s" HINT "give a program that exists, after --",
+                    workload->argv[0], fault->message);
+        return false;
+    }
+    workload->collector = collector;
+    workload->watch = g_child_watch_add(workload->pid, workload_on_exit, workload);
+    return true;
+}
+
+// The command's own failure is worth a word, but the recording is good, so it is not ours.
+static void workload_end(Workload *workload)
+{
+    if (workload->watch) {
+        g_clear_handle_id(&workload->watch, g_source_remove);
+        kill(workload->pid, SIGTERM);
+    } else if (WIFEXITED(workload->status) && WEXITSTATUS(workload->status)) {
+        cli_say("%s exited with status %d", workload->argv[0], WEXITSTATUS(workload->status));
+    } else if (WIFSIGNALED(workload->status) && WTERMSIG(workload->status) != SIGINT) {
+        cli_say("%s was ended by signal %d", workload->argv[0], WTERMSIG(workload->status));
+    }
+}
+
+static Collector *begin(const CollectSettings *settings, Writer *writer, Workload *workload,
+                        GError **error)
+{
+    getrlimit(RLIMIT_NOFILE, &workload->files);
+    g_autoptr(Collector) collector = collector_new(settings, writer, error);
+    if (!collector)
+        return NULL;
+    collector_start(collector);
+    if (*workload->argv && !workload_start(workload, collector, error))
+        return NULL;
+    return g_steal_pointer(&collector);
+}
+
+static int record_to(const char *path, const CollectSettings *settings, int64_t duration_ns,
+                     Workload *workload)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *moved_to = NULL;
+    g_autoptr(Writer) writer = writer_new(path, &moved_to, &error);
+    if (!writer)
+        return cli_fail(error);
+    writer_on_warning(writer, cli_warn);
+
+    g_autoptr(Collector) collector = begin(settings, writer, workload, &error);
+    if (!collector) {
+        writer_discard(writer);
+        return cli_fail(error);
+    }
+    if (moved_to)
+        cli_say("Moved the earlier %s to %s", path, moved_to);
+    cli_say("Recording to %s", path);
+
+    bool is_collected = progress_run(collector, duration_ns, &error);
+    workload_end(workload);
+    if (!writer_close(writer, is_collected ? &error : NULL) || !is_collected)
+        return cli_fail(error);
+
+    g_autofree char *quoted = g_shell_quote(path);
+    cli_say("Wrote %s. Read it with: virtprof report %s",
+            units_bytes((double)writer_size(writer)).text,
+            strpbrk(path, " '\"$\\;&*") ? quoted : path);
+    return EXIT_SUCCESS;
+}
+
+static int record(const Command *command, int argc, char **argv)
+{
+    g_auto(CollectOptions) options = { 0 };
+    g_autofree char *path = NULL;
+    g_autofree char *duration = NULL;
+    g_autofree char *note = NULL;
+    const GOptionEntry entries[] = {
+        { "output", 'o', 0, G_OPTION_ARG_FILENAME, &path, "Where to record (virtprof.data)",
+          "FILE" },
+        { "duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration,
+          "How long (until Ctrl-C, or until COMMAND exits)", "SECS" },
+        { "note", 0, 0, G_OPTION_ARG_FILENAME, &note, "Why, for whoever reads it later", "TEXT" },
+        { 0 },
+    };
+    cli_parse(command, &argc, &argv, entries, collect_options_group(&options),
+              guest_options_group(&options.guests), NULL);
+
+    g_autoptr(GError) error = NULL;
+    int64_t duration_ns = 0;
+    if (duration && !collect_options_parse_duration("-d", duration, &duration_ns, &error))
+        return cli_usage(command, "%s", error->message);
+    options.settings.note = note;
+    argv[argc] = NULL;
+    return record_to(path ?: "virtprof.data", &options.settings, duration_ns,
+                     &(Workload){ .argv = argv + 1 });
+}
+
+const Command record_command = {
+    .name = "record",
+    .arguments = "[-- COMMAND...]",
+    .summary = "Record the whole host to a file",
+    .example = "sudo virtprof record -d 30 --note 'web-01 is slow' -o slow.data",
+    .run = record,
+};

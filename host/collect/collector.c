@@ -1,0 +1,240 @@
+#include "host/collect/collector.h"
+
+#include "host/collect/sources.h"
+
+#include <glib-unix.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <time.h>
+
+// Detail grows with tenants and time. A small host gets it each interval for the first minute, so
+// that a short recording can be cut anywhere.
+#define DETAIL_PERIOD_NS (10 * NS_PER_S)
+#define FINE_DETAIL_NS (60 * NS_PER_S)
+enum {
+    SMALL_HOST_ROWS = 100
+};
+
+static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
+
+typedef struct {
+    const Source *source;
+    void *state;
+} OpenSource;
+
+struct Collector {
+    Collection collection;
+    GArray *sources;
+    guint signal_watches[G_N_ELEMENTS(stop_signals)];
+    bool is_stopping;
+    bool is_small_host;
+    int64_t interval_start_ns;
+    int64_t detail_start_ns;
+};
+
+// Calls a method of each open source that has it.
+#define CALL_SOURCES(collector, method, ...)                                                       \
+    for (guint i = 0; i < (collector)->sources->len; i++) {                                        \
+        const OpenSource *open = &g_array_index((collector)->sources, OpenSource, i);              \
+        if (open->source->method)                                                                  \
+            open->source->method(open->state, ##__VA_ARGS__);                                      \
+    }
+
+static int64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+static int64_t elapsed_ns(const Collector *collector)
+{
+    return clock_ns(CLOCK_MONOTONIC) - collector->collection.origin_ns;
+}
+
+static gboolean on_stop_signal(void *collector)
+{
+    collector_stop(collector);
+    return G_SOURCE_CONTINUE;
+}
+
+static void unwatch_signals(Collector *collector)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
+        g_clear_handle_id(&collector->signal_watches[i], g_source_remove);
+}
+
+static void watch_signals(Collector *collector)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
+        struct sigaction action;
+        sigaction(stop_signals[i], NULL, &action);
+        bool is_under_nohup = stop_signals[i] == SIGHUP && action.sa_handler == SIG_IGN;
+        if (!is_under_nohup)
+            collector->signal_watches[i] =
+                g_unix_signal_add(stop_signals[i], on_stop_signal, collector);
+    }
+}
+
+// Events and files are opened by the CPU and by the tenant.
+static void raise_file_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+}
+
+static bool open_source(Collector *collector, const Source *source, GError **error)
+{
+    Collection *collection = &collector->collection;
+    if (!source->is_required && !collect_settings_allow(collection->settings, source->name))
+        return true;
+
+    g_autoptr(GError) fault = NULL;
+    OpenSource open = { source, source->open(collection, &fault) };
+    if (open.state) {
+        g_array_append_val(collector->sources, open);
+    } else if (fault && source->is_required) {
+        g_propagate_error(error, g_steal_pointer(&fault));
+        return false;
+    } else if (fault) {
+        writer_warn(collection->writer, "%s", fault->message);
+    }
+    return true;
+}
+
+Collector *collector_new(const CollectSettings *settings, Writer *writer, GError **error)
+{
+    g_autoptr(Collector) collector = g_new0(Collector, 1);
+    collector->collection = (Collection){ .settings = settings, .writer = writer };
+    collector->sources = g_array_new(FALSE, FALSE, sizeof(OpenSource));
+    collector->is_small_host = true;
+    watch_signals(collector);
+    raise_file_limit();
+
+    for (const Source *const *source = all_sources; *source; source++)
+        if (!open_source(collector, *source, error))
+            return NULL;
+    return g_steal_pointer(&collector);
+}
+
+void collector_free(Collector *collector)
+{
+    unwatch_signals(collector);
+    for (guint i = collector->sources->len; i-- > 0;) {
+        const OpenSource *open = &g_array_index(collector->sources, OpenSource, i);
+        if (open->source->free)
+            open->source->free(open->state);
+    }
+    g_array_unref(collector->sources);
+    g_free(collector);
+}
+
+void collector_start(Collector *collector)
+{
+    Collection *collection = &collector->collection;
+    int64_t started_ns = clock_ns(CLOCK_REALTIME);
+    collection->origin_ns = clock_ns(CLOCK_MONOTONIC);
+    CALL_SOURCES(collector, start);
+
+    Writer *writer = collection->writer;
+    writer_set_meta(writer, field_text("source", "live"));
+    writer_set_meta(writer, field_figure("started_ns", started_ns));
+    writer_set_meta(writer, field_figure("origin_ns", collection->origin_ns));
+    writer_set_meta(writer, field_figure("endless", collection->settings->is_endless));
+    writer_set_meta(writer, field_text("note", collection->settings->note));
+}
+
+void collector_stop(Collector *collector)
+{
+    collector->is_stopping = true;
+    g_main_context_wakeup(NULL);
+}
+
+static gboolean on_due(void *timer)
+{
+    *(guint *)timer = 0;
+    return G_SOURCE_REMOVE;
+}
+
+// Serves the sources' descriptors and timers meanwhile.
+static void wait_until(Collector *collector, int64_t due_ns)
+{
+    int64_t left_ms = (MAX(due_ns - elapsed_ns(collector), 0) + 999999) / 1000000;
+    guint timer;
+    timer = g_timeout_add(left_ms, on_due, &timer);
+    while (timer && !collector->is_stopping)
+        g_main_context_iteration(NULL, TRUE);
+    g_clear_handle_id(&timer, g_source_remove);
+}
+
+static bool is_detail_due(const Collector *collector, int64_t now_ns)
+{
+    const CollectSettings *settings = collector->collection.settings;
+    return settings->always_detail || (collector->is_small_host && now_ns < FINE_DETAIL_NS) ||
+           now_ns + settings->interval_ns / 2 - collector->detail_start_ns >= DETAIL_PERIOD_NS;
+}
+
+static Tick end_interval(Collector *collector, int64_t duration_ns)
+{
+    Tick tick = { .start_ns = collector->interval_start_ns, .end_ns = elapsed_ns(collector) };
+    tick.is_last = collector->is_stopping || (duration_ns && tick.end_ns >= duration_ns);
+    tick.ends_detail = tick.is_last || is_detail_due(collector, tick.end_ns);
+    CALL_SOURCES(collector, read, &tick);
+    CALL_SOURCES(collector, flush, &tick);
+
+    collector->is_small_host =
+        writer_open_rows(collector->collection.writer, SERIES_USAGE) <= SMALL_HOST_ROWS;
+    collector->interval_start_ns = tick.end_ns;
+    if (tick.ends_detail)
+        collector->detail_start_ns = tick.end_ns;
+    return tick;
+}
+
+static int64_t next_due_ns(const Collector *collector, int64_t duration_ns)
+{
+    int64_t step_ns = collector->collection.settings->interval_ns;
+    int64_t due_ns = (collector->interval_start_ns / step_ns + 1) * step_ns;
+    return duration_ns ? MIN(due_ns, duration_ns) : due_ns;
+}
+
+// From here on the work may be slow, so a second signal ends the process at once.
+static void finish_sources(Collector *collector)
+{
+    unwatch_signals(collector);
+    for (guint i = collector->sources->len; i-- > 0;) {
+        const OpenSource *open = &g_array_index(collector->sources, OpenSource, i);
+        if (open->source->finish)
+            open->source->finish(open->state);
+    }
+}
+
+bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc *on_tick,
+                   void *data, GError **error)
+{
+    Tick tick;
+    bool is_written;
+    do {
+        wait_until(collector, next_due_ns(collector, duration_ns));
+        tick = end_interval(collector, duration_ns);
+        is_written =
+            writer_commit(collector->collection.writer, tick.end_ns, tick.ends_detail, error);
+        if (is_written && on_tick && !collector->is_stopping && !on_tick(&tick, data))
+            collector_stop(collector);
+    } while (is_written && !tick.is_last);
+
+    CALL_SOURCES(collector, stop);
+    if (is_written)
+        finish_sources(collector);
+    return is_written;
+}
+
+char **collector_optional_sources(void)
+{
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    g_strv_builder_add(names, "bpf");
+    for (const Source *const *source = all_sources; *source; source++)
+        if (!(*source)->is_required)
+            g_strv_builder_add(names, (*source)->name);
+    return g_strv_builder_end(names);
+}
