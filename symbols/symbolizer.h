@@ -5,7 +5,6 @@
 // thread. A symbolizer serves one thread at a time.
 #pragma once
 
-#include "mapping/root.h"
 #include "symbols/kallsyms.h"
 
 typedef struct Symbolizer Symbolizer;
@@ -18,8 +17,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbolizer, symbolizer_free)
 typedef struct {
     int fd;               // open for reading; it stays the caller's
     const char *path;     // inside the root; for messages, and for finding the debug file
-    Root *root;           // where debug files are sought before the debug folders; may be NULL
     const char *build_id; // in hexadecimal; if given, a file with any other is refused
+    // Opens a path in the file's root, or gives -1. Debug files are sought there before the debug
+    // folders. It may be NULL.
+    int (*open)(const char *path, void *root);
+    void *root;
 } ElfFile;
 
 typedef struct {

@@ -4,7 +4,6 @@
 #include "host/recording/writer.h"
 
 typedef struct {
-    int64_t epoch;
     RowId tenant;
     const char *name; // NULL for the last part of the path
     const char *path;
@@ -17,7 +16,6 @@ RowId module_row_add(Writer *writer, const ModuleRow *module);
 
 typedef struct {
     RowId frame;
-    int64_t epoch; // in which the frame was made
     RowId module;
     Figure file_offset;
     const char *function; // NULL if unknown

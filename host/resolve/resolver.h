@@ -58,7 +58,7 @@ void resolver_set_kernel(Resolver *resolver, const char *build_id, const char *s
 
 // Stacks. Chains are innermost first, without perf's context markers. The first address of a chain
 // is an instruction's; the others are return addresses, and are stored less one, inside the call.
-// With no addresses at all the stack is 0, or CALLER.
+// With no addresses at all the stack is 0.
 
 typedef struct {
     const uint64_t *addresses;
@@ -86,39 +86,8 @@ void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState
 // Waits, for a bounded time, until every DONE has been called. Call it before the last rows.
 void resolver_finish_unwinding(Resolver *resolver);
 
-// Guests.
-
-typedef struct {
-    RowId tenant;
-    bool is_kernel;
-    uint64_t address;
-    uint64_t context; // keeps apart equal addresses, as of two guest processes; 0 if unknown
-    const char *path; // of the guest's file that holds the address; NULL if unknown
-    uint64_t file_offset;
-} GuestAddress;
-
-// The stack of one guest frame, called from CALLER (0 for none). Build stacks outermost first.
-RowId resolver_guest_frame(Resolver *resolver, RowId caller, const GuestAddress *address);
-
-// The same for a chain of raw addresses. PLACE gives all but the address.
-RowId resolver_guest_stack(Resolver *resolver, RowId caller, const GuestAddress *place,
-                           Chain chain);
-
-// The resolver names no guest frame. It puts the row, with a module of that tenant (the file's, or
-// else "[guest.kernel]" or "[guest.user]"), and tells the hook, which may name it at any later time
-// through frame_rows.h.
-typedef struct {
-    RowId id;
-    RowId module;
-    int64_t epoch;
-    GuestAddress address; // its path lasts only for the call
-} GuestFrame;
-
-typedef void GuestFrameFunc(const GuestFrame *frame, void *data);
-void resolver_on_guest_frame(Resolver *resolver, GuestFrameFunc *hook, void *data);
-
-// The guest has rebooted or gone: from now on its addresses get new frames and modules.
-void resolver_forget_guest(Resolver *resolver, RowId tenant);
+// The stack of any FRAME, such as a guest's, called from the stack CALLER (0 for none).
+RowId resolver_push(Resolver *resolver, RowId caller, RowId frame);
 
 // Pacing.
 
