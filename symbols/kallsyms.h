@@ -20,6 +20,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 Kallsyms *kallsyms_new(void);
 bool kallsyms_add(Kallsyms *table, uint64_t address, char type, const char *name,
                   const char *module);
+bool kallsyms_add_module(Kallsyms *table, const char *name, uint64_t start, uint64_t size);
 bool kallsyms_seal(Kallsyms *table, const char *name, GError **error);
 
 // Reads /proc/modules, which says where each module ends, and names the module of an address that

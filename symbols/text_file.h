@@ -8,7 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { TEXT_LINE_MAX = 65536 };
+enum {
+    TEXT_LINE_MAX = 65536
+};
 
 typedef struct TextFile TextFile;
 

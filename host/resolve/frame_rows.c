@@ -1,0 +1,25 @@
+#include "host/resolve/frame_rows.h"
+
+RowId module_row_add(Writer *writer, const ModuleRow *module)
+{
+    const char *name = module->name;
+    if (!name && module->path) {
+        const char *slash = strrchr(module->path, '/');
+        name = slash ? slash + 1 : module->path;
+    }
+    RowId id = writer_new_id(writer);
+    writer_put(writer, "module", field_id("id", id), field_id("tenant", module->tenant),
+               field_text("name", name), field_text("path", module->path),
+               field_text("build_id", module->build_id), field_text("boot_id", module->boot_id));
+    return id;
+}
+
+void frame_row_name(Writer *writer, const FrameName *name)
+{
+    writer_put(writer, "frame", field_id("id", name->frame), field_id("module", name->module),
+               field_figure("file_offset", name->file_offset),
+               field_text("function", name->function), field_figure("inferred", name->is_inferred));
+    for (int i = 0; name->inlined && name->inlined[i]; i++)
+        writer_put(writer, "inlined", field_id("frame", name->frame), field_figure("depth", i + 1),
+                   field_text("function", name->inlined[i]));
+}
