@@ -1,5 +1,7 @@
 if(VIRTPROF_TESTS)
     add_subdirectory(workloads)
+    add_executable(stage tools/stage.c fixtures/stage.c)
+    target_link_libraries(stage PRIVATE recording)
 endif()
 
 if(NOT VIRTPROF_SANITIZE)

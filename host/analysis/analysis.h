@@ -4,7 +4,7 @@
 //     filter         one row: tenant (the glob), victim (an id) and reason, each null if not given
 //     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
 //
-// and each view of views.h that is written in SQL, under its name.
+// and the aggregate of percentile.h.
 #pragma once
 
 #include "host/analysis/table.h"
@@ -28,11 +28,20 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
 void analysis_free(Analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, analysis_free)
 
+// Replaces the tenant, victim and reason, and keeps the window. FILTER's strings are borrowed.
+bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error);
+
 Recording *analysis_recording(const Analysis *analysis);
 const Filter *analysis_filter(const Analysis *analysis);
 
 // An empty table with the window's duration and the recording's warnings.
 Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns);
+
+// The first page of the rows of QUERY, which the table takes over. The analysis must outlive it.
+Table *analysis_pages(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error);
+
+// The same with all the rows at once.
+Table *analysis_rows(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error);
 
 // All the rows of one SELECT. Fields are bound as in recording_query(); pass FIELDS(...) or NULL,
 // 0.

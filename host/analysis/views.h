@@ -25,5 +25,9 @@ const View *view_find(const char *name, GError **error);
 // All the rows of the view with that name.
 Table *view_table(Analysis *analysis, const char *name, GError **error);
 
-// The same a page at a time, for output_table(). The analysis must outlive the table.
+// The same through FILTER in place of the analysis's own, over the same window.
+Table *view_table_through(Analysis *analysis, const char *name, const Filter *filter,
+                          GError **error);
+
+// A view a page at a time, for output_table(). The analysis must outlive the table.
 Table *view_pages(Analysis *analysis, const View *view, GError **error);

@@ -2,9 +2,13 @@
 
 // clang-format off
 extern const Command record_command;
+extern const Command report_command;
+extern const Command sql_command;
 
 const Command *const all_commands[] = {
     &record_command,
+    &report_command,
+    &sql_command,
     NULL,
 };
 // clang-format on

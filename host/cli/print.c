@@ -1,6 +1,7 @@
 #include "host/cli/print.h"
 
 #include "host/analysis/nearest.h"
+#include "host/analysis/views.h"
 #include "host/cli/cli.h"
 
 #include <errno.h>
@@ -31,8 +32,8 @@ static gboolean take_format(const char *option, const char *value, void *data, G
 GOptionGroup *print_options(Format *format)
 {
     static const GOptionEntry entries[] = {
-        { "format", 0, G_OPTION_FLAG_FILENAME | G_OPTION_FLAG_IN_MAIN, G_OPTION_ARG_CALLBACK,
-          take_format, "Print text (the default), json or csv", "FORMAT" },
+        { "format", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_format,
+          "Print text (the default), json or csv", "FORMAT" },
         { NULL },
     };
     *format = FORMAT_TEXT;
@@ -75,4 +76,10 @@ bool print_table(Table *table, Format format, GError **error)
     if (format == FORMAT_CSV)
         return output_csv(stdout, table, error) && flush(error);
     return output_text(stdout, table, print_width(), error) && flush(error);
+}
+
+bool print_summary(Analysis *analysis, Format format, GError **error)
+{
+    g_autoptr(Table) tenants = view_table(analysis, "tenants", error);
+    return tenants && print_table(tenants, format, error);
 }

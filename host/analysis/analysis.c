@@ -1,0 +1,264 @@
+#include "host/analysis/analysis.h"
+
+#include "host/analysis/moment.h"
+#include "host/analysis/nearest.h"
+#include "host/analysis/percentile.h"
+
+extern const char filter_sql[];
+
+enum {
+    PAGE_ROWS = 20000,
+    MAX_KEYS_LISTED = 8
+};
+
+struct Analysis {
+    Recording *recording;
+    Filter filter;
+};
+
+Recording *analysis_recording(const Analysis *analysis)
+{
+    return analysis->recording;
+}
+
+const Filter *analysis_filter(const Analysis *analysis)
+{
+    return &analysis->filter;
+}
+
+Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns)
+{
+    Table *table = table_new(view, columns);
+    Span window = recording_window(analysis->recording);
+    table_set_duration(table, window.end_ns - window.start_ns);
+    const GPtrArray *warnings = recording_warnings(analysis->recording);
+    for (unsigned i = 0; i < warnings->len; i++)
+        table_warn(table, "%s", (const char *)warnings->pdata[i]);
+    return table;
+}
+
+static void add_value(Table *table, sqlite3_stmt *query, int column)
+{
+    switch (sqlite3_column_type(query, column)) {
+    case SQLITE_INTEGER:
+        table_add(table, (Cell){ CELL_INTEGER, .integer = sqlite3_column_int64(query, column) });
+        break;
+    case SQLITE_FLOAT:
+        table_add_real(table, sqlite3_column_double(query, column));
+        break;
+    default:
+        table_add_text(table, (const char *)sqlite3_column_text(query, column));
+    }
+}
+
+typedef struct {
+    Recording *recording;
+    sqlite3_stmt *query; // NULL once it has ended
+    size_t page_rows;
+} Pager;
+
+static bool fill_page(Table *table, void *data, GError **error)
+{
+    Pager *pager = data;
+    GError *fault = NULL;
+    for (size_t row = 0; pager->query && row < pager->page_rows; row++) {
+        if (!recording_next(pager->recording, pager->query, &fault)) {
+            g_clear_pointer(&pager->query, sqlite3_finalize);
+            break;
+        }
+        for (unsigned column = 0; column < table_width(table); column++)
+            add_value(table, pager->query, column);
+    }
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
+}
+
+static void free_pager(void *data)
+{
+    Pager *pager = data;
+    sqlite3_finalize(pager->query);
+    g_free(pager);
+}
+
+static Table *table_for(Analysis *analysis, const char *view, sqlite3_stmt *query)
+{
+    int width = sqlite3_column_count(query);
+    g_autofree const char **columns = g_new0(const char *, width + 1);
+    for (int column = 0; column < width; column++)
+        columns[column] = sqlite3_column_name(query, column);
+    return analysis_table(analysis, view, columns);
+}
+
+Table *analysis_pages(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error)
+{
+    g_autoptr(Table) table = table_for(analysis, view, query);
+    Pager *pager = g_new(Pager, 1);
+    *pager = (Pager){ analysis->recording, query, PAGE_ROWS };
+    table_set_pager(table, fill_page, pager, free_pager);
+    return fill_page(table, pager, error) ? g_steal_pointer(&table) : NULL;
+}
+
+Table *analysis_rows(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error)
+{
+    g_autoptr(Table) table = table_for(analysis, view, query);
+    Pager pager = { analysis->recording, query, SIZE_MAX };
+    return fill_page(table, &pager, error) ? g_steal_pointer(&table) : NULL;
+}
+
+Table *analysis_select(Analysis *analysis, const char *sql, const Field *fields, size_t count,
+                       GError **error)
+{
+    sqlite3_stmt *query = recording_query(analysis->recording, sql, fields, count, error);
+    return query ? analysis_rows(analysis, "sql", query, error) : NULL;
+}
+
+static bool execute(Analysis *analysis, const char *sql, const Field *fields, size_t count,
+                    GError **error)
+{
+    g_autoptr(Table) nothing = analysis_select(analysis, sql, fields, count, error);
+    return nothing;
+}
+
+// Fails, suggesting some of the names that NAMES_SQL selects.
+static bool refuse_name(Analysis *analysis, const char *typed, const char *noun,
+                        const char *names_sql, GError **error)
+{
+    g_autoptr(Table) table = analysis_select(analysis, names_sql, NULL, 0, error);
+    if (!table)
+        return false;
+    g_autofree const char **names = g_new0(const char *, table_length(table) + 1);
+    for (size_t row = 0; row < table_length(table); row++)
+        names[row] = table_text(table, row, "name");
+    g_autofree char *plural = g_strconcat(noun, "s", NULL);
+    g_autofree char *hint = nearest_hint(typed, names, plural);
+    g_set_error(error, ANALYSIS_ERROR, 0, "%s: the recording has no such %s" HINT "%s", typed, noun,
+                hint);
+    return false;
+}
+
+static bool refuse_tenant(Analysis *analysis, const char *typed, GError **error)
+{
+    return refuse_name(analysis, typed, "tenant",
+                       "SELECT name FROM tenant WHERE name NOT NULL GROUP BY name "
+                       "ORDER BY min(kind NOT IN ('vm', 'container')), name",
+                       error);
+}
+
+static bool refuse_namesakes(const char *typed, const Table *namesakes, GError **error)
+{
+    g_autoptr(GString) keys = g_string_new(NULL);
+    for (size_t row = 0; row < MIN(table_length(namesakes), MAX_KEYS_LISTED); row++)
+        g_string_append_printf(keys, "%s%s", row ? ", " : "",
+                               table_text(namesakes, row, "key") ?: "-");
+    g_set_error(error, ANALYSIS_ERROR, 0, "%s: %zu tenants have this name" HINT "give a key: %s",
+                typed, table_length(namesakes), keys->str);
+    return false;
+}
+
+// A key comes first, so that no tenant can pass for another by the name that it chooses.
+static Table *find_tenants(Analysis *analysis, const char *typed, bool is_glob, GError **error)
+{
+    return analysis_select(
+        analysis,
+        "SELECT id, key FROM tenant WHERE iif(:typed IN (SELECT key FROM tenant),"
+        " key = :typed, :typed IN (name, runtime_id) OR name GLOB :glob)",
+        FIELDS(field_text("typed", typed), field_text("glob", is_glob ? typed : NULL)), error);
+}
+
+static bool find_victim(Analysis *analysis, const char *typed, RowId *victim, GError **error)
+{
+    g_autoptr(Table) found = find_tenants(analysis, typed, false, error);
+    if (!found)
+        return false;
+    if (table_length(found) == 0)
+        return refuse_tenant(analysis, typed, error);
+    if (table_length(found) > 1)
+        return refuse_namesakes(typed, found, error);
+    *victim = table_figure(found, 0, "id");
+    return true;
+}
+
+static bool match_tenants(Analysis *analysis, const char *glob, GError **error)
+{
+    if (!glob)
+        return recording_run(analysis->recording, "INSERT INTO matching SELECT id FROM tenant",
+                             error);
+    g_autoptr(Table) found = find_tenants(analysis, glob, true, error);
+    if (!found)
+        return false;
+    for (size_t row = 0; row < table_length(found); row++)
+        if (!execute(analysis, "INSERT INTO matching VALUES (:id)",
+                     FIELDS(field_id("id", table_figure(found, row, "id"))), error))
+            return false;
+    return table_length(found) > 0 || refuse_tenant(analysis, glob, error);
+}
+
+static bool check_reason(Analysis *analysis, const char *reason, GError **error)
+{
+    g_autoptr(Table) found =
+        analysis_select(analysis, "SELECT id FROM name WHERE text = :reason COLLATE NOCASE",
+                        FIELDS(field_text("reason", reason)), error);
+    if (!found)
+        return false;
+    return table_length(found) > 0 ||
+           refuse_name(analysis, reason, "exit reason",
+                       "SELECT reason AS name FROM exit WHERE reason NOT NULL GROUP BY reason "
+                       "ORDER BY total(count) DESC",
+                       error);
+}
+
+bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
+{
+    RowId victim = 0;
+    analysis->filter = *filter;
+    return recording_run(analysis->recording,
+                         "DELETE FROM filter; DELETE FROM matching; DELETE FROM subject", error) &&
+           match_tenants(analysis, filter->tenant, error) &&
+           (!filter->victim || find_victim(analysis, filter->victim, &victim, error)) &&
+           (!filter->reason || check_reason(analysis, filter->reason, error)) &&
+           execute(analysis, "INSERT INTO filter VALUES (:tenant, :victim, :reason)",
+                   FIELDS(field_text("tenant", filter->tenant), field_id("victim", victim),
+                          field_text("reason", filter->reason)),
+                   error) &&
+           recording_run(analysis->recording,
+                         victim ? "INSERT INTO subject SELECT victim FROM filter"
+                                : "INSERT INTO subject SELECT id FROM matching",
+                         error);
+}
+
+static bool set_window(Recording *recording, const Filter *filter, GError **error)
+{
+    if (!filter->from && !filter->to)
+        return true;
+    Span extent = recording_extent(recording), span = extent;
+    Figure started_ns = recording_meta_figure(recording, "started_ns");
+    if (filter->from && !moment_parse(filter->from, extent, started_ns, &span.start_ns, error))
+        return false;
+    if (filter->to && !moment_parse(filter->to, extent, started_ns, &span.end_ns, error))
+        return false;
+    if (MAX(span.start_ns, extent.start_ns) < MIN(span.end_ns, extent.end_ns))
+        return recording_set_window(recording, span, error);
+    g_set_error(error, ANALYSIS_ERROR, 0,
+                "the recording has nothing from %.1f s to %.1f s" HINT "it covers %.1f s to %.1f s",
+                span.start_ns / 1e9, span.end_ns / 1e9, extent.start_ns / 1e9, extent.end_ns / 1e9);
+    return false;
+}
+
+Analysis *analysis_new(Recording *recording, const Filter *filter, GError **error)
+{
+    static const Filter everything;
+    filter = filter ?: &everything;
+    g_autoptr(Analysis) analysis = g_new0(Analysis, 1);
+    analysis->recording = recording;
+    percentile_register(recording_database(recording));
+    if (!set_window(recording, filter, error) || !recording_run(recording, filter_sql, error) ||
+        !analysis_refilter(analysis, filter, error))
+        return NULL;
+    return g_steal_pointer(&analysis);
+}
+
+void analysis_free(Analysis *analysis)
+{
+    g_free(analysis);
+}

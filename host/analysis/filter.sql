@@ -1,0 +1,23 @@
+-- What analysis.h promises. The filters are applied by filling `filter` and `matching`.
+
+CREATE TEMP TABLE IF NOT EXISTS filter (tenant TEXT, victim INTEGER, reason TEXT);
+
+-- The tenants that --tenant matches.
+CREATE TEMP TABLE IF NOT EXISTS matching (id INTEGER PRIMARY KEY);
+
+-- Given a victim, a view is about that tenant, and --tenant chooses among those that ran instead.
+CREATE TEMP TABLE IF NOT EXISTS subject (id INTEGER PRIMARY KEY);
+
+CREATE TEMP VIEW IF NOT EXISTS shown AS
+SELECT tenant.* FROM subject CROSS JOIN tenant USING (id);
+
+CREATE TEMP VIEW IF NOT EXISTS shown_sample AS
+SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count
+FROM filter CROSS JOIN matching CROSS JOIN sample AS s ON s.tenant = matching.id
+WHERE filter.victim IS NULL AND (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE)
+UNION ALL
+SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count
+FROM filter CROSS JOIN victim_sample AS s ON s.victim = filter.victim
+CROSS JOIN matching ON matching.id = s.tenant
+WHERE filter.victim IS NOT NULL
+    AND (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE);

@@ -1,0 +1,95 @@
+#include "host/analysis/functions.h"
+
+#include "host/analysis/stacks.h"
+
+typedef struct {
+    const NamedFrame *frame;
+    int64_t self;
+    int64_t inclusive;
+    size_t last_stack; // so that a function that recurses counts once
+} Tally;
+
+typedef struct {
+    Table *table;
+    int64_t all_samples;
+    size_t stack_number;
+    const char *tenant;
+    const char *tenant_key;
+    GArray *tallies; // of the current tenant, by the frame's index
+    GArray *touched; // the indexes in use
+} Counter;
+
+static void sum_samples(const NamedStack *stack, void *data)
+{
+    *(int64_t *)data += stack->count;
+}
+
+static void finish_tenant(Counter *counter)
+{
+    Table *table = counter->table;
+    for (unsigned i = 0; i < counter->touched->len; i++) {
+        unsigned index = g_array_index(counter->touched, unsigned, i);
+        Tally *tally = &g_array_index(counter->tallies, Tally, index);
+        table_add_text(table, counter->tenant);
+        table_add_text(table, counter->tenant_key);
+        table_add_text(table, tally->frame->space);
+        table_add_text(table, tally->frame->module);
+        table_add_text(table, tally->frame->function);
+        table_add_flag(table, tally->frame->is_inferred);
+        table_add_figure(table, tally->self);
+        table_add_figure(table, tally->inclusive);
+        table_add_real(table, (double)tally->self / counter->all_samples);
+        table_add_real(table, (double)tally->inclusive / counter->all_samples);
+        *tally = (Tally){ 0 };
+    }
+    g_array_set_size(counter->touched, 0);
+}
+
+static Tally *find_tally(Counter *counter, const NamedFrame *frame)
+{
+    if (frame->index >= counter->tallies->len)
+        g_array_set_size(counter->tallies, frame->index + 1);
+    Tally *tally = &g_array_index(counter->tallies, Tally, frame->index);
+    if (!tally->frame)
+        g_array_append_val(counter->touched, frame->index);
+    tally->frame = frame;
+    return tally;
+}
+
+static void count_stack(const NamedStack *stack, void *data)
+{
+    Counter *counter = data;
+    if (stack->tenant_key != counter->tenant_key)
+        finish_tenant(counter);
+    counter->tenant = stack->tenant;
+    counter->tenant_key = stack->tenant_key;
+    counter->stack_number++;
+    for (unsigned i = 0; i < stack->depth; i++) {
+        Tally *tally = find_tally(counter, stack->frames[i]);
+        if (tally->last_stack != counter->stack_number)
+            tally->inclusive += stack->count;
+        tally->last_stack = counter->stack_number;
+        if (i == stack->depth - 1)
+            tally->self += stack->count;
+    }
+}
+
+Table *functions_compute(Analysis *analysis, GError **error)
+{
+    g_autoptr(Stacks) stacks = stacks_new(analysis, error);
+    if (!stacks)
+        return NULL;
+    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
+    g_autoptr(GArray) touched = g_array_new(false, false, sizeof(unsigned));
+    Counter counter = { .tallies = tallies, .touched = touched };
+    counter.table = analysis_table(analysis, "functions",
+                                   COLUMNS("tenant", "tenant_key", "space", "module", "function",
+                                           "inferred", "self_samples", "inclusive_samples",
+                                           "self_fraction", "inclusive_fraction"));
+    stacks_foreach(stacks, sum_samples, &counter.all_samples);
+    stacks_foreach(stacks, count_stack, &counter);
+    finish_tenant(&counter);
+    table_sort(counter.table, "inclusive_samples", true);
+    table_sort(counter.table, "self_samples", true);
+    return counter.table;
+}

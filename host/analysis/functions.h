@@ -1,0 +1,6 @@
+// The `functions` view.
+#pragma once
+
+#include "host/analysis/analysis.h"
+
+Table *functions_compute(Analysis *analysis, GError **error);

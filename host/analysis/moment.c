@@ -1,0 +1,86 @@
+#include "host/analysis/moment.h"
+
+#include "host/analysis/table.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double MAX_NS = 4e18;
+
+static bool parse_offset(const char *text, Span extent, double *time_ns)
+{
+    if (!g_regex_match_simple("^-?(\\d+\\.?\\d*|\\.\\d+)[smh]?$", text, G_REGEX_RAW, 0))
+        return false;
+    char *unit;
+    double seconds = g_ascii_strtod(text, &unit);
+    seconds *= *unit == 'h' ? 3600 : *unit == 'm' ? 60 : 1;
+    *time_ns = seconds * 1e9 + (signbit(seconds) ? (double)extent.end_ns : 0);
+    return true;
+}
+
+// ISO 8601 as GLib reads it wants the seconds, and two digits for the hour.
+static GDateTime *parse_date_and_time(const char *date, const char *time)
+{
+    size_t length = strspn(time, "0123456789:");
+    const char *hour_padding = time[0] && time[1] == ':' ? "0" : "";
+    bool has_seconds = strchr(time, ':') != memrchr(time, ':', length);
+    g_autofree char *text = g_strdup_printf("%.10sT%s%.*s%s%s", date, hour_padding, (int)length,
+                                            time, has_seconds ? "" : ":00", time + length);
+    g_autoptr(GTimeZone) zone = g_time_zone_new_local();
+    return g_date_time_new_from_iso8601(text, zone);
+}
+
+static double since(GDateTime *moment, Figure started_ns)
+{
+    double seconds = g_date_time_to_unix(moment) - started_ns / 1000000000;
+    return seconds * 1e9 + g_date_time_get_microsecond(moment) * 1e3 - started_ns % 1000000000;
+}
+
+static bool parse_time_of_day(const char *text, Span extent, Figure started_ns, double *time_ns)
+{
+    double middle_ns = extent.start_ns / 2.0 + extent.end_ns / 2.0;
+    g_autoptr(GDateTime) middle = g_date_time_new_from_unix_local((started_ns + middle_ns) / 1e9);
+    *time_ns = INFINITY;
+    for (int days = -1; middle && days <= 1; days++) {
+        g_autoptr(GDateTime) day = g_date_time_add_days(middle, days);
+        g_autofree char *date = g_date_time_format(day, "%F");
+        g_autoptr(GDateTime) moment = parse_date_and_time(date, text);
+        if (moment && fabs(since(moment, started_ns) - middle_ns) < fabs(*time_ns - middle_ns))
+            *time_ns = since(moment, started_ns);
+    }
+    return isfinite(*time_ns);
+}
+
+static bool parse_clock(const char *text, Span extent, Figure started_ns, double *time_ns)
+{
+    if (!g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d[T ]", text, G_REGEX_RAW, 0))
+        return strchr(text, ':') && parse_time_of_day(text, extent, started_ns, time_ns);
+    g_autoptr(GDateTime) moment = parse_date_and_time(text, text + strlen("2025-03-01T"));
+    if (moment)
+        *time_ns = since(moment, started_ns);
+    return moment;
+}
+
+bool moment_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
+                  GError **error)
+{
+    double exact_ns;
+    if (!parse_offset(text, extent, &exact_ns)) {
+        if (!parse_clock(text, extent, MAX(started_ns, 0), &exact_ns)) {
+            g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                        "%s: not a time" HINT "give seconds from the start (90), before the end "
+                        "(-30), or a time of day (14:03:20)",
+                        text);
+            return false;
+        }
+        if (started_ns < 0) {
+            g_set_error(error, ANALYSIS_ERROR, 0,
+                        "%s: the recording does not say when it began" HINT
+                        "give seconds from its start",
+                        text);
+            return false;
+        }
+    }
+    *time_ns = llround(CLAMP(exact_ns, -MAX_NS, MAX_NS));
+    return true;
+}

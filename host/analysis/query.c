@@ -1,0 +1,106 @@
+#include "host/analysis/query.h"
+
+#include "host/analysis/nearest.h"
+#include "host/analysis/views.h"
+
+#include <string.h>
+
+static void bind_cell(sqlite3_stmt *insert, int place, Cell cell)
+{
+    if (cell.kind == CELL_NULL)
+        sqlite3_bind_null(insert, place);
+    else if (cell.kind == CELL_TEXT)
+        sqlite3_bind_text(insert, place, cell.text, -1, SQLITE_STATIC);
+    else if (cell.kind == CELL_REAL)
+        sqlite3_bind_double(insert, place, cell.real);
+    else
+        sqlite3_bind_int64(insert, place, cell.integer);
+}
+
+static bool store_table(Recording *recording, const Table *table, GError **error)
+{
+    g_autoptr(GString) create = g_string_new(NULL);
+    g_autoptr(GString) values = g_string_new(NULL);
+    g_string_printf(create, "DROP TABLE IF EXISTS temp.%s; CREATE TEMP TABLE %s (",
+                    table_view(table), table_view(table));
+    g_string_printf(values, "INSERT INTO temp.%s VALUES (", table_view(table));
+    for (unsigned column = 0; column < table_width(table); column++) {
+        char after = column + 1 < table_width(table) ? ',' : ')';
+        g_string_append_printf(create, "%s%c", table_column_name(table, column), after);
+        g_string_append_printf(values, "?%c", after);
+    }
+    if (!recording_run(recording, create->str, error))
+        return false;
+    g_autoptr(sqlite3_stmt) insert = recording_query(recording, values->str, NULL, 0, error);
+    if (!insert)
+        return false;
+
+    GError *fault = NULL;
+    for (size_t row = 0; !fault && row < table_length(table); row++) {
+        sqlite3_reset(insert);
+        for (unsigned column = 0; column < table_width(table); column++)
+            bind_cell(insert, column + 1, table_cell(table, row, column));
+        recording_next(recording, insert, &fault);
+    }
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
+}
+
+// A view that C computes is stored whole, so only if the query names it.
+static bool offer_view(Analysis *analysis, const View *view, const char *sql, GError **error)
+{
+    Recording *recording = analysis_recording(analysis);
+    if (view->sql) {
+        g_autofree char *create =
+            g_strdup_printf("CREATE TEMP VIEW IF NOT EXISTS %s AS %s", view->name, view->sql);
+        return recording_run(recording, create, error);
+    }
+    if (!strcasestr(sql, view->name))
+        return true;
+    g_autoptr(Table) table = view_table(analysis, view->name, error);
+    return table && store_table(recording, table, error);
+}
+
+static void explain_fault(const char *message, GError **error)
+{
+    static const char no_table[] = "no such table: ";
+    g_autofree char *hint = NULL;
+    if (g_str_has_prefix(message, no_table)) {
+        g_autoptr(GPtrArray) names = g_ptr_array_new();
+        for (const View *view = views_all(); view->name; view++)
+            g_ptr_array_add(names, (char *)view->name);
+        g_ptr_array_add(names, NULL);
+        hint = nearest_hint(message + strlen(no_table), (const char *const *)names->pdata, "views");
+    }
+    g_set_error(error, ANALYSIS_ERROR, 0, "the query: %s" HINT "%s", message,
+                hint ?: "SELECT * FROM VIEW LIMIT 1 shows the columns of a view");
+}
+
+static bool is_blank(sqlite3 *database, const char *sql)
+{
+    g_autoptr(sqlite3_stmt) statement = NULL;
+    return sqlite3_prepare_v2(database, sql, -1, &statement, NULL) == SQLITE_OK && !statement;
+}
+
+Table *query_run(Analysis *analysis, const char *sql, GError **error)
+{
+    for (const View *view = views_all(); view->name; view++)
+        if (!offer_view(analysis, view, sql, error))
+            return NULL;
+
+    sqlite3 *database = recording_database(analysis_recording(analysis));
+    g_autoptr(sqlite3_stmt) query = NULL;
+    const char *rest;
+    if (sqlite3_prepare_v2(database, sql, -1, &query, &rest) != SQLITE_OK) {
+        explain_fault(sqlite3_errmsg(database), error);
+        return NULL;
+    }
+    if (!query || !sqlite3_stmt_readonly(query) || sqlite3_column_count(query) == 0 ||
+        !is_blank(database, rest)) {
+        g_set_error(error, ANALYSIS_ERROR, 0,
+                    "the query: a recording is read-only" HINT "give one SELECT statement");
+        return NULL;
+    }
+    return analysis_pages(analysis, "sql", g_steal_pointer(&query), error);
+}

@@ -1,0 +1,3 @@
+SELECT cpu, name AS tenant, key AS tenant_key, run_ns, wait_ns
+FROM shown CROSS JOIN placement ON placement.tenant = shown.id
+ORDER BY sum(wait_ns) OVER (PARTITION BY cpu) DESC, cpu, run_ns + coalesce(wait_ns, 0) DESC, key

@@ -1,0 +1,1 @@
+SELECT what, count FROM quality_count ORDER BY what

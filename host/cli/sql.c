@@ -1,0 +1,44 @@
+#include "host/analysis/query.h"
+#include "host/cli/input.h"
+#include "host/cli/print.h"
+
+#include <stdlib.h>
+
+static bool print_query(const char *path, const char *sql, const Filter *filter, Format format,
+                        GError **error)
+{
+    g_autoptr(Recording) recording = input_open(path, error);
+    if (!recording)
+        return false;
+    g_autoptr(Analysis) analysis = analysis_new(recording, filter, error);
+    if (!analysis)
+        return false;
+    g_autoptr(Table) table = query_run(analysis, sql, error);
+    return table && print_table(table, format, error);
+}
+
+static int run(const Command *command, int argc, char **argv)
+{
+    Filter filter;
+    Format format;
+    cli_parse(command, &argc, &argv, NULL, input_filter_options(&filter), print_options(&format),
+              NULL);
+    if (argc < 2 || (argc == 2 && g_file_test(argv[1], G_FILE_TEST_EXISTS)))
+        return cli_usage(command, "the query is missing");
+    if (argc > 3)
+        return cli_usage(command, "%s: too many arguments" HINT "put the query in quotes", argv[3]);
+
+    g_autoptr(GError) error = NULL;
+    if (!print_query(argc == 3 ? argv[1] : NULL, argv[argc - 1], &filter, format, &error))
+        return input_fail(command, error);
+    return EXIT_SUCCESS;
+}
+
+const Command sql_command = {
+    .name = "sql",
+    .arguments = "[FILE] QUERY",
+    .summary = "Query the views of a recording with SQLite's SELECT",
+    .example = "virtprof sql virtprof.data 'SELECT culprit, sum(wait_ns) AS wait_ns FROM steal "
+               "GROUP BY 1 ORDER BY 2 DESC'",
+    .run = run,
+};
