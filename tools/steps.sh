@@ -105,8 +105,8 @@ run_pytest() {
 test_tier() {
     case $1 in
     quick) lint && unit && run_pytest -m 'not (slow or lab or extended)' ;;
-    default) lint && unit && run_pytest --retake-disturbed -m 'not extended' ;;
-    all) lint && unit && run_pytest --retake-disturbed ;;
+    default) lint && unit && run_pytest -m 'not extended' ;;
+    all) lint && unit && run_pytest ;;
     *) usage >&2 && exit 2 ;;
     esac
 }

@@ -1,0 +1,75 @@
+"""A cgroup in each hierarchy that matters, on v1, v2 or both."""
+
+import errno
+from pathlib import Path
+
+from harness.program import wait_for
+
+MOUNT = Path("/sys/fs/cgroup")
+IS_V2 = (MOUNT / "cgroup.controllers").exists()
+PERIOD_US = 100_000
+
+
+def hierarchies():
+    if IS_V2:
+        return [MOUNT]
+    found = [MOUNT / name for name in ("cpu", "cpuacct", "blkio", "unified")]
+    return sorted({path.resolve() for path in found if path.exists()})
+
+
+def read_fields(path):
+    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
+
+
+class Cgroup:
+    def __init__(self, path):
+        self.path = path
+        self.folders = [hierarchy / path for hierarchy in hierarchies()]
+        self._made = []
+        for folder in hierarchies():
+            for part in Path(path).parts:
+                if IS_V2:
+                    (folder / "cgroup.subtree_control").write_text("+cpu +io +memory")
+                folder /= part
+                if not folder.exists() or folder in self.folders:
+                    folder.mkdir(exist_ok=True)
+                    self._made.append(folder)
+        self.limit(None)
+
+    def file(self, controller, name):
+        return (MOUNT if IS_V2 else MOUNT / controller) / self.path / name
+
+    def add(self, pid):
+        for folder in self.folders:
+            (folder / "cgroup.procs").write_text(str(pid))
+
+    def limit(self, cpus, period_us=PERIOD_US):
+        """To this fraction of a CPU; None lifts the limit."""
+        quota = cpus and round(cpus * period_us)
+        if IS_V2:
+            self.file("cpu", "cpu.max").write_text(f"{quota or 'max'} {period_us}")
+        else:
+            self.file("cpu", "cpu.cfs_period_us").write_text(str(period_us))
+            self.file("cpu", "cpu.cfs_quota_us").write_text(str(quota or -1))
+
+    def usage_ns(self):
+        if IS_V2:
+            return read_fields(self.file("cpu", "cpu.stat"))["usage_usec"] * 1000
+        return int(self.file("cpuacct", "cpuacct.usage").read_text())
+
+    def throttled_ns(self):
+        fields = read_fields(self.file("cpu", "cpu.stat"))
+        return fields["throttled_usec"] * 1000 if IS_V2 else fields["throttled_time"]
+
+    def remove(self):
+        while self._made:
+            folder = self._made.pop()
+            wait_for(lambda: self._try_to_remove(folder), f"{folder} to empty")
+
+    def _try_to_remove(self, folder):
+        try:
+            folder.rmdir()
+        except OSError as error:
+            # A parent may hold another's cgroup by now.
+            return error.errno != errno.EBUSY or folder not in self.folders
+        return True

@@ -1,0 +1,87 @@
+"""The kernel's own counters for some tenants, over exactly the window of a recording."""
+
+import bisect
+import threading
+import time
+from pathlib import Path
+
+POLL_SECONDS = 0.04
+
+
+def machine_steal_ns(cpu):
+    """What the hypervisor under this machine took from one of its CPUs."""
+    lines = Path("/proc/stat").read_text().splitlines()
+    [fields] = [line.split() for line in lines if line.startswith(f"cpu{cpu} ")]
+    return int(fields[8]) * 10_000_000
+
+
+def read_counters(tenant):
+    stats = [Path(f"/proc/{tid}/schedstat").read_text().split() for tid in tenant.tids]
+    counters = {"run": sum(int(s[0]) for s in stats), "wait": sum(int(s[1]) for s in stats)}
+    if tenant.cgroup:
+        counters.update(usage=tenant.cgroup.usage_ns(), throttled=tenant.cgroup.throttled_ns())
+    return counters
+
+
+class Truth:
+    """Polls while it is entered. Each figure is a fraction of the window.
+
+    The kernel books a wait, or a throttled spell, only when it ends: each edge of the window can
+    be off by one of those.
+    """
+
+    def __init__(self, tenants):
+        self.window = None
+        self._readings = {tenant: [] for tenant in tenants}
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._poll)
+
+    def __enter__(self):
+        self._read()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+        self._read()
+
+    def _poll(self):
+        while self._readings and not self._done.wait(POLL_SECONDS):
+            self._read()
+
+    def _read(self):
+        for tenant, readings in self._readings.items():
+            before = time.monotonic_ns()
+            try:
+                counters = read_counters(tenant)
+            except OSError:
+                continue  # It has ended, so its last reading stands.
+            after = time.monotonic_ns()
+            # A reading that was interrupted has no certain time.
+            if after - before < POLL_SECONDS * 1e9 or not readings or self._done.is_set():
+                readings.append(((before + after) // 2, counters))
+
+    def _at(self, tenant, name, when):
+        readings = self._readings[tenant]
+        index = bisect.bisect(readings, when, key=lambda reading: reading[0])
+        if index in (0, len(readings)):
+            return readings[max(index - 1, 0)][1][name]
+        (start, low), (end, high) = readings[index - 1 : index + 1]
+        return low[name] + (high[name] - low[name]) * (when - start) / (end - start)
+
+    def _share(self, tenant, name):
+        start, end = self.window
+        return (self._at(tenant, name, end) - self._at(tenant, name, start)) / (end - start)
+
+    def run(self, tenant):
+        return self._share(tenant, "run")
+
+    def wait(self, tenant):
+        return self._share(tenant, "wait")
+
+    def usage(self, tenant):
+        return self._share(tenant, "usage")
+
+    def throttled(self, tenant):
+        return self._share(tenant, "throttled")

@@ -1,0 +1,210 @@
+// A real KVM guest in 2 MiB: a few instructions in long mode, at ring 3, which is all that a
+// software back end such as PVM runs at full speed. Once every vCPU runs, it prints "ready" and
+// their TIDs.
+//
+//     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N]
+//
+// -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit.
+#include <err.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <linux/kvm.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    MEMORY_SIZE = 2 << 20,
+    TABLES_ADDRESS = 0x1000,
+    CODE_ADDRESS = 0x10000,
+    MAX_VCPUS = 64,
+    MAX_CPUID_ENTRIES = 256,
+};
+
+// RSI holds an address just past the memory, where a store is an MMIO exit.
+static const struct {
+    const char *name;
+    const char code[8];
+} modes[] = {
+    { "spin", "\xeb\xfe" },                  // jmp .
+    { "idle", "\x88\x06\xeb\xfc" },          // mov %al, (%rsi)
+    { "mmio", "\x88\x06\xeb\xfc" },          //
+    { "pio", "\xe6\x80\xeb\xfc" },           // out %al, $0x80
+    { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" }, // xor %eax, %eax; cpuid
+    { "pause", "\xf3\x90\xeb\xfc" },         // pause
+};
+
+typedef struct {
+    int index;
+    int fd;
+    pid_t tid;
+    struct kvm_run *run;
+} Vcpu;
+
+static long sleep_us;
+static pthread_barrier_t all_running;
+
+#define CONTROL(fd, request, argument) control(fd, request, (uintptr_t)(argument), #request)
+
+static int control(int fd, unsigned long request, uintptr_t argument, const char *name)
+{
+    int result = ioctl(fd, request, argument);
+    if (result < 0)
+        err(1, "%s", name);
+    return result;
+}
+
+static void *map(size_t size, int flags, int fd)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (memory == MAP_FAILED)
+        err(1, "mmap");
+    return memory;
+}
+
+static void add_memory(int vm, const char *mode)
+{
+    enum {
+        USER_WRITABLE = 7,
+        HUGE = 0x80
+    };
+    char *memory = map(MEMORY_SIZE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(memory, MEMORY_SIZE, MADV_NOHUGEPAGE);
+    uint64_t *tables = (uint64_t *)(memory + TABLES_ADDRESS);
+    tables[0] = (TABLES_ADDRESS + 0x1000) | USER_WRITABLE;
+    tables[512] = (TABLES_ADDRESS + 0x2000) | USER_WRITABLE;
+    tables[1024] = USER_WRITABLE | HUGE;
+    tables[1025] = MEMORY_SIZE | USER_WRITABLE | HUGE;
+
+    size_t i = 0;
+    while (strcmp(modes[i].name, mode) != 0)
+        if (++i == sizeof(modes) / sizeof(*modes))
+            errx(2, "there is no mode %s", mode);
+    memcpy(memory + CODE_ADDRESS, modes[i].code, sizeof(modes[i].code));
+
+    struct kvm_userspace_memory_region region = { .memory_size = MEMORY_SIZE,
+                                                  .userspace_addr = (uintptr_t)memory };
+    CONTROL(vm, KVM_SET_USER_MEMORY_REGION, &region);
+}
+
+static void enter_long_mode(int kvm, int vcpu)
+{
+    struct kvm_cpuid2 *cpuid =
+        calloc(1, sizeof(*cpuid) + MAX_CPUID_ENTRIES * sizeof(*cpuid->entries));
+    cpuid->nent = MAX_CPUID_ENTRIES;
+    CONTROL(kvm, KVM_GET_SUPPORTED_CPUID, cpuid);
+    CONTROL(vcpu, KVM_SET_CPUID2, cpuid);
+    free(cpuid);
+
+    struct kvm_sregs special;
+    CONTROL(vcpu, KVM_GET_SREGS, &special);
+    special.cr0 = 0x80050033; // paging and protection
+    special.cr3 = TABLES_ADDRESS;
+    special.cr4 = 0x20;   // PAE
+    special.efer = 0x500; // long mode
+    struct kvm_segment flat = { .limit = ~0U, .present = 1, .dpl = 3, .s = 1, .g = 1 };
+    special.cs = special.ss = flat;
+    special.cs.selector = 0x33, special.cs.type = 11, special.cs.l = 1;
+    special.ss.selector = 0x2b, special.ss.type = 3, special.ss.db = 1;
+    special.ds = special.es = special.fs = special.gs = special.ss;
+    CONTROL(vcpu, KVM_SET_SREGS, &special);
+
+    enum {
+        FLAGS_ALLOWING_IO = 0x3002
+    };
+    struct kvm_regs general = { .rip = CODE_ADDRESS,
+                                .rsi = MEMORY_SIZE,
+                                .rflags = FLAGS_ALLOWING_IO };
+    CONTROL(vcpu, KVM_SET_REGS, &general);
+}
+
+__attribute__((noinline)) void serve_exit(const struct kvm_run *run)
+{
+    if (run->exit_reason != KVM_EXIT_MMIO && run->exit_reason != KVM_EXIT_IO)
+        errx(1, "the guest stopped, with exit reason %u", run->exit_reason);
+    if (sleep_us)
+        usleep(sleep_us);
+}
+
+static void *run_vcpu(void *data)
+{
+    Vcpu *vcpu = data;
+    char name[32];
+    snprintf(name, sizeof(name), "CPU %d/KVM", vcpu->index);
+    pthread_setname_np(pthread_self(), name);
+    vcpu->tid = gettid();
+
+    // A run that returns at once binds the vCPU to this thread before we say that we are ready.
+    vcpu->run->immediate_exit = 1;
+    ioctl(vcpu->fd, KVM_RUN, 0);
+    vcpu->run->immediate_exit = 0;
+    pthread_barrier_wait(&all_running);
+
+    for (;;)
+        if (ioctl(vcpu->fd, KVM_RUN, 0) == 0)
+            serve_exit(vcpu->run);
+    return NULL;
+}
+
+static void run_vm(const char *mode, int count, int stride)
+{
+    static Vcpu vcpus[MAX_VCPUS];
+    int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+    if (kvm < 0)
+        err(1, "/dev/kvm");
+    int vm = CONTROL(kvm, KVM_CREATE_VM, 0);
+    add_memory(vm, mode);
+
+    pthread_barrier_init(&all_running, NULL, count + 1);
+    for (int i = 0; i < count; i++) {
+        int fd = CONTROL(vm, KVM_CREATE_VCPU, i * stride);
+        vcpus[i] =
+            (Vcpu){ i, fd, .run = map(CONTROL(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), MAP_SHARED, fd) };
+        enter_long_mode(kvm, fd);
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, run_vcpu, &vcpus[i]) != 0)
+            errx(1, "cannot start a thread");
+    }
+    pthread_barrier_wait(&all_running);
+
+    printf("ready");
+    for (int i = 0; i < count; i++)
+        printf(" %d", vcpus[i].tid);
+    printf("\n");
+    fflush(stdout);
+    for (;;)
+        pause();
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        { "name", required_argument, NULL, 'n' },     { "vcpus", required_argument, NULL, 'v' },
+        { "stride", required_argument, NULL, 't' },   { "mode", required_argument, NULL, 'm' },
+        { "sleep-us", required_argument, NULL, 's' }, { 0 },
+    };
+    const char *mode = "spin";
+    int count = 1, stride = 1;
+    for (int option; (option = getopt_long_only(argc, argv, "", options, NULL)) != -1;) {
+        if (option == '?')
+            return 2;
+        if (option == 'v')
+            count = atoi(optarg);
+        if (option == 't')
+            stride = atoi(optarg);
+        if (option == 'm')
+            mode = optarg;
+        if (option == 's')
+            sleep_us = atol(optarg);
+    }
+    if (count < 1 || count > MAX_VCPUS)
+        errx(2, "-vcpus takes 1 to %d", MAX_VCPUS);
+    if (strcmp(mode, "idle") == 0 && !sleep_us)
+        sleep_us = 80000;
+    run_vm(mode, count, stride);
+}
