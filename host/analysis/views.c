@@ -1,5 +1,6 @@
 #include "host/analysis/views.h"
 
+#include "host/analysis/findings.h"
 #include "host/analysis/functions.h"
 #include "host/analysis/nearest.h"
 
@@ -119,6 +120,10 @@ static const View views[] = {
             { "cpu_ns", "CPU" },
             { "wait_ns", "WAIT" },
             { "quota_ns", "QUOTA" }),
+    },
+    {
+        "findings", "what is wrong, the evidence, and what to do",
+        .compute = findings_compute,
     },
     {
         "quality", "what was lost, and our own cost", view_quality_sql,

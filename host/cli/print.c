@@ -1,7 +1,6 @@
 #include "host/cli/print.h"
 
 #include "host/analysis/nearest.h"
-#include "host/analysis/views.h"
 #include "host/cli/cli.h"
 
 #include <errno.h>
@@ -9,7 +8,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_WIDTH = 10000
+    MAX_WIDTH = 10000,
+    MIN_HEIGHT = 24
 };
 
 static gboolean take_format(const char *option, const char *value, void *data, GError **error)
@@ -53,7 +53,13 @@ unsigned print_width(void)
                                                                                           : 0;
 }
 
-static bool flush(GError **error)
+unsigned print_height(void)
+{
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? MAX(size.ws_row, MIN_HEIGHT) : MIN_HEIGHT;
+}
+
+bool print_flush(GError **error)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
@@ -61,7 +67,7 @@ static bool flush(GError **error)
     return false;
 }
 
-static void print_warnings(const Table *table)
+void print_warnings(const Table *table)
 {
     const GPtrArray *warnings = table_warnings(table);
     for (unsigned i = 0; i < warnings->len; i++)
@@ -71,15 +77,9 @@ static void print_warnings(const Table *table)
 bool print_table(Table *table, Format format, GError **error)
 {
     if (format == FORMAT_JSON)
-        return output_json(stdout, table, error) && flush(error);
+        return output_json(stdout, table, error) && print_flush(error);
     print_warnings(table);
     if (format == FORMAT_CSV)
-        return output_csv(stdout, table, error) && flush(error);
-    return output_text(stdout, table, print_width(), error) && flush(error);
-}
-
-bool print_summary(Analysis *analysis, Format format, GError **error)
-{
-    g_autoptr(Table) tenants = view_table(analysis, "tenants", error);
-    return tenants && print_table(tenants, format, error);
+        return output_csv(stdout, table, error) && print_flush(error);
+    return output_text(stdout, table, print_width(), error) && print_flush(error);
 }

@@ -17,6 +17,8 @@ static bool print_view(Analysis *analysis, const View *view, Format format, GErr
     g_autoptr(Table) table = view_pages(analysis, view, error);
     if (!table)
         return false;
+    if (format == FORMAT_TEXT && g_str_equal(view->name, "findings"))
+        return print_findings(analysis, table, error);
     bool is_empty = table_length(table) == 0;
     if (!print_table(table, format, error))
         return false;

@@ -1,0 +1,138 @@
+#include "host/analysis/findings.h"
+
+#include "host/analysis/findings/cpu_list.h"
+#include "host/analysis/findings/rules.h"
+
+extern const char finding_thresholds_sql[], finding_facts_sql[], finding_causes_sql[];
+extern const char view_steal_sql[];
+
+// Findings of equal weight come in this order.
+static const Rule *const rules[] = {
+    &noisy_neighbour_rule,  &own_quota_rule,    &host_work_rule,     &own_threads_rule,
+    &unexplained_wait_rule, &pinning_rule,      &overcommitted_rule, &exit_storm_rule,
+    &lock_holder_rule,      &vcpu_blocked_rule, &smt_sibling_rule,   &halt_polling_rule,
+    &migrations_rule,       &short_slices_rule, &few_samples_rule,   &lost_samples_rule,
+};
+
+static bool gather_facts(Analysis *analysis, GError **error)
+{
+    Recording *recording = analysis_recording(analysis);
+    Filter filter = *analysis_filter(analysis);
+    g_autofree char *steal =
+        g_strconcat("UPDATE filter SET tenant = NULL;" // a victim's wait is judged whole
+                    "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS ",
+                    view_steal_sql, NULL);
+    cpu_list_register(recording_database(recording));
+    return recording_run(recording, finding_thresholds_sql, error) &&
+           recording_run(recording, finding_facts_sql, error) &&
+           recording_run(recording, steal, error) &&
+           recording_run(recording, finding_causes_sql, error) &&
+           analysis_refilter(analysis, &filter, error);
+}
+
+static const char *severity(const Rule *rule, const Finding *finding)
+{
+    if (rule->is_note)
+        return "note";
+    return finding_number(finding, "is_critical") == 1 ? "critical" : "warning";
+}
+
+static void add_row(Table *table, const Rule *rule, const Finding *finding)
+{
+    finding_advise(finding, "%s%s", finding->command ? ": " : ".", finding->command ?: "");
+    table_add_text(table, rule->code);
+    table_add_text(table, severity(rule, finding));
+    table_add_text(table, finding_text(finding, "name"));
+    table_add_text(table, finding_text(finding, "key"));
+    table_add_text(table, finding->claim->str);
+    table_add_text(table, finding->evidence->str);
+    table_add_text(table, finding->advice->str);
+    table_add_text(table, finding->command);
+    table_add_real(table, finding_number(finding, "impact"));
+}
+
+static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases, size_t row,
+                        Table *table, GError **error)
+{
+    g_autoptr(GString) claim = g_string_new(NULL);
+    g_autoptr(GString) evidence = g_string_new(NULL);
+    g_autoptr(GString) advice = g_string_new(NULL);
+    Finding finding = {
+        .analysis = analysis,
+        .cases = cases,
+        .row = row,
+        .name = table_text(cases, row, "name") ?: "[unknown]",
+        .window_ns = table_duration(table),
+        .claim = claim,
+        .evidence = evidence,
+        .advice = advice,
+    };
+    rule->word(&finding);
+    add_row(table, rule, &finding);
+    g_free(finding.command);
+    if (finding.error)
+        g_propagate_error(error, finding.error);
+    return !finding.error;
+}
+
+static bool apply_rule(Analysis *analysis, const Rule *rule, Table *table, GError **error)
+{
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT c.*, impact >= (SELECT critical_impact FROM threshold) AS is_critical, name, key,"
+        " kind, runtime, runtime_id, cgroup, has_namesake"
+        " FROM (%s) AS c LEFT JOIN fact_named AS t ON t.id = c.id ORDER BY name, key",
+        rule->sql);
+    g_autoptr(Table) cases = analysis_select(analysis, sql, NULL, 0, error);
+    for (size_t row = 0; cases && row < table_length(cases); row++)
+        if (!add_finding(analysis, rule, cases, row, table, error))
+            return false;
+    return cases;
+}
+
+static bool warn_of_more_victims(Analysis *analysis, Table *table, GError **error)
+{
+    g_autoptr(Table) counts = analysis_select(
+        analysis, "SELECT victims, (SELECT count(*) FROM fact_victim) AS found FROM threshold",
+        NULL, 0, error);
+    if (counts && table_real(counts, 0, "found") > table_real(counts, 0, "victims"))
+        table_warn(table,
+                   "%.0f tenants waited too long, and the findings explain the worst %.0f" HINT
+                   "for any other, pass --tenant",
+                   table_real(counts, 0, "found"), table_real(counts, 0, "victims"));
+    return counts;
+}
+
+static void append_rows(Table *to, const Table *from)
+{
+    for (size_t row = 0; row < table_length(from); row++)
+        for (unsigned column = 0; column < table_width(from); column++)
+            table_add(to, table_cell(from, row, column));
+}
+
+Table *findings_compute(Analysis *analysis, GError **error)
+{
+    const char *const *columns = COLUMNS("code", "severity", "tenant", "tenant_key", "finding",
+                                         "evidence", "advice", "command", "impact_fraction");
+    g_autoptr(Table) faults = analysis_table(analysis, "findings", columns);
+    g_autoptr(Table) notes = analysis_table(analysis, "findings", columns);
+    if (table_duration(faults) <= 0)
+        return g_steal_pointer(&faults);
+    if (!gather_facts(analysis, error) || !warn_of_more_victims(analysis, faults, error))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+        if (!apply_rule(analysis, rules[i], rules[i]->is_note ? notes : faults, error))
+            return NULL;
+    table_sort(faults, "impact_fraction", true);
+    table_sort(notes, "impact_fraction", true);
+    append_rows(faults, notes);
+    return g_steal_pointer(&faults);
+}
+
+const char *findings_verdict(Analysis *analysis)
+{
+    g_autoptr(Table) measured = analysis_select(
+        analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1", NULL, 0, NULL);
+    if (!measured || table_length(measured) == 0)
+        return "No findings, but this recording does not measure waits.";
+    return "Healthy: no tenant waited long for a CPU, and nothing else stands out.";
+}

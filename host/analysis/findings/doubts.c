@@ -1,0 +1,28 @@
+#include "host/analysis/findings/rules.h"
+
+extern const char finding_few_samples_sql[], finding_lost_samples_sql[];
+
+static void word_few_samples(Finding *finding)
+{
+    finding_claim(finding, "There are too few samples to trust the functions and processes.");
+    finding_show(finding, "The busiest tenant, %s, has %.0f, from %s of CPU time at %.0f Hz.",
+                 finding->name, finding_number(finding, "samples"),
+                 finding_duration(finding, "cpu_ns").text, finding_number(finding, "sample_hz"));
+    finding_advise(finding, "Times and waits are counted, so they hold. For more samples");
+    finding->command = g_strdup("virtprof record -d 30 -F 499");
+}
+
+static void word_lost_samples(Finding *finding)
+{
+    finding_claim(finding, "%.0f%% of the samples were lost, so the functions may be skewed.",
+                  finding_percent(finding, "lost", "taken"));
+    finding_show(finding, "%.0f of %.0f were dropped before they could be read.",
+                 finding_number(finding, "lost"), finding_number(finding, "taken"));
+    finding_advise(finding, "Sample less often");
+    finding->command = g_strdup("virtprof record -d 30 -F 49");
+}
+
+const Rule few_samples_rule = { "few-samples", finding_few_samples_sql, word_few_samples,
+                                .is_note = true };
+const Rule lost_samples_rule = { "lost-samples", finding_lost_samples_sql, word_lost_samples,
+                                 .is_note = true };

@@ -1,0 +1,21 @@
+-- Every threshold of the findings. docs/findings.md has the same table, and a test compares them.
+CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
+    0.10 AS wait_share,        -- of a tenant's runnable time, spent waiting
+    0.05 AS wait_load,         -- of one CPU, which that wait must also come to
+    0.40 AS critical_impact,   -- of a tenant's time, from which a finding is critical
+    20 AS victims,             -- how many of the worst have their waits explained
+    0.50 AS spare_idle,        -- of a CPU's time, idle, for it to count as spare
+    0.10 AS full_idle,         -- of the host's time, idle, below which it is full
+    0.25 AS full_wait,         -- of the host's CPUs, which the waits must come to
+    0.10 AS busy_load,         -- of one CPU, below which a tenant's habits do not matter
+    2000 AS storm_rate,        -- exits a second, of one reason
+    0.10 AS storm_share,       -- of the VM's CPU time, spent handling them
+    100 AS pause_rate,         -- PAUSE exits a second
+    0.50 AS sibling_share,     -- of a tenant's CPU time, beside another's on the same core
+    0.20 AS blocked_share,     -- of a vCPU's time, blocked on the host
+    0.25 AS poll_share,        -- of a VM's CPU time, spent polling
+    1000 AS migration_rate,    -- migrations for each second of CPU time
+    20 AS short_slice_us,      -- the mean run between switches
+    50 AS few_samples,         -- of the busiest tenant
+    0.05 AS lost_share,        -- of the samples
+    0.10 AS steal_gap;         -- of a VM's vCPU time, between its steal and our wait

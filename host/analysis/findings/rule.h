@@ -1,0 +1,48 @@
+// A rule is one kind of finding. Its SQL selects the cases, over the tables of finding_facts.sql
+// and `threshold`, and its function puts each case into words. findings.c lists the rules.
+//
+// A case has the columns `id`, a tenant or null for the whole host, and `impact`, the share of that
+// tenant's time that is at stake. Those of its tenant are added: name, key, kind, runtime,
+// runtime_id, cgroup and has_namesake.
+#pragma once
+
+#include "host/analysis/analysis.h"
+#include "host/analysis/units.h"
+
+typedef struct {
+    Analysis *analysis;
+    const Table *cases;
+    size_t row;
+    const char *name; // of the tenant
+    double window_ns;
+    GString *claim;
+    GString *evidence;
+    GString *advice; // with no full stop, since a command may follow
+    char *command;
+    GError *error;
+} Finding;
+
+typedef struct {
+    const char *code; // scripts rely on it
+    const char *sql;
+    void (*word)(Finding *finding);
+    bool is_note; // worth knowing, but no harm is shown
+} Rule;
+
+#define finding_claim(finding, ...) g_string_append_printf((finding)->claim, __VA_ARGS__)
+#define finding_show(finding, ...) g_string_append_printf((finding)->evidence, __VA_ARGS__)
+#define finding_advise(finding, ...) g_string_append_printf((finding)->advice, __VA_ARGS__)
+
+// Columns of the case. A null is NAN or NULL.
+double finding_number(const Finding *finding, const char *column);
+const char *finding_text(const Finding *finding, const char *column);
+Quantity finding_duration(const Finding *finding, const char *column);
+
+// One column as a whole percentage of another, or of the window where WHOLE is NULL.
+double finding_percent(const Finding *finding, const char *part, const char *whole);
+
+// The case's count for each second of the window.
+Quantity finding_rate(const Finding *finding, const char *column);
+
+// Further rows, with the case's tenant bound to :id. At a fault it sets finding->error.
+Table *finding_select(Finding *finding, const char *sql);

@@ -1,0 +1,15 @@
+// Every rule, by the file that has it.
+#pragma once
+
+#include "host/analysis/findings/rule.h"
+
+// waits.c: a tenant is runnable, and does not run.
+extern const Rule noisy_neighbour_rule, host_work_rule, own_threads_rule, unexplained_wait_rule;
+extern const Rule own_quota_rule, pinning_rule, overcommitted_rule;
+
+// slowdowns.c: it loses time in ways that no steal counter shows.
+extern const Rule exit_storm_rule, lock_holder_rule, smt_sibling_rule, vcpu_blocked_rule;
+extern const Rule halt_polling_rule, migrations_rule, short_slices_rule;
+
+// doubts.c: the figures themselves are in question.
+extern const Rule few_samples_rule, lost_samples_rule;

@@ -1,0 +1,152 @@
+#include "host/analysis/findings/remedy.h"
+#include "host/analysis/findings/rules.h"
+
+extern const char finding_exit_storm_sql[], finding_lock_holder_sql[], finding_smt_sibling_sql[],
+    finding_vcpu_blocked_sql[], finding_halt_polling_sql[], finding_migrations_sql[],
+    finding_short_slices_sql[];
+
+// Patterns for the names that Intel and AMD give the same exit, in lower case.
+static const struct {
+    const char *patterns[4];
+    const char *remedy;
+} exit_remedies[] = {
+    { { "io", "io_instruction" },
+      "Port I/O means an emulated device or timer: use virtio devices and the kvm-clock" },
+    { { "ept_misconfig", "mmio" },
+      "The guest is driving an emulated device: use virtio, with vhost or an I/O thread" },
+    { { "ept_violation", "npf" },
+      "The guest touches memory that the host has not mapped, or an emulated device: back it with "
+      "huge pages, and look for swap, ballooning, NUMA balancing or a migration" },
+    { { "msr*" },
+      "These are mostly timers and IPIs: turn on APICv or AVIC, and guest halt polling" },
+    { { "external_interrupt", "interrupt", "nmi" },
+      "Host interrupts land on its CPUs: steer them elsewhere, in /proc/irq/*/smp_affinity_list" },
+    { { "apic_*", "avic_*", "eoi_induced" },
+      "Its interrupt controller is emulated: give it x2apic, and turn on APICv or AVIC" },
+    { { "cpuid" }, "CPUID always exits: find the program in the guest that calls it in a loop" },
+    { { "vmcall", "hypercall" }, "Hypercalls are mostly IPIs and lock kicks: try fewer vCPUs" },
+};
+
+static const char *find_exit_remedy(const char *reason)
+{
+    g_autofree char *lower = g_ascii_strdown(reason, -1);
+    for (size_t i = 0; i < G_N_ELEMENTS(exit_remedies); i++)
+        for (const char *const *pattern = exit_remedies[i].patterns; *pattern; pattern++)
+            if (g_pattern_match_simple(*pattern, lower))
+                return exit_remedies[i].remedy;
+    return "Find what the guest does to cause them";
+}
+
+static void look_at(Finding *finding, const char *view, const char *reason)
+{
+    finding->command = remedy_look(finding->cases, finding->row, view, "--tenant", reason);
+}
+
+static void word_exit_storm(Finding *finding)
+{
+    const char *reason = finding_text(finding, "reason") ?: "";
+    finding_claim(finding, "%s spent %.0f%% of its CPU time on %s exits, %s a second.",
+                  finding->name, finding_percent(finding, "handling_ns", "cpu_ns"), reason,
+                  finding_rate(finding, "count").text);
+    finding_show(
+        finding, "Handling %.0f of them took %s, or %s each.", finding_number(finding, "count"),
+        finding_duration(finding, "handling_ns").text,
+        units_duration(finding_number(finding, "handling_ns") / finding_number(finding, "count"))
+            .text);
+    finding_advise(finding, "%s. To see the host code that served them", find_exit_remedy(reason));
+    look_at(finding, "functions", reason);
+}
+
+static void word_lock_holder(Finding *finding)
+{
+    finding_claim(finding, "%s probably spins on locks whose holders are preempted.",
+                  finding->name);
+    finding_show(finding,
+                 "It made %s PAUSE exits a second, while its %.0f vCPUs waited for %.0f%% "
+                 "of the time that they wanted a CPU.",
+                 finding_rate(finding, "pauses").text, finding_number(finding, "vcpus"),
+                 finding_percent(finding, "wait_ns", "runnable_ns"));
+    finding_advise(finding, "Give it fewer vCPUs or a CPU for each, and paravirtual spinlocks. To "
+                            "see why they wait");
+    look_at(finding, "steal", NULL);
+}
+
+static void word_smt_sibling(Finding *finding)
+{
+    finding_claim(finding,
+                  "%s shared a core with other tenants for about %.0f%% of its CPU time, "
+                  "which slows it and shows as no steal.",
+                  finding->name, finding_percent(finding, "shared_ns", "cpu_ns"));
+    finding_show(finding,
+                 "Of its %s, about %s ran beside a busy SMT sibling: mostly on CPU %.0f, "
+                 "beside CPU %.0f.",
+                 finding_duration(finding, "cpu_ns").text,
+                 finding_duration(finding, "shared_ns").text, finding_number(finding, "cpu"),
+                 finding_number(finding, "sibling"));
+    finding_advise(finding, "If its speed matters, pin it to whole cores. To see who runs where");
+    finding->command = g_strdup("virtprof report --view cpus");
+}
+
+static void word_vcpu_blocked(Finding *finding)
+{
+    finding_claim(finding,
+                  "%s's vCPU %.0f was blocked on the host for %.0f%% of the time, which "
+                  "shows as no steal.",
+                  finding->name, finding_number(finding, "vcpu"),
+                  finding_percent(finding, "blocked_ns", "wall_ns"));
+    finding_show(finding, "In %s it ran for %s, and slept for %s without having halted.",
+                 finding_duration(finding, "wall_ns").text,
+                 finding_duration(finding, "run_ns").text,
+                 finding_duration(finding, "blocked_ns").text);
+    finding_advise(finding, "Unless it was paused, look for host swap, slow storage behind its "
+                            "memory, or a stalled emulator. To see in which exits it slept");
+    look_at(finding, "exits", NULL);
+}
+
+static void word_halt_polling(Finding *finding)
+{
+    finding_claim(finding, "%s burned %.0f%% of a CPU in halt polling, while the guest was idle.",
+                  finding->name, finding_percent(finding, "poll_ns", NULL));
+    finding_show(finding, "Its vCPUs ran for %s, and polled for %s of that.",
+                 finding_duration(finding, "run_ns").text,
+                 finding_duration(finding, "poll_ns").text);
+    finding_advise(finding,
+                   "Polling buys quick wake-ups. If CPU matters more, shorten it for every VM");
+    finding->command = g_strdup("echo 50000 > /sys/module/kvm/parameters/halt_poll_ns");
+}
+
+static void word_migrations(Finding *finding)
+{
+    finding_claim(finding, "%s moved between CPUs %s times a second, which keeps its caches cold.",
+                  finding->name, finding_rate(finding, "migrations").text);
+    finding_show(
+        finding, "It ran for %s on average between moves.",
+        units_duration(finding_number(finding, "cpu_ns") / finding_number(finding, "migrations"))
+            .text);
+    finding_advise(finding, "Keep it to a few CPUs that share a cache. To see where it ran");
+    look_at(finding, "cpus", NULL);
+}
+
+static void word_short_slices(Finding *finding)
+{
+    finding_claim(
+        finding, "%s ran for only %s at a time, so switching is much of its cost.", finding->name,
+        units_duration(finding_number(finding, "cpu_ns") / finding_number(finding, "switches"))
+            .text);
+    finding_show(finding, "It was switched %s times a second, and used %.0f%% of a CPU.",
+                 finding_rate(finding, "switches").text, finding_percent(finding, "cpu_ns", NULL));
+    finding_advise(finding, "Have it do more at each wake-up. To see what it does");
+    look_at(finding, "functions", NULL);
+}
+
+const Rule exit_storm_rule = { "exit-storm", finding_exit_storm_sql, word_exit_storm };
+const Rule lock_holder_rule = { "lock-holder", finding_lock_holder_sql, word_lock_holder };
+const Rule vcpu_blocked_rule = { "vcpu-blocked", finding_vcpu_blocked_sql, word_vcpu_blocked };
+const Rule smt_sibling_rule = { "smt-sibling", finding_smt_sibling_sql, word_smt_sibling,
+                                .is_note = true };
+const Rule halt_polling_rule = { "halt-polling", finding_halt_polling_sql, word_halt_polling,
+                                 .is_note = true };
+const Rule migrations_rule = { "migrations", finding_migrations_sql, word_migrations,
+                               .is_note = true };
+const Rule short_slices_rule = { "short-slices", finding_short_slices_sql, word_short_slices,
+                                 .is_note = true };
