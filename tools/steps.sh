@@ -102,6 +102,11 @@ run_pytest() {
     as_root "$python" -B -m pytest "$@"
 }
 
+lab() {
+    need lab
+    as_root vm-images/lab "$@"
+}
+
 test_tier() {
     case $1 in
     quick) lint && unit && run_pytest -m 'not (slow or lab or extended)' ;;

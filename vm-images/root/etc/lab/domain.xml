@@ -1,0 +1,41 @@
+<domain type='kvm'>
+  <name>@NAME@</name>
+  <memory unit='MiB'>@MEMORY_MIB@</memory>
+  <vcpu>@VCPUS@</vcpu>
+  <os>
+    <type arch='x86_64' machine='pc'>hvm</type>
+    <kernel>/boot/vmlinuz</kernel>
+    <initrd>/boot/initrd</initrd>
+    <cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check nowatchdog tsc=nowatchdog rcupdate.rcu_cpu_stall_suppress=1 hostname=@NAME@ lab_init=/usr/local/sbin/lab-guest-init @OPTIONS@</cmdline>
+  </os>
+  <features><acpi/><apic/></features>
+  <cpu mode='host-passthrough'/>
+  <devices>
+    <disk type='block' device='disk'>
+      <driver name='qemu' type='raw'/>
+      <source dev='/dev/vdb'/>
+      <target dev='vda' bus='virtio'/>
+      <readonly/>
+    </disk>
+    <disk type='file' device='disk'>
+      <driver name='qemu' type='raw' cache='none'/>
+      <source file='/scratch/@NAME@.img'/>
+      <target dev='vdb' bus='virtio'/>
+    </disk>
+    <interface type='network'>
+      <source network='lab'/>
+      <mac address='52:54:00:00:00:@NUMBER@'/>
+      <model type='virtio'/>
+      <driver name='@NET_DRIVER@'/>
+      <rom enabled='no'/>
+    </interface>
+    <vsock model='virtio'><cid auto='no' address='1@NUMBER@'/></vsock>
+    <channel type='unix'>
+      <source mode='bind'/>
+      <target type='virtio' name='org.virtprof.0'/>
+    </channel>
+    <serial type='file'><source path='/var/log/libvirt/qemu/@NAME@.console'/></serial>
+    <controller type='usb' model='none'/>
+    <memballoon model='none'/>
+  </devices>
+</domain>
