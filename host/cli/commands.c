@@ -4,11 +4,13 @@
 extern const Command record_command;
 extern const Command report_command;
 extern const Command sql_command;
+extern const Command export_command;
 
 const Command *const all_commands[] = {
     &record_command,
     &report_command,
     &sql_command,
+    &export_command,
     NULL,
 };
 // clang-format on

@@ -5,6 +5,26 @@
 #include "host/cli/print.h"
 #include "host/cli/progress.h"
 
+static int print_glance(const CollectSettings *settings, int64_t duration_ns, Format format)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Writer) writer = writer_new(NULL, NULL, &error);
+    if (!writer)
+        return cli_fail(error);
+    g_autoptr(Collector) collector = collector_new(settings, writer, &error);
+    if (!collector)
+        return cli_fail(error);
+    collector_start(collector);
+    if (!progress_run(collector, duration_ns, &error) || !writer_close(writer, &error))
+        return cli_fail(error);
+
+    g_autoptr(Recording) recording = recording_open(writer_location(writer), &error);
+    g_autoptr(Analysis) analysis = recording ? analysis_new(recording, NULL, &error) : NULL;
+    if (!analysis || !print_summary(analysis, format, &error))
+        return cli_fail(error);
+    return EXIT_SUCCESS;
+}
+
 // The help of the bare command is the program's, so it lists the other commands.
 static char *summarize_program(const Command *command)
 {
@@ -44,7 +64,7 @@ static int glance(const Command *command, int argc, char **argv)
     int64_t duration_ns;
     if (!collect_options_parse_duration("-d", duration ?: "5", &duration_ns, &error))
         return cli_usage(command, "%s", error->message);
-    return cli_usage(command, "name a command");
+    return print_glance(&options.settings, duration_ns, format);
 }
 
 const Command glance_command = {

@@ -1,0 +1,17 @@
+// Writes a recording's samples in forms that other programs read.
+#pragma once
+
+#include "host/analysis/analysis.h"
+
+#include <stdio.h>
+
+typedef bool ExportFunc(FILE *out, Analysis *analysis, GError **error);
+
+// One page that needs no other file and no network: findings, charts and a flame graph.
+ExportFunc export_html;
+
+// A line for each stack, "tenant;process;outer;inner count", as flame graph tools take.
+ExportFunc export_folded;
+
+// A gzipped profile.proto, with the labels tenant, tenant_key, kind, process and space.
+ExportFunc export_pprof;

@@ -1,0 +1,211 @@
+#include "host/output/export/page_data.h"
+
+#include "host/analysis/views.h"
+#include "host/output/escape.h"
+#include "host/output/export/flame.h"
+#include "host/output/output.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    TIMELINE_STEPS = 120,
+    MAX_FLAME_NODES = 200000,
+};
+
+// The flame graph and the timeline stand for these.
+static const char *const drawn_views[] = { "functions", "timeline", NULL };
+
+static void write_text(FILE *out, const char *text)
+{
+    g_autoptr(GString) json = g_string_new(NULL);
+    escape_append_json(json, text ?: "");
+    fputs(json->str, out);
+}
+
+static bool write_member(FILE *out, const char *name, Table *taken, GError **error)
+{
+    g_autoptr(Table) table = taken;
+    fprintf(out, ",\"%s\": ", name);
+    return table && output_json(out, table, error);
+}
+
+static bool write_tables(FILE *out, Analysis *analysis, GError **error)
+{
+    for (const View *view = views_all(); view->name; view++)
+        if (!g_strv_contains(drawn_views, view->name) &&
+            !write_member(out, view->name, view_table(analysis, view->name, error), error))
+            return false;
+    return write_member(out, "scene",
+                        analysis_select(analysis,
+                                        "SELECT key, value FROM meta WHERE value NOT NULL", NULL, 0,
+                                        error),
+                        error);
+}
+
+// Each step's load is its tenants' time over that of the intervals in it.
+typedef struct {
+    double wall_ns[TIMELINE_STEPS];
+    GHashTable *tenants; // Track by key
+    int64_t last_start_ns;
+    unsigned steps;
+} Timeline;
+
+typedef struct {
+    double cpu_ns[TIMELINE_STEPS];
+    double wait_ns[TIMELINE_STEPS];
+} Track;
+
+static void timeline_add(Timeline *timeline, Span window, const Table *table, size_t row)
+{
+    const char *key = table_text(table, row, "tenant_key") ?: "";
+    Track *track = g_hash_table_lookup(timeline->tenants, key);
+    if (!track)
+        g_hash_table_insert(timeline->tenants, g_strdup(key), track = g_new0(Track, 1));
+
+    Span span = { table_figure(table, row, "start_ns"), table_figure(table, row, "end_ns") };
+    double length_ns = (double)span.end_ns - (double)span.start_ns;
+    double part = ((double)span.start_ns + length_ns / 2 - (double)window.start_ns) /
+                  (double)MAX(window.end_ns - window.start_ns, 1);
+    unsigned step = CLAMP(part * timeline->steps, 0, timeline->steps - 1);
+    if (span.start_ns != timeline->last_start_ns)
+        timeline->wall_ns[step] += length_ns;
+    timeline->last_start_ns = span.start_ns;
+    track->cpu_ns[step] += (double)MAX(table_figure(table, row, "cpu_ns"), 0);
+    track->wait_ns[step] += (double)MAX(table_figure(table, row, "wait_ns"), 0);
+}
+
+// In thousandths of a CPU.
+static void write_loads(FILE *out, const Timeline *timeline, const double *time_ns)
+{
+    for (unsigned step = 0; step < timeline->steps; step++)
+        fprintf(out, "%c%.0f", step ? ',' : '[',
+                1000 * time_ns[step] / MAX(timeline->wall_ns[step], 1));
+    fputc(']', out);
+}
+
+// "timeline": [[key, cpu by step, wait by step], ...]
+static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
+{
+    g_autoptr(Table) table = view_pages(analysis, view_find("timeline", NULL), error);
+    if (!table)
+        return false;
+    Span window = recording_window(analysis_recording(analysis));
+    g_autoptr(GHashTable) tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    int64_t seconds = ((window.end_ns - window.start_ns) / (NS_PER_S / 2) + 1) / 2;
+    Timeline timeline = { .tenants = tenants,
+                          .last_start_ns = -1,
+                          .steps = CLAMP(seconds, 1, TIMELINE_STEPS) };
+    GError *fault = NULL;
+    do
+        for (size_t row = 0; row < table_length(table); row++)
+            timeline_add(&timeline, window, table, row);
+    while (table_turn_page(table, &fault));
+    if (fault) {
+        g_propagate_error(error, fault);
+        return false;
+    }
+
+    fprintf(out, ",\"start_ns\": %" PRId64 ", \"timeline\": [", window.start_ns);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tenants);
+    void *key, *track;
+    for (bool is_first = true; g_hash_table_iter_next(&iterator, &key, &track); is_first = false) {
+        fputs(is_first ? "[" : ",[", out);
+        write_text(out, key);
+        fputc(',', out);
+        write_loads(out, &timeline, ((Track *)track)->cpu_ns);
+        fputc(',', out);
+        write_loads(out, &timeline, ((Track *)track)->wait_ns);
+        fputc(']', out);
+    }
+    fputs("],\n", out);
+    return true;
+}
+
+// Tenants and processes are always drawn; frames with too few samples stay within their callers.
+static bool is_drawn(const FlameNode *node, int64_t least)
+{
+    return !node->frame || node->total >= least;
+}
+
+static int64_t find_least_drawn(const Flame *flame)
+{
+    for (int64_t least = 1;; least *= 2) {
+        unsigned depth = 0, count = 0;
+        for (const FlameNode *node = flame_root(flame); node;
+             node = flame_next(node, is_drawn(node, least), &depth))
+            count += node->frame && is_drawn(node, least);
+        if (count <= MAX_FLAME_NODES || least > INT64_MAX / 2)
+            return least;
+    }
+}
+
+static void write_label(FILE *out, const FlameNode *node)
+{
+    const NamedFrame *frame = node->frame;
+    fputc('[', out);
+    write_text(out, node->name);
+    fputc(',', out);
+    write_text(out, frame ? frame->space : node->tenant_key ? "tenant" : "process");
+    fputc(',', out);
+    write_text(out, frame ? frame->module : node->tenant_key);
+    fprintf(out, ",%d]", frame && frame->is_inferred);
+}
+
+// "flame": {"labels": [[name, space, module or key, inferred], ...], "nodes": [depth, label, total,
+// ...]}
+static bool write_flame(FILE *out, Analysis *analysis, GError **error)
+{
+    g_autoptr(Flame) flame = flame_new(analysis, error);
+    if (!flame)
+        return false;
+    int64_t least = find_least_drawn(flame);
+    g_autoptr(GHashTable) labels = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) nodes = g_string_new(NULL);
+
+    fprintf(out, "\"flame\": {\"least\": %" PRId64 ", \"labels\": [", least);
+    unsigned depth = 0;
+    for (const FlameNode *node = flame_root(flame); node;
+         node = flame_next(node, is_drawn(node, least), &depth)) {
+        if (!is_drawn(node, least))
+            continue;
+        void *identity = node->frame ? (void *)node->frame : (void *)node, *label;
+        if (!g_hash_table_lookup_extended(labels, identity, NULL, &label)) {
+            label = GUINT_TO_POINTER(g_hash_table_size(labels));
+            g_hash_table_insert(labels, identity, label);
+            fputs(label ? "," : "", out);
+            write_label(out, node);
+        }
+        g_string_append_printf(nodes, "%s%u,%u,%" PRId64, nodes->len ? "," : "", depth,
+                               GPOINTER_TO_UINT(label), node->total);
+    }
+    fprintf(out, "],\n\"nodes\": [%s]}", nodes->str);
+    return true;
+}
+
+static void write_filters(FILE *out, const Filter *filter)
+{
+    const char *const pairs[][2] = {
+        { "--tenant", filter->tenant }, { "--victim", filter->victim },
+        { "--exit", filter->reason },   { "--from", filter->from },
+        { "--to", filter->to },
+    };
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
+        if (pairs[i][1])
+            g_string_append_printf(text, " %s %s", pairs[i][0], pairs[i][1]);
+    fputs("\"filters\": ", out);
+    write_text(out, text->str);
+}
+
+bool page_data_write(FILE *out, Analysis *analysis, GError **error)
+{
+    fputc('{', out);
+    write_filters(out, analysis_filter(analysis));
+    if (!write_tables(out, analysis, error) || !write_timeline(out, analysis, error) ||
+        !write_flame(out, analysis, error))
+        return false;
+    fputc('}', out);
+    return true;
+}
