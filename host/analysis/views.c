@@ -11,6 +11,7 @@ extern const char view_exits_sql[];
 extern const char view_processes_sql[];
 extern const char view_cpus_sql[];
 extern const char view_timeline_sql[];
+extern const char view_guests_sql[];
 extern const char view_quality_sql[];
 
 #define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })
@@ -124,6 +125,21 @@ static const View views[] = {
     {
         "findings", "what is wrong, the evidence, and what to do",
         .compute = findings_compute,
+    },
+    {
+        "guests", "each guest's own steal and load, beside the host's wait", view_guests_sql,
+        .when_empty = "no guest was heard: that takes --guest-ssh, --guest-root or virtprof-guest",
+        .layout = LAYOUT(
+            { "tenant", "TENANT" },
+            { "guest_steal_ns", "STEAL", SHOW_SHARE, "span_ns" },
+            { "host_wait_ns", "HOST_WAIT", SHOW_SHARE, "span_ns" },
+            { "guest_busy_ns", "BUSY", SHOW_SHARE, "span_ns", .is_minor = true },
+            { "load1", "LOAD" },
+            { "runnable", "RUNNABLE" },
+            { "cpu_pressure_ns", "PSI_CPU", SHOW_SHARE, "span_ns", .is_minor = true },
+            { "memory_pressure_ns", "PSI_MEM", SHOW_SHARE, "span_ns", .is_minor = true },
+            { "io_pressure_ns", "PSI_IO", SHOW_SHARE, "span_ns", .is_minor = true },
+            { "span_ns", "SPAN", .is_minor = true }),
     },
     {
         "quality", "what was lost, and our own cost", view_quality_sql,

@@ -16,6 +16,7 @@ typedef struct {
     struct TenantMap *tenants;
     struct Ledger *ledger;
     struct Resolver *resolver;
+    struct GuestNames *guest_names;
 } Collection;
 
 // The interval that has just ended, in the recording's time.

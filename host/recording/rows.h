@@ -107,6 +107,21 @@ typedef struct {
     Figure count;
 } VictimSampleRow;
 
+// A guest's own account of a span between its readings, with the host's of the same span.
+typedef struct {
+    RowId tenant;
+    Figure readings;
+    Figure span_ns;
+    Figure steal_ns;
+    Figure busy_ns;
+    Figure host_wait_ns;
+    Figure load1_milli; // these two are summed over the readings
+    Figure runnable;
+    Figure cpu_pressure_ns;
+    Figure memory_pressure_ns;
+    Figure io_pressure_ns;
+} GuestRow;
+
 // Losses and our own cost. A name that ends in _ns or _bytes has that unit.
 typedef struct {
     NameId what;

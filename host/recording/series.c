@@ -67,6 +67,13 @@ static const Series all_series[SERIES_COUNT] = {
     [SERIES_QUALITY] = { "quality_count", .columns = {
         NAME(QualityRow, what),
         SUM(QualityRow, count) } },
+
+    [SERIES_GUEST] = { "guest", .columns = {
+        ID(GuestRow, tenant),
+        SUM(GuestRow, readings), SUM(GuestRow, span_ns), SUM(GuestRow, steal_ns),
+        SUM(GuestRow, busy_ns), SUM(GuestRow, host_wait_ns), SUM(GuestRow, load1_milli),
+        SUM(GuestRow, runnable), SUM(GuestRow, cpu_pressure_ns), SUM(GuestRow, memory_pressure_ns),
+        SUM(GuestRow, io_pressure_ns) } },
 };
 // clang-format on
 

@@ -18,6 +18,7 @@ typedef enum {
     SERIES_SAMPLE,
     SERIES_VICTIM_SAMPLE,
     SERIES_QUALITY,
+    SERIES_GUEST,
     SERIES_COUNT,
 } SeriesId;
 
@@ -33,6 +34,7 @@ typedef enum {
         ExitBucketRow: SERIES_EXIT_BUCKET,                                                         \
         SampleRow: SERIES_SAMPLE,                                                                  \
         VictimSampleRow: SERIES_VICTIM_SAMPLE,                                                     \
+        GuestRow: SERIES_GUEST,                                                                    \
         QualityRow: SERIES_QUALITY)
 // clang-format on
 

@@ -6,36 +6,17 @@
 #pragma once
 
 #include "host/recording/writer.h"
-#include "host/resolve/guest_options.h"
-
-#include <sys/types.h>
+#include "host/resolve/guest/visit.h"
 
 typedef struct GuestNames GuestNames;
-
-// The strings may be NULL, and the PID 0, where they are not known.
-typedef struct {
-    const char *name;
-    const char *uuid;
-    pid_t host_pid;
-} GuestIdentity;
 
 typedef struct {
     uint64_t address;
     bool is_kernel;
     // Where guest memory or the input told them. The name is then exact, not inferred.
-    const char *path; // of the mapped file, from the guest's root
+    const char *path; // of the mapped file; unless it starts at the guest's root, it is only shown
     uint64_t file_offset;
 } GuestAddress;
-
-typedef struct {
-    const GuestOptions *options; // may be NULL
-    char **debug_dirs;
-    bool is_endless;
-    // When the first sample was taken, as g_get_real_time() has it, or 0 if that is not known. A
-    // guest that has booted since is not named.
-    int64_t start_us;
-    void (*show_progress)(const char *text); // may be NULL
-} GuestNamesSettings;
 
 GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings);
 void guest_names_free(GuestNames *names);
@@ -48,8 +29,14 @@ void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address);
 
 // Gives the kernel's symbols, as /proc/kallsyms has them, from a source other than the options.
-// They name the frames so far too. A second call means that the guest has rebooted.
+// They name the frames so far too. A second call means that the guest has rebooted, and TEXT may
+// then be NULL, with the new symbols to follow.
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text);
+
+// While collecting: once an interval; when a guest has gone; and when its id is no longer in use.
+void guest_names_tick(GuestNames *names);
+void guest_names_end(GuestNames *names, RowId tenant);
+void guest_names_forget(GuestNames *names, RowId tenant);
 
 // Names what is left, several guests at a time. A guest that fails gets one warning.
 void guest_names_finish(GuestNames *names);

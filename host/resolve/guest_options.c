@@ -89,6 +89,11 @@ const char *guest_paths_find(const GSList *paths, const char *name)
     return NULL;
 }
 
+bool guest_glob_matches(const char *glob, const char *name)
+{
+    return g_str_equal(glob, name) || fnmatch(glob, name, 0) == 0;
+}
+
 bool guest_options_give_files(const GuestOptions *options)
 {
     return options && (options->logins || options->roots || options->mount || options->kallsyms ||
@@ -98,7 +103,7 @@ bool guest_options_give_files(const GuestOptions *options)
 bool guest_options_want_memory(const GuestOptions *options, const char *name)
 {
     for (const GSList *glob = options ? options->memory : NULL; glob; glob = glob->next)
-        if (g_str_equal(glob->data, name) || fnmatch(glob->data, name, 0) == 0)
+        if (guest_glob_matches(glob->data, name))
             return true;
     return false;
 }
@@ -110,7 +115,7 @@ const GuestLogin *guest_options_find_login(const GuestOptions *options, const ch
         const GuestLogin *login = item->data;
         if (g_str_equal(login->glob, name))
             return login;
-        if (!found && fnmatch(login->glob, name, 0) == 0)
+        if (!found && guest_glob_matches(login->glob, name))
             found = login;
     }
     return found;

@@ -6,6 +6,14 @@
 
 #define GUEST_ERROR (g_quark_from_static_string("virtprof-guest"))
 
+enum {
+    GUEST_ERROR_FAILED,
+    GUEST_ERROR_LOST,    // the guest is out of reach, for now
+    GUEST_ERROR_SILENT,  // it has kept us waiting in vain
+    GUEST_ERROR_REFUSED, // trying again soon would not help
+    GUEST_ERROR_ABSENT,  // --guestmount has no root for this guest
+};
+
 // GLOB=USER[@HOST[:PORT]]
 typedef struct {
     char *glob;
@@ -40,6 +48,9 @@ bool guest_options_add_login(GuestOptions *options, const char *text, GError **e
 // Parses NAME=PATH, and appends it to one of the lists of GuestPath.
 bool guest_paths_add(GSList **paths, const char *text, GError **error);
 const char *guest_paths_find(const GSList *paths, const char *name);
+
+// A name matches itself, whatever characters it holds.
+bool guest_glob_matches(const char *glob, const char *name);
 
 // The functions from here on take NULL for no options.
 

@@ -1,0 +1,15 @@
+// What a guest's /proc says of its processes.
+#pragma once
+
+#include "host/resolve/guest/files.h"
+#include "host/resolve/guest/meanings.h"
+
+// Adds the maps of every process. It fails if any is hidden from us.
+bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GError **error);
+
+// Whether the process has a root of its own, as in a container, where its paths mean other files.
+bool guest_process_has_own_root(GuestFiles *files, pid_t pid);
+
+// These give a copy of a file, or -1: the file that is mapped, and the process's JIT map.
+int guest_process_fetch_mapped(GuestFiles *files, const GuestMapping *mapping, GError **error);
+int guest_process_fetch_jit_map(GuestFiles *files, pid_t pid);

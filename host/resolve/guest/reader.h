@@ -1,0 +1,28 @@
+// The child of files.c, and what the two say to each other over a SOCK_SEQPACKET pair.
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+
+typedef enum {
+    READER_SIZE,
+    READER_READ,
+    READER_READ_NO_LINK,
+    READER_LIST, // names, each ended by a slash
+} ReaderVerb;
+
+typedef struct {
+    ReaderVerb verb;
+    int64_t max_size;
+    char path[PATH_MAX];
+} ReaderRequest;
+
+// A request gets any number of replies that carry bytes, and then one that carries none. Such a
+// last reply also tells whether the root could be opened.
+typedef struct {
+    int64_t result; // in the last reply: the size that the file claims, or minus errno
+    char bytes[64 * 1024];
+} ReaderReply;
+
+// Serves until the socket closes. It follows a fork() among threads, so it only makes system calls.
+_Noreturn void reader_serve(int socket, int directory_fd, const char *directory);

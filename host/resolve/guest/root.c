@@ -1,0 +1,185 @@
+#include "host/resolve/guest/root.h"
+
+#include "guest/reading.h"
+#include "host/recording/error.h"
+#include "host/resolve/guest/sshfs.h"
+
+#include <fcntl.h>
+#include <glib-unix.h>
+#include <unistd.h>
+
+enum {
+    MAX_LINE_BYTES = 4096
+};
+
+struct GuestRoot {
+    GuestFiles *files;
+    bool is_bare;
+    // Where we have logged in.
+    const GuestLogin *login;
+    char *host;
+    Sshfs *sshfs;
+    Ssh *helper;
+    bool has_sought_helper;
+};
+
+bool guest_root_is_offered(const GuestOptions *options, const GuestIdentity *identity)
+{
+    const char *name = identity->name;
+    return options && name &&
+           (options->mount || guest_paths_find(options->roots, name) ||
+            guest_options_find_login(options, name));
+}
+
+static const GuestLogin *find_login(const GuestOptions *options, const char *name)
+{
+    bool has_directory = options && name && guest_paths_find(options->roots, name);
+    return name && !has_directory ? guest_options_find_login(options, name) : NULL;
+}
+
+bool guest_root_lacks_address(const GuestOptions *options, const GuestIdentity *identity)
+{
+    const GuestLogin *login = find_login(options, identity->name);
+    return login && !login->host && !identity->address;
+}
+
+bool guest_root_needs_login(const GuestOptions *options, const GuestIdentity *identity)
+{
+    return find_login(options, identity->name) != NULL;
+}
+
+static bool open_directory(GuestRoot *root, const char *directory, int cancel_fd, GError **error)
+{
+    g_clear_pointer(&root->files, guest_files_free);
+    root->files = guest_files_new(AT_FDCWD, directory, GUEST_STALL_S, cancel_fd, error);
+    return root->files != NULL;
+}
+
+static bool log_in(GuestRoot *root, const GuestIdentity *identity, int cancel_fd, GError **error)
+{
+    root->host = g_strdup(root->login->host ?: identity->address);
+    if (!root->host) {
+        g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
+                    "libvirt knows no address for it" HINT "give one: --guest-ssh '%s=%s@HOST'",
+                    identity->name, root->login->user);
+        return false;
+    }
+    root->sshfs = sshfs_start(root->login, root->host, error);
+    if (!root->sshfs)
+        return false;
+    GError *fault = NULL;
+    root->files = guest_files_new(sshfs_root_fd(root->sshfs), ".", SSH_LOGIN_S, cancel_fd, &fault);
+    if (root->files)
+        return true;
+
+    GError *explained = sshfs_explain(root->sshfs);
+    if (explained)
+        g_error_free(fault);
+    else
+        g_prefix_error(&fault, "cannot log in at %s: ", root->host);
+    g_propagate_error(error, explained ?: fault);
+    return false;
+}
+
+// The bare root is tried first, since what lies in it is the guest's, and may have any name.
+static bool search_mount(GuestRoot *root, const char *mount, const GuestIdentity *identity,
+                         int cancel_fd, GError **error)
+{
+    if (!open_directory(root, mount, cancel_fd, error))
+        return false;
+    g_auto(GStrv) entries = guest_files_list(root->files, ".", error);
+    if (!entries)
+        return false;
+    root->is_bare = g_strv_contains((const char *const *)entries, "proc");
+    if (root->is_bare)
+        return true;
+
+    g_autofree char *pid = g_strdup_printf("%d", identity->host_pid);
+    const char *const choices[] = { pid, identity->name };
+    for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
+        if (choices[i][0] != '.' && g_strv_contains((const char *const *)entries, choices[i])) {
+            g_autofree char *directory = g_build_filename(mount, choices[i], NULL);
+            return open_directory(root, directory, cancel_fd, error);
+        }
+    }
+    g_set_error(error, GUEST_ERROR, GUEST_ERROR_ABSENT,
+                "%s has no root for it" HINT "mount it at %s/%s, or under its name", mount, mount,
+                pid);
+    return false;
+}
+
+GuestRoot *guest_root_open(const GuestOptions *options, const GuestIdentity *identity,
+                           int cancel_fd, GError **error)
+{
+    g_autoptr(GuestRoot) root = g_new0(GuestRoot, 1);
+    const char *directory = guest_paths_find(options->roots, identity->name);
+    root->login = find_login(options, identity->name);
+    bool is_open = directory     ? open_directory(root, directory, cancel_fd, error)
+                   : root->login ? log_in(root, identity, cancel_fd, error)
+                                 : search_mount(root, options->mount, identity, cancel_fd, error);
+    return is_open ? g_steal_pointer(&root) : NULL;
+}
+
+void guest_root_free(GuestRoot *root)
+{
+    if (!root)
+        return;
+    // The end of sshfs frees a reader that waits for it.
+    ssh_free(root->helper);
+    sshfs_free(root->sshfs);
+    guest_files_free(root->files);
+    g_free(root->host);
+    g_free(root);
+}
+
+GuestFiles *guest_root_files(GuestRoot *root)
+{
+    return root->files;
+}
+
+bool guest_root_is_bare(const GuestRoot *root)
+{
+    return root->is_bare;
+}
+
+int guest_root_start_helper(GuestRoot *root)
+{
+    static const char *const places[] = { "/usr/local/bin/virtprof-guest",
+                                          "/usr/bin/virtprof-guest" };
+    if (!root->login || root->has_sought_helper)
+        return -1;
+    root->has_sought_helper = true;
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        int ends[2];
+        if (guest_files_size(root->files, places[i]) <= 0 ||
+            !g_unix_open_pipe(ends, FD_CLOEXEC, NULL))
+            continue;
+        g_autofree char *command = g_strconcat(places[i], " --stdout", NULL);
+        root->helper = ssh_start(root->login, root->host, command, -1, ends[1], NULL);
+        close(ends[1]);
+        return ends[0];
+    }
+    return -1;
+}
+
+// The uptime in a copy of a root says nothing of now. A live file shows itself by claiming no size.
+static int64_t read_start_us(GuestFiles *files)
+{
+    g_autofree char *text = guest_files_size(files, "proc/uptime") == 0
+                                ? guest_files_read(files, "proc/uptime", MAX_LINE_BYTES, NULL)
+                                : NULL;
+    double uptime_s = text ? g_ascii_strtod(text, NULL) : 0;
+    if (!(uptime_s > 0 && uptime_s < 1e9))
+        return 0;
+    return g_get_real_time() - (int64_t)(uptime_s * G_TIME_SPAN_SECOND);
+}
+
+GuestBoot guest_root_read_boot(GuestRoot *root)
+{
+    char id[READING_BOOT_ID_LENGTH + 1];
+    g_autofree char *text =
+        guest_files_read(root->files, "proc/sys/kernel/random/boot_id", MAX_LINE_BYTES, NULL);
+    const char *cursor = text;
+    bool has_id = text && reading_scan_boot_id(&cursor, id);
+    return (GuestBoot){ has_id ? g_strdup(id) : NULL, read_start_us(root->files) };
+}

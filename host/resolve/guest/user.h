@@ -1,0 +1,16 @@
+// Names user code in a guest: exactly where a question tells its file, else by inference from the
+// maps of all processes.
+#pragma once
+
+#include "host/resolve/guest/files.h"
+#include "host/resolve/guest/question.h"
+
+typedef struct GuestUser GuestUser;
+
+// It keeps some of the files that it fetches, so it is good for one boot.
+GuestUser *guest_user_new(char **debug_dirs);
+void guest_user_free(GuestUser *user);
+
+// Answers what it can, and reorders QUESTIONS. The error tells of the first thing that failed.
+bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, const GuestSink *sink,
+                       GError **error);

@@ -1,0 +1,255 @@
+#include "host/resolve/guest_names.h"
+
+#include "host/resolve/frame_rows.h"
+#include "host/resolve/guest/crew.h"
+
+// The last samples of a guest reach us after the news of its end.
+enum {
+    LATE_TICKS = 2
+};
+
+// The rows that one guest has in this epoch and boot.
+typedef struct {
+    GHashTable *frames;  // of Frame
+    GHashTable *modules; // "[kernel]", a file's path or "" -> the id of a row that is not yet named
+    bool is_gone;
+    int gone_ticks;
+} Guest;
+
+typedef struct {
+    uint64_t address;
+    uint64_t file_offset;
+    RowId module;
+    RowId id;
+} Frame;
+
+struct GuestNames {
+    Writer *writer;
+    GuestNamesSettings settings;
+    GuestCrew *crew;
+    GHashTable *guests; // by tenant
+    int64_t epoch;
+
+    // For the guests' threads, under the lock.
+    GMutex lock;
+    GHashTable *settled; // the ids of modules whose boot has been decided
+    GHashTable *named;   // what describes a module -> its id
+};
+
+static guint frame_hash(const void *data)
+{
+    const Frame *frame = data;
+    return g_int64_hash(&frame->address) * 31 + (guint)frame->module;
+}
+
+static gboolean frame_equal(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(Frame, id)) == 0;
+}
+
+static void guest_free(void *data)
+{
+    Guest *guest = data;
+    g_hash_table_unref(guest->frames);
+    g_hash_table_unref(guest->modules);
+    g_free(guest);
+}
+
+static void guest_start_afresh(Guest *guest)
+{
+    g_hash_table_remove_all(guest->frames);
+    g_hash_table_remove_all(guest->modules);
+}
+
+static Guest *find_guest(GuestNames *names, RowId tenant)
+{
+    Guest *guest = g_hash_table_lookup(names->guests, GSIZE_TO_POINTER(tenant));
+    if (!guest) {
+        guest = g_new0(Guest, 1);
+        guest->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
+        guest->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_insert(names->guests, GSIZE_TO_POINTER(tenant), guest);
+    }
+    return guest;
+}
+
+// A module may hold frames from both sides of a reboot that was seen late. The first verdict
+// stands, so `symbolize` never takes the earlier frames for the later boot's.
+static void settle(void *data, const GuestQuestion *question, const char *boot_id)
+{
+    GuestNames *names = data;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(question->module)) && boot_id)
+        writer_put(names->writer, "module", field_id("id", question->module),
+                   field_text("boot_id", boot_id));
+}
+
+static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
+                               const GuestAnswer *answer)
+{
+    g_autofree char *key = guest_answer_module_key(question, answer);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names->named, key));
+    if (!id) {
+        id = module_row_add(names->writer,
+                            &(ModuleRow){ question->tenant, answer->module, answer->path,
+                                          answer->build_id, question->boot_id });
+        g_hash_table_insert(names->named, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
+    }
+    return id;
+}
+
+static void write_answer(void *data, const GuestQuestion *question, const GuestAnswer *answer)
+{
+    GuestNames *names = data;
+    frame_row_name(names->writer,
+                   &(FrameName){ question->frame, find_named_module(names, question, answer),
+                                 answer->file_offset, answer->function, answer->inlined,
+                                 answer->is_inferred });
+}
+
+static void warn(void *data, const char *text, bool is_fatal G_GNUC_UNUSED)
+{
+    writer_warn(((GuestNames *)data)->writer, "%s", text);
+}
+
+GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)
+{
+    GuestNames *names = g_new0(GuestNames, 1);
+    names->writer = writer;
+    names->settings = *settings;
+    names->crew = guest_crew_new(settings, &(GuestSink){ settle, write_answer, warn, names });
+    names->guests = g_hash_table_new_full(NULL, NULL, NULL, guest_free);
+    names->epoch = writer_epoch(writer);
+    g_mutex_init(&names->lock);
+    names->settled = g_hash_table_new(NULL, NULL);
+    names->named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return names;
+}
+
+void guest_names_free(GuestNames *names)
+{
+    if (!names)
+        return;
+    guest_crew_free(names->crew);
+    g_hash_table_unref(names->guests);
+    g_hash_table_unref(names->settled);
+    g_hash_table_unref(names->named);
+    g_mutex_clear(&names->lock);
+    g_free(names);
+}
+
+void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *identity)
+{
+    find_guest(names, tenant);
+    guest_crew_identify(names->crew, tenant, identity);
+}
+
+static void follow_epoch(GuestNames *names)
+{
+    if (names->epoch == writer_epoch(names->writer))
+        return;
+    names->epoch = writer_epoch(names->writer);
+    g_autoptr(GList) guests = g_hash_table_get_values(names->guests);
+    for (const GList *guest = guests; guest; guest = guest->next)
+        guest_start_afresh(guest->data);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    g_hash_table_remove_all(names->settled);
+    g_hash_table_remove_all(names->named);
+}
+
+static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const GuestAddress *address)
+{
+    const char *name = address->is_kernel ? "[kernel]" : NULL;
+    const char *path = address->is_kernel ? NULL : address->path;
+    const char *key = name ?: path ?: "";
+    RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(guest->modules, key));
+    if (!id) {
+        id = module_row_add(names->writer, &(ModuleRow){ tenant, name, path });
+        g_hash_table_insert(guest->modules, g_strdup(key), GSIZE_TO_POINTER(id));
+    }
+    return id;
+}
+
+static void ask(GuestNames *names, RowId tenant, const Frame *frame, const GuestAddress *address)
+{
+    const GuestNamesSettings *settings = &names->settings;
+    GuestQuestion question = {
+        .tenant = tenant,
+        .frame = frame->id,
+        .module = frame->module,
+        .is_kernel = address->is_kernel,
+        .address = address->address,
+        .path = address->is_kernel ? NULL : (char *)address->path,
+        .file_offset = address->file_offset,
+        .seen_us = settings->is_live ? g_get_real_time() : settings->start_us,
+    };
+    if (guest_options_give_files(settings->options) ||
+        (address->is_kernel && settings->options && settings->options->memory))
+        guest_visit_ask(guest_crew_visit(names->crew, tenant), &question);
+}
+
+RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address)
+{
+    follow_epoch(names);
+    Guest *guest = find_guest(names, tenant);
+    Frame frame = { address->address, address->file_offset,
+                    find_module(names, tenant, guest, address) };
+    const Frame *known = g_hash_table_lookup(guest->frames, &frame);
+    if (known)
+        return known->id;
+
+    frame.id = writer_new_id(names->writer);
+    g_hash_table_add(guest->frames, g_memdup2(&frame, sizeof frame));
+    writer_put(names->writer, "frame", field_id("id", frame.id),
+               field_text("space", address->is_kernel ? "guest-kernel" : "guest-user"),
+               field_id("module", frame.module), field_bits("address", frame.address),
+               field_figure("file_offset", address->path ? (Figure)frame.file_offset : UNKNOWN));
+    if (guest->gone_ticks < LATE_TICKS)
+        ask(names, tenant, &frame, address);
+    return frame.id;
+}
+
+void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
+{
+    GuestVisit *visit = guest_crew_visit(names->crew, tenant);
+    guest_visit_set_kallsyms(visit, text);
+    if (guest_visit_take_reboot(visit))
+        guest_start_afresh(find_guest(names, tenant));
+}
+
+void guest_names_end(GuestNames *names, RowId tenant)
+{
+    find_guest(names, tenant)->is_gone = true;
+}
+
+void guest_names_forget(GuestNames *names, RowId tenant)
+{
+    if (guest_crew_release(names->crew, tenant))
+        g_hash_table_remove(names->guests, GSIZE_TO_POINTER(tenant));
+}
+
+static void advance(GuestNames *names, int ticks)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, names->guests);
+    for (void *tenant, *value; g_hash_table_iter_next(&iterator, &tenant, &value);) {
+        Guest *guest = value;
+        GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
+        if (guest_visit_take_reboot(visit))
+            guest_start_afresh(guest);
+        if (guest->is_gone && (guest->gone_ticks += ticks) >= LATE_TICKS)
+            guest_visit_finish(visit, true);
+    }
+}
+
+void guest_names_tick(GuestNames *names)
+{
+    advance(names, 1);
+}
+
+void guest_names_finish(GuestNames *names)
+{
+    advance(names, LATE_TICKS);
+    guest_crew_finish(names->crew);
+}
