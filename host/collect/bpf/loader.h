@@ -10,6 +10,9 @@
 
 #include "host/collect/source.h"
 
+struct bpf_program;
+struct tep_event;
+
 // Fails if BPF is turned off or the kernel has no BTF. libbpf's log goes to g_debug() from now on.
 bool loader_prepare(const CollectSettings *settings, GError **error);
 
@@ -24,5 +27,11 @@ bool kernel_has_tracepoint(const char *name);
 // Frees the types, which take megabytes. A later question parses them again.
 void kernel_forget_types(void);
 
-// Mounts tracefs if need be, and says whether it has the event, a module's included.
-bool kernel_has_event(const char *system, const char *name);
+// The format of a trace event, a module's included, or NULL. It lives as long as the process. Where
+// tracefs is not mounted, this reads from a private mount that leaves nothing behind.
+struct tep_event *kernel_event(const char *system, const char *name);
+
+// Attaches a SEC("tracepoint") program, which libbpf can do only through a mounted tracefs. Returns
+// NULL and sets errno on failure.
+struct bpf_link *loader_attach_event(const struct bpf_program *program,
+                                     const struct tep_event *event);

@@ -32,8 +32,20 @@ typedef struct TidPage {
     Slot slots[TIDS_PER_PAGE];
 } TidPage;
 
-// What the tenant map has to hear at once.
+// These change seldom, so all CPUs share them.
+typedef struct Counters {
+    __u64 used_slots;
+    __u64 slots_refused;
+    __u64 lost_notes;
+    __u64 lost_news;
+    __u64 lost_exits;
+    __u32 has_rung;    // user space has been woken for the notes, and has not yet taken them
+    __u32 has_entries; // some back ends of KVM trace none
+} Counters;
+
+// What user space has to hear at once.
 typedef enum {
+    NEWS_MANY_NOTES,
     NEWS_VCPU,
     NEWS_CGROUP_MADE,
     NEWS_CGROUP_REMOVED,

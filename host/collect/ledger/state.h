@@ -106,9 +106,6 @@ typedef struct Cpu {
     __u64 last_sample_ns; // the sampler sets this, to hear of the waits that span a sample
     __u64 unknown_ns;     // the run time of SLOT_UNKNOWN
     __u64 gaps;           // in the stream of switches
-    __u64 lost_notes;
-    __u64 lost_exits;
-    __u64 entries; // into a guest
     ThrottleMark throttles[THROTTLE_MARKS];
     LogEntry log[LOG_LENGTH];
 } Cpu;

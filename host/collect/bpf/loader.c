@@ -1,0 +1,165 @@
+#include "host/collect/bpf/loader.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/magic.h>
+#include <linux/perf_event.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <tracefs.h>
+#include <unistd.h>
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+static struct btf *kernel_types;
+
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    if (level != LIBBPF_DEBUG)
+        g_logv("libbpf", G_LOG_LEVEL_DEBUG, format, arguments);
+    return 0;
+}
+
+bool loader_prepare(const CollectSettings *settings, GError **error)
+{
+    libbpf_set_print(log_libbpf);
+    if (!collect_settings_allow(settings, "bpf")) {
+        g_set_error(error, COLLECT_ERROR, 0, "BPF is turned off" HINT "leave out --without bpf");
+        return false;
+    }
+    if (access(BTF_PATH, R_OK) != 0) {
+        g_set_error(error, COLLECT_ERROR, 0,
+                    BTF_PATH ": %s" HINT "use a kernel built with CONFIG_DEBUG_INFO_BTF",
+                    g_strerror(errno));
+        return false;
+    }
+    return true;
+}
+
+void *loader_fail(const char *what, GError **error)
+{
+    int cause = errno;
+    const char *hint = "this needs Linux 5.15 or later; G_MESSAGES_DEBUG=libbpf shows the details";
+    if (cause == EPERM)
+        hint = geteuid() ? "run virtprof as root" : "check for lockdown, or a lack of CAP_BPF";
+    else if (cause == EMFILE)
+        hint = "raise the limit on open files (ulimit -n)";
+    else if (cause == ENOMEM)
+        hint = "free some memory, or raise this cgroup's limit";
+    g_set_error(error, COLLECT_ERROR, 0, "%s: %s" HINT "%s", what, g_strerror(cause), hint);
+    return NULL;
+}
+
+static const struct btf_type *find_type(const char *name, unsigned kind)
+{
+    if (!kernel_types)
+        kernel_types = btf__parse_raw(BTF_PATH);
+    int id = kernel_types ? btf__find_by_name_kind(kernel_types, name, kind) : -1;
+    return id > 0 ? btf__type_by_id(kernel_types, id) : NULL;
+}
+
+static bool has_member(const struct btf_type *type, const char *field)
+{
+    const struct btf_member *members = btf_members(type);
+    for (int i = 0; i < btf_vlen(type); i++) {
+        const char *name = btf__name_by_offset(kernel_types, members[i].name_off);
+        const struct btf_type *inner = btf__type_by_id(kernel_types, members[i].type);
+        if (*name ? g_str_equal(name, field) : btf_is_composite(inner) && has_member(inner, field))
+            return true;
+    }
+    return false;
+}
+
+bool kernel_has_field(const char *struct_name, const char *field)
+{
+    const struct btf_type *type = find_type(struct_name, BTF_KIND_STRUCT);
+    return type && has_member(type, field);
+}
+
+bool kernel_has_function(const char *name)
+{
+    return find_type(name, BTF_KIND_FUNC);
+}
+
+bool kernel_has_tracepoint(const char *name)
+{
+    g_autofree char *type_name = g_strconcat("btf_trace_", name, NULL);
+    return find_type(type_name, BTF_KIND_TYPEDEF);
+}
+
+void kernel_forget_types(void)
+{
+    g_clear_pointer(&kernel_types, btf__free);
+}
+
+// A mount that is attached nowhere, and goes with its descriptor.
+static int mount_private_tracefs(void)
+{
+    int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    int mount_fd = -1;
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        mount_fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    close(context);
+    return mount_fd;
+}
+
+static struct tracefs_instance *open_tracefs(void)
+{
+    static const char *const places[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
+    struct statfs status;
+    if (statfs(places[0], &status) == 0 && status.f_type == TRACEFS_MAGIC)
+        return tracefs_instance_alloc(places[0], NULL);
+    int mount_fd = mount_private_tracefs();
+    if (mount_fd < 0)
+        return tracefs_instance_alloc(places[1], NULL);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/.", mount_fd);
+    return tracefs_instance_alloc(path, NULL);
+}
+
+struct tep_event *kernel_event(const char *system, const char *name)
+{
+    static struct tracefs_instance *tracefs;
+    static struct tep_handle *formats;
+    if (!formats) {
+        tep_set_loglevel(TEP_LOG_NONE);
+        tracefs_set_loglevel(TEP_LOG_NONE);
+        formats = tep_alloc();
+        tep_set_long_size(formats, sizeof(long));
+        tracefs = open_tracefs();
+    }
+    struct tep_event *event = tep_find_event_by_name(formats, system, name);
+    if (event || !tracefs)
+        return event;
+    int size = 0;
+    char *text = tracefs_event_file_read(tracefs, system, name, "format", &size);
+    if (text)
+        tep_parse_event(formats, text, size, system);
+    free(text);
+    return tep_find_event_by_name(formats, system, name);
+}
+
+struct bpf_link *loader_attach_event(const struct bpf_program *program,
+                                     const struct tep_event *event)
+{
+    // The program runs for every task, but perf sees only those that the event is opened for. So it
+    // is opened for us, and spares perf any work.
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_TRACEPOINT,
+        .size = sizeof(attributes),
+        .config = event->id,
+    };
+    int fd = syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct bpf_link *link = bpf_program__attach_perf_event(program, fd);
+    if (!link) {
+        int cause = errno;
+        close(fd);
+        errno = cause;
+    }
+    return link;
+}

@@ -1,0 +1,280 @@
+// What can be had without BPF: each thread's run and wait time from schedstat, and an estimate of
+// quota from cpu.stat. A thread that ends loses its time since the last reading.
+#include "host/collect/source.h"
+#include "mapping/tenant_map.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+// A thread is often moved or named soon after it starts, and seldom later.
+enum {
+    YOUNG_READINGS = 3,
+    LOOK_UP_EVERY = 10,
+};
+
+typedef struct {
+    int64_t run_ns;
+    int64_t wait_ns;
+    int64_t switches;
+} Schedstat;
+
+typedef struct {
+    pid_t tid;
+    unsigned age; // in readings
+    bool has_ended;
+    Schedstat now;
+    Schedstat booked;
+    RowId tenant;
+    ThreadRole role;
+    RowId vcpu;
+    char *limited_cgroup; // its own, if that or one above it has a limit
+} Watched;
+
+typedef struct {
+    Writer *writer;
+    TenantMap *tenants;
+    GHashTable *threads;          // of Watched, by TID
+    GHashTable *throttled;        // int64_t nanoseconds by cgroup, at this reading
+    GHashTable *throttled_before; // and at the last
+    char *forks;                  // changes whenever a thread is made
+    const Tick *tick;
+} Fallback;
+
+static bool read_schedstat(pid_t tid, Schedstat *result)
+{
+    char text[96];
+    snprintf(text, sizeof(text), "/proc/%d/schedstat", tid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, sizeof(text) - 1);
+    close(fd);
+    if (length <= 0)
+        return false;
+    text[length] = '\0';
+    char *rest = text;
+    result->run_ns = g_ascii_strtoll(rest, &rest, 10);
+    result->wait_ns = g_ascii_strtoll(rest, &rest, 10);
+    result->switches = g_ascii_strtoll(rest, &rest, 10);
+    return true;
+}
+
+static void watched_free(void *data)
+{
+    Watched *thread = data;
+    g_free(thread->limited_cgroup);
+    g_free(thread);
+}
+
+static char *find_limited_cgroup(const Hierarchy *hierarchy, pid_t tid)
+{
+    g_autofree char *file = g_strdup_printf("/proc/%d/cgroup", tid);
+    g_autofree char *text = NULL;
+    g_autofree char *path = NULL;
+    if (g_file_get_contents(file, &text, NULL, NULL))
+        path = hierarchy_pick_path(hierarchy, text);
+    return path && hierarchy_read_limits(hierarchy, path).quota_us ? g_steal_pointer(&path) : NULL;
+}
+
+static void look_up(Fallback *fallback, Watched *thread)
+{
+    ThreadOwner owner;
+    if (!tenant_map_find_thread(fallback->tenants, thread->tid, &owner))
+        return;
+    thread->tenant = owner.tenant->id;
+    thread->role = owner.role;
+    thread->vcpu = owner.vcpu ? owner.vcpu->id : 0;
+    g_free(thread->limited_cgroup);
+    thread->limited_cgroup =
+        find_limited_cgroup(tenant_map_hierarchy(fallback->tenants), thread->tid);
+}
+
+static void watch_process(Fallback *fallback, const char *pid)
+{
+    g_autofree char *path = g_strconcat("/proc/", pid, "/task", NULL);
+    g_autoptr(GDir) tasks = g_dir_open(path, 0, NULL);
+    for (const char *name; tasks && (name = g_dir_read_name(tasks));) {
+        pid_t tid = (pid_t)g_ascii_strtoll(name, NULL, 10);
+        if (g_hash_table_contains(fallback->threads, GINT_TO_POINTER(tid)))
+            continue;
+        Watched thread = { .tid = tid, .tenant = HOST_TENANT };
+        g_hash_table_insert(fallback->threads, GINT_TO_POINTER(tid),
+                            g_memdup2(&thread, sizeof(thread)));
+    }
+}
+
+// The last field of /proc/loadavg is the newest PID, so an unchanged one spares us the search.
+static void watch_new_threads(Fallback *fallback)
+{
+    g_autofree char *text = NULL;
+    const char *forks = g_file_get_contents("/proc/loadavg", &text, NULL, NULL) ? text : "";
+    forks = strrchr(forks, ' ');
+    if (forks && g_strcmp0(forks, fallback->forks) == 0)
+        return;
+    g_free(fallback->forks);
+    fallback->forks = g_strdup(forks);
+    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
+    for (const char *name; processes && (name = g_dir_read_name(processes));)
+        if (g_ascii_isdigit(*name))
+            watch_process(fallback, name);
+}
+
+// The most that the cgroup, or any above it, has been throttled since the last reading.
+static int64_t throttled_gain_ns(Fallback *fallback, const char *cgroup)
+{
+    int64_t most_ns = 0;
+    g_autofree char *path = g_strdup(cgroup);
+    for (char *end; path && (end = strrchr(path, '/')); *end = '\0') {
+        int64_t *now_ns = g_hash_table_lookup(fallback->throttled, path);
+        CpuThrottling throttling;
+        if (!now_ns && hierarchy_read_throttling(path, &throttling)) {
+            now_ns = g_memdup2(&throttling.throttled_ns, sizeof(*now_ns));
+            g_hash_table_insert(fallback->throttled, g_strdup(path), now_ns);
+        }
+        const int64_t *before_ns = g_hash_table_lookup(fallback->throttled_before, path);
+        if (now_ns)
+            most_ns = MAX(most_ns, *now_ns - (before_ns ? *before_ns : 0));
+    }
+    return most_ns;
+}
+
+static void read_thread(G_GNUC_UNUSED void *tid, void *value, void *fallback)
+{
+    Watched *thread = value;
+    thread->has_ended = !read_schedstat(thread->tid, &thread->now);
+    // Counters that have fallen are those of a new thread with the same TID.
+    if (thread->now.run_ns < thread->booked.run_ns ||
+        thread->now.wait_ns < thread->booked.wait_ns ||
+        thread->now.switches < thread->booked.switches) {
+        thread->booked = (Schedstat){ 0 };
+        thread->age = 0;
+    }
+    throttled_gain_ns(fallback, thread->limited_cgroup);
+}
+
+static void take_reading(Fallback *fallback)
+{
+    GHashTable *oldest = fallback->throttled_before;
+    fallback->throttled_before = fallback->throttled;
+    g_hash_table_remove_all(fallback->throttled = oldest);
+    watch_new_threads(fallback);
+    g_hash_table_foreach(fallback->threads, read_thread, fallback);
+}
+
+static void zero_thread(G_GNUC_UNUSED void *tid, void *value, G_GNUC_UNUSED void *data)
+{
+    Watched *thread = value;
+    thread->booked = thread->now;
+    thread->age = 1;
+}
+
+static void start_fallback(void *state)
+{
+    Fallback *fallback = state;
+    take_reading(fallback);
+    g_hash_table_foreach(fallback->threads, zero_thread, NULL);
+}
+
+static void read_fallback(void *fallback, G_GNUC_UNUSED const Tick *tick)
+{
+    take_reading(fallback);
+}
+
+static void add_budget(const Fallback *fallback, RowId vcpu, const UsageRow *usage)
+{
+    int64_t wall_ns = fallback->tick->end_ns - fallback->tick->start_ns;
+    writer_add(fallback->writer,
+               &(BudgetRow){ vcpu, wall_ns, usage->cpu_ns, usage->wait_ns, usage->quota_ns, UNKNOWN,
+                             UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN });
+}
+
+// Returns whether the thread has ended.
+static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
+{
+    Fallback *fallback = data;
+    Watched *thread = value;
+    if (thread->has_ended)
+        return true;
+    bool is_active = memcmp(&thread->now, &thread->booked, sizeof(Schedstat)) != 0;
+    if (is_active && (thread->age < YOUNG_READINGS || thread->age % LOOK_UP_EVERY == 0))
+        look_up(fallback, thread);
+    thread->age += is_active;
+
+    int64_t wait_ns = thread->now.wait_ns - thread->booked.wait_ns;
+    int64_t throttled_ns = throttled_gain_ns(fallback, thread->limited_cgroup);
+    UsageRow usage = {
+        .tenant = thread->tenant,
+        .role = writer_name(fallback->writer, thread_role_name(thread->role)),
+        .cpu_ns = thread->now.run_ns - thread->booked.run_ns,
+        .wait_ns = wait_ns,
+        .quota_ns = MIN(wait_ns, throttled_ns),
+        .switches = thread->now.switches - thread->booked.switches,
+        .migrations = UNKNOWN,
+    };
+    thread->booked = thread->now;
+    if (is_active)
+        writer_add(fallback->writer, &usage);
+    if (thread->vcpu)
+        add_budget(fallback, thread->vcpu, &usage);
+    return false;
+}
+
+static void flush_fallback(void *state, const Tick *tick)
+{
+    Fallback *fallback = state;
+    fallback->tick = tick;
+    g_hash_table_foreach_remove(fallback->threads, flush_thread, fallback);
+}
+
+static void look_up_each(G_GNUC_UNUSED void *tid, void *thread, void *fallback)
+{
+    look_up(fallback, thread);
+}
+
+static void *open_fallback(Collection *collection, GError **error)
+{
+    if (collection->ledger)
+        return NULL;
+    if (!read_schedstat(getpid(), &(Schedstat){ 0 })) {
+        g_set_error(error, COLLECT_ERROR, 0,
+                    "/proc/PID/schedstat cannot be read either, so nobody's CPU time is known" HINT
+                    "use a kernel built with CONFIG_SCHED_INFO");
+        return NULL;
+    }
+    writer_warn(collection->writer,
+                "without the ledger, CPU time and wait come from schedstat, and quota is estimated "
+                "from cpu.stat; culprits, exits, placement and the rest of a vCPU's budget are "
+                "unknown, and short-lived threads are missed");
+
+    Fallback *fallback = g_new(Fallback, 1);
+    *fallback = (Fallback){
+        .writer = collection->writer,
+        .tenants = collection->tenants,
+        .threads = g_hash_table_new_full(NULL, NULL, NULL, watched_free),
+        .throttled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .throttled_before = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+    };
+    watch_new_threads(fallback);
+    g_hash_table_foreach(fallback->threads, look_up_each, fallback);
+    return fallback;
+}
+
+static void free_fallback(void *state)
+{
+    Fallback *fallback = state;
+    g_hash_table_unref(fallback->threads);
+    g_hash_table_unref(fallback->throttled);
+    g_hash_table_unref(fallback->throttled_before);
+    g_free(fallback->forks);
+    g_free(fallback);
+}
+
+const Source fallback_source = {
+    .name = "schedstat",
+    .open = open_fallback,
+    .start = start_fallback,
+    .read = read_fallback,
+    .flush = flush_fallback,
+    .free = free_fallback,
+};

@@ -1,0 +1,158 @@
+// Follows each vCPU in and out of its guest and its VMM.
+#pragma once
+
+#include "host/collect/ledger/slots.bpf.h"
+
+enum {
+    IN_GUEST_MODE = 1,
+    TALLY_PROBES = 16,
+    USUAL_REASON_OFFSET = 8,
+    USUAL_ISA_OFFSET = 24,
+};
+
+// An open-addressed table. Only its own vCPU writes to a tally.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(ExitTally));
+} tallies SEC(".maps");
+
+const volatile __u32 tally_mask;
+const volatile __u32 reason_offset; // in the record of kvm_exit
+const volatile __u32 isa_offset;
+
+static __always_inline __u64 read_poll_ns(struct kvm_vcpu *vcpu)
+{
+    if (!bpf_core_field_exists(vcpu->stat.generic.halt_poll_fail_ns))
+        return 0;
+    return BPF_CORE_READ(vcpu, stat.generic.halt_poll_success_ns) +
+           BPF_CORE_READ(vcpu, stat.generic.halt_poll_fail_ns);
+}
+
+// Any ioctl loads a vCPU for a moment, but KVM remembers which thread runs it.
+static __always_inline struct kvm_vcpu *adopt_vcpu(LiveThread *live, struct task_struct *task)
+{
+    if (!bpf_core_type_exists(struct kvm_vcpu))
+        return NULL;
+    struct kvm_vcpu *vcpu = task_loaded_vcpu(task);
+    if (!vcpu || BPF_CORE_READ(vcpu, pid) != BPF_CORE_READ(task, thread_pid))
+        return NULL;
+    live->vcpu = (__u64)vcpu;
+    live->kvm_poll_ns = read_poll_ns(vcpu);
+    live->identity.kvm_id = BPF_CORE_READ(vcpu, vcpu_id);
+    barrier();
+    live->identity.is_vcpu = true;
+    return vcpu;
+}
+
+static __always_inline void seed_vcpu(LiveThread *live, struct task_struct *task)
+{
+    struct kvm_vcpu *vcpu = adopt_vcpu(live, task);
+    if (vcpu && bpf_core_type_exists(struct kvm_vcpu))
+        live->thread.budget.phase =
+            BPF_CORE_READ(vcpu, mode) == IN_GUEST_MODE ? PHASE_GUEST : PHASE_EXIT;
+}
+
+static __always_inline ThreadState sleeping_state(const LiveThread *live)
+{
+    if (!live->vcpu || !bpf_core_type_exists(struct kvm_vcpu))
+        return THREAD_BLOCKED;
+    struct kvm_vcpu *vcpu = (struct kvm_vcpu *)live->vcpu;
+    bool is_halted = live->thread.budget.phase != PHASE_VMM && BPF_CORE_READ(vcpu, wait.task);
+    return is_halted ? THREAD_HALTED : THREAD_BLOCKED;
+}
+
+// Returns the index of the tally, or one past the table.
+__noinline __u32 claim_tally(__u64 key)
+{
+    for (__u32 i = 0; i < TALLY_PROBES; i++) {
+        __u32 index = (scramble(key) + i) & tally_mask;
+        ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
+        if (tally && (tally->key == key ||
+                      (!tally->key && __sync_val_compare_and_swap(&tally->key, 0, key) == 0)))
+            return index;
+    }
+    __sync_fetch_and_add(&counters.lost_exits, 1);
+    return tally_mask + 1;
+}
+
+static __always_inline ExitTally *find_tally(__u64 key)
+{
+    __u32 index = scramble(key) & tally_mask;
+    ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
+    if (tally && tally->key == key)
+        return tally;
+    index = claim_tally(key);
+    return bpf_map_lookup_elem(&tallies, &index);
+}
+
+static __always_inline void cross(ExitReason reason)
+{
+    const Cpu *cpu = ledger_this_cpu();
+    Slot slot = cpu ? cpu->current : SLOT_UNKNOWN;
+    LiveThread *live = ledger_thread(slot);
+    if (!live)
+        return;
+    ExitReason ending = live->thread.budget.exit;
+    ExitTally *tally = ending ? find_tally(exit_key(slot, ending)) : NULL;
+    thread_cross(&live->thread, bpf_ktime_get_ns(), reason, tally);
+}
+
+SEC("raw_tp/kvm_entry")
+int on_kvm_entry(void *context)
+{
+    if (!counters.has_entries)
+        counters.has_entries = true;
+    cross(0);
+    return 0;
+}
+
+static __always_inline __u32 read_field(void *record, __u32 offset)
+{
+    __u32 value = 0;
+    bpf_probe_read_kernel(&value, sizeof(value), record + offset);
+    return value;
+}
+
+// Only the classic tracepoint has the reason on every kernel. Filling in its record also makes KVM
+// fetch the guest's instruction pointer, which the sampler needs on Intel.
+SEC("tracepoint")
+int on_kvm_exit(void *record)
+{
+    if (reason_offset == USUAL_REASON_OFFSET && isa_offset == USUAL_ISA_OFFSET)
+        cross(exit_reason(*(__u32 *)(record + USUAL_ISA_OFFSET),
+                          *(__u32 *)(record + USUAL_REASON_OFFSET)));
+    else
+        cross(exit_reason(read_field(record, isa_offset), read_field(record, reason_offset)));
+    return 1; // 0 would hide the event from perf
+}
+
+// KVM loads the guest's FPU state as KVM_RUN begins, and puts it away as it returns.
+SEC("raw_tp/kvm_fpu")
+int BPF_PROG(on_kvm_fpu, int is_loading)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    Slot slot = peek_slot(task);
+    LiveThread *live = ledger_thread(slot);
+    if (!live)
+        return 0;
+    if (!live->vcpu && adopt_vcpu(live, task))
+        tell(&(News){ .kind = NEWS_VCPU, .slot = slot }, sizeof(News));
+    thread_set_phase(&live->thread, bpf_ktime_get_ns(), is_loading ? PHASE_EXIT : PHASE_VMM);
+    return 0;
+}
+
+SEC("raw_tp/kvm_vcpu_wakeup")
+int on_kvm_halted(void *context)
+{
+    LiveThread *live = ledger_thread(peek_slot(bpf_get_current_task_btf()));
+    if (!live || !live->vcpu)
+        return 0;
+    __u64 poll_ns = read_poll_ns((struct kvm_vcpu *)live->vcpu);
+    if (poll_ns != live->kvm_poll_ns)
+        thread_polled(&live->thread, bpf_ktime_get_ns(), poll_ns - live->kvm_poll_ns);
+    live->kvm_poll_ns = poll_ns;
+    return 0;
+}

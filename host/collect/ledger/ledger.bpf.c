@@ -1,0 +1,299 @@
+// Feeds the scheduler's events to the state machine.
+#include "host/collect/ledger/kvm.bpf.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+enum {
+    TASK_RUNNING = 0,
+    TASK_DEAD = 0x80,
+};
+
+struct task_struct___with_cpu {
+    unsigned int cpu;
+} __attribute__((preserve_access_index));
+
+struct bpf_iter__task {
+    struct task_struct *task;
+} __attribute__((preserve_access_index));
+
+static __always_inline __u32 task_cpu(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->thread_info.cpu))
+        return task->thread_info.cpu;
+    return ((struct task_struct___with_cpu *)task)->cpu;
+}
+
+static __always_inline Change change_to_waiting(struct task_struct *task, __u32 number,
+                                                const Cpu *cpu, __u64 time_ns)
+{
+    Change change = { time_ns, THREAD_WAITING, number, cpu->log_end };
+    if (task_knows_throttling(task)) {
+        change.throttle_group = address_of(task->se.cfs_rq);
+        change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
+    } else if (!kernel_throttles_tasks()) {
+        // Its group may yet be throttled during the wait.
+        change.throttle_group = (__u64)task->se.cfs_rq;
+    }
+    return change;
+}
+
+// Mending. Some kernels hide a task's events from BPF, and tracing skips a program that is already
+// running. The scheduler's own time stamps then tell what was missed.
+
+static __always_inline __u64 time_of_stamp(__u64 stamp, __u64 clock, __u64 now_ns)
+{
+    return stamp ? excess(now_ns, excess(clock, stamp)) : now_ns;
+}
+
+// For a thread that is no longer on the CPU where it was last seen. Returns when it left.
+__noinline __u64 mend_departure(Slot slot, __u64 now_ns)
+{
+    LiveThread *live = ledger_thread(slot);
+    if (!live)
+        return now_ns;
+    const Schedule *schedule = &live->thread.schedule;
+    struct task_struct *task = (struct task_struct *)live->task;
+    __u32 state = BPF_CORE_READ(task, __state);
+    __u64 left_ns = time_of_stamp(BPF_CORE_READ(task, se.exec_start),
+                                  BPF_CORE_READ(task, se.cfs_rq, rq, clock_task), now_ns);
+    left_ns = greater(left_ns, schedule->since_ns);
+    if (state == TASK_DEAD || BPF_CORE_READ(task, pid) != live->identity.tid)
+        end_slot(slot, left_ns);
+    else
+        apply_change(slot, &(Change){ left_ns, sleeping_state(live), schedule->cpu }, false);
+    return left_ns;
+}
+
+// For a thread that comes on a CPU without having been seen to wait for it.
+static __always_inline void mend_wait(struct task_struct *task, Slot slot, const LiveThread *live,
+                                      __u32 number, const Cpu *cpu, __u64 now_ns)
+{
+    if (live->thread.schedule.state == THREAD_RUNNING)
+        mend_departure(slot, now_ns);
+    __u64 queued_ns =
+        time_of_stamp(task->sched_info.last_queued, task->se.cfs_rq->rq->clock, now_ns);
+    Change change = { queued_ns, THREAD_WAITING, number, excess(cpu->log_end, LOG_LENGTH / 2) };
+    apply_change(slot, &change, false);
+}
+
+// For a CPU whose running task is not the one that was last seen to come on it.
+static __always_inline void mend_cpu(struct task_struct *task, __u32 number, Cpu *cpu, __u64 now_ns)
+{
+    Slot slot = find_slot(task, number, now_ns);
+    Slot seen = cpu->current;
+    if (slot == seen)
+        return;
+    __u64 arrived_ns = now_ns;
+    if (task->pid)
+        arrived_ns =
+            time_of_stamp(task->sched_info.last_arrival, task->se.cfs_rq->rq->clock, now_ns);
+    arrived_ns = greater(arrived_ns, cpu_last_switch_ns(cpu));
+
+    const LiveThread *live = ledger_thread(seen);
+    if (live && live->thread.schedule.state == THREAD_RUNNING &&
+        live->thread.schedule.cpu == number) {
+        __u64 left_ns = lesser(mend_departure(seen, now_ns), arrived_ns);
+        cpu_switch(cpu, left_ns, task->pid ? SLOT_UNKNOWN : SLOT_IDLE);
+    }
+    if (seen != SLOT_UNKNOWN)
+        cpu->gaps++;
+    if (cpu->log_end)
+        cpu_switch(cpu, arrived_ns, slot);
+    cpu->current = slot;
+    apply_change(slot, &(Change){ arrived_ns, THREAD_RUNNING, number }, true);
+}
+
+// The scheduler's events
+
+static __always_inline void leave(struct task_struct *task, bool is_preempted, __u32 number,
+                                  Cpu *cpu, __u64 now_ns)
+{
+    Slot slot = cpu->current;
+    const LiveThread *live = ledger_thread(slot);
+    if (!live)
+        return;
+    Change change = { .time_ns = now_ns, .cpu = number };
+    __u32 state = task->__state;
+    if (is_preempted || state == TASK_RUNNING) {
+        change = change_to_waiting(task, number, cpu, now_ns);
+        if (!kernel_throttles_tasks() && task_knows_throttling(task) &&
+            task->se.cfs_rq->throttle_count)
+            *cpu_throttle_mark(cpu, address_of(task->se.cfs_rq)) =
+                (ThrottleMark){ change.throttle_group, now_ns };
+    } else {
+        change.state = sleeping_state(live);
+    }
+    apply_change(slot, &change, false);
+    if (state == TASK_DEAD && !is_preempted)
+        end_slot(slot, now_ns);
+}
+
+static __always_inline Slot arrive(struct task_struct *task, __u32 number, const Cpu *cpu,
+                                   __u64 now_ns)
+{
+    Slot slot = find_slot(task, number, now_ns);
+    const LiveThread *live = ledger_thread(slot);
+    if (!live)
+        return slot;
+    if (live->thread.schedule.state != THREAD_WAITING)
+        mend_wait(task, slot, live, number, cpu, now_ns);
+    apply_change(slot, &(Change){ now_ns, THREAD_RUNNING, number }, task_knows_throttling(task));
+    return slot;
+}
+
+// Makes sure that the CPU's current slot is that of TASK, which is running there.
+static __always_inline void catch_up(struct task_struct *task, __u32 number, Cpu *cpu, __u64 now_ns)
+{
+    const LiveThread *live = ledger_thread(cpu->current);
+    if (is_up_to_date(live, task) || (cpu->current == SLOT_IDLE && !task->pid))
+        return;
+    if (live && live->task == (__u64)task)
+        cpu_switch(cpu, now_ns, renew_slot(address_of(task), cpu->current, number, now_ns));
+    else
+        mend_cpu(task, number, cpu, now_ns);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task_struct *next)
+{
+    __u32 number = bpf_get_smp_processor_id();
+    Cpu *cpu = ledger_cpu(number);
+    if (!cpu)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    catch_up(prev, number, cpu, now_ns);
+    leave(prev, is_preempted, number, cpu, now_ns);
+    cpu_switch(cpu, now_ns, arrive(next, number, cpu, now_ns));
+    return 0;
+}
+
+static __always_inline int wake(struct task_struct *task)
+{
+    __u32 number = task_cpu(task);
+    const Cpu *cpu = ledger_cpu(number);
+    if (!cpu)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    Slot slot = peek_slot(task);
+    const LiveThread *live = ledger_thread(slot);
+    if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule))
+        return 0;
+    if (!is_up_to_date(live, task))
+        slot = renew_slot(address_of(task), slot, number, now_ns);
+    Change change = change_to_waiting(task, number, cpu, now_ns);
+    return apply_change(slot, &change, false);
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+    return wake(task);
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_wakeup_new, struct task_struct *task)
+{
+    return wake(task);
+}
+
+// A sleeper's migration is seen when it wakes. A waiter's settles the CPU that it leaves.
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migrate, struct task_struct *task, int number)
+{
+    Slot slot = peek_slot(task);
+    const LiveThread *live = ledger_thread(slot);
+    const Cpu *cpu = ledger_cpu(number);
+    if (!cpu || !live || live->task != (__u64)task ||
+        live->thread.schedule.state != THREAD_WAITING || live->thread.schedule.cpu == number)
+        return 0;
+    Change change = { bpf_ktime_get_ns(), THREAD_WAITING, number, cpu->log_end };
+    if (!kernel_throttles_tasks())
+        change.throttle_group = group_on_cpu(task->se.cfs_rq->tg, number);
+    else if (task->throttled)
+        change.throttle_group = live->thread.schedule.throttle_group;
+    if (change.throttle_group)
+        change.throttle_clock = throttle_clock(change.throttle_group, change.time_ns);
+    return apply_change(slot, &change, true);
+}
+
+// Names and cgroups
+
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+{
+    LiveThread *live = ledger_thread(peek_slot(task));
+    if (live && live->task == (__u64)task)
+        bpf_probe_read_kernel_str(live->identity.name, sizeof(live->identity.name), name);
+    return 0;
+}
+
+// A thread that moves itself may run for long before its next switch. Interrupts are off here.
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_attach(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 number = bpf_get_smp_processor_id();
+    Cpu *cpu = ledger_cpu(number);
+    if (cpu)
+        catch_up(task, number, cpu, bpf_ktime_get_ns());
+    return 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int BPF_PROG(on_cgroup_mkdir, struct cgroup *cgroup, const char *path)
+{
+    if (cgroup->root->hierarchy_id != hierarchy_id)
+        return 0;
+    CgroupNews *item = bpf_ringbuf_reserve(&news, sizeof(*item), 0);
+    if (!item) {
+        __sync_fetch_and_add(&counters.lost_news, 1);
+        return 0;
+    }
+    item->news = (News){ .kind = NEWS_CGROUP_MADE, .cgroup_id = cgroup->kn->id };
+    bpf_probe_read_kernel_str(item->path, sizeof(item->path), path);
+    bpf_ringbuf_submit(item, 0);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int BPF_PROG(on_cgroup_rmdir, struct cgroup *cgroup)
+{
+    if (cgroup->root->hierarchy_id == hierarchy_id)
+        tell(&(News){ .kind = NEWS_CGROUP_REMOVED, .cgroup_id = cgroup->kn->id }, sizeof(News));
+    return 0;
+}
+
+// Gives a slot to each thread that has had no event since the hooks were attached. If one comes
+// meanwhile, the hook's slot wins.
+SEC("iter/task")
+int seed(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->__state == TASK_DEAD)
+        return 0;
+    __u32 number = task_cpu(task);
+    Cpu *cpu = ledger_cpu(number);
+    Slot *entry = tid_entry(task->pid);
+    if (!cpu || !entry)
+        return 0;
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    LiveThread found = {};
+    seed_vcpu(&found, task);
+    if (*entry == SLOT_UNKNOWN) {
+        Change change = { now_ns, sleeping_state(&found), number };
+        if (task->on_cpu)
+            change.state = THREAD_RUNNING;
+        else if (task->__state == TASK_RUNNING)
+            change = change_to_waiting(task, number, cpu, now_ns);
+        Slot slot = begin_slot(address_of(task), &change);
+        if (__sync_val_compare_and_swap(entry, SLOT_UNKNOWN, slot) || task->__state == TASK_DEAD)
+            end_slot(slot, now_ns);
+        else if (change.state == THREAD_RUNNING)
+            __sync_val_compare_and_swap(&cpu->current, SLOT_UNKNOWN, slot);
+    }
+    LiveThread *live = ledger_thread(*entry);
+    if (live && !live->vcpu && found.vcpu)
+        inherit(live, &found);
+    return 0;
+}

@@ -1,0 +1,338 @@
+#include "host/collect/ledger/ledger.h"
+
+#include "host/collect/ledger/books.h"
+#include "host/collect/ledger/exit_names.h"
+#include "host/collect/ledger/machine.h"
+#include "host/collect/ledger/owners.h"
+#include "host/collect/ledger/probe.h"
+
+// The period of blame doubles while notes come faster than this, and halves when they are few.
+enum {
+    LEAST_PERIOD_NS = 1 << 20,
+    MOST_PERIOD_NS = 1 << 28,
+    NOTES_PER_S = 2000,
+    NOTES_PER_CPU_S = 100,
+};
+
+// What the kernel has lost, in the order of loss_names.
+typedef struct {
+    uint64_t counts[6];
+} Losses;
+
+static const char *const loss_names[] = {
+    "switches_missed",  "threads_without_room", "wait_samples_lost",
+    "tenant_news_lost", "exits_lost",           "unknown_thread_ns",
+};
+
+enum {
+    LOSS_UNKNOWN_NS = 5
+};
+
+struct Ledger {
+    Collection *collection;
+    Probe *probe;
+    Owners *owners;
+    Books *books;
+    GHashTable *exit_names;    // NameId by ExitReason
+    ExitTally *booked_tallies; // beside the probe's
+    GArray *ended_slots;       // found so by the last reading
+    GArray *cooling_slots;     // by the one before
+    uint64_t note_count;       // in this interval
+    Losses losses;
+    Losses booked_losses;
+    WaitFunc *on_wait;
+    void *on_wait_data;
+};
+
+// What other sources ask
+
+bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **error)
+{
+    return probe_share(ledger->probe, object, error);
+}
+
+Owner ledger_owner(Ledger *ledger, Slot slot)
+{
+    const Probe *probe = ledger->probe;
+    if (slot < SLOT_FIRST || slot >= probe->slot_count || !probe->threads[slot].identity.tid)
+        return (Owner){ HOST_TENANT, TENANT_HOST, ROLE_TASK };
+    return owners_find(ledger->owners, slot, &probe->threads[slot].identity);
+}
+
+NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
+{
+    void *key = GSIZE_TO_POINTER(reason);
+    NameId name = (NameId)GPOINTER_TO_SIZE(g_hash_table_lookup(ledger->exit_names, key));
+    if (name || !reason)
+        return name;
+    name = writer_name(ledger->collection->writer, exit_name(reason, ledger->probe->exit_format));
+    g_hash_table_insert(ledger->exit_names, key, GSIZE_TO_POINTER(name));
+    return name;
+}
+
+void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data)
+{
+    ledger->on_wait = func;
+    ledger->on_wait_data = data;
+}
+
+// What the books and the probe ask
+
+static Owner clerk_owner(void *ledger, Slot slot)
+{
+    return ledger_owner(ledger, slot);
+}
+
+static NameId clerk_exit_name(void *ledger, ExitReason reason)
+{
+    return ledger_exit_name(ledger, reason);
+}
+
+static void clerk_waited(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
+{
+    const Ledger *ledger = data;
+    if (ledger->on_wait)
+        ledger->on_wait(ledger->on_wait_data, tenant, cpu, start_ns, end_ns);
+}
+
+static void on_note(void *data, const Note *note)
+{
+    Ledger *ledger = data;
+    ledger->note_count += note->kind != NOTE_WAIT;
+    books_add_note(ledger->books, note);
+}
+
+static void on_news(void *data, const News *news)
+{
+    Ledger *ledger = data;
+    TenantMap *tenants = ledger->collection->tenants;
+    if (news->kind == NEWS_VCPU)
+        ledger_owner(ledger, news->slot);
+    else if (news->kind == NEWS_CGROUP_MADE)
+        tenant_map_add_cgroup(tenants, news->cgroup_id, ((const CgroupNews *)news)->path);
+    else if (news->kind == NEWS_CGROUP_REMOVED)
+        tenant_map_remove_cgroup(tenants, news->cgroup_id);
+}
+
+// Reading
+
+// Returns whether it is a thread that has had exits, and has now ended.
+static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
+{
+    Probe *probe = ledger->probe;
+    const LiveThread *live = &probe->threads[slot];
+    if (!__atomic_load_n(&live->identity.tid, __ATOMIC_ACQUIRE) ||
+        !books_want_thread(ledger->books, slot, &live->thread.schedule))
+        return false;
+
+    Thread thread = probe_copy_thread(probe, slot);
+    const Schedule *schedule = &thread.schedule;
+    uint64_t throttle_clock = 0;
+    if (schedule->state == THREAD_WAITING && schedule->throttle_group)
+        throttle_clock = probe_throttle_clock(probe, schedule->throttle_group, time_ns);
+    books_read_thread(ledger->books, slot, &thread, &probe->cpus[schedule->cpu], time_ns,
+                      throttle_clock);
+    if (schedule->state != THREAD_ENDED)
+        return false;
+    g_array_append_val(ledger->ended_slots, slot);
+    return thread.budget.sequence;
+}
+
+static void read_tallies(Ledger *ledger)
+{
+    const Probe *probe = ledger->probe;
+    for (unsigned i = 0; probe->counters->has_entries && i < probe->tally_count; i++)
+        if (probe->tallies[i].key)
+            books_read_tally(ledger->books, &probe->tallies[i], &ledger->booked_tallies[i]);
+}
+
+static Losses read_losses(const Probe *probe, uint64_t time_ns)
+{
+    uint64_t gaps = 0, unknown_ns = 0;
+    for (unsigned i = 0; i < probe->cpu_count; i++) {
+        const Cpu *cpu = &probe->cpus[i];
+        gaps += cpu->gaps;
+        unknown_ns += cpu->unknown_ns;
+        if (cpu->current == SLOT_UNKNOWN && cpu->log_end)
+            unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
+    }
+    const Counters *counters = probe->counters;
+    return (Losses){ { gaps, counters->slots_refused, counters->lost_notes, counters->lost_news,
+                       counters->lost_exits, unknown_ns } };
+}
+
+static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
+{
+    Probe *probe = ledger->probe;
+    bool are_tallies_due = ends_detail;
+    for (Slot slot = SLOT_FIRST, end = probe_slot_end(probe); slot < end; slot++)
+        are_tallies_due |= read_thread(ledger, slot, time_ns);
+    probe->notebook->cut_ns = time_ns;
+    if (ends_detail)
+        probe->notebook->detail_ns = time_ns;
+    if (are_tallies_due)
+        read_tallies(ledger);
+    ledger->losses = read_losses(probe, time_ns);
+}
+
+static void start_ledger(void *state)
+{
+    Ledger *ledger = state;
+    uint64_t time_ns = ledger->collection->origin_ns;
+    ledger->probe->notebook->period_ns = LEAST_PERIOD_NS;
+    books_notebook(ledger->books)->period_ns = LEAST_PERIOD_NS;
+    take_reading(ledger, time_ns, true);
+    books_open(ledger->books, time_ns);
+    ledger->booked_losses = ledger->losses;
+}
+
+static void read_ledger(void *state, const Tick *tick)
+{
+    Ledger *ledger = state;
+    take_reading(ledger, ledger->collection->origin_ns + tick->end_ns, tick->ends_detail);
+}
+
+// Flushing
+
+static void release_tallies(Ledger *ledger)
+{
+    const Probe *probe = ledger->probe;
+    for (unsigned i = 0; probe->counters->has_entries && i < probe->tally_count; i++) {
+        ExitTally *tally = &probe->tallies[i];
+        if (tally->key && probe->threads[tally->key >> EXIT_KEY_SHIFT].identity.tid == 0) {
+            ledger->booked_tallies[i] = (ExitTally){ 0 };
+            *tally = (ExitTally){ .key = tally->key };
+            __atomic_store_n(&tally->key, 0, __ATOMIC_RELEASE);
+        }
+    }
+}
+
+// Notes and samples that name a slot may still come in the interval after its thread was found
+// gone.
+static void release_slots(Ledger *ledger)
+{
+    GArray *due = ledger->cooling_slots;
+    const Slot *slots = (const Slot *)due->data;
+    bool had_exits = false;
+    for (unsigned i = 0; i < due->len; i++) {
+        LiveThread *live = &ledger->probe->threads[slots[i]];
+        had_exits |= live->thread.budget.sequence != 0;
+        live->identity.tid = 0;
+    }
+    if (had_exits)
+        release_tallies(ledger);
+    for (unsigned i = 0; i < due->len; i++) {
+        books_forget(ledger->books, slots[i]);
+        owners_forget(ledger->owners, slots[i]);
+        probe_release_slot(ledger->probe, slots[i]);
+    }
+    ledger->cooling_slots = ledger->ended_slots;
+    ledger->ended_slots = g_array_set_size(due, 0);
+}
+
+static void adapt_period(Ledger *ledger, const Tick *tick)
+{
+    double wanted = (double)(NOTES_PER_S + NOTES_PER_CPU_S * ledger->probe->cpu_count) *
+                    (double)(tick->end_ns - tick->start_ns) / NS_PER_S;
+    uint64_t period_ns = ledger->probe->notebook->period_ns;
+    double count = (double)ledger->note_count;
+    if (count < wanted / 4 && period_ns > LEAST_PERIOD_NS)
+        period_ns /= 2;
+    for (int i = 0; i < 3 && count > wanted * (1 << i) && period_ns < MOST_PERIOD_NS; i++)
+        period_ns *= 2;
+    ledger->probe->notebook->period_ns = books_notebook(ledger->books)->period_ns = period_ns;
+    ledger->note_count = 0;
+}
+
+// The time of threads that had no slot, or that the kernel hid, is still CPU time: the host's.
+static void book_losses(Ledger *ledger)
+{
+    Writer *writer = ledger->collection->writer;
+    for (size_t i = 0; i < G_N_ELEMENTS(loss_names); i++) {
+        Figure gain = (Figure)excess(ledger->losses.counts[i], ledger->booked_losses.counts[i]);
+        ledger->booked_losses.counts[i] += gain;
+        if (gain)
+            writer_count(writer, loss_names[i], gain);
+        if (gain && i == LOSS_UNKNOWN_NS)
+            writer_add(writer, &(UsageRow){ HOST_TENANT, writer_name(writer, "task"), gain, 0,
+                                            ledger->probe->knows_quota ? 0 : UNKNOWN });
+    }
+}
+
+static void flush_ledger(void *state, const Tick *tick)
+{
+    Ledger *ledger = state;
+    probe_drain(ledger->probe);
+    books_flush(ledger->books, &(Closing){
+                                   .time_ns = ledger->collection->origin_ns + tick->end_ns,
+                                   .ends_detail = tick->ends_detail,
+                                   .knows_quota = ledger->probe->knows_quota,
+                                   .knows_entries = ledger->probe->counters->has_entries,
+                               });
+    book_losses(ledger);
+    release_slots(ledger);
+    adapt_period(ledger, tick);
+}
+
+// Opening and closing
+
+static void stop_ledger(void *state)
+{
+    const Ledger *ledger = state;
+    probe_detach(ledger->probe);
+}
+
+static void free_ledger(void *state)
+{
+    Ledger *ledger = state;
+    g_clear_pointer(&ledger->probe, probe_free);
+    owners_free(ledger->owners);
+    books_free(ledger->books);
+    g_hash_table_unref(ledger->exit_names);
+    g_free(ledger->booked_tallies);
+    g_array_unref(ledger->ended_slots);
+    g_array_unref(ledger->cooling_slots);
+    g_free(ledger);
+}
+
+static Ledger *ledger_new(Collection *collection)
+{
+    Ledger *ledger = g_new0(Ledger, 1);
+    ledger->collection = collection;
+    ledger->owners = owners_new(collection->tenants);
+    ledger->books = books_new(collection->writer,
+                              &(Clerk){ clerk_owner, clerk_exit_name, clerk_waited, ledger });
+    ledger->exit_names = g_hash_table_new(NULL, NULL);
+    ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
+    ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
+    return ledger;
+}
+
+static void *open_ledger(Collection *collection, GError **error)
+{
+    Ledger *ledger = ledger_new(collection);
+    ledger->probe = probe_new(collection, tenant_map_hierarchy(collection->tenants)->id,
+                              &(ProbeHandlers){ on_note, on_news, ledger }, error);
+    if (!ledger->probe) {
+        free_ledger(ledger);
+        return NULL;
+    }
+    ledger->booked_tallies = g_new0(ExitTally, ledger->probe->tally_count);
+    if (!ledger->probe->knows_quota)
+        writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
+                                        "quota is blamed on whoever ran meanwhile");
+    // A tenant can be named only while it lives, and some will not see the first reading.
+    for (Slot slot = SLOT_FIRST, end = probe_slot_end(ledger->probe); slot < end; slot++)
+        ledger_owner(ledger, slot);
+    return collection->ledger = ledger;
+}
+
+const Source ledger_source = {
+    .name = "ledger",
+    .open = open_ledger,
+    .start = start_ledger,
+    .read = read_ledger,
+    .flush = flush_ledger,
+    .stop = stop_ledger,
+    .free = free_ledger,
+};

@@ -1,0 +1,354 @@
+#include "host/collect/ledger/probe.h"
+
+#include "host/collect/bpf/loader.h"
+#include "host/collect/ledger/ledger.skel.h"
+
+#include <bpf/bpf.h>
+#include <event-parse.h>
+#include <glib-unix.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <time.h>
+
+// A slot is held for up to two intervals after its thread has ended, so the spare ones set the rate
+// of forks that can be followed.
+enum {
+    SPARE_SLOTS = 32768,
+    SPARE_SLOTS_PER_CPU = 256,
+    LEAST_TALLIES = 8192,
+    TALLIES_PER_CPU = 256,
+    THROTTLE_CLOCKS_PER_CPU = 256,
+    LEAST_THROTTLE_CLOCKS = 8192,
+    LEAST_RING_BYTES = 2 << 20,
+    NOTE_BYTES_PER_CPU = 16 << 10,
+    MOST_TIDS = 4 << 20,
+    COPY_TRIES = 100,
+};
+
+typedef struct ProbeHandles {
+    struct ledger_bpf *bpf;
+    struct ring_buffer *rings;
+    guint ring_watch;
+    ProbeHandlers handlers;
+} ProbeHandles;
+
+static unsigned round_up_to_power(unsigned number)
+{
+    return 1u << g_bit_storage(number - 1);
+}
+
+static unsigned read_tid_limit(void)
+{
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/sys/kernel/pid_max", &text, NULL, NULL))
+        return MOST_TIDS;
+    // The limit may have been lowered since some threads began, or may yet be raised.
+    return CLAMP(8 * g_ascii_strtoull(text, NULL, 10), TIDS_PER_PAGE, MOST_TIDS);
+}
+
+static unsigned count_threads(void)
+{
+    g_autofree char *text = NULL;
+    g_file_get_contents("/proc/loadavg", &text, NULL, NULL);
+    const char *slash = text ? strchr(text, '/') : NULL;
+    return slash ? MIN(g_ascii_strtoull(slash + 1, NULL, 10), MOST_TIDS) : 0;
+}
+
+static void size_maps(Probe *probe, struct ledger_bpf *bpf)
+{
+    unsigned cpus = get_nprocs();
+    probe->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
+    probe->slot_count = SPARE_SLOTS + SPARE_SLOTS_PER_CPU * cpus + 2 * count_threads();
+    if (probe->exit_format)
+        probe->tally_count = round_up_to_power(MAX(LEAST_TALLIES, TALLIES_PER_CPU * cpus));
+    unsigned note_bytes = round_up_to_power(MAX(LEAST_RING_BYTES, NOTE_BYTES_PER_CPU * cpus));
+
+    bpf_map__set_max_entries(bpf->maps.ledger_cpus, probe->cpu_count);
+    bpf_map__set_max_entries(bpf->maps.ledger_threads, probe->slot_count);
+    bpf_map__set_max_entries(bpf->maps.free_slots, probe->slot_count);
+    bpf_map__set_max_entries(bpf->maps.tid_pages, read_tid_limit() / TIDS_PER_PAGE);
+    bpf_map__set_max_entries(bpf->maps.tallies, MAX(probe->tally_count, 1));
+    bpf_map__set_max_entries(bpf->maps.notes, note_bytes);
+    bpf_map__set_max_entries(bpf->maps.news, LEAST_RING_BYTES);
+    if (bpf->rodata->has_throttle_hooks)
+        bpf_map__set_max_entries(bpf->maps.throttle_clocks,
+                                 MAX(LEAST_THROTTLE_CLOCKS, THROTTLE_CLOCKS_PER_CPU * cpus));
+    bpf->rodata->slot_count = probe->slot_count;
+    bpf->rodata->tally_mask = MAX(probe->tally_count, 1) - 1;
+    bpf->rodata->notes_wakeup_bytes = note_bytes / 4;
+}
+
+static void choose_throttle_clock(Probe *probe, struct ledger_bpf *bpf)
+{
+    bool needs_hooks = !kernel_has_field("cfs_rq", "throttled_clock_self_time") &&
+                       kernel_has_field("cfs_rq", "throttle_count");
+    bool has_hooks = needs_hooks && kernel_has_function("tg_throttle_down") &&
+                     kernel_has_function("tg_unthrottle_up");
+    bpf->rodata->has_throttle_hooks = has_hooks;
+    bpf_program__set_autoload(bpf->progs.on_throttle, has_hooks);
+    bpf_program__set_autoload(bpf->progs.on_unthrottle, has_hooks);
+    probe->knows_quota = has_hooks || !needs_hooks;
+}
+
+static int find_exit_field(struct tep_event *format, const char *name)
+{
+    const struct tep_format_field *field = format ? tep_find_field(format, name) : NULL;
+    return field && field->size == sizeof(uint32_t) ? field->offset : -1;
+}
+
+static void choose_exit_format(Probe *probe, struct ledger_bpf *bpf, Writer *writer)
+{
+    struct tep_event *format = kernel_event("kvm", "kvm_exit");
+    int reason_offset = find_exit_field(format, "exit_reason");
+    int isa_offset = find_exit_field(format, "isa");
+    if (reason_offset >= 0 && isa_offset >= 0) {
+        probe->exit_format = format;
+        bpf->rodata->reason_offset = reason_offset;
+        bpf->rodata->isa_offset = isa_offset;
+    } else if (format) {
+        writer_warn(writer,
+                    "kvm_exit has no field exit_reason or isa, so VM exits are not counted");
+    } else if (!kernel_event("sched", "sched_switch")) {
+        writer_warn(writer, "tracefs cannot be read, so VM exits are not counted" HINT
+                            "mount -t tracefs tracefs /sys/kernel/tracing");
+    }
+    bpf_program__set_autoload(bpf->progs.on_kvm_exit, probe->exit_format);
+    bpf_program__set_autoload(bpf->progs.on_kvm_entry, probe->exit_format);
+}
+
+static size_t array_size(const struct bpf_map *map)
+{
+    return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
+static void *map_array(const struct bpf_map *map)
+{
+    void *array =
+        mmap(NULL, array_size(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    return array == MAP_FAILED ? NULL : array;
+}
+
+static void unmap_array(void *array, const struct bpf_map *map)
+{
+    if (array)
+        munmap(array, array_size(map));
+}
+
+static int on_note(void *data, void *note, G_GNUC_UNUSED size_t size)
+{
+    const ProbeHandlers *handlers = data;
+    handlers->on_note(handlers->data, note);
+    return 0;
+}
+
+static int on_news(void *data, void *news, G_GNUC_UNUSED size_t size)
+{
+    const ProbeHandlers *handlers = data;
+    handlers->on_news(handlers->data, news);
+    return 0;
+}
+
+void probe_drain(Probe *probe)
+{
+    ring_buffer__consume(probe->handles->rings);
+    if (probe->counters->has_rung)
+        probe->counters->has_rung = false;
+}
+
+static gboolean on_rings(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition, void *probe)
+{
+    probe_drain(probe);
+    return G_SOURCE_CONTINUE;
+}
+
+static bool open_maps(Probe *probe)
+{
+    ProbeHandles *handles = probe->handles;
+    struct ledger_bpf *bpf = handles->bpf;
+    probe->notebook = &bpf->bss->notebook;
+    probe->counters = &bpf->bss->counters;
+    probe->cpus = map_array(bpf->maps.ledger_cpus);
+    probe->threads = map_array(bpf->maps.ledger_threads);
+    probe->tallies = map_array(bpf->maps.tallies);
+    if (!probe->cpus || !probe->threads || !probe->tallies)
+        return false;
+    void *data = &handles->handlers;
+    handles->rings = ring_buffer__new(bpf_map__fd(bpf->maps.news), on_news, data, NULL);
+    return handles->rings &&
+           ring_buffer__add(handles->rings, bpf_map__fd(bpf->maps.notes), on_note, data) == 0;
+}
+
+// KVM's tracepoints exist only while its module is loaded.
+static bool attach_if_there(struct bpf_link **link, const struct bpf_program *program)
+{
+    *link = bpf_program__attach(program);
+    return *link || errno == ENOENT;
+}
+
+static bool attach_kvm(const Probe *probe, struct ledger_bpf *bpf)
+{
+    if (!attach_if_there(&bpf->links.on_kvm_fpu, bpf->progs.on_kvm_fpu) ||
+        !attach_if_there(&bpf->links.on_kvm_halted, bpf->progs.on_kvm_halted))
+        return false;
+    if (!probe->exit_format)
+        return true;
+    bpf->links.on_kvm_exit = loader_attach_event(bpf->progs.on_kvm_exit, probe->exit_format);
+    return bpf->links.on_kvm_exit &&
+           attach_if_there(&bpf->links.on_kvm_entry, bpf->progs.on_kvm_entry);
+}
+
+// What ends a state is attached before what begins it, or a thread could be left in it.
+static bool attach(Probe *probe, struct ledger_bpf *bpf)
+{
+    if (bpf->rodata->has_throttle_hooks) {
+        bpf->links.on_unthrottle = bpf_program__attach(bpf->progs.on_unthrottle);
+        bpf->links.on_throttle = bpf_program__attach(bpf->progs.on_throttle);
+        probe->knows_quota = bpf->links.on_unthrottle && bpf->links.on_throttle;
+    }
+#define ATTACH(name) (bpf->links.name = bpf_program__attach(bpf->progs.name))
+    return ATTACH(on_cgroup_mkdir) && ATTACH(on_cgroup_rmdir) && ATTACH(on_rename) &&
+           ATTACH(on_migrate) && ATTACH(on_switch) && ATTACH(on_wakeup) && ATTACH(on_wakeup_new) &&
+           ATTACH(on_cgroup_attach) && attach_kvm(probe, bpf);
+#undef ATTACH
+}
+
+// Our own run queue's clock stands in for that of an idle CPU, and asking for our CPU time sets it.
+static void wind_run_queue_clock(void)
+{
+    struct timespec unused;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &unused);
+}
+
+static bool seed(struct ledger_bpf *bpf)
+{
+    struct bpf_link *link = bpf_program__attach_iter(bpf->progs.seed, NULL);
+    int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    ssize_t result = -1;
+    if (fd >= 0) {
+        char nothing;
+        wind_run_queue_clock();
+        do
+            result = read(fd, &nothing, 1);
+        while (result < 0 && (errno == EAGAIN || errno == EINTR));
+        close(fd);
+    }
+    bpf_link__destroy(link);
+    return result == 0;
+}
+
+static const char *start_probe(Probe *probe, Collection *collection, int hierarchy_id)
+{
+    struct ledger_bpf *bpf = probe->handles->bpf = ledger_bpf__open();
+    if (!bpf)
+        return "cannot open the ledger's BPF program";
+    bpf->rodata->hierarchy_id = hierarchy_id;
+    bpf->bss->notebook.period_ns = 1ull << 31;
+    choose_throttle_clock(probe, bpf);
+    choose_exit_format(probe, bpf, collection->writer);
+    size_maps(probe, bpf);
+    if (ledger_bpf__load(bpf) != 0)
+        return "cannot load the ledger's BPF program";
+    if (!open_maps(probe))
+        return "cannot map the ledger's arrays";
+    if (!attach(probe, bpf))
+        return "cannot attach the ledger's BPF program";
+    return seed(bpf) ? NULL : "cannot list the threads through BPF";
+}
+
+Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *handlers,
+                 GError **error)
+{
+    if (!loader_prepare(collection->settings, error))
+        return NULL;
+    Probe *probe = g_new0(Probe, 1);
+    probe->handles = g_new0(ProbeHandles, 1);
+    probe->handles->handlers = *handlers;
+    const char *fault = start_probe(probe, collection, hierarchy_id);
+    if (fault) {
+        loader_fail(fault, error);
+        probe_free(probe);
+        return NULL;
+    }
+    int news_fd = bpf_map__fd(probe->handles->bpf->maps.news);
+    probe->handles->ring_watch = g_unix_fd_add(news_fd, G_IO_IN, on_rings, probe);
+    return probe;
+}
+
+void probe_detach(Probe *probe)
+{
+    g_clear_handle_id(&probe->handles->ring_watch, g_source_remove);
+    if (probe->handles->bpf)
+        ledger_bpf__detach(probe->handles->bpf);
+}
+
+void probe_free(Probe *probe)
+{
+    struct ledger_bpf *bpf = probe->handles->bpf;
+    probe_detach(probe);
+    ring_buffer__free(probe->handles->rings);
+    if (bpf) {
+        unmap_array(probe->cpus, bpf->maps.ledger_cpus);
+        unmap_array(probe->threads, bpf->maps.ledger_threads);
+        unmap_array(probe->tallies, bpf->maps.tallies);
+        ledger_bpf__destroy(bpf);
+    }
+    g_free(probe->handles);
+    g_free(probe);
+}
+
+Slot probe_slot_end(const Probe *probe)
+{
+    return MIN(probe->counters->used_slots + SLOT_FIRST, probe->slot_count);
+}
+
+static uint64_t load_sequences(const Thread *thread)
+{
+    return (uint64_t)__atomic_load_n(&thread->schedule.sequence, __ATOMIC_ACQUIRE) << 32 |
+           __atomic_load_n(&thread->budget.sequence, __ATOMIC_ACQUIRE);
+}
+
+// A writer may be held up in mid-change, as when this host's own hypervisor takes its CPU. A torn
+// copy is then out by one span, which the next reading makes good.
+Thread probe_copy_thread(const Probe *probe, Slot slot)
+{
+    const Thread *thread = &probe->threads[slot].thread;
+    for (int tries = 1;; tries++) {
+        uint64_t before = load_sequences(thread);
+        Thread copy = *thread;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        bool is_whole = !(before & (1ull << 32 | 1)) && before == load_sequences(thread);
+        if (is_whole || tries == COPY_TRIES)
+            return copy;
+        if (tries > COPY_TRIES - 10)
+            g_usleep(100);
+    }
+}
+
+uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns)
+{
+    struct ledger_bpf *bpf = probe->handles->bpf;
+    uint64_t arguments[] = { group, time_ns };
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+    wind_run_queue_clock();
+    if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.ask_throttle_clock), &options) != 0)
+        return 0;
+    return bpf->bss->asked_throttle_clock;
+}
+
+void probe_release_slot(Probe *probe, Slot slot)
+{
+    memset(&probe->threads[slot], 0, sizeof(LiveThread));
+    bpf_map_update_elem(bpf_map__fd(probe->handles->bpf->maps.free_slots), NULL, &slot, BPF_ANY);
+}
+
+bool probe_share(const Probe *probe, struct bpf_object *object, GError **error)
+{
+    const struct ledger_bpf *bpf = probe->handles->bpf;
+    const struct bpf_map *shared[] = { bpf->maps.ledger_cpus, bpf->maps.ledger_threads };
+    for (size_t i = 0; i < G_N_ELEMENTS(shared); i++) {
+        struct bpf_map *map = bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
+        if (!map || bpf_map__reuse_fd(map, bpf_map__fd(shared[i])) != 0)
+            return loader_fail("cannot share the ledger's maps", error);
+    }
+    return true;
+}

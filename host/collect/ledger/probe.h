@@ -1,0 +1,52 @@
+// The ledger's BPF program, loaded and attached, with its arrays mapped into our memory. Reading
+// them takes no system call.
+#pragma once
+
+#include "host/collect/ledger/shared.h"
+#include "host/collect/source.h"
+
+struct bpf_object;
+
+typedef struct {
+    void (*on_note)(void *data, const Note *note);
+    void (*on_news)(void *data, const News *news);
+    void *data;
+} ProbeHandlers;
+
+typedef struct {
+    Cpu *cpus;
+    unsigned cpu_count; // that are possible
+    LiveThread *threads;
+    unsigned slot_count;
+    ExitTally *tallies;
+    unsigned tally_count; // 0 where exits cannot be traced
+    Notebook *notebook;
+    Counters *counters;
+    struct tep_event *exit_format;
+    bool knows_quota;
+    struct ProbeHandles *handles;
+} Probe;
+
+// Every thread has a slot on return. The handlers are called from the default main context, and by
+// probe_drain().
+Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *handlers,
+                 GError **error);
+void probe_free(Probe *probe);
+
+// The arrays stay readable.
+void probe_detach(Probe *probe);
+
+void probe_drain(Probe *probe);
+
+// One past the highest slot that has been used.
+Slot probe_slot_end(const Probe *probe);
+
+// Copies a thread between changes.
+Thread probe_copy_thread(const Probe *probe, Slot slot);
+
+uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
+
+// Hands back the slot of a thread that has ended.
+void probe_release_slot(Probe *probe, Slot slot);
+
+bool probe_share(const Probe *probe, struct bpf_object *object, GError **error);

@@ -1,0 +1,220 @@
+// Finds a task's slot, and gives it one if it has none. Nothing is allocated: user space made the
+// arrays, and hands back the slots of threads that have gone.
+#pragma once
+
+#include "host/collect/ledger/current.bpf.h"
+#include "host/collect/ledger/throttle.bpf.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(TidPage));
+} tid_pages SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_STACK);
+    __uint(max_entries, 1);
+    __type(value, Slot);
+} free_slots SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} notes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} news SEC(".maps");
+
+const volatile __u32 slot_count;
+const volatile __u32 hierarchy_id;
+const volatile __u64 notes_wakeup_bytes;
+
+Notebook notebook __attribute__((aligned(64)));
+Counters counters __attribute__((aligned(64)));
+
+static __always_inline void tell(void *item, __u64 size)
+{
+    if (bpf_ringbuf_output(&news, item, size, 0) != 0)
+        __sync_fetch_and_add(&counters.lost_news, 1);
+}
+
+// User space takes the notes at each reading, and is woken only if they pile up before then.
+static __noinline void notebook_write(Notebook *unused, const Note *note)
+{
+    if (bpf_ringbuf_output(&notes, (void *)note, sizeof(*note), BPF_RB_NO_WAKEUP) != 0)
+        __sync_fetch_and_add(&counters.lost_notes, 1);
+    if (!counters.has_rung && bpf_ringbuf_query(&notes, BPF_RB_AVAIL_DATA) > notes_wakeup_bytes) {
+        counters.has_rung = true;
+        tell(&(News){ .kind = NEWS_MANY_NOTES }, sizeof(News));
+    }
+}
+
+// The functions that are not static are so that the verifier walks them once, not once for each way
+// of reaching them. It takes their pointers to be possibly NULL, and wants the struct's own name.
+
+__noinline int report_wait(Slot slot, const struct Wait *wait)
+{
+    LiveThread *live = ledger_thread(slot);
+    Cpu *cpu = live ? ledger_cpu(live->thread.schedule.cpu) : NULL;
+    if (cpu && wait)
+        wait_report(&live->thread.schedule, slot, cpu, &notebook, wait);
+    return 0;
+}
+
+// KNOWS_THROTTLING says whether a wait that ends here may have held any quota.
+__noinline int apply_change(Slot slot, const struct Change *change, bool knows_throttling)
+{
+    LiveThread *live = ledger_thread(slot);
+    if (!live || !change)
+        return 0;
+    Schedule *schedule = &live->thread.schedule;
+    sequence_open(&schedule->sequence);
+    Cpu *cpu = schedule->state == THREAD_WAITING ? ledger_cpu(schedule->cpu) : NULL;
+    if (cpu) {
+        __u64 clock = 0;
+        if (schedule->throttle_group && (knows_throttling || kernel_throttles_tasks()))
+            clock = throttle_clock(schedule->throttle_group, change->time_ns);
+        Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
+        report_wait(slot, &wait);
+    }
+    schedule_change(schedule, slot, &notebook, change);
+    sequence_close(&schedule->sequence);
+    return 0;
+}
+
+static __always_inline Slot *tid_entry(__u32 tid)
+{
+    __u32 number = tid / TIDS_PER_PAGE;
+    TidPage *page = bpf_map_lookup_elem(&tid_pages, &number);
+    return page ? &page->slots[tid % TIDS_PER_PAGE] : NULL;
+}
+
+__noinline int end_slot(Slot slot, __u64 time_ns)
+{
+    LiveThread *live = ledger_thread(slot);
+    if (!live || !live->task)
+        return 0;
+    Slot *entry = tid_entry(live->identity.tid);
+    if (entry)
+        __sync_val_compare_and_swap(entry, slot, SLOT_UNKNOWN);
+    live->task = 0;
+    Change change = { .time_ns = time_ns, .state = THREAD_ENDED, .cpu = live->thread.schedule.cpu };
+    return apply_change(slot, &change, true);
+}
+
+static __always_inline Slot take_slot(void)
+{
+    Slot slot;
+    if (bpf_map_pop_elem(&free_slots, &slot) == 0)
+        return slot;
+    if (counters.used_slots + SLOT_FIRST < slot_count)
+        return __sync_fetch_and_add(&counters.used_slots, 1) + SLOT_FIRST;
+    return SLOT_UNKNOWN;
+}
+
+static __always_inline __u64 read_cgroup_id(struct css_set *set)
+{
+    if (!hierarchy_id)
+        return BPF_CORE_READ(set, dfl_cgrp, kn, id);
+    struct cgroup_subsys_state *state = NULL;
+    __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id);
+    bpf_probe_read_kernel(&state, sizeof(state),
+                          (void *)set + bpf_core_field_offset(set->subsys) + index * sizeof(state));
+    return BPF_CORE_READ(state, cgroup, kn, id);
+}
+
+// Gives a task a new slot, which no TID leads to yet.
+__noinline Slot begin_slot(__u64 address, const struct Change *change)
+{
+    struct task_struct *task = (struct task_struct *)address;
+    Slot slot = take_slot();
+    LiveThread *live = ledger_thread(slot);
+    if (!live || !change) {
+        __sync_fetch_and_add(&counters.slots_refused, 1);
+        return SLOT_UNKNOWN;
+    }
+    schedule_begin(&live->thread.schedule, change);
+    live->task = address;
+    live->css_set = (__u64)BPF_CORE_READ(task, cgroups);
+    live->identity.cgroup_id = read_cgroup_id((struct css_set *)live->css_set);
+    live->identity.pid = BPF_CORE_READ(task, tgid);
+    live->identity.process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+    BPF_CORE_READ_INTO(&live->identity.name, task, comm);
+    __u32 tid = BPF_CORE_READ(task, pid);
+    barrier();
+    live->identity.tid = tid;
+    return slot;
+}
+
+static __always_inline void inherit(LiveThread *heir, const LiveThread *old)
+{
+    heir->vcpu = old->vcpu;
+    heir->kvm_poll_ns = old->kvm_poll_ns;
+    heir->identity.kvm_id = old->identity.kvm_id;
+    heir->identity.is_vcpu = old->identity.is_vcpu;
+    heir->thread.budget.phase = old->thread.budget.phase;
+}
+
+// For a task that is new, or has changed its cgroup or its TID. OLD is the slot that it may have
+// had.
+__noinline Slot renew_slot(__u64 address, Slot old, __u32 cpu, __u64 time_ns)
+{
+    struct task_struct *task = (struct task_struct *)address;
+    __u32 tid = BPF_CORE_READ(task, pid);
+    Change change = { .time_ns = time_ns, .state = THREAD_BLOCKED, .cpu = cpu };
+    LiveThread *before = ledger_thread(old);
+    if (before && before->task != address)
+        before = NULL;
+    if (before) {
+        struct css_set *set = BPF_CORE_READ(task, cgroups);
+        before->css_set = (__u64)set;
+        if (before->identity.tid == tid && before->identity.cgroup_id == read_cgroup_id(set))
+            return old;
+        change.state = before->thread.schedule.state;
+        change.cpu = before->thread.schedule.cpu;
+        change.log_end = before->thread.schedule.log_start;
+        end_slot(old, time_ns);
+    }
+
+    Slot *entry = tid_entry(tid);
+    if (!entry)
+        return SLOT_UNKNOWN;
+    Slot slot = begin_slot(address, &change);
+    LiveThread *live = ledger_thread(slot);
+    if (live && before)
+        inherit(live, before);
+    // Whoever still has the TID ended unseen.
+    end_slot(__sync_lock_test_and_set(entry, slot), time_ns);
+    return slot;
+}
+
+// The verifier passes no kernel pointer for a number, unless it has been through memory of ours.
+static __always_inline __u64 address_of(const void *pointer)
+{
+    __u64 address = 0;
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+    return address;
+}
+
+static __always_inline bool is_up_to_date(const LiveThread *live, struct task_struct *task)
+{
+    return live && live->task == (__u64)task && live->css_set == (__u64)task->cgroups &&
+           live->identity.tid == task->pid;
+}
+
+static __always_inline Slot peek_slot(struct task_struct *task)
+{
+    const Slot *entry = tid_entry(task->pid);
+    return entry ? *entry : SLOT_UNKNOWN;
+}
+
+static __always_inline Slot find_slot(struct task_struct *task, __u32 cpu, __u64 time_ns)
+{
+    if (!task->pid)
+        return SLOT_IDLE;
+    Slot slot = peek_slot(task);
+    if (is_up_to_date(ledger_thread(slot), task))
+        return slot;
+    return renew_slot(address_of(task), slot, cpu, time_ns);
+}

@@ -1,0 +1,131 @@
+// The throttle clock of a group on a CPU (a cfs_rq): for how long it has been out of quota, whether
+// by its own limit or by one above it. The quota in a wait is how far that clock moves meanwhile.
+#pragma once
+
+#include "host/collect/bpf/kernel.bpf.h"
+#include "host/collect/ledger/machine.h"
+
+typedef struct ThrottleClock {
+    __u64 total_ns;
+    __u64 since_ns; // 0 while the group may run
+} ThrottleClock;
+
+// Older kernels keep no such clock, so there the hooks below do.
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u64);
+    __type(value, ThrottleClock);
+} throttle_clocks SEC(".maps");
+
+const volatile bool has_throttle_hooks;
+
+static __always_inline bool kernel_keeps_throttle_clock(void)
+{
+    return bpf_core_field_exists(struct cfs_rq, throttled_clock_self_time);
+}
+
+// Newer kernels let each task of a throttled group run on until it leaves the kernel.
+static __always_inline bool kernel_throttles_tasks(void)
+{
+    return bpf_core_field_exists(struct task_struct, throttled);
+}
+
+// A cheap test, which spares the threads that have no limit all the rest.
+static __always_inline bool task_knows_throttling(struct task_struct *task)
+{
+    struct cfs_rq *group = task->se.cfs_rq;
+    if (kernel_throttles_tasks())
+        return task->throttled;
+    if (kernel_keeps_throttle_clock())
+        return group->throttled_clock_self | group->throttled_clock_self_time;
+    if (!has_throttle_hooks)
+        return false;
+    if (bpf_core_field_exists(group->throttled_clock_pelt_time))
+        return group->throttle_count || group->throttled_clock_pelt_time;
+    return true;
+}
+
+static __always_inline __u64 group_on_cpu(struct task_group *group, __u32 cpu)
+{
+    __u64 address = 0;
+    if (!kernel_throttles_tasks())
+        bpf_probe_read_kernel(&address, sizeof(address), BPF_CORE_READ(group, cfs_rq) + cpu);
+    return address;
+}
+
+static __always_inline __u64 read_kernel_clock(struct cfs_rq *group)
+{
+    __u64 total_ns = BPF_CORE_READ(group, throttled_clock_self_time);
+    __u64 since_ns = BPF_CORE_READ(group, throttled_clock_self);
+    if (!since_ns)
+        return total_ns;
+    // The clock of an idle CPU stands still, and a throttled group's CPU is often idle.
+    struct task_struct *current = bpf_get_current_task_btf();
+    __u64 now_ns = greater(BPF_CORE_READ(group, rq, clock), current->se.cfs_rq->rq->clock);
+    return total_ns + excess(now_ns, since_ns);
+}
+
+static __always_inline ThrottleClock *start_own_clock(__u64 group, __u64 time_ns)
+{
+    ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &group);
+    if (!clock)
+        bpf_map_update_elem(&throttle_clocks, &group, &(ThrottleClock){ 0, time_ns }, BPF_NOEXIST);
+    else if (!clock->since_ns)
+        clock->since_ns = time_ns;
+    return clock;
+}
+
+static __always_inline __u64 read_own_clock(__u64 group, __u64 time_ns)
+{
+    const ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &group);
+    if (clock)
+        return clock->total_ns + (clock->since_ns ? excess(time_ns, clock->since_ns) : 0);
+    // It may have been throttled since before the hooks were attached.
+    if (BPF_CORE_READ((struct cfs_rq *)group, throttle_count))
+        start_own_clock(group, time_ns);
+    return 0;
+}
+
+__noinline __u64 throttle_clock(__u64 group, __u64 time_ns)
+{
+    if (kernel_keeps_throttle_clock())
+        return read_kernel_clock((struct cfs_rq *)group);
+    return has_throttle_hooks ? read_own_clock(group, time_ns) : 0;
+}
+
+static __always_inline __u64 hooked_group(struct task_group *group, void *run_queue)
+{
+    return group_on_cpu(group, BPF_CORE_READ((struct rq *)run_queue, cpu));
+}
+
+SEC("fentry/tg_throttle_down")
+int BPF_PROG(on_throttle, struct task_group *group, void *run_queue)
+{
+    start_own_clock(hooked_group(group, run_queue), bpf_ktime_get_ns());
+    return 0;
+}
+
+SEC("fentry/tg_unthrottle_up")
+int BPF_PROG(on_unthrottle, struct task_group *group, void *run_queue)
+{
+    __u64 key = hooked_group(group, run_queue);
+    ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &key);
+    if (!clock || !clock->since_ns || BPF_CORE_READ((struct cfs_rq *)key, throttle_count) > 1)
+        return 0;
+    __u64 since_ns = clock->since_ns;
+    clock->since_ns = 0;
+    barrier();
+    clock->total_ns += excess(bpf_ktime_get_ns(), since_ns);
+    return 0;
+}
+
+// User space runs this for a wait that is open at a reading. The answer has 64 bits.
+__u64 asked_throttle_clock;
+
+SEC("raw_tp")
+int BPF_PROG(ask_throttle_clock, __u64 group, __u64 time_ns)
+{
+    asked_throttle_clock = throttle_clock(group, time_ns);
+    return 0;
+}
