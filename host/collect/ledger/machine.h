@@ -14,6 +14,13 @@ void notebook_write(Notebook *notebook, const Note *note);
 
 #define MACHINE static inline __attribute__((always_inline))
 
+// Some 6.1 kernels refuse a loop, however bounded, that the compiler has entered in its middle.
+#ifdef __bpf__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED
+#endif
+
 enum {
     BLAME_INSTANTS = 4,
     EXIT_KEY_SHIFT = 40,
@@ -77,6 +84,7 @@ MACHINE void cpu_find_culprit(const Cpu *cpu, __u64 first, __u64 time_ns, Note *
     __u64 end = cpu->log_end;
     __u64 oldest = greater(first, excess(end, LOG_LENGTH - 1));
     __u64 position = oldest;
+    UNROLLED
     for (__u64 step = LOG_LENGTH / 2; step; step /= 2) {
         // The sign bits stand in for branches, which the verifier would have to follow.
         __u64 probe = position + step - 1;
@@ -136,7 +144,10 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
     __u64 offset_ns = skipped_ns + (step_ns * (scramble(wait->start_ns + slot) >> 16) >> 16);
     Note note = { .kind = NOTE_BLAME, .cpu = schedule->cpu, .slot = slot };
     note.blame.weight_ns = weight_ns / count;
-    for (__u64 i = 0; i < BLAME_INSTANTS && i < count; i++, offset_ns += step_ns) {
+    UNROLLED
+    for (__u64 i = 0; i < BLAME_INSTANTS; i++, offset_ns += step_ns) {
+        if (i >= count)
+            continue;
         __u64 instant_ns = wait->start_ns + offset_ns;
         if (offset_ns >= wait->head_ns)
             instant_ns += wait->quota_ns;
@@ -295,6 +306,7 @@ MACHINE __u64 exit_bucket(__u64 time_ns)
 {
     __u64 scaled = lesser(time_ns >> 6, (1 << 21) - 1);
     __u64 octave = 0;
+    UNROLLED
     for (__u64 shift = 16; shift; shift /= 2) {
         __u64 is_over = (3 - (scaled >> shift)) >> 63;
         __asm__("" : "+r"(is_over));
