@@ -9,6 +9,10 @@ file(MAKE_DIRECTORY ${generated})
 
 set(warnings -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes
     -Wno-missing-field-initializers $<$<BOOL:${VIRTPROF_WERROR}>:-Werror>)
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    # Unlike gcc, it takes a variable that is there for its clean-up alone, a lock, to be unused.
+    list(APPEND warnings -Wno-unused-variable)
+endif()
 
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE ${PROJECT_SOURCE_DIR})

@@ -43,7 +43,7 @@ configure() {
 }
 
 compile() {
-    nice ninja --quiet -j "$(nproc)" -C "$@"
+    nice ninja --quiet -j "$(nproc)" -C "$@" 2>&1 | sed '/^-- /d; /^ninja: no work/d'
 }
 
 build() {
@@ -105,6 +105,11 @@ run_pytest() {
 lab() {
     need lab
     as_root vm-images/lab "$@"
+}
+
+demo() {
+    build_workloads
+    as_root "$python" -B tests/demo.py "$@"
 }
 
 test_tier() {

@@ -18,7 +18,10 @@ HOSTILE = b"=</script><script>window.owned=1</script><img src=x>\"';\n\x1b[2J\xf
 
 # In each of 10 s: web-01 has 30 + 10 + 5 samples, and batch 36 + 12.
 HOST = """
-meta sample_hz=100 sample_event=cpu-clock hostname=rack-7 note='ticket 4711'
+meta sample_hz=100
+meta sample_event=cpu-clock
+meta hostname=rack-7
+meta note='ticket 4711'
 tenant id=1 name=host key=host kind=host
 tenant id=2 name={vm} key=vm/1 kind=vm
 tenant id=3 name=batch key=container/batch kind=container
