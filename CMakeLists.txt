@@ -10,6 +10,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME host)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
 include(GNUInstallDirs)
@@ -33,4 +34,5 @@ add_executable(virtprof host/main.c)
 target_link_libraries(virtprof PRIVATE cli)
 install(TARGETS virtprof)
 
+add_subdirectory(deploy)
 add_subdirectory(tests)

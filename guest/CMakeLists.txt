@@ -25,8 +25,6 @@ add_custom_target(guest-helper ALL DEPENDS ${helper})
 add_library(guest-lint OBJECT EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(guest-lint PRIVATE settings)
 
-configure_file(virtprof-guest.service.in virtprof-guest.service @ONLY)
 install(PROGRAMS ${helper} TYPE BIN COMPONENT guest)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/virtprof-guest.service DESTINATION lib/systemd/system
-        COMPONENT guest)
+install(FILES virtprof-guest.service DESTINATION lib/systemd/system COMPONENT guest)
 install(FILES 60-virtprof-guest.rules DESTINATION lib/udev/rules.d COMPONENT guest)

@@ -104,12 +104,25 @@ run_pytest() {
 
 lab() {
     need lab
-    as_root vm-images/lab "$@"
+    if [[ ${1:-} == intel ]]; then
+        need intel-lab
+        as_root vm-images/intel-lab "${@:2}"
+    else
+        as_root vm-images/lab "$@"
+    fi
 }
 
 demo() {
     build_workloads
     as_root "$python" -B tests/demo.py "$@"
+}
+
+package() {
+    need package
+    build
+    compile build man-pages
+    (cd build && umask 022 && cpack >package.log) || { cat build/package.log && false; }
+    ls build/*.deb
 }
 
 test_tier() {
