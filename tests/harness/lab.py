@@ -164,7 +164,8 @@ class Lab(Machine):
     def _reset(self):
         self.run(
             f"""{END_JOBS}; systemctl kill --kill-whom=main -s CONT libvirtd docker
-            docker ps -aq -f label=staged | xargs -r docker rm -f; virsh destroy spare-03""",
+            docker ps -aq -f label=staged | xargs -r docker rm -f
+            virsh 'destroy spare-03; resume web-01; resume db-02'""",
             status=None,
         )
         self._set_disk_limit(0)
@@ -232,6 +233,14 @@ class Lab(Machine):
         self.run(f"[ -e {made} ] || {{ lab-image {tag} {script(paths)} && touch {made}; }}")
         return tag
 
+    def await_cpu_time(self, tenant, seconds):
+        """Returns once its first thread has run for so much longer."""
+        read = f"read -r ran _ </proc/{tenant.tids[0]}/schedstat"
+        self.run(
+            f"""{read}; goal=$((ran + {seconds} * 10**9))
+            while {read} && ((ran < goal)); do sleep 0.5; done"""
+        )
+
     def freeze(self, service):
         """Makes the daemon of a systemd service hang."""
         send = f"kill -%s $(systemctl show -P MainPID {service})"
@@ -253,6 +262,17 @@ class Lab(Machine):
                 monitor.sendall(json.dumps({"execute": name, "arguments": arguments}).encode())
                 reply = next(r for r in replies if "return" in r or "error" in r)
                 assert "return" in reply, reply
+
+    def run_live_tests(self):
+        """Runs those marked `everywhere` on this lab's kernel. $EVERYWHERE picks some, as -k."""
+        tests = CHECKOUT / "tests"
+        live = sorted(path for path in tests.glob("live/*.py") if "everywhere" in path.read_text())
+        shared = [*tests.glob("harness/*.py"), *tests.glob("conftest.py"), *tests.glob("live/*.py")]
+        self.install([CHECKOUT / "pytest.ini", *shared])
+        arguments = ["-m", "everywhere and not extended", "-k", os.environ.get("EVERYWHERE", "")]
+        arguments += ["-v", *(path.relative_to(CHECKOUT) for path in live)]
+        job = self.start(f"cd {FOLDER} && exec python3 -m pytest {script(arguments)}")
+        print(job.wait(timeout=900))
 
     def record(self, *options, seconds=3, watch=(), during=None, program="virtprof"):
         """As Host.record. With no SECONDS it ends when during() returns, or with its -- COMMAND.
