@@ -3,6 +3,10 @@
 
 #include "mapping/tenant.h"
 
+#define LIBVIRT_QEMU "libvirt-qemu"
+#define POD_RUNTIME "kubernetes"  // a pod's own cgroup, outside its containers
+#define UNKNOWN_RUNTIME "unknown" // the path has a container's id, but does not say whose
+
 enum {
     MAX_CGROUP_OWNERS = 4,
     MAX_OWNER_ID_BYTES = 256

@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 typedef struct Hierarchy {
     int id;      // as in /proc/PID/cgroup and the cgroup tracepoints: 0 is v2, any other is v1
@@ -36,6 +37,12 @@ void hierarchy_walk(const Hierarchy *hierarchy, const char *top, HierarchyFunc *
 
 // The id of the cgroup at PATH, or 0.
 uint64_t hierarchy_find_id(const Hierarchy *hierarchy, const char *path);
+
+// The path of a cgroup that still exists, or NULL. It needs root.
+char *hierarchy_find_path(const Hierarchy *hierarchy, uint64_t cgroup_id);
+
+// The cgroup that a thread is in, or NULL. PROC is "/proc", or a tree like it.
+char *hierarchy_locate_thread(const Hierarchy *hierarchy, const char *proc, pid_t host_tid);
 
 // The host TIDs (pid_t) of the threads right in one cgroup. Never NULL.
 GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path);

@@ -24,6 +24,7 @@ typedef struct {
     char state;
     bool is_kernel_thread;
     bool has_run_guest;
+    int thread_count;  // of its process
     uint64_t start_ns; // on CLOCK_BOOTTIME, rounded down to a clock tick
 } ThreadStat;
 
@@ -37,5 +38,16 @@ char *thread_read_user(const char *proc, const ThreadIds *ids);
 // The host TIDs (pid_t) of a process's threads, in rising order. Never NULL.
 GArray *process_list_threads(const char *proc, pid_t host_pid);
 
-// The name that the text of a passwd file gives to UID, or NULL.
-char *passwd_find_name(const char *text, uid_t uid);
+// Whether two start times are the same, to the clock tick.
+bool start_times_match(uint64_t a_ns, uint64_t b_ns);
+
+typedef enum {
+    PASSWD_NAME = 0,
+    PASSWD_HOME = 5,
+} PasswdField;
+
+// What the text of a passwd file says of UID, or NULL.
+char *passwd_find(const char *text, uid_t uid, PasswdField field);
+
+// The same for a root's etc/passwd. No name service is asked, since one could hang.
+char *root_find_user(const Root *root, uid_t uid, PasswdField field);

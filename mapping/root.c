@@ -43,13 +43,18 @@ Root *root_new(const char *directory, GError **error)
     return root;
 }
 
-Root *root_new_for_process(pid_t host_pid, GError **error)
+Root *root_new_confined(const char *directory, GError **error)
 {
-    g_autofree char *directory = g_strdup_printf("/proc/%d/root", host_pid);
     Root *root = root_new(directory, error);
     if (root)
         root->refuses_kernel_files = true;
     return root;
+}
+
+Root *root_new_for_process(pid_t host_pid, GError **error)
+{
+    g_autofree char *directory = g_strdup_printf("/proc/%d/root", host_pid);
+    return root_new_confined(directory, error);
 }
 
 void root_free(Root *root)

@@ -13,8 +13,10 @@ typedef struct Root Root;
 // Each root holds one descriptor.
 Root *root_new(const char *directory, GError **error);
 
-// The root that a process sees. It stays usable after the process has gone. Files of proc, sysfs
-// and the like are refused, since reading one as root can have effects.
+// This one refuses files of proc, sysfs and the like, since reading one as root can have effects.
+Root *root_new_confined(const char *directory, GError **error);
+
+// The root that a process sees, confined. It stays usable after the process has gone.
 Root *root_new_for_process(pid_t host_pid, GError **error);
 
 void root_free(Root *root);

@@ -55,11 +55,11 @@ typedef struct Tenant {
 
     // For a VM only. One that is known by its cgroup alone has no process yet.
     pid_t host_pid;
-    pid_t inner_pid;             // in the process's own PID namespace
-    uint64_t start_ns;           // of the process, on CLOCK_BOOTTIME, rounded down to a clock tick
-    GArray *vcpus;               // of Vcpu, by index
-    GArray *workers;             // of VmWorker
-    const struct Domain *domain; // what libvirt has said of it, or NULL
+    pid_t inner_pid;       // in the process's own PID namespace
+    uint64_t start_ns;     // of the process, on CLOCK_BOOTTIME, rounded down to a clock tick
+    GArray *vcpus;         // of Vcpu, by index
+    GArray *workers;       // of VmWorker
+    struct Domain *domain; // what libvirt has said of it, or NULL
 } Tenant;
 
 const char *tenant_kind_name(TenantKind kind);

@@ -15,7 +15,10 @@ typedef struct TenantMap TenantMap;
 // tenant_map_scan(). It fails inside a PID namespace, where the kernel's PIDs would mislead us.
 TenantMap *tenant_map_new(GError **error);
 
-// The same for a copy of a host's files: ROOT holds proc/, sys/, run/ and var/.
+// That check by itself.
+bool tenant_map_check_namespace(GError **error);
+
+// A map of a copy of a host's files: ROOT holds proc/, sys/, run/ and var/.
 TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy);
 
 void tenant_map_free(TenantMap *map);

@@ -1,0 +1,244 @@
+#include "mapping/container_names.h"
+
+#include "mapping/process.h"
+
+#include <json.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_JSON_BYTES = 16 << 20,
+    MAX_NAME_BYTES = 512,
+    MAX_NAMESPACES = 64
+};
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
+
+// The files of the host's runtimes, or of one user's rootless ones.
+typedef struct {
+    Root *root; // NULL if it cannot be opened
+    char *docker_folder;
+    const char *storage_folder; // of containers/storage, which Podman and CRI-O share
+    GHashTable *listed_names;   // what its lists held when last read: id -> name
+    uint64_t lists_stamp;
+} Store;
+
+struct ContainerNames {
+    char *root;
+    Store host;
+};
+
+static json_object *read_json(const Root *root, const char *path)
+{
+    g_autofree char *text = root_read(root, path, MAX_JSON_BYTES, NULL, NULL);
+    return text ? json_tokener_parse(text) : NULL;
+}
+
+static const char *as_text(json_object *value)
+{
+    bool is_text = json_object_is_type(value, json_type_string) &&
+                   *json_object_get_string(value) != '\0' &&
+                   json_object_get_string_len(value) <= MAX_NAME_BYTES;
+    return is_text ? json_object_get_string(value) : NULL;
+}
+
+static json_object *member(json_object *object, const char *key)
+{
+    json_object *value = NULL;
+    json_object_object_get_ex(object, key, &value);
+    return value;
+}
+
+static size_t length_of(json_object *array)
+{
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+// CRI-O and cri-dockerd call a container k8s_CONTAINER_POD_NAMESPACE_UID_ATTEMPT.
+static char *tidy_name(const char *name)
+{
+    if (!name)
+        return NULL;
+    name += name[0] == '/' && name[1];
+    g_auto(GStrv) parts = g_strsplit(name, "_", 0);
+    if (g_strv_length(parts) != 6 || !g_str_equal(parts[0], "k8s"))
+        return g_strdup(name);
+    return g_strjoin("/", parts[3], parts[2], g_str_equal(parts[1], "POD") ? NULL : parts[1], NULL);
+}
+
+static char *find_in_docker(Store *store, const char *id)
+{
+    g_autofree char *path =
+        g_build_filename(store->docker_folder, "containers", id, "config.v2.json", NULL);
+    g_autoptr(json_object) config = read_json(store->root, path);
+    return tidy_name(as_text(member(config, "Name")));
+}
+
+static uint64_t stamp_of(const Root *root, const char *path)
+{
+    int fd = root_open(root, path, NULL);
+    if (fd < 0)
+        return 0;
+    struct stat status = { 0 };
+    fstat(fd, &status);
+    close(fd);
+    return status.st_ino + (uint64_t)status.st_size + (uint64_t)status.st_mtim.tv_nsec +
+           (uint64_t)status.st_mtim.tv_sec * 1000000000;
+}
+
+static void read_list(Store *store, const char *path)
+{
+    g_autoptr(json_object) list = read_json(store->root, path);
+    for (size_t i = 0; i < length_of(list); i++) {
+        json_object *container = json_object_array_get_idx(list, i);
+        json_object *names = member(container, "names");
+        const char *id = as_text(member(container, "id"));
+        if (id && length_of(names) > 0)
+            g_hash_table_insert(store->listed_names, g_strdup(id),
+                                tidy_name(as_text(json_object_array_get_idx(names, 0))));
+    }
+}
+
+// One list names every container, so it is parsed again only when it has changed.
+static void update_lists(Store *store)
+{
+    static const char *const lists[] = {
+        "overlay-containers/containers.json", "overlay-containers/volatile-containers.json",
+        "vfs-containers/containers.json",     "vfs-containers/volatile-containers.json",
+        "btrfs-containers/containers.json",   "btrfs-containers/volatile-containers.json",
+    };
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        g_ptr_array_add(paths, g_build_filename(store->storage_folder, lists[i], NULL));
+        stamp += stamp_of(store->root, paths->pdata[i]);
+    }
+    if (stamp == store->lists_stamp)
+        return;
+    store->lists_stamp = stamp;
+    g_hash_table_remove_all(store->listed_names);
+    for (unsigned i = 0; i < paths->len; i++)
+        read_list(store, paths->pdata[i]);
+}
+
+static char *find_in_storage(Store *store, const char *id)
+{
+    if (!g_hash_table_contains(store->listed_names, id))
+        update_lists(store);
+    return g_strdup(g_hash_table_lookup(store->listed_names, id));
+}
+
+static char *name_from_bundle(const Root *root, const char *path)
+{
+    g_autoptr(json_object) config = read_json(root, path);
+    json_object *notes = member(config, "annotations");
+    const char *space = as_text(member(notes, "io.kubernetes.cri.sandbox-namespace"));
+    const char *pod = as_text(member(notes, "io.kubernetes.cri.sandbox-name"));
+    const char *container = as_text(member(notes, "io.kubernetes.cri.container-name"));
+    if (space && pod)
+        return g_strjoin("/", space, pod, container, NULL);
+    return g_strdup(container ? container : as_text(member(notes, "nerdctl/name")));
+}
+
+static char *find_in_containerd(Store *store, const char *id)
+{
+    static const char *const folders[] = {
+        "run/containerd/io.containerd.runtime.v2.task",
+        "run/k3s/containerd/io.containerd.runtime.v2.task",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_NAMESPACES, NULL);
+        for (char **space = spaces; space && *space; space++) {
+            g_autofree char *path = g_build_filename(folders[i], *space, id, "config.json", NULL);
+            char *name = name_from_bundle(store->root, path);
+            if (name)
+                return name;
+        }
+    }
+    return NULL;
+}
+
+static char *store_find(Store *store, const CgroupOwner *owner, const char **runtime)
+{
+    static const struct {
+        const char *runtime;
+        char *(*find)(Store *store, const char *id);
+    } finders[] = {
+        { "docker", find_in_docker },   { "containerd", find_in_containerd },
+        { "podman", find_in_storage },  { "cri-o", find_in_storage },
+        { "kata", find_in_containerd },
+    };
+    bool is_unknown = g_str_equal(owner->runtime, UNKNOWN_RUNTIME);
+    for (size_t i = 0; store->root && i < G_N_ELEMENTS(finders); i++) {
+        if (!is_unknown && !g_str_equal(owner->runtime, finders[i].runtime))
+            continue;
+        char *name = finders[i].find(store, owner->id);
+        if (name) {
+            *runtime = finders[i].runtime;
+            return name;
+        }
+    }
+    return NULL;
+}
+
+static Store store_open(const char *directory, const char *storage_folder)
+{
+    return (Store){
+        .root = root_new_confined(directory, NULL),
+        .storage_folder = storage_folder,
+        .listed_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+    };
+}
+
+static void store_clear(Store *store)
+{
+    root_free(store->root);
+    g_free(store->docker_folder);
+    g_hash_table_unref(store->listed_names);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Store, store_clear)
+
+static char *find_docker_folder(const Root *root)
+{
+    static const char snap_folder[] = "var/snap/docker/common/var-lib-docker";
+
+    g_autoptr(json_object) settings = read_json(root, "etc/docker/daemon.json");
+    const char *chosen = as_text(member(settings, "data-root"));
+    if (chosen)
+        return g_strdup(chosen);
+    g_auto(GStrv) in_snap = root_list(root, snap_folder, 1, NULL);
+    return g_strdup(in_snap ? snap_folder : "var/lib/docker");
+}
+
+ContainerNames *container_names_new(const char *root)
+{
+    ContainerNames *names = g_new0(ContainerNames, 1);
+    names->root = g_strconcat(root, "/", NULL);
+    names->host = store_open(names->root, "var/lib/containers/storage");
+    if (names->host.root)
+        names->host.docker_folder = find_docker_folder(names->host.root);
+    return names;
+}
+
+void container_names_free(ContainerNames *names)
+{
+    store_clear(&names->host);
+    g_free(names->root);
+    g_free(names);
+}
+
+char *container_names_find(ContainerNames *names, const CgroupOwner *owner, const char **runtime)
+{
+    if (owner->delegate_uid < 0 || !names->host.root)
+        return store_find(&names->host, owner, runtime);
+
+    // A user who copies the id of one of the host's containers does not get its name.
+    g_autofree char *home =
+        root_find_user(names->host.root, (uid_t)owner->delegate_uid, PASSWD_HOME);
+    if (!home)
+        return NULL;
+    g_autofree char *directory = g_build_filename(names->root, home, NULL);
+    g_auto(Store) store = store_open(directory, ".local/share/containers/storage");
+    store.docker_folder = g_strdup(".local/share/docker");
+    return store_find(&store, owner, runtime);
+}

@@ -1,0 +1,128 @@
+#include "mapping/kernel_file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    MAX_FILE_BYTES = 16 << 20
+};
+
+// Opens the path that a variadic function was given.
+#define OPEN_FORMATTED(format, flags)                                                              \
+    ({                                                                                             \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        int opened = open_formatted(flags, format, arguments);                                     \
+        va_end(arguments);                                                                         \
+        opened;                                                                                    \
+    })
+
+G_GNUC_PRINTF(2, 0) static int open_formatted(int flags, const char *format, va_list arguments)
+{
+    char path[PATH_MAX];
+    if (g_vsnprintf(path, sizeof path, format, arguments) >= (int)sizeof path)
+        return -1;
+    return open(path, flags | O_CLOEXEC);
+}
+
+static bool peek_and_close(int fd, char *buffer, size_t size)
+{
+    if (fd < 0)
+        return false;
+    ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer, size - 1));
+    close(fd);
+    buffer[MAX(count, 0)] = '\0';
+    return count >= 0;
+}
+
+static char *read_and_close(int fd, size_t *size)
+{
+    if (fd < 0)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    char chunk[16384];
+    ssize_t count = 0;
+    do {
+        count = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
+        g_string_append_len(text, chunk, MAX(count, 0));
+    } while (count > 0 && text->len <= MAX_FILE_BYTES);
+    close(fd);
+    if (size)
+        *size = text->len;
+    return g_string_free(text, count != 0);
+}
+
+bool kernel_file_peek(char *buffer, size_t size, const char *path_format, ...)
+{
+    return peek_and_close(OPEN_FORMATTED(path_format, O_RDONLY), buffer, size);
+}
+
+char *kernel_file_read(size_t *size, const char *path_format, ...)
+{
+    return read_and_close(OPEN_FORMATTED(path_format, O_RDONLY), size);
+}
+
+int64_t kernel_file_number(int64_t fallback, const char *path_format, ...)
+{
+    char text[32];
+    if (!peek_and_close(OPEN_FORMATTED(path_format, O_RDONLY), text, sizeof text))
+        return fallback;
+    char *end = NULL;
+    int64_t number = g_ascii_strtoll(text, &end, 10);
+    return end == text ? fallback : number;
+}
+
+int pid_compare(const void *a, const void *b)
+{
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+GArray *kernel_file_ids(const char *path_format, ...)
+{
+    GArray *ids = g_array_new(false, false, sizeof(pid_t));
+    g_autofree char *text = read_and_close(OPEN_FORMATTED(path_format, O_RDONLY), NULL);
+    for (char *next = text, *end = NULL; next; next = end) {
+        pid_t id = (pid_t)g_ascii_strtoll(next, &end, 10);
+        if (end == next)
+            break;
+        if (id > 0)
+            g_array_append_val(ids, id);
+    }
+    g_array_sort(ids, pid_compare);
+    return ids;
+}
+
+GArray *kernel_directory_ids(const char *path_format, ...)
+{
+    GArray *ids = g_array_new(false, false, sizeof(pid_t));
+    int fd = OPEN_FORMATTED(path_format, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return ids;
+    DIR *directory = fdopendir(fd);
+    if (!directory) {
+        close(fd);
+        return ids;
+    }
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10);
+        if (g_ascii_isdigit(entry->d_name[0]))
+            g_array_append_val(ids, id);
+    }
+    closedir(directory);
+    g_array_sort(ids, pid_compare);
+    return ids;
+}
+
+const char *kernel_text_find(const char *text, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        size_t gap = strncmp(line, key, length) == 0 ? strspn(line + length, ": \t") : 0;
+        if (gap > 0)
+            return line + length + gap;
+    }
+    return NULL;
+}

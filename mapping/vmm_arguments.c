@@ -1,0 +1,93 @@
+#include "mapping/vmm_arguments.h"
+
+#include <stdbool.h>
+
+enum {
+    MAX_VALUE_BYTES = 255
+};
+
+static const char *runtime_of(const char *program)
+{
+    static const struct {
+        const char *prefix;
+        const char *runtime;
+    } programs[] = {
+        { "qemu", "qemu" },     { "kvm", "qemu" },
+        { "crosvm", "crosvm" }, { "firecracker", "firecracker" },
+        { "lkvm", "kvmtool" },  { "cloud-hypervisor", "cloud-hypervisor" },
+    };
+    const char *slash = strrchr(program, '/');
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
+        if (g_str_has_prefix(slash ? slash + 1 : program, programs[i].prefix))
+            return programs[i].runtime;
+    }
+    return "kvm";
+}
+
+static void set_value(char **field, const char *value)
+{
+    if (!*value)
+        return;
+    g_free(*field);
+    *field = g_strndup(value, MIN(strlen(value), (size_t)MAX_VALUE_BYTES));
+}
+
+// Takes one item off a QEMU option list, in which a doubled comma is a literal one.
+static char *take_item(const char **list)
+{
+    GString *item = g_string_new(NULL);
+    const char *next = *list;
+    for (; *next && (next[0] != ',' || next[1] == ','); next += *next == ',' ? 2 : 1)
+        g_string_append_c(item, *next);
+    *list = next + (*next == ',');
+    return g_string_free(item, false);
+}
+
+static void parse_name(const char *list, char **name)
+{
+    for (bool is_first = true; *list; is_first = false) {
+        bool has_key = list[strcspn(list, "=,")] == '=';
+        g_autofree char *item = take_item(&list);
+        if (g_str_has_prefix(item, "guest="))
+            set_value(name, item + strlen("guest="));
+        else if (is_first && !has_key)
+            set_value(name, item);
+    }
+}
+
+static bool is_option(const char *argument, const char *name)
+{
+    return argument[0] == '-' && g_str_equal(argument + (argument[1] == '-' ? 2 : 1), name);
+}
+
+VmmArguments vmm_arguments_parse(const char *text, size_t size)
+{
+    VmmArguments result = { .runtime = runtime_of(text) };
+    g_autofree char *short_id = NULL;
+    const char *option = text;
+    for (const char *value; (value = option + strlen(option) + 1) < text + size; option = value) {
+        if (is_option(option, "name"))
+            parse_name(value, &result.name);
+        else if (is_option(option, "uuid"))
+            set_value(&result.id, value);
+        else if (is_option(option, "id"))
+            set_value(&short_id, value);
+    }
+    if (!short_id)
+        return result;
+
+    // Only Proxmox's QEMU has -id.
+    if (g_str_equal(result.runtime, "qemu"))
+        result.runtime = "proxmox";
+    if (!result.name && g_str_equal(result.runtime, "firecracker"))
+        set_value(&result.name, short_id);
+    if (!result.id)
+        set_value(&result.id, short_id);
+    return result;
+}
+
+void vmm_arguments_clear(VmmArguments *arguments)
+{
+    g_clear_pointer(&arguments->name, g_free);
+    g_clear_pointer(&arguments->id, g_free);
+}

@@ -1,0 +1,15 @@
+// What a VMM's command line says of its VM. Nothing else of it is kept, since it may hold secrets.
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+    const char *runtime; // "qemu", "firecracker"; "kvm" for a VMM that we do not know
+    char *name;          // may be NULL
+    char *id;            // its UUID, or the id that Proxmox or Firecracker gave it; may be NULL
+} VmmArguments;
+
+// TEXT is as in /proc/PID/cmdline, with a NUL after its SIZE bytes.
+VmmArguments vmm_arguments_parse(const char *text, size_t size);
+void vmm_arguments_clear(VmmArguments *arguments);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VmmArguments, vmm_arguments_clear)
