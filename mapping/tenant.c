@@ -43,3 +43,8 @@ const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid)
     }
     return NULL;
 }
+
+char *tenant_key(const Tenant *tenant)
+{
+    return g_strdup_printf("%s#%" G_GINT64_FORMAT, tenant->name, tenant->id);
+}

@@ -70,3 +70,6 @@ ThreadRole thread_role_from_name(const char *name);
 
 // The vCPU that a thread runs, or NULL.
 const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid);
+
+// Names can collide. This cannot, within one map: "web-01#7".
+char *tenant_key(const Tenant *tenant);

@@ -1,9 +1,17 @@
 #include "host/collect/sources.h"
 
 // clang-format off
+extern const Source tenants_source;
+extern const Source scene_source;
+extern const Source ledger_source;
+extern const Source fallback_source;
 extern const Source own_cost_source;
 
 const Source *const all_sources[] = {
+    &tenants_source,
+    &scene_source,
+    &ledger_source,
+    &fallback_source,
     &own_cost_source,
     NULL,
 };

@@ -1,0 +1,151 @@
+// What the host is like, so that a recording can be judged far from it; and how busy its CPUs are.
+
+#include "host/collect/cpu_times.h"
+#include "host/collect/source.h"
+#include "mapping/hierarchy.h"
+#include "mapping/kernel_file.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+    INTERRUPTS_KEPT = 8
+};
+
+typedef struct {
+    CpuTimes *times;
+    char *proc_stat; // the reading that is yet to be turned into rows
+} Scene;
+
+static void put_processor(Writer *writer)
+{
+    // The first CPU's lines will do, and reading the others' would interrupt each of them.
+    char text[1024];
+    const char *model = kernel_file_peek(text, sizeof text, "/proc/cpuinfo")
+                            ? kernel_text_find(text, "model name")
+                            : NULL;
+    g_autofree char *line = model ? g_strndup(model, strcspn(model, "\n")) : NULL;
+    writer_set_meta(writer, field_text("cpu_model", line));
+    writer_set_meta(writer, field_figure("cpu_count", sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+static Figure bytes_in(const char *meminfo, const char *key)
+{
+    const char *value = meminfo ? kernel_text_find(meminfo, key) : NULL;
+    return value ? g_ascii_strtoll(value, NULL, 10) * 1024 : UNKNOWN;
+}
+
+static void put_memory(Writer *writer)
+{
+    g_autofree char *text = kernel_file_read(NULL, "/proc/meminfo");
+    writer_set_meta(writer, field_figure("memory_bytes", bytes_in(text, "MemTotal")));
+    writer_set_meta(writer, field_figure("memory_available_bytes", bytes_in(text, "MemAvailable")));
+    writer_set_meta(writer, field_figure("swap_used_bytes",
+                                         bytes_in(text, "SwapTotal") - bytes_in(text, "SwapFree")));
+}
+
+typedef struct {
+    int64_t count;
+    int64_t number;
+    const char *device;
+} Interrupt;
+
+static int busiest_first(const void *a, const void *b)
+{
+    int64_t left = ((const Interrupt *)a)->count;
+    int64_t right = ((const Interrupt *)b)->count;
+    return (left < right) - (left > right);
+}
+
+// A device's line is "NUMBER: COUNT... CHIP TRIGGER DEVICE".
+static GArray *parse_interrupts(char *text)
+{
+    GArray *interrupts = g_array_new(false, false, sizeof(Interrupt));
+    for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
+        char *next = NULL;
+        Interrupt interrupt = { .number = g_ascii_strtoll(line, &next, 10) };
+        if (next == line || *next++ != ':')
+            continue;
+        for (const char *start = NULL; next != start;) {
+            start = next;
+            interrupt.count += g_ascii_strtoll(start, &next, 10);
+        }
+        interrupt.device = strrchr(next, ' ');
+        if (interrupt.device++ && interrupt.count > 0)
+            g_array_append_val(interrupts, interrupt);
+    }
+    g_array_sort(interrupts, busiest_first);
+    return interrupts;
+}
+
+static void put_interrupts(Writer *writer)
+{
+    g_autofree char *text = kernel_file_read(NULL, "/proc/interrupts");
+    g_autoptr(GArray) interrupts = parse_interrupts(text);
+    g_autoptr(GString) summary = g_string_new(NULL);
+    for (unsigned i = 0; i < MIN(interrupts->len, INTERRUPTS_KEPT); i++) {
+        const Interrupt *interrupt = &g_array_index(interrupts, Interrupt, i);
+        g_string_append_printf(summary, "%s%s", i ? "; " : "", interrupt->device);
+        char cpus[128];
+        if (kernel_file_peek(cpus, sizeof cpus, "/proc/irq/%d/effective_affinity_list",
+                             (int)interrupt->number))
+            g_string_append_printf(summary, " on CPU %s", g_strchomp(cpus));
+    }
+    writer_set_meta(writer, field_text("busiest_interrupts", summary->len ? summary->str : NULL));
+}
+
+static void *scene_open(Collection *collection, GError **error G_GNUC_UNUSED)
+{
+    Writer *writer = collection->writer;
+    struct utsname system;
+    uname(&system);
+    writer_set_meta(writer, field_text("hostname", system.nodename));
+    writer_set_meta(writer, field_text("kernel", system.release));
+    writer_set_meta(writer, field_text("architecture", system.machine));
+    writer_set_meta(writer, field_figure("cgroup_version", hierarchy_get()->id ? 1 : 2));
+    put_processor(writer);
+    put_memory(writer);
+    put_interrupts(writer);
+
+    Scene *scene = g_new0(Scene, 1);
+    scene->times = cpu_times_new(writer, "/sys/devices/system/cpu");
+    return scene;
+}
+
+static void scene_read(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    Scene *scene = state;
+    scene->proc_stat = kernel_file_read(NULL, "/proc/stat");
+}
+
+static void scene_flush(void *state, const Tick *tick)
+{
+    Scene *scene = state;
+    if (scene->proc_stat)
+        cpu_times_update(scene->times, scene->proc_stat, tick->end_ns - tick->start_ns);
+    g_clear_pointer(&scene->proc_stat, g_free);
+}
+
+static void scene_start(void *state)
+{
+    scene_read(state, NULL);
+    scene_flush(state, &(Tick){ 0 });
+}
+
+static void scene_free(void *state)
+{
+    Scene *scene = state;
+    cpu_times_free(scene->times);
+    g_free(scene->proc_stat);
+    g_free(scene);
+}
+
+const Source scene_source = {
+    .name = "scene",
+    .is_required = true,
+    .open = scene_open,
+    .start = scene_start,
+    .read = scene_read,
+    .flush = scene_flush,
+    .free = scene_free,
+};
