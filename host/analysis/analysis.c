@@ -3,6 +3,8 @@
 #include "host/analysis/moment.h"
 #include "host/analysis/nearest.h"
 #include "host/analysis/percentile.h"
+#include "host/analysis/periods.h"
+#include "host/analysis/units.h"
 
 extern const char filter_sql[];
 
@@ -14,6 +16,7 @@ enum {
 struct Analysis {
     Recording *recording;
     Filter filter;
+    int64_t cut_ns; // of the window, which lies in no whole detail period
 };
 
 Recording *analysis_recording(const Analysis *analysis)
@@ -34,6 +37,12 @@ Table *analysis_table(Analysis *analysis, const char *view, const char *const *c
     const GPtrArray *warnings = recording_warnings(analysis->recording);
     for (unsigned i = 0; i < warnings->len; i++)
         table_warn(table, "%s", (const char *)warnings->pdata[i]);
+    if (analysis->cut_ns > 0)
+        table_warn(table,
+                   "--from or --to cuts a detail period, so %s of these %s have totals, but no "
+                   "blame, exits or samples" HINT "widen the window",
+                   units_duration(analysis->cut_ns).text,
+                   units_duration(table_duration(table)).text);
     return table;
 }
 
@@ -229,8 +238,6 @@ bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
 
 static bool set_window(Recording *recording, const Filter *filter, GError **error)
 {
-    if (!filter->from && !filter->to)
-        return true;
     Span extent = recording_extent(recording), span = extent;
     Figure started_ns = recording_meta_figure(recording, "started_ns");
     if (filter->from && !moment_parse(filter->from, extent, started_ns, &span.start_ns, error))
@@ -245,6 +252,19 @@ static bool set_window(Recording *recording, const Filter *filter, GError **erro
     return false;
 }
 
+static bool measure_cut(Analysis *analysis, GError **error)
+{
+    g_autoptr(GArray) periods = periods_list(analysis->recording, error);
+    Span window = recording_window(analysis->recording);
+    analysis->cut_ns = window.end_ns - window.start_ns;
+    for (unsigned i = 0; periods && i < periods->len; i++) {
+        Span period = g_array_index(periods, Span, i);
+        if (period.start_ns >= window.start_ns && period.end_ns <= window.end_ns)
+            analysis->cut_ns -= period.end_ns - period.start_ns;
+    }
+    return periods;
+}
+
 Analysis *analysis_new(Recording *recording, const Filter *filter, GError **error)
 {
     static const Filter everything;
@@ -252,8 +272,10 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
     g_autoptr(Analysis) analysis = g_new0(Analysis, 1);
     analysis->recording = recording;
     percentile_register(recording_database(recording));
-    if (!set_window(recording, filter, error) || !recording_run(recording, filter_sql, error) ||
-        !analysis_refilter(analysis, filter, error))
+    if ((filter->from || filter->to) &&
+        !(set_window(recording, filter, error) && measure_cut(analysis, error)))
+        return NULL;
+    if (!recording_run(recording, filter_sql, error) || !analysis_refilter(analysis, filter, error))
         return NULL;
     return g_steal_pointer(&analysis);
 }

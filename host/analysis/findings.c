@@ -102,19 +102,13 @@ static bool warn_of_more_victims(Analysis *analysis, Table *table, GError **erro
     return counts;
 }
 
-static void append_rows(Table *to, const Table *from)
-{
-    for (size_t row = 0; row < table_length(from); row++)
-        for (unsigned column = 0; column < table_width(from); column++)
-            table_add(to, table_cell(from, row, column));
-}
-
 Table *findings_compute(Analysis *analysis, GError **error)
 {
-    const char *const *columns = COLUMNS("code", "severity", "tenant", "tenant_key", "finding",
-                                         "evidence", "advice", "command", "impact_fraction");
-    g_autoptr(Table) faults = analysis_table(analysis, "findings", columns);
-    g_autoptr(Table) notes = analysis_table(analysis, "findings", columns);
+    g_autoptr(Table) faults =
+        analysis_table(analysis, "findings",
+                       COLUMNS("code", "severity", "tenant", "tenant_key", "finding", "evidence",
+                               "advice", "command", "impact_fraction"));
+    g_autoptr(Table) notes = table_new_like(faults);
     if (table_duration(faults) <= 0)
         return g_steal_pointer(&faults);
     if (!gather_facts(analysis, error) || !warn_of_more_victims(analysis, faults, error))
@@ -124,7 +118,8 @@ Table *findings_compute(Analysis *analysis, GError **error)
             return NULL;
     table_sort(faults, "impact_fraction", true);
     table_sort(notes, "impact_fraction", true);
-    append_rows(faults, notes);
+    for (size_t row = 0; row < table_length(notes); row++)
+        table_add_row(faults, notes, row);
     return g_steal_pointer(&faults);
 }
 

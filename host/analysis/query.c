@@ -50,16 +50,10 @@ static bool store_table(Recording *recording, const Table *table, GError **error
 // A view that C computes is stored whole, so only if the query names it.
 static bool offer_view(Analysis *analysis, const View *view, const char *sql, GError **error)
 {
-    Recording *recording = analysis_recording(analysis);
-    if (view->sql) {
-        g_autofree char *create =
-            g_strdup_printf("CREATE TEMP VIEW IF NOT EXISTS %s AS %s", view->name, view->sql);
-        return recording_run(recording, create, error);
-    }
-    if (!strcasestr(sql, view->name))
+    if (view->sql || !strcasestr(sql, view->name))
         return true;
     g_autoptr(Table) table = view_table(analysis, view->name, error);
-    return table && store_table(recording, table, error);
+    return table && store_table(analysis_recording(analysis), table, error);
 }
 
 static void explain_fault(const char *message, GError **error)
@@ -85,6 +79,8 @@ static bool is_blank(sqlite3 *database, const char *sql)
 
 Table *query_run(Analysis *analysis, const char *sql, GError **error)
 {
+    if (!views_define(analysis, error))
+        return NULL;
     for (const View *view = views_all(); view->name; view++)
         if (!offer_view(analysis, view, sql, error))
             return NULL;

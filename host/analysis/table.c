@@ -32,6 +32,14 @@ Table *table_new(const char *view, const char *const *columns)
     return table;
 }
 
+Table *table_new_like(const Table *model)
+{
+    Table *table = table_new(model->view, (const char *const *)model->columns);
+    table->duration_ns = model->duration_ns;
+    table->layout = model->layout;
+    return table;
+}
+
 void table_free(Table *table)
 {
     if (!table)
@@ -73,6 +81,12 @@ void table_add_flag(Table *table, bool flag)
     table_add(table, (Cell){ CELL_FLAG, .integer = flag });
 }
 
+void table_add_row(Table *table, const Table *from, size_t row)
+{
+    for (unsigned column = 0; column < table->width; column++)
+        table_add(table, table_cell(from, row, column));
+}
+
 void table_warn(Table *table, const char *format, ...)
 {
     va_list arguments;
@@ -81,6 +95,11 @@ void table_warn(Table *table, const char *format, ...)
     va_end(arguments);
     if (!g_ptr_array_find_with_equal_func(table->warnings, text, g_str_equal, NULL))
         g_ptr_array_add(table->warnings, g_steal_pointer(&text));
+}
+
+void table_clear_warnings(Table *table)
+{
+    g_ptr_array_set_size(table->warnings, 0);
 }
 
 const GPtrArray *table_warnings(const Table *table)

@@ -1,7 +1,8 @@
 // Typed rows: what every view returns and every renderer takes.
 //
 // A column's name gives its unit: `_ns` is a duration, `_bytes` a size, `_fraction` a part of one,
-// and `_key` is for scripts only. Cells are added in order, row after row.
+// `_rate` a count for each second, and `_key` is for scripts only. Cells are added in order, row
+// after row.
 #pragma once
 
 #include "host/recording/error.h"
@@ -33,6 +34,10 @@ typedef struct {
 // table_new("list", COLUMNS("tenant", "tenant_key", "kind")). The names are copied.
 #define COLUMNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 Table *table_new(const char *view, const char *const *columns);
+
+// An empty table with the columns, duration and layout of MODEL.
+Table *table_new_like(const Table *model);
+
 void table_free(Table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 
@@ -41,9 +46,11 @@ void table_add_text(Table *table, const char *text); // NULL is null
 void table_add_figure(Table *table, Figure figure);  // anything negative is null
 void table_add_real(Table *table, double real);      // NAN is null
 void table_add_flag(Table *table, bool flag);
+void table_add_row(Table *table, const Table *from, size_t row); // FROM has the same columns
 
 // Adds a warning, once however often it is given.
 void table_warn(Table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void table_clear_warnings(Table *table);
 const GPtrArray *table_warnings(const Table *table);
 
 // The time that the rows cover. It starts as UNKNOWN.
@@ -91,6 +98,8 @@ typedef struct {
     const char *of;
     bool is_minor; // the first to go on a narrow terminal
 } Display;
+
+#define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })
 
 // LAYOUT ends with an empty entry and must outlive the table. Without one, text shows every column
 // but the keys.

@@ -14,8 +14,6 @@ extern const char view_timeline_sql[];
 extern const char view_guests_sql[];
 extern const char view_quality_sql[];
 
-#define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })
-
 static const char NO_SAMPLES[] = "no samples were taken, or none passes the filters";
 
 // clang-format off
@@ -203,6 +201,19 @@ Table *view_table_through(Analysis *analysis, const char *name, const Filter *fi
     g_autoptr(Table) table =
         analysis_refilter(analysis, filter, error) ? view_table(analysis, name, error) : NULL;
     return analysis_refilter(analysis, &own, table ? error : NULL) ? g_steal_pointer(&table) : NULL;
+}
+
+bool views_define(Analysis *analysis, GError **error)
+{
+    for (const View *view = views; view->name; view++) {
+        if (!view->sql)
+            continue;
+        g_autofree char *create =
+            g_strdup_printf("CREATE TEMP VIEW IF NOT EXISTS %s AS %s", view->name, view->sql);
+        if (!recording_run(analysis_recording(analysis), create, error))
+            return false;
+    }
+    return true;
 }
 
 Table *view_pages(Analysis *analysis, const View *view, GError **error)

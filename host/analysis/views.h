@@ -29,5 +29,8 @@ Table *view_table(Analysis *analysis, const char *name, GError **error);
 Table *view_table_through(Analysis *analysis, const char *name, const Filter *filter,
                           GError **error);
 
+// Makes each view that is written in SQL a table of that name, for further queries.
+bool views_define(Analysis *analysis, GError **error);
+
 // A view a page at a time, for output_table(). The analysis must outlive the table.
 Table *view_pages(Analysis *analysis, const View *view, GError **error);

@@ -3,12 +3,16 @@
 // clang-format off
 extern const Command record_command;
 extern const Command report_command;
+extern const Command top_command;
+extern const Command diff_command;
 extern const Command sql_command;
 extern const Command export_command;
 
 const Command *const all_commands[] = {
     &record_command,
     &report_command,
+    &top_command,
+    &diff_command,
     &sql_command,
     &export_command,
     NULL,

@@ -1,7 +1,7 @@
 // The parts of print.h that show findings.
 
 #include "host/analysis/findings.h"
-#include "host/analysis/units.h"
+#include "host/analysis/overview.h"
 #include "host/analysis/views.h"
 #include "host/cli/print.h"
 #include "host/output/grid.h"
@@ -48,23 +48,8 @@ static void add_wrapped(GPtrArray *lines, const char *text)
 
 static void add_title(GPtrArray *lines, Analysis *analysis)
 {
-    Recording *recording = analysis_recording(analysis);
-    Span window = recording_window(recording);
-    Figure started_ns = recording_meta_figure(recording, "started_ns");
-    g_autofree char *hostname = recording_meta_text(recording, "hostname");
-    g_autofree char *note = recording_meta_text(recording, "note");
-    g_autoptr(GDateTime) start =
-        g_date_time_new_from_unix_local(((double)started_ns + window.start_ns) / NS_PER_S);
-    g_autofree char *when = started_ns >= 0 && start ? g_date_time_format(start, "%F %T %Z") : NULL;
-
-    g_autoptr(GString) title = g_string_new(units_duration(window.end_ns - window.start_ns).text);
-    if (hostname)
-        g_string_append_printf(title, " of %.64s", hostname);
-    if (when)
-        g_string_append_printf(title, ", from %s", when);
-    if (note)
-        g_string_append_printf(title, ": %s", note);
-    g_auto(GStrv) wrapped = grid_wrap(title->str, prose_width() - MIN(prose_width() - 1, 3));
+    g_autofree char *title = overview_title(analysis);
+    g_auto(GStrv) wrapped = grid_wrap(title, prose_width() - MIN(prose_width() - 1, 3));
     g_ptr_array_add(lines, g_strconcat(wrapped[0], wrapped[1] ? "..." : "", NULL));
 }
 

@@ -36,7 +36,12 @@ bool output_csv(FILE *out, Table *table, GError **error)
         escape_append_csv(line, table_column_name(table, column));
     }
     write_line(out, line);
+    return output_csv_rows(out, table, error);
+}
 
+bool output_csv_rows(FILE *out, Table *table, GError **error)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
     GError *fault = NULL;
     do {
         for (size_t row = 0; row < table_length(table); row++) {

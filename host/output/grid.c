@@ -100,7 +100,7 @@ static Quantity in_unit(const char *name, double value)
 static bool has_unit(const char *name)
 {
     return g_str_has_suffix(name, "_ns") || g_str_has_suffix(name, "_bytes") ||
-           g_str_has_suffix(name, "_fraction");
+           g_str_has_suffix(name, "_fraction") || g_str_has_suffix(name, "_rate");
 }
 
 static double divisor(const Table *table, const Display *display, size_t row)

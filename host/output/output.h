@@ -18,3 +18,4 @@ bool output_text(FILE *out, Table *table, unsigned width, GError **error);
 bool output_json(FILE *out, Table *table, GError **error);
 
 bool output_csv(FILE *out, Table *table, GError **error);
+bool output_csv_rows(FILE *out, Table *table, GError **error); // with no heading

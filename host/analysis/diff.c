@@ -1,0 +1,215 @@
+#include "host/analysis/diff.h"
+
+#include "host/analysis/views.h"
+
+#include <math.h>
+
+enum {
+    MAX_NAMES = 4,
+    MAX_RATES = 4,
+    SIDES = 2
+};
+
+typedef enum {
+    TIME_IN_CPUS,
+    SAMPLES_IN_CPUS, // so that different sampling rates compare
+    PER_SECOND,
+} Scale;
+
+typedef struct {
+    const char *source;
+    const char *name;
+    Scale scale;
+} Rate;
+
+typedef struct {
+    const char *names[MAX_NAMES + 1];
+    Rate rates[MAX_RATES + 1];
+    const Display *layout;
+} Comparison;
+
+#define TRIO(name, heading)                                                                        \
+    { "a_" name, heading " A" }, { "b_" name, heading " B" },                                      \
+    {                                                                                              \
+        "change_" name, "CHANGE", SHOW_CHANGE                                                      \
+    }
+
+const char *const diff_views[] = { "tenants", "steal", "exits", "functions", NULL };
+
+// clang-format off
+static const Comparison comparisons[] = {
+    {
+        { "tenant", "kind" },
+        { { "cpu_ns", "cpu_fraction" }, { "wait_ns", "wait_fraction" },
+          { "quota_ns", "quota_fraction" }, { "switches", "switches_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, TRIO("cpu_fraction", "CPU"), TRIO("wait_fraction", "WAIT"),
+               { "a_quota_fraction", "QUOTA A", .is_minor = true },
+               { "b_quota_fraction", "QUOTA B", .is_minor = true }),
+    },
+    {
+        { "victim", "role", "cause", "culprit" },
+        { { "wait_ns", "wait_fraction" } },
+        LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },
+               { "culprit", "CULPRIT" }, TRIO("wait_fraction", "WAIT")),
+    },
+    {
+        { "tenant", "reason" },
+        { { "handling_ns", "handling_fraction" }, { "count", "exits_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, { "reason", "REASON" }, TRIO("exits_rate", "EXITS/S"),
+               TRIO("handling_fraction", "CPU")),
+    },
+    {
+        { "tenant", "space", "module", "function" },
+        { { "self_samples", "cpu_fraction", SAMPLES_IN_CPUS },
+          { "self_samples", "samples_rate", PER_SECOND } },
+        LAYOUT(TRIO("cpu_fraction", "CPU"), { "tenant", "TENANT" }, { "function", "FUNCTION" },
+               { "space", "SPACE", .is_minor = true },
+               { "change_samples_rate", "SAMPLES/S", SHOW_CHANGE, .is_minor = true }),
+    },
+};
+// clang-format on
+
+G_STATIC_ASSERT(G_N_ELEMENTS(comparisons) + 1 == G_N_ELEMENTS(diff_views));
+
+typedef struct {
+    const char *names[MAX_NAMES];
+    double rates[SIDES][MAX_RATES];
+} Match;
+
+typedef struct {
+    const Comparison *comparison;
+    GPtrArray *matches;
+    GHashTable *by_names;
+    bool is_measured[SIDES][MAX_RATES]; // if so, a row that is absent counts as 0
+} Matcher;
+
+static guint hash_match(const void *key)
+{
+    const Match *match = key;
+    guint hash = 0;
+    for (int i = 0; i < MAX_NAMES; i++)
+        hash = hash * 31 + g_str_hash(match->names[i] ?: "");
+    return hash;
+}
+
+static gboolean matches_equal(const void *first, const void *second)
+{
+    const Match *a = first, *b = second;
+    for (int i = 0; i < MAX_NAMES; i++)
+        if (g_strcmp0(a->names[i], b->names[i]) != 0)
+            return false;
+    return true;
+}
+
+static Match *find_match(Matcher *matcher, const Table *table, size_t row)
+{
+    Match wanted = { 0 };
+    for (int i = 0; matcher->comparison->names[i]; i++)
+        wanted.names[i] = table_text(table, row, matcher->comparison->names[i]);
+    Match *match = g_hash_table_lookup(matcher->by_names, &wanted);
+    if (!match) {
+        match = g_memdup2(&wanted, sizeof wanted);
+        g_ptr_array_add(matcher->matches, match);
+        g_hash_table_add(matcher->by_names, match);
+    }
+    return match;
+}
+
+static void add_side(Matcher *matcher, int side, Analysis *analysis, const Table *table)
+{
+    Figure sample_hz = recording_meta_figure(analysis_recording(analysis), "sample_hz");
+    double seconds = (double)table_duration(table) / NS_PER_S;
+    const double divisors[] = {
+        [TIME_IN_CPUS] = table_duration(table),
+        [SAMPLES_IN_CPUS] = sample_hz > 0 ? sample_hz * seconds : NAN,
+        [PER_SECOND] = seconds,
+    };
+    const Rate *rates = matcher->comparison->rates;
+    for (size_t row = 0; row < table_length(table); row++) {
+        Match *match = find_match(matcher, table, row);
+        for (int i = 0; rates[i].source; i++) {
+            double rate = table_real(table, row, rates[i].source) / divisors[rates[i].scale];
+            match->rates[side][i] += rate;
+            matcher->is_measured[side][i] |= isfinite(rate);
+        }
+    }
+}
+
+// Counts only break ties between times.
+static double weigh(const Match *match, const Rate *rates)
+{
+    double weight = 0;
+    for (int i = 0; rates[i].source; i++)
+        weight += fmax(fabs(match->rates[1][i] - match->rates[0][i]), 0) *
+                  (rates[i].scale == PER_SECOND ? 1e-12 : 1);
+    return weight;
+}
+
+static int compare_matches(const void *first, const void *second, void *rates)
+{
+    double a = weigh(*(Match *const *)first, rates), b = weigh(*(Match *const *)second, rates);
+    return (a < b) - (a > b);
+}
+
+static Table *new_result(const char *view, const Comparison *comparison)
+{
+    g_autoptr(GPtrArray) columns = g_ptr_array_new_with_free_func(g_free);
+    for (const char *const *name = comparison->names; *name; name++)
+        g_ptr_array_add(columns, g_strdup(*name));
+    for (const Rate *rate = comparison->rates; rate->source; rate++)
+        for (const char *const *prefix = COLUMNS("a_", "b_", "change_"); *prefix; prefix++)
+            g_ptr_array_add(columns, g_strconcat(*prefix, rate->name, NULL));
+    g_ptr_array_add(columns, NULL);
+    Table *table = table_new(view, (const char *const *)columns->pdata);
+    table_set_layout(table, comparison->layout);
+    return table;
+}
+
+static void add_match(Table *result, const Matcher *matcher, const Match *match)
+{
+    for (int i = 0; matcher->comparison->names[i]; i++)
+        table_add_text(result, match->names[i]);
+    for (int i = 0; matcher->comparison->rates[i].source; i++) {
+        double a = matcher->is_measured[0][i] ? match->rates[0][i] : NAN;
+        double b = matcher->is_measured[1][i] ? match->rates[1][i] : NAN;
+        table_add_real(result, a);
+        table_add_real(result, b);
+        table_add_real(result, b - a);
+    }
+}
+
+static void copy_warnings(Table *result, const char *side, const Table *table)
+{
+    const GPtrArray *warnings = table_warnings(table);
+    for (unsigned i = 0; i < warnings->len; i++)
+        table_warn(result, "%s: %s", side, (const char *)warnings->pdata[i]);
+}
+
+static const Comparison *find_comparison(const char *view)
+{
+    for (size_t i = 0; diff_views[i]; i++)
+        if (g_str_equal(diff_views[i], view))
+            return &comparisons[i];
+    g_assert_not_reached();
+}
+
+Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error)
+{
+    g_autoptr(Table) before = view_table(a, view, error);
+    g_autoptr(Table) after = before ? view_table(b, view, error) : NULL;
+    if (!after)
+        return NULL;
+    g_autoptr(GPtrArray) matches = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) by_names = g_hash_table_new(hash_match, matches_equal);
+    Matcher matcher = { find_comparison(view), matches, by_names };
+    add_side(&matcher, 0, a, before);
+    add_side(&matcher, 1, b, after);
+    g_ptr_array_sort_with_data(matches, compare_matches, (void *)matcher.comparison->rates);
+
+    Table *result = new_result(view, matcher.comparison);
+    copy_warnings(result, "A", before);
+    copy_warnings(result, "B", after);
+    for (unsigned i = 0; i < matches->len; i++)
+        add_match(result, &matcher, matches->pdata[i]);
+    return result;
+}

@@ -1,0 +1,12 @@
+// Compares a view of two recordings. Rows are matched by name, and figures become rates, so that
+// recordings of different lengths, and of tenants that were restarted in between, compare.
+#pragma once
+
+#include "host/analysis/analysis.h"
+
+// The views that can be compared, ending with NULL.
+extern const char *const diff_views[];
+
+// Each rate X is three columns: a_X, b_X and change_X. The largest changes come first. VIEW is one
+// of diff_views.
+Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error);

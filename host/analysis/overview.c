@@ -1,0 +1,51 @@
+#include "host/analysis/overview.h"
+
+#include "host/analysis/units.h"
+#include "host/analysis/views.h"
+
+extern const char overview_sql[];
+
+static const Display layout[] = {
+    { "tenant", "TENANT" },
+    { "kind", "KIND" },
+    { "cpu_ns", "CPU", SHOW_LOAD },
+    { "wait_ns", "WAIT", SHOW_LOAD },
+    { "steal_ns", "STEAL", SHOW_LOAD },
+    { "quota_ns", "QUOTA", SHOW_LOAD },
+    { "exits", "EXITS/S", SHOW_RATE },
+    { "blame", "CULPRIT" },
+    { NULL },
+};
+
+Table *overview_compute(Analysis *analysis, GError **error)
+{
+    if (!views_define(analysis, error))
+        return NULL;
+    sqlite3_stmt *query =
+        recording_query(analysis_recording(analysis), overview_sql, NULL, 0, error);
+    Table *table = query ? analysis_rows(analysis, "top", query, error) : NULL;
+    if (table)
+        table_set_layout(table, layout);
+    return table;
+}
+
+char *overview_title(Analysis *analysis)
+{
+    Recording *recording = analysis_recording(analysis);
+    Span window = recording_window(recording);
+    Figure started_ns = recording_meta_figure(recording, "started_ns");
+    g_autofree char *hostname = recording_meta_text(recording, "hostname");
+    g_autofree char *note = recording_meta_text(recording, "note");
+    g_autoptr(GDateTime) start =
+        g_date_time_new_from_unix_local(((double)started_ns + window.start_ns) / NS_PER_S);
+    g_autofree char *when = started_ns >= 0 && start ? g_date_time_format(start, "%F %T %Z") : NULL;
+
+    GString *title = g_string_new(units_duration(window.end_ns - window.start_ns).text);
+    if (hostname)
+        g_string_append_printf(title, " of %s", hostname);
+    if (when)
+        g_string_append_printf(title, ", from %s", when);
+    if (note)
+        g_string_append_printf(title, ": %s", note);
+    return g_string_free(title, false);
+}

@@ -1,0 +1,7 @@
+// Totals are stored each interval, but blame, exits and samples only each detail period.
+#pragma once
+
+#include "host/recording/recording.h"
+
+// The shortest spans that cut no detail period, in order. Together they are the whole recording.
+GArray *periods_list(Recording *recording, GError **error);

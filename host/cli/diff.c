@@ -1,0 +1,103 @@
+#include "host/analysis/diff.h"
+#include "host/analysis/nearest.h"
+#include "host/cli/input.h"
+#include "host/cli/print.h"
+
+#include <stdlib.h>
+
+enum {
+    SECTION_ROWS = 8
+};
+
+typedef struct {
+    Recording *recording;
+    Analysis *analysis;
+} Side;
+
+static void side_clear(Side *side)
+{
+    g_clear_pointer(&side->analysis, analysis_free);
+    g_clear_pointer(&side->recording, recording_free);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Side, side_clear)
+
+static bool side_open(Side *side, const char *path, const Filter *filter, GError **error)
+{
+    side->recording = input_open(path, error);
+    if (!side->recording)
+        return false;
+    side->analysis = analysis_new(side->recording, filter, error);
+    if (!side->analysis)
+        g_prefix_error(error, "%s: ", path);
+    return side->analysis;
+}
+
+// As text, each view is cut to its largest changes.
+static bool print_every_view(Analysis *a, Analysis *b, Format format, GError **error)
+{
+    for (const char *const *view = diff_views; *view; view++) {
+        g_autoptr(Table) table = diff_compute(a, b, *view, error);
+        if (!table)
+            return false;
+        size_t length = table_length(table);
+        if (format == FORMAT_TEXT && view != diff_views) {
+            if (length == 0)
+                continue;
+            table_clear_warnings(table);
+            putchar('\n');
+        }
+        if (format == FORMAT_TEXT)
+            table_truncate(table, SECTION_ROWS);
+        if (!print_table(table, format, error))
+            return false;
+        if (length > table_length(table))
+            printf("%zu more in --view %s\n", length - table_length(table), *view);
+    }
+    return print_flush(error);
+}
+
+static bool compare(char **paths, const char *view, const Filter *filter, Format format,
+                    GError **error)
+{
+    g_auto(Side) a = { 0 };
+    g_auto(Side) b = { 0 };
+    if (!side_open(&a, paths[0], filter, error) || !side_open(&b, paths[1], filter, error))
+        return false;
+    if (!view && format != FORMAT_CSV)
+        return print_every_view(a.analysis, b.analysis, format, error);
+    g_autoptr(Table) table = diff_compute(a.analysis, b.analysis, view ?: diff_views[0], error);
+    return table && print_table(table, format, error);
+}
+
+static int run(const Command *command, int argc, char **argv)
+{
+    g_autofree char *view = NULL;
+    const GOptionEntry entries[] = {
+        { "view", 0, 0, G_OPTION_ARG_FILENAME, &view,
+          "All the rows of one view: tenants, steal, exits or functions", "VIEW" },
+        { NULL },
+    };
+    Filter filter;
+    Format format;
+    cli_parse(command, &argc, &argv, entries, input_filter_options(&filter), print_options(&format),
+              NULL);
+    if (argc != 3)
+        return cli_usage(command, "diff takes two recordings");
+    if (view && !g_strv_contains(diff_views, view)) {
+        g_autofree char *hint = nearest_hint(view, diff_views, "views that it compares");
+        return cli_usage(command, "%s: diff has no such view" HINT "%s", view, hint);
+    }
+    g_autoptr(GError) error = NULL;
+    if (!compare(argv + 1, view, &filter, format, &error))
+        return input_fail(command, error);
+    return EXIT_SUCCESS;
+}
+
+const Command diff_command = {
+    .name = "diff",
+    .arguments = "A B",
+    .summary = "Compare two recordings, as rates",
+    .example = "virtprof diff before.data after.data --view steal",
+    .run = run,
+};

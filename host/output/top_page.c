@@ -1,0 +1,132 @@
+#include "host/output/top_page.h"
+
+#include "host/analysis/views.h"
+#include "host/output/grid.h"
+
+// A tenant stands out when it waits for this much of a CPU.
+static const double TROUBLE_LOAD = 0.1;
+
+static const struct {
+    const char *view;
+    const char *title;
+    size_t most_rows;
+} sections[] = {
+    { "vcpus", "vCPUs", 16 },
+    { "steal", "Culprits", 5 },
+    { "exits", "Exits", 5 },
+    { "functions", "Hot functions", 20 },
+};
+
+static const char *const help[] = {
+    "Up Down PgUp PgDn   choose a tenant, or scroll (also k and j)",
+    "Enter               open it: vCPUs, culprits, exits, hot functions",
+    "Esc                 go back, or drop the filter",
+    "c w t e n           sort by CPU, wait, throttling (quota), exits or name",
+    "s  r                sort by the next column; reverse the order",
+    "/                   show only the names that contain some text",
+    "Space               pause, or go on (also p)",
+    "Left Right          in a recording, step back or forward in time",
+    "Home End            in a recording, go to its start or its end",
+    "?  q                this help; quit",
+    "",
+    "100% is one CPU. WAIT is time runnable but not running, over all threads.",
+    "STEAL is the part of it in vCPUs, and QUOTA the part due to its own limit.",
+    "CULPRIT is who or what it waited for most.",
+};
+
+static void clear_line(void *line)
+{
+    g_free(((Line *)line)->text);
+}
+
+GArray *top_page_new(void)
+{
+    GArray *page = g_array_new(false, false, sizeof(Line));
+    g_array_set_clear_func(page, clear_line);
+    return page;
+}
+
+static void add_line(GArray *page, const char *escaped, Style style)
+{
+    Line line = { g_strdup(escaped), style };
+    g_array_append_val(page, line);
+}
+
+void top_page_add_text(GArray *page, const char *text, Style style, unsigned width)
+{
+    g_auto(GStrv) lines = grid_wrap(text, width);
+    for (char **line = lines; *line; line++)
+        add_line(page, *line, style);
+}
+
+void top_page_add_tenants(GArray *page, const Table *overview, unsigned width)
+{
+    g_autoptr(Grid) grid = grid_new(overview, width);
+    add_line(page, grid_heading(grid), STYLE_HEADING);
+    for (size_t row = 0; row < table_length(overview); row++) {
+        bool waits =
+            table_real(overview, row, "wait_ns") >= TROUBLE_LOAD * table_duration(overview);
+        add_line(page, grid_row(grid, row), waits ? STYLE_TROUBLE : STYLE_PLAIN);
+    }
+}
+
+static void add_section(GArray *page, const char *title, Table *table, unsigned width)
+{
+    // The tenant's own name would only take up room.
+    g_autoptr(GArray) layout = g_array_new(true, true, sizeof(Display));
+    for (const Display *display = table_layout(table); display->column; display++)
+        if (!g_strv_contains(COLUMNS("tenant", "victim"), display->column))
+            g_array_append_val(layout, *display);
+    table_set_layout(table, (const Display *)layout->data);
+
+    g_autoptr(Grid) grid = grid_new(table, width);
+    add_line(page, title, STYLE_TITLE);
+    add_line(page, grid_heading(grid), STYLE_HEADING);
+    for (size_t row = 0; row < table_length(table); row++)
+        add_line(page, grid_row(grid, row), STYLE_PLAIN);
+    table_set_layout(table, NULL);
+}
+
+static bool add_worst_finding(GArray *page, Analysis *analysis, const Filter *filter,
+                              unsigned width, GError **error)
+{
+    g_autoptr(Table) findings = view_table_through(analysis, "findings", filter, error);
+    if (findings && table_length(findings) > 0 &&
+        !g_str_equal(table_text(findings, 0, "severity"), "note"))
+        top_page_add_text(page, table_text(findings, 0, "finding"), STYLE_TROUBLE, width);
+    return findings;
+}
+
+bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview, size_t row,
+                         unsigned width, GError **error)
+{
+    g_autoptr(Grid) grid = grid_new(overview, width);
+    add_line(page, grid_heading(grid), STYLE_HEADING);
+    add_line(page, grid_row(grid, row), STYLE_PLAIN);
+
+    Filter filter = { .tenant = table_text(overview, row, "tenant_key") };
+    if (!add_worst_finding(page, analysis, &filter, width, error))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        g_autoptr(Table) table = view_table_through(analysis, sections[i].view, &filter, error);
+        if (!table)
+            return false;
+        table_truncate(table, sections[i].most_rows);
+        if (table_length(table) > 0)
+            add_section(page, sections[i].title, table, width);
+    }
+    return true;
+}
+
+void top_page_add_help(GArray *page, const GPtrArray *warnings, unsigned width)
+{
+    add_line(page, "KEYS", STYLE_HEADING);
+    for (size_t i = 0; i < G_N_ELEMENTS(help); i++)
+        add_line(page, help[i], STYLE_PLAIN);
+    for (unsigned i = 0; i < warnings->len; i++) {
+        g_auto(GStrv) parts = g_strsplit(warnings->pdata[i], HINT, 2);
+        add_line(page, "", STYLE_PLAIN);
+        for (char **part = parts; *part; part++)
+            top_page_add_text(page, *part, part == parts ? STYLE_TROUBLE : STYLE_PLAIN, width);
+    }
+}
