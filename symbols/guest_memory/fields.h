@@ -1,0 +1,54 @@
+// Where a guest's kernel keeps the fields that we read, according to its own BTF.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum {
+    FIELD_TASK_TGID,
+    FIELD_TASK_LEADER,
+    FIELD_TASK_NAME,
+    FIELD_TASK_MM,
+    FIELD_TASK_STACK,
+    FIELD_MM_PGD,
+
+    FIELD_MM_TREE, // from here, what finding files takes
+    FIELD_TREE_ROOT,
+    FIELD_VMA_START,
+    FIELD_VMA_END,
+    FIELD_VMA_MM,
+    FIELD_VMA_PAGE_OFFSET,
+    FIELD_VMA_FILE,
+    FIELD_FILE_PATH,
+    FIELD_DENTRY_PARENT,
+    FIELD_DENTRY_NAME,
+    FIELD_DENTRY_HASH,
+    FIELD_MOUNT_PARENT,
+    FIELD_MOUNT_POINT,
+    FIELD_MOUNT_VFS,
+    FIELD_NAMESPACE_INIT,
+    FIELD_TASK_FS,
+    FIELD_FS_ROOT,
+
+    FIELD_MODULE_LIST, // from here, what naming modules takes
+    FIELD_MODULE_NAME,
+    FIELD_MODULE_SYMBOLS,
+    FIELD_SYMBOLS_TABLE,
+    FIELD_SYMBOLS_COUNT,
+    FIELD_SYMBOLS_NAMES,
+    FIELD_COUNT,
+} GuestField;
+
+typedef struct {
+    uint32_t offsets[FIELD_COUNT]; // in bytes
+    bool has_files;
+    bool has_modules;
+} GuestFields;
+
+// Fails unless the BTF has at least the fields of tasks.
+bool guest_fields_parse(const void *btf_bytes, size_t size, GuestFields *fields);
+
+// The names of a field's struct and member.
+const char *guest_field_struct(GuestField field);
+const char *guest_field_member(GuestField field);
