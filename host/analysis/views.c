@@ -12,6 +12,7 @@ extern const char view_processes_sql[];
 extern const char view_cpus_sql[];
 extern const char view_timeline_sql[];
 extern const char view_guests_sql[];
+extern const char view_counters_sql[];
 extern const char view_quality_sql[];
 
 static const char NO_SAMPLES[] = "no samples were taken, or none passes the filters";
@@ -138,6 +139,17 @@ static const View views[] = {
             { "memory_pressure_ns", "PSI_MEM", SHOW_SHARE, "span_ns", .is_minor = true },
             { "io_pressure_ns", "PSI_IO", SHOW_SHARE, "span_ns", .is_minor = true },
             { "span_ns", "SPAN", .is_minor = true }),
+    },
+    {
+        "counters", "the events of -e, by tenant", view_counters_sql,
+        .when_empty = "no event was counted: that takes -e EVENT",
+        .layout = LAYOUT(
+            { "event", "EVENT" },
+            { "tenant", "TENANT" },
+            { "count", "COUNT" },
+            { "count", "PER_SECOND", SHOW_RATE },
+            { "instructions_per_cycle", "IPC" },
+            { "running_fraction", "COUNTED" }),
     },
     {
         "quality", "what was lost, and our own cost", view_quality_sql,

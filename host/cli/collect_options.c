@@ -3,6 +3,8 @@
 #include "host/analysis/nearest.h"
 #include "host/cli/cli.h"
 #include "host/collect/collector.h"
+#include "host/collect/counters/event.h"
+#include "host/collect/counters/tally.h"
 
 #include <string.h>
 
@@ -37,6 +39,60 @@ static gboolean take_call_graph(const char *option, const char *text, void *data
     return TRUE;
 }
 
+static gboolean take_period(const char *option, const char *text, void *data, GError **error)
+{
+    CollectSettings *settings = data;
+    if (g_ascii_string_to_unsigned(text, 10, 1, INT64_MAX, &settings->sample_period, NULL))
+        return TRUE;
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                "%s takes a whole number from 1, not '%s'", option, text);
+    return FALSE;
+}
+
+static void append_names(char ***list, const char *const *names)
+{
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    if (*list)
+        g_strv_builder_addv(all, (const char **)*list);
+    g_strv_builder_addv(all, (const char **)names);
+    g_strfreev(*list);
+    *list = g_strv_builder_end(all);
+}
+
+// An event that this host cannot count is no mistake of usage. It gets a warning later.
+static bool check_event(const char *name, GError **error)
+{
+    g_autoptr(GError) fault = NULL;
+    if (event_parse(name, &(struct perf_event_attr){ 0 }, &fault) ||
+        fault->code == EVENT_ERROR_UNAVAILABLE)
+        return true;
+    g_autofree char *hint = NULL;
+    if (fault->code == EVENT_ERROR_UNKNOWN) {
+        g_auto(GStrv) known = event_list_names();
+        hint = nearest_hint(name, (const char *const *)known, "events");
+    }
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s%s%s", fault->message,
+                hint ? HINT : "", hint ? hint : "");
+    return false;
+}
+
+static gboolean take_events(const char *option, const char *text, void *data, GError **error)
+{
+    CollectSettings *settings = data;
+    g_auto(GStrv) names = g_strsplit(text, ",", -1);
+    for (char **name = names; *name; name++) {
+        if (!check_event(*name, error))
+            return FALSE;
+        if (!settings->events || !g_strv_contains((const char *const *)settings->events, *name))
+            append_names(&settings->events, (const char *const[]){ *name, NULL });
+    }
+    if (*names && g_strv_length(settings->events) <= MAX_EVENTS)
+        return TRUE;
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s takes from 1 to %d events",
+                option, MAX_EVENTS);
+    return FALSE;
+}
+
 static gboolean take_without(const char *option, const char *text, void *data, GError **error)
 {
     CollectSettings *settings = data;
@@ -51,12 +107,7 @@ static gboolean take_without(const char *option, const char *text, void *data, G
         return FALSE;
     }
 
-    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
-    if (settings->without)
-        g_strv_builder_addv(all, (const char **)settings->without);
-    g_strv_builder_addv(all, (const char **)names);
-    g_strfreev(settings->without);
-    settings->without = g_strv_builder_end(all);
+    append_names(&settings->without, (const char *const *)names);
     return TRUE;
 }
 
@@ -71,8 +122,10 @@ GOptionGroup *collect_options_group(CollectOptions *options)
     const GOptionEntry entries[] = {
         { "frequency", 'F', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_frequency,
           "Samples a second on each CPU (99); 0 for none", "HZ" },
-        { "event", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->events,
-          "Count an event by tenant, named as for perf", "EVENT" },
+        { "event", 'e', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_events,
+          "Count events by tenant, named as for perf; the first drives the samples", "EVENT,..." },
+        { "count", 'c', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_period,
+          "With -e, take a sample for every COUNT events", "COUNT" },
         { "call-graph", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_call_graph,
           "Find callers by frame pointers, or by unwind tables", "fp|dwarf" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,

@@ -11,9 +11,10 @@ typedef enum {
 
 typedef struct {
     int64_t interval_ns;
-    bool is_endless;    // no end is planned, so nothing may be put off until then
-    bool always_detail; // every interval ends a detail period
-    int sample_hz;      // 0 for no samples
+    bool is_endless;        // no end is planned, so nothing may be put off until then
+    bool always_detail;     // every interval ends a detail period
+    int sample_hz;          // 0 for no samples
+    uint64_t sample_period; // for an event that is no clock; 0 for the event's own
     CallGraph call_graph;
     char **events;  // -e
     char **without; // the names of sources to leave out; "bpf" leaves out all use of BPF

@@ -16,6 +16,7 @@ typedef struct {
     struct TenantMap *tenants;
     struct Ledger *ledger;
     struct Resolver *resolver;
+    struct MemoryGuests *memory_guests;
     struct GuestNames *guest_names;
 } Collection;
 

@@ -122,6 +122,16 @@ typedef struct {
     Figure io_pressure_ns;
 } GuestRow;
 
+// What an event counted while a tenant ran. Where events took turns on the PMU, it counted for only
+// running_ns of enabled_ns, and `count` is not yet scaled.
+typedef struct {
+    RowId tenant;
+    NameId event;
+    Figure count;
+    Figure enabled_ns;
+    Figure running_ns;
+} CounterRow;
+
 // Losses and our own cost. A name that ends in _ns or _bytes has that unit.
 typedef struct {
     NameId what;

@@ -74,6 +74,10 @@ static const Series all_series[SERIES_COUNT] = {
         SUM(GuestRow, busy_ns), SUM(GuestRow, host_wait_ns), SUM(GuestRow, load1_milli),
         SUM(GuestRow, runnable), SUM(GuestRow, cpu_pressure_ns), SUM(GuestRow, memory_pressure_ns),
         SUM(GuestRow, io_pressure_ns) } },
+
+    [SERIES_COUNTER] = { "counter", .columns = {
+        ID(CounterRow, tenant), NAME(CounterRow, event),
+        SUM(CounterRow, count), SUM(CounterRow, enabled_ns), SUM(CounterRow, running_ns) } },
 };
 // clang-format on
 

@@ -19,6 +19,7 @@ typedef enum {
     SERIES_VICTIM_SAMPLE,
     SERIES_QUALITY,
     SERIES_GUEST,
+    SERIES_COUNTER,
     SERIES_COUNT,
 } SeriesId;
 
@@ -35,6 +36,7 @@ typedef enum {
         SampleRow: SERIES_SAMPLE,                                                                  \
         VictimSampleRow: SERIES_VICTIM_SAMPLE,                                                     \
         GuestRow: SERIES_GUEST,                                                                    \
+        CounterRow: SERIES_COUNTER,                                                                \
         QualityRow: SERIES_QUALITY)
 // clang-format on
 

@@ -120,17 +120,32 @@ static struct tracefs_instance *open_tracefs(void)
     return tracefs_instance_alloc(path, NULL);
 }
 
+static struct tracefs_instance *tracefs;
+static struct tep_handle *formats;
+
+static void prepare_tracefs(void)
+{
+    if (formats)
+        return;
+    tep_set_loglevel(TEP_LOG_NONE);
+    tracefs_set_loglevel(TEP_LOG_NONE);
+    formats = tep_alloc();
+    tep_set_long_size(formats, sizeof(long));
+    tracefs = open_tracefs();
+}
+
+char **kernel_list_events(void)
+{
+    prepare_tracefs();
+    char *text = tracefs ? tracefs_instance_file_read(tracefs, "available_events", NULL) : NULL;
+    char **names = g_strsplit(text ? g_strchomp(text) : "", "\n", -1);
+    free(text);
+    return names;
+}
+
 struct tep_event *kernel_event(const char *system, const char *name)
 {
-    static struct tracefs_instance *tracefs;
-    static struct tep_handle *formats;
-    if (!formats) {
-        tep_set_loglevel(TEP_LOG_NONE);
-        tracefs_set_loglevel(TEP_LOG_NONE);
-        formats = tep_alloc();
-        tep_set_long_size(formats, sizeof(long));
-        tracefs = open_tracefs();
-    }
+    prepare_tracefs();
     struct tep_event *event = tep_find_event_by_name(formats, system, name);
     if (event || !tracefs)
         return event;

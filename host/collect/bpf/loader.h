@@ -31,6 +31,9 @@ void kernel_forget_types(void);
 // tracefs is not mounted, this reads from a private mount that leaves nothing behind.
 struct tep_event *kernel_event(const char *system, const char *name);
 
+// The names of all trace events, as "system:name"; none if tracefs cannot be read.
+char **kernel_list_events(void);
+
 // Attaches a SEC("tracepoint") program, which libbpf can do only through a mounted tracefs. Returns
 // NULL and sets errno on failure.
 struct bpf_link *loader_attach_event(const struct bpf_program *program,

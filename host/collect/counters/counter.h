@@ -1,0 +1,16 @@
+// One event, counted on every CPU through libperf.
+#pragma once
+
+#include "host/collect/counters/event.h"
+
+typedef struct Counter Counter;
+
+// It starts out disabled.
+Counter *counter_new(const char *name, struct perf_cpu_map *cpus, GError **error);
+void counter_free(Counter *counter);
+
+const char *counter_name(const Counter *counter);
+void counter_enable(Counter *counter);
+
+// The descriptor on the CPU at this index of CPUS, or -1. The counter owns it.
+int counter_fd(const Counter *counter, int cpu_index);

@@ -1,0 +1,85 @@
+// Each event is counted once on each CPU, however many tenants there are. Whenever the running
+// thread changes, what was counted since the last change goes to the thread that ran.
+#include "host/collect/counters/tally.h"
+#include "host/collect/ledger/current.bpf.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+const volatile __u32 event_count;
+
+typedef struct Reading {
+    Slot slot; // of the thread that has run since
+    __u32 is_taken;
+    struct bpf_perf_event_value values[MAX_EVENTS];
+} Reading;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(Reading));
+} readings SEC(".maps");
+
+// By CPU, then by event.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} events SEC(".maps");
+
+// By slot, then by event.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(EventTally));
+} tallies SEC(".maps");
+
+// Interrupts are off in all three programs, so none runs inside another.
+static __always_inline int settle(void)
+{
+    Reading *last = bpf_map_lookup_elem(&readings, &(__u32){ 0 });
+    const Cpu *cpu = ledger_this_cpu();
+    if (!last || !cpu)
+        return 0;
+    for (__u32 i = 0; i < event_count && i < MAX_EVENTS; i++) {
+        struct bpf_perf_event_value now;
+        __u32 event = bpf_get_smp_processor_id() * event_count + i;
+        if (bpf_perf_event_read_value(&events, event, &now, sizeof now))
+            continue;
+        EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ last->slot * event_count + i });
+        __u64 enabled_ns = now.enabled - last->values[i].enabled;
+        __u64 running_ns = now.running - last->values[i].running;
+        if (tally && last->is_taken) {
+            __sync_fetch_and_add(&tally->count, now.counter - last->values[i].counter);
+            __sync_fetch_and_add(&tally->enabled_ns, enabled_ns);
+            __sync_fetch_and_add(&tally->missed_ns, enabled_ns - running_ns);
+        }
+        last->values[i] = now;
+    }
+    last->slot = cpu->current;
+    last->is_taken = true;
+    return 0;
+}
+
+// These two are attached after the ledger's, so they see who runs from now on.
+SEC("raw_tp/sched_switch")
+int count_at_switch(void *context)
+{
+    return settle();
+}
+
+SEC("raw_tp/cgroup_attach_task")
+int count_at_move(void *context)
+{
+    return settle();
+}
+
+// The reader runs this on each CPU.
+SEC("raw_tp")
+int count_now(void *context)
+{
+    return settle();
+}

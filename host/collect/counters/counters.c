@@ -1,0 +1,145 @@
+// The `counters` source: the events of -e, by tenant.
+#include "host/collect/bpf/loader.h"
+#include "host/collect/counters/counter.h"
+#include "host/collect/counters/counters.skel.h"
+#include "host/collect/counters/tally.h"
+#include "host/collect/ledger/ledger.h"
+
+#include <bpf/bpf.h>
+#include <perf/cpumap.h>
+#include <sys/mman.h>
+
+typedef struct {
+    const Collection *collection;
+    struct perf_cpu_map *cpus;
+    GPtrArray *counters;
+    struct counters_bpf *bpf;
+    EventTally *tallies;
+    size_t tally_count;
+} Counters;
+
+static void counters_free(void *state)
+{
+    Counters *all = state;
+    if (all->tallies)
+        munmap(all->tallies, all->tally_count * sizeof *all->tallies);
+    counters_bpf__destroy(all->bpf);
+    g_ptr_array_unref(all->counters);
+    perf_cpu_map__put(all->cpus);
+    g_free(all);
+}
+
+static void open_counters(Counters *all)
+{
+    for (char **name = all->collection->settings->events; *name; name++) {
+        g_autoptr(GError) fault = NULL;
+        Counter *counter = counter_new(*name, all->cpus, &fault);
+        if (counter)
+            g_ptr_array_add(all->counters, counter);
+        else
+            writer_warn(all->collection->writer, "%s", fault->message);
+    }
+}
+
+static bool load(Counters *all, GError **error)
+{
+    if (!all->collection->ledger) {
+        g_set_error(error, COLLECT_ERROR, 0, "-e: events are not counted by tenant without BPF");
+        return false;
+    }
+    struct counters_bpf *bpf = all->bpf = counters_bpf__open();
+    if (!bpf)
+        return loader_fail("cannot open the counters' program", error);
+    if (!ledger_share(all->collection->ledger, bpf->obj, error))
+        return false;
+    unsigned events = bpf->rodata->event_count = all->counters->len;
+    all->tally_count = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
+    bpf_map__set_max_entries(bpf->maps.tallies, all->tally_count);
+    bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
+    if (counters_bpf__load(bpf) != 0 || counters_bpf__attach(bpf) != 0)
+        return loader_fail("cannot load the counters' program", error);
+
+    void *tallies = mmap(NULL, all->tally_count * sizeof *all->tallies, PROT_READ | PROT_WRITE,
+                         MAP_SHARED, bpf_map__fd(bpf->maps.tallies), 0);
+    all->tallies = tallies == MAP_FAILED ? NULL : tallies;
+    return all->tallies || loader_fail("cannot map the counters", error);
+}
+
+static bool hand_over_events(Counters *all, GError **error)
+{
+    for (int index = 0; index < perf_cpu_map__nr(all->cpus); index++) {
+        for (unsigned i = 0; i < all->counters->len; i++) {
+            unsigned key = perf_cpu_map__cpu(all->cpus, index).cpu * all->counters->len + i;
+            int fd = counter_fd(all->counters->pdata[i], index);
+            if (bpf_map_update_elem(bpf_map__fd(all->bpf->maps.events), &key, &fd, BPF_ANY) != 0)
+                return loader_fail("cannot give a counter to BPF", error);
+        }
+    }
+    return true;
+}
+
+static void *counters_open(Collection *collection, GError **error)
+{
+    if (!collection->settings->events)
+        return NULL;
+    Counters *all = g_new(Counters, 1);
+    *all = (Counters){ collection, event_list_cpus(),
+                       g_ptr_array_new_with_free_func((GDestroyNotify)counter_free) };
+    open_counters(all);
+    if (all->counters->len && load(all, error) && hand_over_events(all, error))
+        return all;
+    counters_free(all);
+    return NULL;
+}
+
+// Books what the running threads have counted since they got their CPUs.
+static void counters_read(void *state, G_GNUC_UNUSED const Tick *tick)
+{
+    Counters *all = state;
+    for (int i = 0; i < perf_cpu_map__nr(all->cpus); i++) {
+        LIBBPF_OPTS(bpf_test_run_opts, options, .flags = BPF_F_TEST_RUN_ON_CPU,
+                    .cpu = perf_cpu_map__cpu(all->cpus, i).cpu);
+        bpf_prog_test_run_opts(bpf_program__fd(all->bpf->progs.count_now), &options);
+    }
+}
+
+static void counters_start(void *state)
+{
+    Counters *all = state;
+    counters_read(all, NULL);
+    for (unsigned i = 0; i < all->counters->len; i++)
+        counter_enable(all->counters->pdata[i]);
+}
+
+static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it is written.
+{
+    return (Figure)__atomic_exchange_n(figure, 0, __ATOMIC_RELAXED);
+}
+
+static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
+{
+    Counters *all = state;
+    Writer *writer = all->collection->writer;
+    unsigned events = all->counters->len;
+    for (size_t i = 0; i < all->tally_count; i++) {
+        EventTally *tally = &all->tallies[i];
+        if (!tally->enabled_ns)
+            continue;
+        const char *name = counter_name(all->counters->pdata[i % events]);
+        CounterRow row = { ledger_owner(all->collection->ledger, i / events).tenant,
+                           writer_name(writer, name), take(&tally->count) };
+        Figure missed_ns = take(&tally->missed_ns);
+        row.enabled_ns = take(&tally->enabled_ns);
+        row.running_ns = MAX(row.enabled_ns - missed_ns, 0);
+        writer_add(writer, &row);
+    }
+}
+
+const Source counters_source = {
+    .name = "counters",
+    .open = counters_open,
+    .start = counters_start,
+    .read = counters_read,
+    .flush = counters_flush,
+    .free = counters_free,
+};

@@ -1,0 +1,295 @@
+#include "host/collect/guest_memory/guests.h"
+
+#include "host/collect/bpf/loader.h"
+#include "host/collect/guest_memory/view.h"
+#include "host/collect/guest_memory/watch.h"
+#include "host/resolve/guest_names.h"
+#include "mapping/tenant_map.h"
+
+#include <bpf/bpf.h>
+#include <unistd.h>
+
+enum {
+    THREADS = 4,
+    MAX_BACKLOG = 16384,    // of one guest's questions
+    START_WAIT_US = 700000, // from opening; collection has to start within a second
+    UNDECIDED_PAUSE_US = 500000,
+    MIN_PATIENCE = 5,
+};
+
+typedef struct {
+    GuestWalk walk;
+    GuestPlace places[GUEST_MAX_FRAMES];
+    GuestPlacesFunc *done; // NULL once it has been called
+    void *data;
+} Question;
+
+// While a thread has a turn, the collector's thread touches only its questions' `done`.
+typedef struct {
+    RowId tenant;
+    GuestWatch *watch;
+    GuestActivity activity;
+    GPtrArray *questions;
+    GuestNews news;
+    GAsyncQueue *finished;
+} Turn;
+
+typedef struct {
+    RowId tenant;
+    Turn *turn;        // the one under way, which then has the watch
+    GuestWatch *watch; // or else
+    GuestActivity activity;
+    GPtrArray *questions;
+    int64_t due_us; // of a turn that no sample asks for
+    bool is_warned;
+    bool is_gone;
+} Guest;
+
+struct MemoryGuests {
+    const Collection *collection;
+    int views;
+    SlotTable *slots;
+    GHashTable *guests; // by tenant
+    GThreadPool *threads;
+    GAsyncQueue *finished; // of Turn
+    unsigned turns;        // under way
+    int64_t opened_us;
+};
+
+static void question_free(void *data)
+{
+    Question *question = data;
+    guest_places_clear(question->places, question->walk.depth);
+    g_free(question);
+}
+
+static void answer(GPtrArray *questions, bool has_places)
+{
+    for (unsigned i = 0; i < questions->len; i++) {
+        Question *question = questions->pdata[i];
+        if (question->done)
+            question->done(has_places ? question->places : NULL, question->data);
+        question->done = NULL;
+    }
+}
+
+static void turn_free(void *data)
+{
+    Turn *turn = data;
+    g_clear_pointer(&turn->watch, guest_watch_free);
+    g_clear_pointer(&turn->news.kallsyms, g_bytes_unref);
+    g_clear_error(&turn->news.fault);
+    g_ptr_array_unref(turn->questions);
+    g_free(turn);
+}
+
+static void guest_free(void *data)
+{
+    Guest *guest = data;
+    g_clear_pointer(&guest->watch, guest_watch_free);
+    g_ptr_array_unref(guest->questions);
+    g_free(guest);
+}
+
+// Files come first, since the processes may not last.
+static void take_turn(void *data, G_GNUC_UNUSED void *unused)
+{
+    Turn *turn = data;
+    for (unsigned i = 0; i < turn->questions->len; i++) {
+        Question *question = turn->questions->pdata[i];
+        guest_watch_find_files(turn->watch, &question->walk, question->places);
+    }
+    guest_watch_examine(turn->watch, turn->activity, &turn->news);
+    g_autoptr(GAsyncQueue) finished = g_steal_pointer(&turn->finished);
+    g_async_queue_push(finished, turn);
+}
+
+static void start_turn(MemoryGuests *guests, Guest *guest)
+{
+    guest->turn = g_new(Turn, 1);
+    *guest->turn = (Turn){ guest->tenant, g_steal_pointer(&guest->watch), guest->activity,
+                           guest->questions, .finished = g_async_queue_ref(guests->finished) };
+    guest->activity = (GuestActivity){ 0 };
+    guest->questions = g_ptr_array_new_with_free_func(question_free);
+    guests->turns++;
+    g_thread_pool_push(guests->threads, guest->turn, NULL);
+}
+
+static void pass_on_news(const Collection *collection, Guest *guest, const GuestNews *news)
+{
+    if (news->has_lost_kernel)
+        guest_names_set_kallsyms(collection->guest_names, guest->tenant, NULL);
+    if (news->kallsyms)
+        guest_names_set_kallsyms(collection->guest_names, guest->tenant, news->kallsyms);
+
+    const Tenant *tenant = tenant_map_get(collection->tenants, guest->tenant);
+    if (!news->fault || guest->is_warned || guest->is_gone || !tenant)
+        return;
+    writer_warn(collection->writer, "%s: its samples get no guest process or stack, because %s",
+                tenant->name, news->fault->message);
+    guest->is_warned = true;
+}
+
+static void end_turn(MemoryGuests *guests, Turn *turn)
+{
+    Guest *guest = g_hash_table_lookup(guests->guests, &turn->tenant);
+    guests->turns--;
+    guest->turn = NULL;
+    guest->watch = g_steal_pointer(&turn->watch);
+    guest->due_us =
+        turn->news.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
+    answer(turn->questions, true);
+    pass_on_news(guests->collection, guest, &turn->news);
+    turn_free(turn);
+}
+
+// Starts the guest's turn if one is due. Returns whether we are through with the guest.
+static gboolean serve(G_GNUC_UNUSED void *key, void *value, void *guests)
+{
+    Guest *guest = value;
+    if (guest->turn)
+        return false;
+    if (guest->is_gone)
+        answer(guest->questions, false);
+    else if (guest->activity.samples || g_get_monotonic_time() >= guest->due_us)
+        start_turn(guests, guest);
+    return guest->is_gone;
+}
+
+void memory_guests_deliver(MemoryGuests *guests)
+{
+    for (Turn *turn; (turn = g_async_queue_try_pop(guests->finished));)
+        end_turn(guests, turn);
+    g_hash_table_foreach_remove(guests->guests, serve, guests);
+}
+
+static void await_turns(MemoryGuests *guests, int64_t deadline_us)
+{
+    for (int64_t left_us; guests->turns && (left_us = deadline_us - g_get_monotonic_time()) > 0;) {
+        Turn *turn = g_async_queue_timeout_pop(guests->finished, left_us);
+        if (turn)
+            end_turn(guests, turn);
+    }
+}
+
+void memory_guests_await(MemoryGuests *guests)
+{
+    await_turns(guests, guests->opened_us + START_WAIT_US);
+}
+
+static void give_up(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *data)
+{
+    Guest *guest = value;
+    if (guest->turn)
+        answer(guest->turn->questions, false);
+    answer(guest->questions, false);
+}
+
+void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us)
+{
+    int64_t deadline_us = g_get_monotonic_time() + wait_us;
+    await_turns(guests, deadline_us);
+    memory_guests_deliver(guests);
+    await_turns(guests, deadline_us);
+    g_hash_table_foreach(guests->guests, give_up, NULL);
+}
+
+void memory_guests_note_sample(MemoryGuests *guests, RowId tenant, bool was_walked)
+{
+    Guest *guest = g_hash_table_lookup(guests->guests, &tenant);
+    if (!guest)
+        return;
+    guest->activity.samples++;
+    guest->activity.walks += was_walked;
+    if (!was_walked)
+        writer_count(guests->collection->writer, "guest_samples_without_process", 1);
+}
+
+void memory_guests_find_files(MemoryGuests *guests, RowId tenant, const GuestWalk *walk,
+                              GuestPlacesFunc *done, void *data)
+{
+    Guest *guest = g_hash_table_lookup(guests->guests, &tenant);
+    if (!guest || !walk->depth || guest->questions->len >= MAX_BACKLOG) {
+        done(NULL, data);
+        return;
+    }
+    Question *question = g_new(Question, 1);
+    *question = (Question){ .done = done, .data = data };
+    memcpy(&question->walk, walk, offsetof(GuestWalk, frames) + walk->depth * sizeof *walk->frames);
+    g_ptr_array_add(guest->questions, question);
+}
+
+int memory_guests_views(const MemoryGuests *guests)
+{
+    return guests->views;
+}
+
+static void add_guest(MemoryGuests *guests, const Tenant *vm)
+{
+    unsigned patience = MAX(guests->collection->settings->sample_hz / 2, MIN_PATIENCE);
+    Guest *guest = g_new(Guest, 1);
+    *guest =
+        (Guest){ .tenant = vm->id,
+                 .watch = guest_watch_new(vm->host_pid, guests->slots, guests->views, patience),
+                 .questions = g_ptr_array_new_with_free_func(question_free) };
+    g_hash_table_insert(guests->guests, &guest->tenant, guest);
+    start_turn(guests, guest);
+}
+
+static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
+{
+    MemoryGuests *guests = data;
+    Guest *guest = g_hash_table_lookup(guests->guests, &tenant->id);
+    if (guest)
+        guest->is_gone = event == TENANT_GONE || event == TENANT_FORGOTTEN;
+    else if (tenant->kind == TENANT_VM && tenant->host_pid && !tenant->is_gone &&
+             guest_options_want_memory(guests->collection->settings->guests, tenant->name))
+        add_guest(guests, tenant);
+}
+
+static void *guests_open(Collection *collection, GError **error)
+{
+    const CollectSettings *settings = collection->settings;
+    if (!settings->guests || !settings->guests->memory || !settings->sample_hz)
+        return NULL;
+    if (!loader_prepare(settings, error)) {
+        g_prefix_error(error, "--guest-memory: ");
+        return NULL;
+    }
+    int views = bpf_map_create(BPF_MAP_TYPE_HASH, "guest_views", sizeof(ViewKey), sizeof(GuestView),
+                               MAX_VIEWED_VCPUS, NULL);
+    if (views < 0)
+        return loader_fail("--guest-memory: cannot make a BPF map", error);
+
+    MemoryGuests *guests = g_new(MemoryGuests, 1);
+    *guests = (MemoryGuests){
+        .collection = collection,
+        .views = views,
+        .slots = slot_table_new(),
+        .guests = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, guest_free),
+        .threads = g_thread_pool_new(take_turn, NULL, THREADS, false, NULL),
+        .finished = g_async_queue_new_full(turn_free),
+        .opened_us = g_get_monotonic_time(),
+    };
+    tenant_map_watch(collection->tenants, on_tenant, guests);
+    return collection->memory_guests = guests;
+}
+
+// A thread that still has a turn holds all that it needs, and is left behind.
+static void guests_free(void *state)
+{
+    MemoryGuests *guests = state;
+    tenant_map_unwatch(guests->collection->tenants, on_tenant, guests);
+    g_thread_pool_free(guests->threads, false, false);
+    g_hash_table_unref(guests->guests);
+    g_async_queue_unref(guests->finished);
+    slot_table_unref(guests->slots);
+    close(guests->views);
+    g_free(guests);
+}
+
+const Source guest_memory_source = {
+    .name = "guest-memory",
+    .open = guests_open,
+    .free = guests_free,
+};

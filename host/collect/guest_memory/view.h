@@ -1,0 +1,27 @@
+// What user space and the BPF programs share about guests' memory.
+#pragma once
+
+#include "symbols/guest_memory/layout.h"
+
+enum {
+    MAX_VIEWED_VCPUS = 4096
+};
+
+typedef struct ViewKey {
+    __u32 host_pid;
+    __u32 kvm_id;
+} ViewKey;
+
+// All that the sampler needs to walk one vCPU.
+typedef struct GuestView {
+    __u64 generation; // of KVM's memory slots; once it changes, `ram` is not to be trusted
+    __u64 current;
+    GuestRam ram;
+    GuestLayout layout;
+} GuestView;
+
+typedef struct SlotRecord {
+    __u64 host_pid;
+    __u64 generation;
+    GuestSlot slot;
+} SlotRecord;

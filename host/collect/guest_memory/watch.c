@@ -1,0 +1,159 @@
+#include "host/collect/guest_memory/watch.h"
+
+#include "host/collect/guest_memory/view.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+// Searching is costly, and of a guest that is not Linux it would never end.
+enum {
+    FIRST_PAUSE_US = G_USEC_PER_SEC,
+    LONGEST_PAUSE_US = 256 * G_USEC_PER_SEC,
+};
+
+struct GuestWatch {
+    pid_t host_pid;
+    SlotTable *slots;
+    int views;
+    unsigned patience;
+
+    GuestMemory *memory;
+    uint64_t generation;
+    GArray *candidates;
+    GuestKernel *kernel; // the one that runs
+    uint64_t jiffies;
+    unsigned still_samples; // since its clock last moved, or since the last search
+    bool has_given_kallsyms;
+    GuestMappings *mappings;
+
+    int64_t retry_us; // 0 before the first search
+    int64_t pause_us;
+};
+
+GuestWatch *guest_watch_new(pid_t host_pid, SlotTable *slots, int views, unsigned patience)
+{
+    GuestWatch *watch = g_new(GuestWatch, 1);
+    *watch = (GuestWatch){ host_pid, slot_table_ref(slots), fcntl(views, F_DUPFD_CLOEXEC, 0),
+                           patience, .mappings = guest_mappings_new() };
+    return watch;
+}
+
+static void drop_kernel(GuestWatch *watch)
+{
+    for (unsigned i = 0; i < watch->kernel->cpus->len; i++) {
+        ViewKey key = { watch->host_pid, g_array_index(watch->kernel->cpus, GuestCpu, i).apic_id };
+        bpf_map_delete_elem(watch->views, &key);
+    }
+    g_clear_pointer(&watch->kernel, guest_kernel_unref);
+    watch->has_given_kallsyms = false;
+    watch->retry_us = watch->pause_us = 0;
+}
+
+void guest_watch_free(GuestWatch *watch)
+{
+    if (watch->kernel)
+        drop_kernel(watch);
+    g_clear_pointer(&watch->candidates, g_array_unref);
+    g_clear_pointer(&watch->memory, guest_memory_unref);
+    guest_mappings_free(watch->mappings);
+    slot_table_unref(watch->slots);
+    close(watch->views);
+    g_free(watch);
+}
+
+static void publish(const GuestWatch *watch, GuestNews *news)
+{
+    GuestView view = { .generation = watch->generation,
+                       .ram = *guest_memory_ram(watch->memory),
+                       .layout = watch->kernel->layout };
+    for (unsigned i = 0; i < watch->kernel->cpus->len && !news->fault; i++) {
+        GuestCpu cpu = g_array_index(watch->kernel->cpus, GuestCpu, i);
+        view.current = cpu.current;
+        if (bpf_map_update_elem(watch->views, &(ViewKey){ watch->host_pid, cpu.apic_id }, &view, 0))
+            g_set_error(&news->fault, GUEST_MEMORY_ERROR, 0, "there is room for only %d vCPUs",
+                        MAX_VIEWED_VCPUS);
+    }
+}
+
+// Looks at the slots afresh, unless that was done too lately.
+static bool reopen_memory(GuestWatch *watch, GuestNews *news)
+{
+    if (g_get_monotonic_time() < watch->retry_us)
+        return false;
+    watch->pause_us = CLAMP(watch->pause_us * 2, FIRST_PAUSE_US, LONGEST_PAUSE_US);
+    watch->retry_us = g_get_monotonic_time() + watch->pause_us;
+    GuestMemory *memory =
+        slot_table_open_memory(watch->slots, watch->host_pid, &watch->generation, &news->fault);
+    if (!memory)
+        return false;
+    g_clear_pointer(&watch->memory, guest_memory_unref);
+    watch->memory = memory;
+    return true;
+}
+
+static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestNews *news)
+{
+    if (guest_kernel_has_ticked(watch->memory, watch->kernel, watch->jiffies)) {
+        watch->jiffies = guest_load(watch->memory, watch->kernel->jiffies);
+        watch->still_samples = 0;
+        // Walks also fail once the slots have changed, as when memory is plugged in.
+        if (activity.walks * 2 < activity.samples && reopen_memory(watch, news))
+            publish(watch, news);
+    } else if (watch->still_samples >= watch->patience) {
+        drop_kernel(watch);
+        news->has_lost_kernel = true;
+    }
+}
+
+static bool adopt_running_kernel(GuestWatch *watch, GuestNews *news)
+{
+    for (unsigned i = 0; watch->candidates && i < watch->candidates->len; i++) {
+        const GuestCandidate *candidate = &g_array_index(watch->candidates, GuestCandidate, i);
+        if (!guest_kernel_has_ticked(watch->memory, candidate->kernel, candidate->jiffies))
+            continue;
+        watch->kernel = guest_kernel_ref(candidate->kernel);
+        watch->jiffies = candidate->jiffies;
+        watch->still_samples = 0;
+        watch->pause_us = 0;
+        g_clear_pointer(&watch->candidates, g_array_unref);
+        publish(watch, news);
+        return true;
+    }
+    return false;
+}
+
+static void seek_kernel(GuestWatch *watch, GuestNews *news)
+{
+    bool is_first = !watch->retry_us;
+    if (adopt_running_kernel(watch, news) ||
+        !(is_first || watch->still_samples >= watch->patience) || !reopen_memory(watch, news))
+        return;
+    watch->still_samples = 0;
+    g_clear_pointer(&watch->candidates, g_array_unref);
+    watch->candidates = guest_kernel_search(watch->memory, &news->fault);
+    if (watch->candidates && !adopt_running_kernel(watch, news) && !is_first)
+        g_set_error(
+            &news->fault, GUEST_MEMORY_ERROR, 0,
+            "the only Linux kernel in its memory has stopped: it is booting, or has crashed");
+}
+
+void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *news)
+{
+    watch->still_samples += activity.samples;
+    if (watch->kernel)
+        check_kernel(watch, activity, news);
+    if (!watch->kernel)
+        seek_kernel(watch, news);
+    news->is_undecided = watch->candidates;
+    if (watch->kernel && activity.samples && !watch->has_given_kallsyms) {
+        news->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
+        watch->has_given_kallsyms = true;
+    }
+}
+
+void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places)
+{
+    if (watch->kernel)
+        guest_mappings_find(watch->mappings, watch->memory, watch->kernel, walk, places);
+}

@@ -1,0 +1,31 @@
+// Keeps the sampler's view of one guest true: finds its kernel, and notices when that kernel stops
+// running, as at a reboot. A call may take seconds, and only one thread at a time may make any.
+#pragma once
+
+#include "host/collect/guest_memory/slots.h"
+#include "symbols/guest_memory/mappings.h"
+
+typedef struct GuestWatch GuestWatch;
+
+// VIEWS is the map of GuestView. A kernel counts as stopped if its clock stands still through
+// PATIENCE samples of the guest.
+GuestWatch *guest_watch_new(pid_t host_pid, SlotTable *slots, int views, unsigned patience);
+void guest_watch_free(GuestWatch *watch);
+
+// The guest's samples since the last examination.
+typedef struct {
+    unsigned samples;
+    unsigned walks;
+} GuestActivity;
+
+// The caller frees what it is given.
+typedef struct {
+    bool has_lost_kernel;
+    bool is_undecided; // kernels were found, but none has yet been seen to run
+    GBytes *kallsyms;  // once a boot, when the guest has been sampled
+    GError *fault;
+} GuestNews;
+
+void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *news);
+
+void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places);

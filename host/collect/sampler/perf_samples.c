@@ -1,0 +1,208 @@
+#include "host/collect/sampler/perf_samples.h"
+
+#include "host/collect/sampler/record.h"
+#include "mapping/tenant_map.h"
+
+#include <asm/perf_regs.h>
+#include <time.h>
+
+// perf gives the registers in the order of its own numbers.
+static const struct {
+    int perf;
+    int dwarf;
+} registers[] = {
+    { PERF_REG_X86_AX, USER_AX },      { PERF_REG_X86_BX, USER_BX },
+    { PERF_REG_X86_CX, USER_CX },      { PERF_REG_X86_DX, USER_DX },
+    { PERF_REG_X86_SI, USER_SI },      { PERF_REG_X86_DI, USER_DI },
+    { PERF_REG_X86_BP, USER_BP },      { PERF_REG_X86_SP, USER_SP },
+    { PERF_REG_X86_IP, USER_IP },      { PERF_REG_X86_R8, USER_R8 },
+    { PERF_REG_X86_R9, USER_R8 + 1 },  { PERF_REG_X86_R10, USER_R8 + 2 },
+    { PERF_REG_X86_R11, USER_R8 + 3 }, { PERF_REG_X86_R12, USER_R8 + 4 },
+    { PERF_REG_X86_R13, USER_R8 + 5 }, { PERF_REG_X86_R14, USER_R8 + 6 },
+    { PERF_REG_X86_R15, USER_R8 + 7 },
+};
+
+typedef struct {
+    ThreadIds ids;
+    uint64_t start_ns;
+    char name[PROCESS_NAME_BYTES];
+    RowId tenant;
+    RowId vcpu;
+    unsigned read_age; // of its last look in /proc; 0 for none
+    unsigned used_age;
+} KnownThread;
+
+struct PerfSamples {
+    const Collection *collection;
+    GHashTable *threads; // of KnownThread, by TID
+    unsigned age;
+};
+
+void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph)
+{
+    attr->sample_type = PERF_SAMPLE_CALLCHAIN;
+    if (call_graph != CALL_GRAPH_DWARF)
+        return;
+    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr->exclude_callchain_user = true;
+    attr->sample_stack_user = STACK_COPY_BYTES;
+    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
+        attr->sample_regs_user |= 1ULL << registers[i].perf;
+}
+
+PerfSamples *perf_samples_new(const Collection *collection)
+{
+    PerfSamples *samples = g_new(PerfSamples, 1);
+    *samples = (PerfSamples){ collection, g_hash_table_new_full(NULL, NULL, NULL, g_free), 1 };
+    return samples;
+}
+
+void perf_samples_free(PerfSamples *samples)
+{
+    g_hash_table_unref(samples->threads);
+    g_free(samples);
+}
+
+static KnownThread *find_thread(PerfSamples *samples, pid_t pid, pid_t tid)
+{
+    KnownThread *thread = g_hash_table_lookup(samples->threads, GINT_TO_POINTER(tid));
+    if (!thread) {
+        thread = g_new(KnownThread, 1);
+        *thread = (KnownThread){ .ids = { .host_pid = pid, .host_tid = tid } };
+        g_hash_table_insert(samples->threads, GINT_TO_POINTER(tid), thread);
+    }
+    thread->used_age = samples->age;
+    return thread;
+}
+
+static int64_t to_boot_time(int64_t monotonic_ns)
+{
+    int64_t now_ns = g_get_monotonic_time() * 1000;
+    struct timespec boot;
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    return monotonic_ns + boot.tv_sec * 1000000000 + boot.tv_nsec - now_ns;
+}
+
+// A thread that has gone, or whose TID is already another's, keeps what was known of it.
+static void read_thread(PerfSamples *samples, KnownThread *thread, int64_t time_ns)
+{
+    if (thread->read_age == samples->age)
+        return;
+    thread->read_age = samples->age;
+    ThreadOwner owner;
+    ThreadStat own, leader;
+    ThreadIds ids;
+    pid_t tid = thread->ids.host_tid;
+    if (!tenant_map_find_thread(samples->collection->tenants, tid, &owner) ||
+        !thread_read_ids("/proc", tid, &ids) || !thread_read_stat("/proc", ids.host_pid, &leader) ||
+        !thread_read_stat("/proc", tid, &own) || own.state == 'Z' ||
+        (int64_t)own.start_ns > to_boot_time(time_ns))
+        return;
+    thread->ids = ids;
+    thread->start_ns = leader.start_ns;
+    g_strlcpy(thread->name, leader.name, sizeof thread->name);
+    thread->tenant = owner.tenant->id;
+    thread->vcpu = owner.vcpu ? owner.vcpu->id : 0;
+}
+
+static void set_owner(PerfSamples *samples, Sample *sample, const PerfSampleId *id)
+{
+    sample->tenant = HOST_TENANT;
+    if ((pid_t)id->tid <= 0)
+        return;
+    KnownThread *thread = find_thread(samples, (pid_t)id->pid, (pid_t)id->tid);
+    read_thread(samples, thread, sample->time_ns);
+    sample->thread = thread->ids;
+    sample->start_ns = thread->start_ns;
+    memcpy(sample->name, thread->name, sizeof sample->name);
+    sample->vcpu = thread->vcpu;
+    if (thread->tenant)
+        sample->tenant = thread->tenant;
+    else
+        writer_count(samples->collection->writer, "samples_without_tenant", 1);
+}
+
+// The addresses that follow the marker of CONTEXT.
+static Chain find_chain(const uint64_t *words, size_t count, uint64_t context)
+{
+    size_t first = 0;
+    while (first < count && words[first++] != context)
+        continue;
+    size_t end = first;
+    while (end < count && words[end] < (uint64_t)PERF_CONTEXT_MAX)
+        end++;
+    return (Chain){ words + first, end - first };
+}
+
+// WORDS are the ABI, the registers, the room for the stack, the stack, and how much of it is
+// filled.
+static void set_user_state(Sample *sample, const uint64_t *words)
+{
+    if (*words++ != PERF_SAMPLE_REGS_ABI_64)
+        return;
+    UserState state = { 0 };
+    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
+        state.registers[registers[i].dwarf] = *words++;
+    uint64_t room = *words++;
+    state.stack = words;
+    state.stack_size = room ? words[room / sizeof *words] : 0;
+    sample_set_user_state(sample, &state);
+}
+
+Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record)
+{
+    const PerfSample *head = (const PerfSample *)record;
+    const uint64_t *chain = (const uint64_t *)(head + 1) + 1;
+    size_t count = chain[-1];
+    unsigned mode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+    Sample *sample = sample_new(find_chain(chain, count, PERF_CONTEXT_KERNEL),
+                                find_chain(chain, count, PERF_CONTEXT_USER));
+    sample->time_ns = (int64_t)head->id.time_ns;
+    sample->cpu = (int)head->id.cpu;
+    set_owner(samples, sample, &head->id);
+    if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+        sample_set_guest(sample, head->address);
+    else if (samples->collection->settings->call_graph == CALL_GRAPH_DWARF)
+        set_user_state(sample, chain + count);
+    return sample;
+}
+
+// A child that is gone before we can look it up most likely stayed with its parent's tenant.
+static void note_fork(PerfSamples *samples, const struct perf_record_fork *fork)
+{
+    KnownThread *parent = find_thread(samples, (pid_t)fork->ppid, (pid_t)fork->ptid);
+    read_thread(samples, parent, (int64_t)fork->time);
+    KnownThread heir = *parent;
+    if (fork->pid != fork->ppid) {
+        heir.ids = (ThreadIds){ .host_pid = (pid_t)fork->pid };
+        heir.start_ns = fork->time;
+    }
+    heir.ids.host_tid = (pid_t)fork->tid;
+    heir.vcpu = 0;
+    heir.read_age = 0;
+    *find_thread(samples, (pid_t)fork->pid, (pid_t)fork->tid) = heir;
+}
+
+void perf_samples_note(PerfSamples *samples, const union perf_event *record)
+{
+    if (record->header.type == PERF_RECORD_FORK) {
+        note_fork(samples, &record->fork);
+    } else if (record->header.type == PERF_RECORD_COMM && record->comm.pid == record->comm.tid) {
+        KnownThread *thread =
+            find_thread(samples, (pid_t)record->comm.pid, (pid_t)record->comm.tid);
+        g_strlcpy(thread->name, record->comm.comm, sizeof thread->name);
+        thread->read_age = 0;
+    }
+}
+
+static gboolean is_unused(G_GNUC_UNUSED void *tid, void *thread, void *samples)
+{
+    return ((KnownThread *)thread)->used_age != ((PerfSamples *)samples)->age;
+}
+
+void perf_samples_age(PerfSamples *samples)
+{
+    g_hash_table_foreach_remove(samples->threads, is_unused, samples);
+    samples->age++;
+}

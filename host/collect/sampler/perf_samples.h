@@ -1,0 +1,22 @@
+// The sampler without BPF. perf's samples do not say whose a thread is, so that is read from /proc
+// and remembered for a second. They know nothing of exits or victims.
+#pragma once
+
+#include "host/collect/sampler/perf_rings.h"
+#include "host/collect/sampler/sample.h"
+#include "host/collect/source.h"
+
+typedef struct PerfSamples PerfSamples;
+
+// Asks for all that perf_samples_decode() reads.
+void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph);
+
+PerfSamples *perf_samples_new(const Collection *collection);
+void perf_samples_free(PerfSamples *samples);
+
+// Give these the records in order of time.
+Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record);
+void perf_samples_note(PerfSamples *samples, const union perf_event *record);
+
+// Once an interval, since threads move between cgroups.
+void perf_samples_age(PerfSamples *samples);

@@ -1,0 +1,33 @@
+// A sample as the BPF program writes it.
+#pragma once
+
+#include "host/collect/ledger/state.h"
+
+enum {
+    MAX_CHAIN_BYTES = 127 * 8, // the kernel's own default limit
+    STACK_COPY_BYTES = 16384,
+};
+
+typedef enum {
+    RECORD_CHAINS,     // the kernel's chain, then the user's
+    RECORD_STACK_COPY, // the kernel's chain, then a struct pt_regs and the user's stack
+    RECORD_GUEST,      // nothing
+    RECORD_GUEST_WALK, // a GuestWalk, without the frames that it does not use
+} RecordKind;
+
+// The kind says what follows.
+typedef struct SampleRecord {
+    __u64 time_ns;
+    __u64 start_ns;
+    ExitReason exit;
+    __u64 guest_address;
+    __u32 host_pid;
+    __u32 host_tid;
+    __u32 pid;
+    __u32 host_uid;
+    Slot slot;
+    __u32 cpu;
+    __u32 kind;
+    __u32 kernel_bytes;
+    char name[16];
+} SampleRecord;

@@ -1,0 +1,80 @@
+#include "host/collect/sampler/sample.h"
+
+static const char *const space_names[] = {
+    [SPACE_HOST_USER] = "host-user",
+    [SPACE_HOST_KERNEL] = "host-kernel",
+    [SPACE_GUEST_USER] = "guest-user",
+    [SPACE_GUEST_KERNEL] = "guest-kernel",
+};
+
+static Chain copy_chain(uint64_t *to, Chain chain)
+{
+    if (chain.depth)
+        memcpy(to, chain.addresses, chain.depth * sizeof *to);
+    return (Chain){ to, chain.depth };
+}
+
+Sample *sample_new(Chain kernel, Chain user)
+{
+    Sample *sample = g_malloc0(sizeof(Sample) + (kernel.depth + user.depth) * sizeof(uint64_t));
+    sample->kernel = copy_chain(sample->addresses, kernel);
+    sample->user = copy_chain(sample->addresses + kernel.depth, user);
+    sample->space = kernel.depth ? SPACE_HOST_KERNEL : SPACE_HOST_USER;
+    return sample;
+}
+
+void sample_free(Sample *sample)
+{
+    g_clear_pointer(&sample->victims, g_array_unref);
+    g_free(sample->user_state);
+    g_free(sample->guest_walk);
+    g_free(sample);
+}
+
+void sample_set_user_state(Sample *sample, const UserState *state)
+{
+    UserState *copy = g_malloc(sizeof *copy + state->stack_size);
+    *copy = *state;
+    copy->stack = memcpy(copy + 1, state->stack, state->stack_size);
+    sample->user_state = copy;
+}
+
+void sample_set_guest(Sample *sample, uint64_t address)
+{
+    sample->guest_address = address;
+    sample->space = (int64_t)address > 0 ? SPACE_GUEST_USER : SPACE_GUEST_KERNEL;
+}
+
+bool sample_is_guest(const Sample *sample)
+{
+    return sample->space == SPACE_GUEST_USER || sample->space == SPACE_GUEST_KERNEL;
+}
+
+void sample_add_victim(Sample *sample, RowId victim, Figure count)
+{
+    if (!sample->victims)
+        sample->victims = g_array_new(false, false, sizeof(VictimShare));
+    g_array_append_vals(sample->victims, &(VictimShare){ victim, count }, 1);
+}
+
+void sample_write(const Sample *sample, Writer *writer)
+{
+    NameId space = writer_name(writer, space_names[sample->space]);
+    writer_add(writer, &(SampleRow){ .tenant = sample->tenant,
+                                     .process = sample->process,
+                                     .vcpu = sample->vcpu,
+                                     .space = space,
+                                     .reason = sample->reason,
+                                     .stack = sample->stack,
+                                     .count = 1 });
+    for (unsigned i = 0; sample->victims && i < sample->victims->len; i++) {
+        VictimShare share = g_array_index(sample->victims, VictimShare, i);
+        writer_add(writer, &(VictimSampleRow){ .victim = share.victim,
+                                               .tenant = sample->tenant,
+                                               .process = sample->process,
+                                               .space = space,
+                                               .reason = sample->reason,
+                                               .stack = sample->stack,
+                                               .count = share.count });
+    }
+}

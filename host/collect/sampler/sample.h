@@ -1,0 +1,70 @@
+// One sample, from whichever sampler took it, on its way to the recording.
+#pragma once
+
+#include "host/resolve/resolver.h"
+#include "mapping/process.h"
+#include "symbols/guest_memory/layout.h"
+
+enum {
+    PROCESS_NAME_BYTES = 16
+};
+
+typedef enum {
+    SPACE_HOST_USER,
+    SPACE_HOST_KERNEL,
+    SPACE_GUEST_USER,
+    SPACE_GUEST_KERNEL,
+} Space;
+
+// The sample stands for COUNT of those that were taken while the victim waited.
+typedef struct {
+    RowId victim;
+    Figure count;
+} VictimShare;
+
+typedef struct {
+    int64_t time_ns; // CLOCK_MONOTONIC
+    int cpu;
+    ThreadIds thread;  // host_pid is 0 in the idle task, and pid is 0 if it is not known
+    uint64_t start_ns; // of the process: PIDs are reused
+    char name[PROCESS_NAME_BYTES];
+    RowId tenant;
+    RowId vcpu;
+    NameId reason; // of the exit being handled
+    Space space;
+
+    // A host sample has chains, or the state from which to unwind the user's.
+    Chain kernel;
+    Chain user;
+    UserState *user_state;
+
+    uint64_t guest_address; // 0 if the CPU does not tell it
+    GuestWalk *guest_walk;  // with --guest-memory; cut off after the frames in use
+
+    unsigned holds; // by those who have yet to add to it
+    RowId process;
+    RowId stack;
+    GArray *victims; // of VictimShare; NULL if there are none
+
+    uint64_t addresses[]; // of both chains
+} Sample;
+
+// The chains are copied.
+Sample *sample_new(Chain kernel, Chain user);
+void sample_free(Sample *sample);
+
+// Keeps a copy until the stack has been unwound. It is never stored.
+void sample_set_user_state(Sample *sample, const UserState *state);
+
+// Marks the sample as the guest's. Guest kernel and user are told apart by address, because perf's
+// own flag is wrong in Linux 6.1.
+void sample_set_guest(Sample *sample, uint64_t address);
+bool sample_is_guest(const Sample *sample);
+
+void sample_add_victim(Sample *sample, RowId victim, Figure count);
+
+// Adds its row, and one for each victim.
+void sample_write(const Sample *sample, Writer *writer);
+
+// Takes over the sample.
+typedef void SampleFunc(Sample *sample, void *data);

@@ -1,0 +1,226 @@
+// The one sampler. A sample says who ran, for which exit, and where; and it marks the CPU, so that
+// the ledger reports the waits that span it. The loader picks one of the programs at the end.
+#include "host/collect/guest_memory/view.h"
+#include "host/collect/ledger/current.bpf.h"
+#include "host/collect/sampler/record.h"
+#include "host/collect/sampler/vcpu_x86.bpf.h"
+#include "symbols/guest_memory/walk.h"
+
+#include <asm/ptrace.h>
+
+char LICENSE[] SEC("license") = "GPL";
+
+const volatile bool copies_stack;
+const volatile __u64 wakeup_bytes;      // below this the reader's timer is soon enough
+const volatile __u64 tracepoint_period; // perf runs a tracepoint's program at every hit
+
+__u64 lost_samples;
+
+enum {
+    PAGE_BYTES = 4096,
+    TAIL_BYTES = MAX_CHAIN_BYTES + sizeof(struct pt_regs) + STACK_COPY_BYTES + PAGE_BYTES,
+};
+
+typedef struct Scratch {
+    __u64 hits;
+    SampleRecord record;
+    union {
+        char tail[TAIL_BYTES];
+        GuestWalk walk;
+    };
+} Scratch;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, PAGE_BYTES);
+} samples SEC(".maps");
+
+// The kernel never runs one of these programs inside another.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(Scratch));
+} scratches SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(ViewKey));
+    __uint(value_size, sizeof(GuestView));
+} guest_views SEC(".maps");
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct cred {
+    struct {
+        unsigned int val;
+    } euid;
+};
+
+struct task_struct___sampler {
+    const struct cred *real_cred;
+    struct mm_struct *mm;
+};
+
+#pragma clang attribute pop
+
+// The process's id in its innermost PID namespace.
+static __always_inline __u32 inner_pid(struct task_struct *leader)
+{
+    struct pid *pid = BPF_CORE_READ(leader, thread_pid);
+    struct upid *upid = (void *)pid + bpf_core_field_offset(pid->numbers) +
+                        BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
+    return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline void describe_task(SampleRecord *record, struct task_struct *task)
+{
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    __u64 ids = bpf_get_current_pid_tgid();
+    record->host_pid = ids >> 32;
+    record->host_tid = ids;
+    record->pid = inner_pid(leader);
+    record->host_uid = BPF_CORE_READ((struct task_struct___sampler *)task, real_cred, euid.val);
+    record->start_ns = BPF_CORE_READ(leader, start_boottime);
+    BPF_CORE_READ_INTO(&record->name, leader, comm);
+}
+
+static __always_inline void consult_ledger(SampleRecord *record)
+{
+    Cpu *cpu = ledger_this_cpu();
+    if (!cpu)
+        return;
+    cpu->last_sample_ns = record->time_ns;
+    record->slot = ledger_current_slot(cpu);
+    const LiveThread *live = ledger_thread(record->slot);
+    if (live)
+        record->exit = live->thread.budget.exit;
+}
+
+static __always_inline __u64 take_chain(void *context, char *to, __u64 flags)
+{
+    long bytes = bpf_get_stack(context, to, MAX_CHAIN_BYTES, flags);
+    barrier_var(bytes);
+    return bytes > 0 && bytes <= MAX_CHAIN_BYTES ? bytes : 0;
+}
+
+// A read fails whole if any of it is unmapped, so the stack is copied a page at a time.
+static __always_inline __u64 copy_user_state(char *to)
+{
+    struct pt_regs *registers = (struct pt_regs *)to;
+    bpf_probe_read_kernel(registers, sizeof *registers,
+                          (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
+    __u64 sp = registers->rsp;
+    __u64 copied = 0;
+    for (int page = 0; page < STACK_COPY_BYTES / PAGE_BYTES; page++) {
+        __u64 bytes = page ? PAGE_BYTES : PAGE_BYTES - sp % PAGE_BYTES;
+        if (bpf_probe_read_user(to + sizeof *registers + copied, bytes, (void *)(sp + copied)))
+            break;
+        copied += bytes;
+    }
+    return sizeof *registers + copied;
+}
+
+// These two return the length of the tail.
+static __always_inline __u64 describe_host(void *context, Scratch *scratch, void *task)
+{
+    __u64 bytes = take_chain(context, scratch->tail, 0);
+    scratch->record.kernel_bytes = bytes;
+    if (!BPF_CORE_READ((struct task_struct___sampler *)task, mm))
+        return bytes;
+    if (!copies_stack)
+        return bytes + take_chain(context, scratch->tail + bytes, BPF_F_USER_STACK);
+    scratch->record.kind = RECORD_STACK_COPY;
+    return bytes + copy_user_state(scratch->tail + bytes);
+}
+
+struct GuestMemory {
+    GuestRam ram;
+};
+
+// The vCPU's thread runs in the VMM's address space, and this read never faults a page in.
+__noinline __u64 guest_load(const struct GuestMemory *memory, __u64 physical)
+{
+    __u64 word = 0;
+    __u64 address = memory ? guest_ram_find(&memory->ram, physical, sizeof word) : 0;
+    if (address)
+        bpf_probe_read_user(&word, sizeof word, (void *)address);
+    return word;
+}
+
+static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *vcpu, bool walks)
+{
+    GuestRegisters at = vcpu_registers((void *)vcpu);
+    scratch->record.kind = RECORD_GUEST;
+    scratch->record.guest_address = at.ip;
+    scratch->record.exit = 0;
+    if (!walks)
+        return 0;
+
+    ViewKey key = { scratch->record.host_pid, BPF_CORE_READ(vcpu, vcpu_id) };
+    const GuestView *view = bpf_map_lookup_elem(&guest_views, &key);
+    __u64 generation =
+        BPF_CORE_READ((struct kvm_vcpu___sampler *)vcpu, kvm, memslots[0], generation);
+    if (!view || view->generation != generation ||
+        !guest_walk((const void *)&view->ram, &view->layout, view->current, at, &scratch->walk))
+        return 0;
+    scratch->record.kind = RECORD_GUEST_WALK;
+    return offsetof(GuestWalk, frames) + scratch->walk.depth * sizeof(__u64);
+}
+
+static __always_inline void take_sample(void *context, __u64 period, bool walks_guests)
+{
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ 0 });
+    if (!scratch || (period > 1 && ++scratch->hits % period))
+        return;
+    struct task_struct *task = (void *)bpf_get_current_task();
+    scratch->record = (SampleRecord){ .time_ns = bpf_ktime_get_ns() };
+    scratch->record.cpu = bpf_get_smp_processor_id();
+    describe_task(&scratch->record, task);
+    consult_ledger(&scratch->record);
+
+    struct kvm_vcpu *vcpu = task_loaded_vcpu(task);
+    __u64 bytes = vcpu && vcpu_was_in_guest((void *)vcpu, task)
+                      ? describe_guest(scratch, vcpu, walks_guests)
+                      : describe_host(context, scratch, task);
+    barrier_var(bytes);
+    __u64 wakeup = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) >= wakeup_bytes
+                       ? BPF_RB_FORCE_WAKEUP
+                       : BPF_RB_NO_WAKEUP;
+    if (bytes > TAIL_BYTES ||
+        bpf_ringbuf_output(&samples, &scratch->record, sizeof(SampleRecord) + bytes, wakeup))
+        __sync_fetch_and_add(&lost_samples, 1);
+}
+
+SEC("perf_event")
+int sample(void *context)
+{
+    take_sample(context, 1, false);
+    return 0;
+}
+
+// A program of its own, so that the verifier sees the walk only when it is asked for.
+SEC("perf_event")
+int sample_guests(void *context)
+{
+    take_sample(context, 1, true);
+    return 0;
+}
+
+// Returning 0 would hide the event from every counter, ours included.
+SEC("tracepoint")
+int sample_tracepoint(void *context)
+{
+    take_sample(context, tracepoint_period, false);
+    return 1;
+}

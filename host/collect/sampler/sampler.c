@@ -1,0 +1,386 @@
+// The `samples` source. Samples and perf's records come through different rings, so both are put in
+// order of time before the resolver sees them. A sample is then held until its interval's waits
+// are known and its stack is ready, and becomes rows.
+#include "host/collect/counters/event.h"
+#include "host/collect/guest_memory/guests.h"
+#include "host/collect/ledger/ledger.h"
+#include "host/collect/sampler/perf_samples.h"
+#include "host/collect/sampler/probe.h"
+#include "host/collect/sampler/processes.h"
+#include "host/collect/sampler/victims.h"
+#include "host/resolve/guest_names.h"
+
+#include <glib-unix.h>
+#include <sys/sysmacros.h>
+
+enum {
+    DRAIN_MS = 100,
+    LAST_WAIT_US = 5 * G_USEC_PER_SEC, // for other threads, at the end
+    // An interval's victim rows may cost this many times as much as its sample rows.
+    VICTIMS_PER_SAMPLE = 4,
+    MIN_VICTIM_BUDGET = 2048,
+};
+
+// Either a sample or a record.
+typedef struct {
+    int64_t time_ns;
+    Sample *sample;
+    union perf_event *record;
+} Arrival;
+
+typedef struct {
+    const Collection *collection;
+    PerfRings *rings;
+    Probe *probe;              // with BPF
+    PerfSamples *perf_samples; // without
+    Processes *processes;
+    GArray *arrivals;
+    GPtrArray *samples; // of this interval, in order of time
+    GArray *waits;
+    guint timer;
+    guint ring_watch;
+} Sampler;
+
+// A sample whose stack another thread is working out.
+typedef struct {
+    Sampler *sampler;
+    Sample *sample;
+} Pending;
+
+static void release(Sampler *sampler, Sample *sample)
+{
+    if (--sample->holds)
+        return;
+    sample_write(sample, sampler->collection->writer);
+    sample_free(sample);
+}
+
+static Pending *hold(Sampler *sampler, Sample *sample)
+{
+    sample->holds++;
+    return g_memdup2(&(Pending){ sampler, sample }, sizeof(Pending));
+}
+
+static void on_unwound(RowId stack, void *data)
+{
+    g_autofree Pending *pending = data;
+    pending->sample->stack = stack;
+    release(pending->sampler, pending->sample);
+}
+
+static void find_host_stack(Sampler *sampler, Sample *sample)
+{
+    Resolver *resolver = sampler->collection->resolver;
+    HostStack stack = { sample->tenant, sample->thread.host_pid, sample->thread.host_tid,
+                        sample->kernel, sample->user };
+    g_autofree UserState *state = g_steal_pointer(&sample->user_state);
+    if (state)
+        resolver_unwind(resolver, &stack, state, on_unwound, hold(sampler, sample));
+    else
+        sample->stack = resolver_host_stack(resolver, &stack);
+}
+
+static void push_guest_frame(const Collection *collection, Sample *sample, GuestAddress address)
+{
+    RowId frame = guest_names_frame(collection->guest_names, sample->tenant, &address);
+    sample->stack = resolver_push(collection->resolver, sample->stack, frame);
+}
+
+static void push_sampled_address(const Collection *collection, Sample *sample)
+{
+    push_guest_frame(collection, sample,
+                     (GuestAddress){ .address = sample->guest_address,
+                                     .is_kernel = sample->space == SPACE_GUEST_KERNEL });
+}
+
+static void on_files_found(const GuestPlace *places, void *data)
+{
+    g_autofree Pending *pending = data;
+    const Collection *collection = pending->sampler->collection;
+    Sample *sample = pending->sample;
+    const GuestWalk *walk = sample->guest_walk;
+    for (unsigned i = walk->depth; i-- > 0;)
+        push_guest_frame(collection, sample,
+                         (GuestAddress){ .address = walk->frames[i],
+                                         .path = places ? places[i].path : NULL,
+                                         .file_offset = places ? places[i].file_offset : 0 });
+    if (sample->space == SPACE_GUEST_KERNEL)
+        push_sampled_address(collection, sample);
+    release(pending->sampler, sample);
+}
+
+static void find_guest_stack(Sampler *sampler, Sample *sample)
+{
+    const Collection *collection = sampler->collection;
+    const GuestWalk *walk = sample->guest_walk;
+    if (collection->memory_guests)
+        memory_guests_note_sample(collection->memory_guests, sample->tenant, walk);
+    if (!walk) {
+        push_sampled_address(collection, sample);
+        return;
+    }
+    if (walk->is_cut)
+        writer_count(collection->writer, "guest_stacks_cut", 1);
+    memory_guests_find_files(collection->memory_guests, sample->tenant, walk, on_files_found,
+                             hold(sampler, sample));
+}
+
+static void admit_sample(Sampler *sampler, Sample *sample)
+{
+    sample->holds = 1;
+    g_ptr_array_add(sampler->samples, sample);
+    sample->process = processes_find(sampler->processes, sample);
+    if (sample_is_guest(sample))
+        find_guest_stack(sampler, sample);
+    else
+        find_host_stack(sampler, sample);
+}
+
+static void note_mapping(Resolver *resolver, const struct perf_record_mmap2 *map, int64_t time_ns)
+{
+    resolver_map(resolver, &(MapRecord){ .pid = (pid_t)map->pid,
+                                         .time_ns = time_ns,
+                                         .start = map->start,
+                                         .size = map->len,
+                                         .file_offset = map->pgoff,
+                                         .path = map->filename,
+                                         .device = makedev(map->maj, map->min),
+                                         .inode = map->ino });
+}
+
+static void note_record(Sampler *sampler, const union perf_event *record, int64_t time_ns)
+{
+    Resolver *resolver = sampler->collection->resolver;
+    Writer *writer = sampler->collection->writer;
+    switch (record->header.type) {
+    case PERF_RECORD_MMAP2:
+        note_mapping(resolver, &record->mmap2, time_ns);
+        break;
+    case PERF_RECORD_FORK:
+        if (record->fork.pid == record->fork.tid)
+            resolver_fork(resolver, (pid_t)record->fork.ppid, (pid_t)record->fork.pid, time_ns);
+        break;
+    case PERF_RECORD_COMM:
+        if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+            resolver_exec(resolver, (pid_t)record->comm.pid, time_ns);
+        break;
+    case PERF_RECORD_EXIT:
+        if (record->fork.pid == record->fork.tid)
+            resolver_exit(resolver, (pid_t)record->fork.pid);
+        break;
+    case PERF_RECORD_KSYMBOL: {
+        const struct perf_record_ksymbol *symbol = &record->ksymbol;
+        bool is_gone = symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+        resolver_kernel_symbol(resolver, symbol->addr, symbol->len, is_gone ? NULL : symbol->name);
+        break;
+    }
+    case PERF_RECORD_LOST:
+        writer_count(writer, sampler->probe ? "process_records_lost" : "samples_lost",
+                     (Figure)record->lost.lost);
+        resolver_lose_records(resolver);
+        break;
+    case PERF_RECORD_THROTTLE:
+        writer_count(writer, "sampling_throttled", 1);
+        break;
+    }
+}
+
+static void admit(Sampler *sampler, const Arrival *arrival)
+{
+    g_autofree union perf_event *record = arrival->record;
+    if (arrival->sample) {
+        admit_sample(sampler, arrival->sample);
+    } else if (record->header.type == PERF_RECORD_SAMPLE) {
+        admit_sample(sampler, perf_samples_decode(sampler->perf_samples, record));
+    } else {
+        if (sampler->perf_samples)
+            perf_samples_note(sampler->perf_samples, record);
+        note_record(sampler, record, arrival->time_ns);
+    }
+}
+
+// A tracepoint's program runs from the moment that it is attached, before the window opens.
+static void on_sample(Sample *sample, void *data)
+{
+    Sampler *sampler = data;
+    if (sample->time_ns < sampler->collection->origin_ns)
+        sample_free(sample);
+    else
+        g_array_append_vals(sampler->arrivals, &(Arrival){ sample->time_ns, sample, NULL }, 1);
+}
+
+static void on_record(const union perf_event *record, int64_t time_ns, void *data)
+{
+    Arrival arrival = { time_ns, NULL, g_memdup2(record, record->header.size) };
+    g_array_append_val(((Sampler *)data)->arrivals, arrival);
+}
+
+static void on_wait(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
+{
+    g_array_append_vals(((Sampler *)data)->waits, &(Wait){ tenant, cpu, start_ns, end_ns }, 1);
+}
+
+static int compare_arrivals(const void *a, const void *b)
+{
+    int64_t first = ((const Arrival *)a)->time_ns, second = ((const Arrival *)b)->time_ns;
+    return (first > second) - (first < second);
+}
+
+// UNTIL_NS has passed, so every ring holds all that came before it. What came after it has to wait.
+static void drain(Sampler *sampler, int64_t until_ns)
+{
+    if (sampler->probe)
+        probe_drain(sampler->probe);
+    perf_rings_drain(sampler->rings, on_record, sampler);
+    GArray *arrivals = sampler->arrivals;
+    g_array_sort(arrivals, compare_arrivals);
+    unsigned due = 0;
+    while (due < arrivals->len && g_array_index(arrivals, Arrival, due).time_ns < until_ns)
+        admit(sampler, &g_array_index(arrivals, Arrival, due++));
+    g_array_remove_range(arrivals, 0, due);
+
+    resolver_flush(sampler->collection->resolver, until_ns);
+    if (sampler->collection->memory_guests)
+        memory_guests_deliver(sampler->collection->memory_guests);
+}
+
+static gboolean on_timer(void *sampler)
+{
+    drain(sampler, g_get_monotonic_time() * 1000);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition ready, void *sampler)
+{
+    return on_timer(sampler);
+}
+
+// The first of the events that this host has drives the sampler. The counters warn of the others.
+static struct perf_event_attr choose_event(const Collection *collection)
+{
+    const CollectSettings *settings = collection->settings;
+    struct perf_event_attr event;
+    char **name = settings->events;
+    while (name && *name && !(event_parse(*name, &event, NULL) && event_try(*name, &event, NULL)))
+        name++;
+    const char *chosen = name && *name ? *name : "cpu-clock";
+    event_parse(chosen, &event, NULL);
+    if (event_is_clock(&event))
+        event.sample_period = NS_PER_S / settings->sample_hz;
+    else if (settings->sample_period)
+        event.sample_period = settings->sample_period;
+
+    writer_set_meta(collection->writer, field_text("sample_event", chosen));
+    writer_set_meta(collection->writer, field_figure("sample_period", (Figure)event.sample_period));
+    return event;
+}
+
+static bool open_rings(Sampler *sampler, GError **error)
+{
+    const Collection *collection = sampler->collection;
+    struct perf_event_attr event = choose_event(collection);
+    g_autoptr(GError) fault = NULL;
+    if (collection->ledger)
+        sampler->probe = probe_new(collection, &event, on_sample, sampler, &fault);
+    if (fault)
+        writer_warn(collection->writer, "samples have no exits or victims: %s", fault->message);
+    if (!sampler->probe) {
+        sampler->perf_samples = perf_samples_new(collection);
+        perf_samples_configure(&event, collection->settings->call_graph);
+    }
+    writer_set_meta(collection->writer, field_text("sampler", sampler->probe ? "bpf" : "perf"));
+    sampler->rings = perf_rings_new(sampler->probe ? NULL : &event, error);
+    return sampler->rings;
+}
+
+static void sampler_free(void *state)
+{
+    Sampler *sampler = state;
+    for (unsigned i = 0; i < sampler->arrivals->len; i++) {
+        Arrival *arrival = &g_array_index(sampler->arrivals, Arrival, i);
+        g_clear_pointer(&arrival->sample, sample_free);
+        g_free(arrival->record);
+    }
+    g_clear_handle_id(&sampler->timer, g_source_remove);
+    g_clear_handle_id(&sampler->ring_watch, g_source_remove);
+    g_clear_pointer(&sampler->probe, probe_free);
+    g_clear_pointer(&sampler->rings, perf_rings_free);
+    g_clear_pointer(&sampler->perf_samples, perf_samples_free);
+    processes_free(sampler->processes);
+    g_array_unref(sampler->arrivals);
+    g_array_unref(sampler->waits);
+    g_ptr_array_unref(sampler->samples);
+    g_free(sampler);
+}
+
+static void *sampler_open(Collection *collection, GError **error)
+{
+    if (!collection->settings->sample_hz || !collection->resolver)
+        return NULL;
+    Sampler *sampler = g_new(Sampler, 1);
+    *sampler = (Sampler){ .collection = collection,
+                          .processes = processes_new(collection->writer),
+                          .arrivals = g_array_new(false, false, sizeof(Arrival)),
+                          .samples = g_ptr_array_new(),
+                          .waits = g_array_new(false, false, sizeof(Wait)) };
+    if (!open_rings(sampler, error)) {
+        sampler_free(sampler);
+        return NULL;
+    }
+    if (sampler->probe)
+        ledger_on_wait(collection->ledger, on_wait, sampler);
+    if (collection->memory_guests)
+        memory_guests_await(collection->memory_guests);
+    return sampler;
+}
+
+static void sampler_start(void *state)
+{
+    Sampler *sampler = state;
+    perf_rings_enable(sampler->rings);
+    sampler->timer = g_timeout_add(DRAIN_MS, on_timer, sampler);
+    if (!sampler->probe)
+        return;
+    probe_start(sampler->probe);
+    sampler->ring_watch = g_unix_fd_add(probe_fd(sampler->probe), G_IO_IN, on_ring_full, sampler);
+}
+
+static void sampler_stop(void *state)
+{
+    Sampler *sampler = state;
+    g_clear_handle_id(&sampler->timer, g_source_remove);
+    g_clear_handle_id(&sampler->ring_watch, g_source_remove);
+    perf_rings_disable(sampler->rings);
+    if (sampler->probe)
+        probe_stop(sampler->probe);
+}
+
+static void sampler_flush(void *state, const Tick *tick)
+{
+    Sampler *sampler = state;
+    const Collection *collection = sampler->collection;
+    drain(sampler, collection->origin_ns + tick->end_ns);
+    victims_match(sampler->samples, sampler->waits,
+                  MAX(MIN_VICTIM_BUDGET, VICTIMS_PER_SAMPLE * sampler->samples->len));
+    for (unsigned i = 0; i < sampler->samples->len; i++)
+        release(sampler, sampler->samples->pdata[i]);
+    g_ptr_array_set_size(sampler->samples, 0);
+    g_array_set_size(sampler->waits, 0);
+    if (sampler->perf_samples)
+        perf_samples_age(sampler->perf_samples);
+
+    if (tick->is_last)
+        resolver_finish_unwinding(collection->resolver);
+    if (tick->is_last && collection->memory_guests)
+        memory_guests_deliver_all(collection->memory_guests, LAST_WAIT_US);
+    processes_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
+}
+
+const Source sampler_source = {
+    .name = "samples",
+    .open = sampler_open,
+    .start = sampler_start,
+    .flush = sampler_flush,
+    .stop = sampler_stop,
+    .free = sampler_free,
+};
