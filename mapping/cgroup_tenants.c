@@ -90,18 +90,6 @@ void cgroup_tenants_assign(CgroupTenants *cgroups, const char *top, const Tenant
     g_hash_table_insert(cgroups->claims, g_strdup(top), g_memdup2(&claim, sizeof claim));
 }
 
-// A container chooses the names of the cgroups inside it. So they are never looked up among the
-// host's containers, and what they say stands behind the container's own name.
-static char *choose_name(CgroupTenants *cgroups, const CgroupOwner *owner, const Tenant *parent,
-                         const char **runtime)
-{
-    g_autofree char *short_name = cgroup_owner_short_name(owner);
-    if (parent)
-        return g_strjoin("/", parent->name, short_name, NULL);
-    char *name = container_names_find(cgroups->names, owner, runtime);
-    return name ? name : g_steal_pointer(&short_name);
-}
-
 static Tenant *add_tenant(CgroupTenants *cgroups, const CgroupOwner *owner, const char *top,
                           const Tenant *parent)
 {
@@ -112,7 +100,8 @@ static Tenant *add_tenant(CgroupTenants *cgroups, const CgroupOwner *owner, cons
         .runtime_id = g_strdup(owner->id),
         .cgroup = g_strdup(top),
     };
-    draft.name = choose_name(cgroups, owner, parent, &draft.runtime);
+    draft.name =
+        container_names_choose(cgroups->names, owner, parent ? parent->name : NULL, &draft.runtime);
     Tenant *tenant = registry_add(cgroups->registry, &draft);
     cgroup_tenants_assign(cgroups, top, tenant);
     return tenant;

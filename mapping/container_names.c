@@ -227,7 +227,7 @@ void container_names_free(ContainerNames *names)
     g_free(names);
 }
 
-char *container_names_find(ContainerNames *names, const CgroupOwner *owner, const char **runtime)
+static char *find_name(ContainerNames *names, const CgroupOwner *owner, const char **runtime)
 {
     if (owner->delegate_uid < 0 || !names->host.root)
         return store_find(&names->host, owner, runtime);
@@ -241,4 +241,16 @@ char *container_names_find(ContainerNames *names, const CgroupOwner *owner, cons
     g_auto(Store) store = store_open(directory, ".local/share/containers/storage");
     store.docker_folder = g_strdup(".local/share/docker");
     return store_find(&store, owner, runtime);
+}
+
+// A container chooses the names of the cgroups inside it. So they are never looked up among the
+// host's containers, and what they say stands behind the container's own name.
+char *container_names_choose(ContainerNames *names, const CgroupOwner *owner, const char *parent,
+                             const char **runtime)
+{
+    g_autofree char *short_name = cgroup_owner_short_name(owner);
+    if (parent)
+        return g_strjoin("/", parent, short_name, NULL);
+    char *name = owner->kind == TENANT_CONTAINER ? find_name(names, owner, runtime) : NULL;
+    return name ? name : g_steal_pointer(&short_name);
 }

@@ -10,6 +10,7 @@ ContainerNames *container_names_new(const char *root);
 void container_names_free(ContainerNames *names);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ContainerNames, container_names_free)
 
-// The name, or NULL. In Kubernetes it is NAMESPACE/POD/CONTAINER. Where the owner's runtime is
-// unknown, RUNTIME is set to the one that had the name.
-char *container_names_find(ContainerNames *names, const CgroupOwner *owner, const char **runtime);
+// The best name for any owner of a cgroup. In Kubernetes it is NAMESPACE/POD/CONTAINER. PARENT is
+// the name of the container around it, or NULL. RUNTIME is set to the runtime that had the name.
+char *container_names_choose(ContainerNames *names, const CgroupOwner *owner, const char *parent,
+                             const char **runtime);

@@ -1,6 +1,8 @@
 #include "host/cli/commands.h"
 
 // clang-format off
+extern const Command list_command;
+extern const Command which_command;
 extern const Command record_command;
 extern const Command report_command;
 extern const Command top_command;
@@ -9,6 +11,8 @@ extern const Command sql_command;
 extern const Command export_command;
 
 const Command *const all_commands[] = {
+    &list_command,
+    &which_command,
     &record_command,
     &report_command,
     &top_command,

@@ -1,0 +1,166 @@
+#include "host/cli/tenant_table.h"
+
+#include "mapping/container_names.h"
+#include "mapping/process.h"
+
+#include <unistd.h>
+
+enum {
+    LIBVIRT_PATIENCE_MS = 500
+};
+
+#define TENANT_COLUMNS "tenant", "tenant_key", "kind", "runtime", "id", "parent"
+#define THREAD_COLUMNS "host_pid", "host_tid", "pid", "tid", "user", "thread", "role", "vcpu"
+
+// clang-format off
+static const Display thread_layout[] = {
+    { "tenant", "TENANT" },
+    { "kind", "KIND" },
+    { "runtime", "RUNTIME", .is_minor = true },
+    { "parent", "PARENT", .is_minor = true },
+    { "host_pid", "HOST PID" },
+    { "host_tid", "HOST TID" },
+    { "pid", "PID" },
+    { "user", "USER" },
+    { "thread", "THREAD", .is_minor = true },
+    { "role", "ROLE" },
+    { "vcpu", "VCPU" },
+    { "id", "ID", .is_minor = true },
+    { NULL },
+};
+// clang-format on
+
+// Only OpenStack's instances have a better name in libvirt than on their command line.
+static bool has_openstack_instance(const TenantMap *map)
+{
+    g_autoptr(GPtrArray) tenants = tenant_map_list(map);
+    for (unsigned i = 0; i < tenants->len; i++) {
+        const Tenant *tenant = tenants->pdata[i];
+        if (tenant->kind == TENANT_VM && g_str_has_prefix(tenant->name, "instance-"))
+            return true;
+    }
+    return false;
+}
+
+TenantMap *tenant_table_map_host(GError **error)
+{
+    TenantMap *map = tenant_map_new(error);
+    if (!map)
+        return NULL;
+    tenant_map_scan(map);
+    if (has_openstack_instance(map))
+        tenant_map_await_libvirt(map, LIBVIRT_PATIENCE_MS, NULL);
+    return map;
+}
+
+Table *tenant_table_new(const char *view, bool with_threads)
+{
+    if (!with_threads)
+        return table_new(view, COLUMNS(TENANT_COLUMNS));
+    Table *table = table_new(view, COLUMNS(TENANT_COLUMNS, THREAD_COLUMNS));
+    table_set_layout(table, thread_layout);
+    return table;
+}
+
+static void add_tenant_cells(Table *table, const Tenant *tenant, const char *parent)
+{
+    g_autofree char *key = tenant->id ? tenant_key(tenant) : NULL;
+    table_add_text(table, tenant->name);
+    table_add_text(table, key);
+    table_add_text(table, tenant_kind_name(tenant->kind));
+    table_add_text(table, tenant->runtime);
+    table_add_text(table, tenant->runtime_id);
+    table_add_text(table, parent);
+}
+
+void tenant_table_add(Table *table, const TenantMap *map, const Tenant *tenant)
+{
+    const Tenant *parent = tenant_map_get(map, tenant->parent);
+    add_tenant_cells(table, tenant, parent ? parent->name : NULL);
+    if (geteuid() != 0)
+        table_warn(table, "without root, other users' VMs and containers' names may be missing" HINT
+                          "run it with sudo");
+}
+
+// Whatever is 0 or NULL is unknown, but for the vCPU.
+typedef struct {
+    ThreadIds ids;
+    const char *user;
+    const char *name;
+    const char *role;
+    Figure vcpu;
+} ThreadCells;
+
+static void add_thread_cells(Table *table, const ThreadCells *cells)
+{
+    const pid_t ids[] = { cells->ids.host_pid, cells->ids.host_tid, cells->ids.pid,
+                          cells->ids.tid };
+    for (size_t i = 0; i < G_N_ELEMENTS(ids); i++)
+        table_add_figure(table, ids[i] ? ids[i] : UNKNOWN);
+    table_add_text(table, cells->user);
+    table_add_text(table, cells->name);
+    table_add_text(table, cells->role);
+    table_add_figure(table, cells->vcpu);
+}
+
+bool tenant_table_add_thread(Table *table, TenantMap *map, pid_t host_tid)
+{
+    ThreadIds ids;
+    ThreadStat stat;
+    ThreadOwner owner;
+    if (!thread_read_ids("/proc", host_tid, &ids) || !thread_read_stat("/proc", host_tid, &stat) ||
+        !tenant_map_find_thread(map, host_tid, &owner))
+        return false;
+    g_autofree char *user = thread_read_user("/proc", &ids);
+    tenant_table_add(table, map, owner.tenant);
+    add_thread_cells(table, &(ThreadCells){ ids, user, stat.name, thread_role_name(owner.role),
+                                            owner.vcpu ? owner.vcpu->index : UNKNOWN });
+    return true;
+}
+
+void tenant_table_add_vcpu(Table *table, const TenantMap *map, const Tenant *vm, const Vcpu *vcpu)
+{
+    tenant_table_add(table, map, vm);
+    add_thread_cells(table,
+                     &(ThreadCells){ .ids = { .host_pid = vm->host_pid, .pid = vm->inner_pid },
+                                     .role = thread_role_name(ROLE_VCPU),
+                                     .vcpu = vcpu->index });
+}
+
+// libvirt gives each kind of thread a cgroup of its own.
+static ThreadCells thread_cells_from_leaf(const char *leaf)
+{
+    ThreadCells cells = { .vcpu = UNKNOWN };
+    gint64 index = 0;
+    if (g_str_has_prefix(leaf, "/vcpu") &&
+        g_ascii_string_to_signed(leaf + strlen("/vcpu"), 10, 0, INT_MAX, &index, NULL))
+        cells = (ThreadCells){ .role = thread_role_name(ROLE_VCPU), .vcpu = index };
+    else if (g_str_has_prefix(leaf, "/iothread"))
+        cells.role = thread_role_name(ROLE_IO);
+    else if (g_str_equal(leaf, "/emulator"))
+        cells.role = thread_role_name(ROLE_EMULATOR);
+    return cells;
+}
+
+void tenant_table_add_cgroup(Table *table, const char *path)
+{
+    CgroupOwners found;
+    cgroup_path_classify(path, &found);
+    g_autoptr(ContainerNames) names = container_names_new("");
+    g_autofree char *parent = NULL;
+    g_autofree char *name = NULL;
+    Tenant tenant = { 0 };
+    for (CgroupOwner *owner = found.owners; owner < found.owners + found.count; owner++) {
+        tenant.kind = owner->kind;
+        tenant.runtime = owner->runtime;
+        tenant.runtime_id = *owner->id ? owner->id : NULL;
+        g_free(parent);
+        parent = name;
+        name = tenant.name = container_names_choose(names, owner, parent, &tenant.runtime);
+    }
+    add_tenant_cells(table, &tenant, parent);
+
+    const char *leaf = strrchr(path + found.owners[0].path_length, '/');
+    ThreadCells cells = thread_cells_from_leaf(leaf && tenant.kind == TENANT_VM ? leaf : "");
+    add_thread_cells(table, &cells);
+}
