@@ -4,8 +4,8 @@
 #include "host/collect/counters/event.h"
 #include "host/collect/guest_memory/guests.h"
 #include "host/collect/ledger/ledger.h"
+#include "host/collect/sampler/bpf_samples.h"
 #include "host/collect/sampler/perf_samples.h"
-#include "host/collect/sampler/probe.h"
 #include "host/collect/sampler/processes.h"
 #include "host/collect/sampler/victims.h"
 #include "host/resolve/guest_names.h"
@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     const Collection *collection;
     PerfRings *rings;
-    Probe *probe;              // with BPF
+    BpfSamples *bpf_samples;   // with BPF
     PerfSamples *perf_samples; // without
     Processes *processes;
     GArray *arrivals;
@@ -175,7 +175,7 @@ static void note_record(Sampler *sampler, const union perf_event *record, int64_
         break;
     }
     case PERF_RECORD_LOST:
-        writer_count(writer, sampler->probe ? "process_records_lost" : "samples_lost",
+        writer_count(writer, sampler->bpf_samples ? "process_records_lost" : "samples_lost",
                      (Figure)record->lost.lost);
         resolver_lose_records(resolver);
         break;
@@ -229,8 +229,8 @@ static int compare_arrivals(const void *a, const void *b)
 // UNTIL_NS has passed, so every ring holds all that came before it. What came after it has to wait.
 static void drain(Sampler *sampler, int64_t until_ns)
 {
-    if (sampler->probe)
-        probe_drain(sampler->probe);
+    if (sampler->bpf_samples)
+        bpf_samples_drain(sampler->bpf_samples);
     perf_rings_drain(sampler->rings, on_record, sampler);
     GArray *arrivals = sampler->arrivals;
     g_array_sort(arrivals, compare_arrivals);
@@ -281,15 +281,16 @@ static bool open_rings(Sampler *sampler, GError **error)
     struct perf_event_attr event = choose_event(collection);
     g_autoptr(GError) fault = NULL;
     if (collection->ledger)
-        sampler->probe = probe_new(collection, &event, on_sample, sampler, &fault);
+        sampler->bpf_samples = bpf_samples_new(collection, &event, on_sample, sampler, &fault);
     if (fault)
         writer_warn(collection->writer, "samples have no exits or victims: %s", fault->message);
-    if (!sampler->probe) {
+    if (!sampler->bpf_samples) {
         sampler->perf_samples = perf_samples_new(collection);
         perf_samples_configure(&event, collection->settings->call_graph);
     }
-    writer_set_meta(collection->writer, field_text("sampler", sampler->probe ? "bpf" : "perf"));
-    sampler->rings = perf_rings_new(sampler->probe ? NULL : &event, error);
+    writer_set_meta(collection->writer,
+                    field_text("sampler", sampler->bpf_samples ? "bpf" : "perf"));
+    sampler->rings = perf_rings_new(sampler->bpf_samples ? NULL : &event, error);
     return sampler->rings;
 }
 
@@ -303,7 +304,7 @@ static void sampler_free(void *state)
     }
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
-    g_clear_pointer(&sampler->probe, probe_free);
+    g_clear_pointer(&sampler->bpf_samples, bpf_samples_free);
     g_clear_pointer(&sampler->rings, perf_rings_free);
     g_clear_pointer(&sampler->perf_samples, perf_samples_free);
     processes_free(sampler->processes);
@@ -327,7 +328,7 @@ static void *sampler_open(Collection *collection, GError **error)
         sampler_free(sampler);
         return NULL;
     }
-    if (sampler->probe)
+    if (sampler->bpf_samples)
         ledger_on_wait(collection->ledger, on_wait, sampler);
     if (collection->memory_guests)
         memory_guests_await(collection->memory_guests);
@@ -339,10 +340,11 @@ static void sampler_start(void *state)
     Sampler *sampler = state;
     perf_rings_enable(sampler->rings);
     sampler->timer = g_timeout_add(DRAIN_MS, on_timer, sampler);
-    if (!sampler->probe)
+    if (!sampler->bpf_samples)
         return;
-    probe_start(sampler->probe);
-    sampler->ring_watch = g_unix_fd_add(probe_fd(sampler->probe), G_IO_IN, on_ring_full, sampler);
+    bpf_samples_start(sampler->bpf_samples);
+    sampler->ring_watch =
+        g_unix_fd_add(bpf_samples_fd(sampler->bpf_samples), G_IO_IN, on_ring_full, sampler);
 }
 
 static void sampler_stop(void *state)
@@ -351,8 +353,8 @@ static void sampler_stop(void *state)
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
     perf_rings_disable(sampler->rings);
-    if (sampler->probe)
-        probe_stop(sampler->probe);
+    if (sampler->bpf_samples)
+        bpf_samples_stop(sampler->bpf_samples);
 }
 
 static void sampler_flush(void *state, const Tick *tick)

@@ -1,4 +1,4 @@
-#include "host/collect/sampler/probe.h"
+#include "host/collect/sampler/bpf_samples.h"
 
 #include "host/collect/bpf/loader.h"
 #include "host/collect/counters/event.h"
@@ -19,7 +19,7 @@ enum {
     MAX_RING_BYTES = 64 << 20,
 };
 
-struct Probe {
+struct BpfSamples {
     const Collection *collection;
     SampleFunc *func;
     void *data;
@@ -62,7 +62,7 @@ static Sample *decode_tail(const SampleRecord *record, size_t bytes)
 
 static int on_record(void *data, void *bytes, size_t size)
 {
-    Probe *probe = data;
+    BpfSamples *samples = data;
     const SampleRecord *record = bytes;
     Sample *sample = decode_tail(record, size - sizeof *record);
     sample->time_ns = (int64_t)record->time_ns;
@@ -74,11 +74,11 @@ static int on_record(void *data, void *bytes, size_t size)
     sample->start_ns = record->start_ns;
     memcpy(sample->name, record->name, sizeof sample->name - 1);
 
-    Owner owner = ledger_owner(probe->collection->ledger, record->slot);
+    Owner owner = ledger_owner(samples->collection->ledger, record->slot);
     sample->tenant = owner.tenant;
     sample->vcpu = owner.vcpu;
-    sample->reason = ledger_exit_name(probe->collection->ledger, record->exit);
-    probe->func(sample, probe->data);
+    sample->reason = ledger_exit_name(samples->collection->ledger, record->exit);
+    samples->func(sample, samples->data);
     return 0;
 }
 
@@ -93,18 +93,19 @@ static unsigned choose_ring_bytes(const CollectSettings *settings,
     return 1U << g_bit_storage(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES) - 1);
 }
 
-static struct bpf_program *choose_program(const Probe *probe, const struct perf_event_attr *event)
+static struct bpf_program *choose_program(const BpfSamples *samples,
+                                          const struct perf_event_attr *event)
 {
     if (event->type == PERF_TYPE_TRACEPOINT)
-        return probe->bpf->progs.sample_tracepoint;
-    return probe->collection->memory_guests ? probe->bpf->progs.sample_guests
-                                            : probe->bpf->progs.sample;
+        return samples->bpf->progs.sample_tracepoint;
+    return samples->collection->memory_guests ? samples->bpf->progs.sample_guests
+                                              : samples->bpf->progs.sample;
 }
 
-static bool load(Probe *probe, const struct perf_event_attr *event, GError **error)
+static bool load(BpfSamples *samples, const struct perf_event_attr *event, GError **error)
 {
-    const Collection *collection = probe->collection;
-    struct sampler_bpf *bpf = probe->bpf = sampler_bpf__open();
+    const Collection *collection = samples->collection;
+    struct sampler_bpf *bpf = samples->bpf = sampler_bpf__open();
     if (!bpf)
         return loader_fail("cannot open the sampler", error);
 
@@ -114,7 +115,7 @@ static bool load(Probe *probe, const struct perf_event_attr *event, GError **err
     bpf->rodata->copies_stack = collection->settings->call_graph == CALL_GRAPH_DWARF;
     bpf->rodata->tracepoint_period = event->sample_period;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->obj, each));)
-        bpf_program__set_autoload(each, each == choose_program(probe, event));
+        bpf_program__set_autoload(each, each == choose_program(samples, event));
     if (collection->memory_guests)
         bpf_map__reuse_fd(bpf->maps.guest_views, memory_guests_views(collection->memory_guests));
 
@@ -122,12 +123,12 @@ static bool load(Probe *probe, const struct perf_event_attr *event, GError **err
         return false;
     if (sampler_bpf__load(bpf) != 0)
         return loader_fail("cannot load the sampler", error);
-    probe->ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), on_record, probe, NULL);
-    return probe->ring || loader_fail("cannot map the sampler's ring", error);
+    samples->ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), on_record, samples, NULL);
+    return samples->ring || loader_fail("cannot map the sampler's ring", error);
 }
 
 // libperf keeps its descriptors to itself, so these events are opened here.
-static bool attach_on_cpu(Probe *probe, const struct perf_event_attr *event, int cpu,
+static bool attach_on_cpu(BpfSamples *samples, const struct perf_event_attr *event, int cpu,
                           GError **error)
 {
     int fd = event_open(event, cpu);
@@ -137,12 +138,13 @@ static bool attach_on_cpu(Probe *probe, const struct perf_event_attr *event, int
         event_fail(error, "samples", event, errno);
         return false;
     }
-    g_array_append_val(probe->events, fd);
-    return ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(choose_program(probe, event))) == 0 ||
+    g_array_append_val(samples->events, fd);
+    return ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(choose_program(samples, event))) ==
+               0 ||
            loader_fail("cannot attach the sampler", error);
 }
 
-static bool attach(Probe *probe, struct perf_event_attr event, GError **error)
+static bool attach(BpfSamples *samples, struct perf_event_attr event, GError **error)
 {
     event.disabled = true;
     struct perf_cpu_map *cpus = event_list_cpus();
@@ -150,55 +152,56 @@ static bool attach(Probe *probe, struct perf_event_attr event, GError **error)
     int count = event.type == PERF_TYPE_TRACEPOINT ? 1 : perf_cpu_map__nr(cpus);
     bool is_attached = true;
     for (int i = 0; is_attached && i < count; i++)
-        is_attached = attach_on_cpu(probe, &event, perf_cpu_map__cpu(cpus, i).cpu, error);
+        is_attached = attach_on_cpu(samples, &event, perf_cpu_map__cpu(cpus, i).cpu, error);
     perf_cpu_map__put(cpus);
     return is_attached;
 }
 
-Probe *probe_new(const Collection *collection, const struct perf_event_attr *event,
-                 SampleFunc *func, void *data, GError **error)
+BpfSamples *bpf_samples_new(const Collection *collection, const struct perf_event_attr *event,
+                            SampleFunc *func, void *data, GError **error)
 {
-    Probe *probe = g_new(Probe, 1);
-    *probe = (Probe){ collection, func, data, .events = g_array_new(false, false, sizeof(int)) };
-    if (load(probe, event, error) && attach(probe, *event, error))
-        return probe;
-    probe_free(probe);
+    BpfSamples *samples = g_new(BpfSamples, 1);
+    *samples =
+        (BpfSamples){ collection, func, data, .events = g_array_new(false, false, sizeof(int)) };
+    if (load(samples, event, error) && attach(samples, *event, error))
+        return samples;
+    bpf_samples_free(samples);
     return NULL;
 }
 
-void probe_start(Probe *probe)
+void bpf_samples_start(BpfSamples *samples)
 {
-    for (unsigned i = 0; i < probe->events->len; i++)
-        ioctl(g_array_index(probe->events, int, i), PERF_EVENT_IOC_ENABLE, 0);
+    for (unsigned i = 0; i < samples->events->len; i++)
+        ioctl(g_array_index(samples->events, int, i), PERF_EVENT_IOC_ENABLE, 0);
 }
 
-void probe_stop(Probe *probe)
+void bpf_samples_stop(BpfSamples *samples)
 {
-    for (unsigned i = 0; i < probe->events->len; i++)
-        close(g_array_index(probe->events, int, i));
-    g_array_set_size(probe->events, 0);
+    for (unsigned i = 0; i < samples->events->len; i++)
+        close(g_array_index(samples->events, int, i));
+    g_array_set_size(samples->events, 0);
 }
 
-void probe_free(Probe *probe)
+void bpf_samples_free(BpfSamples *samples)
 {
-    probe_stop(probe);
-    g_array_unref(probe->events);
-    ring_buffer__free(probe->ring);
-    sampler_bpf__destroy(probe->bpf);
-    g_free(probe);
+    bpf_samples_stop(samples);
+    g_array_unref(samples->events);
+    ring_buffer__free(samples->ring);
+    sampler_bpf__destroy(samples->bpf);
+    g_free(samples);
 }
 
-int probe_fd(const Probe *probe)
+int bpf_samples_fd(const BpfSamples *samples)
 {
-    return bpf_map__fd(probe->bpf->maps.samples);
+    return bpf_map__fd(samples->bpf->maps.samples);
 }
 
-void probe_drain(Probe *probe)
+void bpf_samples_drain(BpfSamples *samples)
 {
-    ring_buffer__consume(probe->ring);
-    uint64_t lost = probe->bpf->bss->lost_samples;
-    if (lost != probe->lost_samples)
-        writer_count(probe->collection->writer, "samples_lost",
-                     (Figure)(lost - probe->lost_samples));
-    probe->lost_samples = lost;
+    ring_buffer__consume(samples->ring);
+    uint64_t lost = samples->bpf->bss->lost_samples;
+    if (lost != samples->lost_samples)
+        writer_count(samples->collection->writer, "samples_lost",
+                     (Figure)(lost - samples->lost_samples));
+    samples->lost_samples = lost;
 }
