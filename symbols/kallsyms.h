@@ -12,6 +12,7 @@ typedef struct Kallsyms Kallsyms;
 // a time. NAME is for messages. A file that is empty, has only zero addresses or lacks _text gets
 // a message of its own. An ELF file gives SYMBOLS_ERROR_IS_ELF: see symbolizer_read_kernel().
 Kallsyms *kallsyms_read(int fd, const char *name, GError **error);
+Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GError **error);
 void kallsyms_free(Kallsyms *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 

@@ -85,7 +85,7 @@ static bool check_kind(TextFile *file, int fd, const char *name, GError **error)
                     "%s: it is an ELF file, not a list of symbols\nhint: give a guest's vmlinux "
                     "with --guestvmlinux",
                     name);
-    else if (fstat(fd, &status) == 0 && status.st_size > MAX_KALLSYMS_BYTES)
+    else if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size > MAX_KALLSYMS_BYTES)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
                     "%s: larger than the limit of %d MiB", name, MAX_KALLSYMS_BYTES >> 20);
     else
@@ -125,9 +125,8 @@ static bool add_symbols(Kallsyms *table, TextFile *file, const char *name, GErro
     return false;
 }
 
-Kallsyms *kallsyms_read(int fd, const char *name, GError **error)
+static Kallsyms *read_table(TextFile *file, int fd, const char *name, GError **error)
 {
-    g_autoptr(TextFile) file = text_file_new(fd, name, NULL, 0);
     text_file_read_by_page(file);
     text_file_set_limit(file, MAX_KALLSYMS_BYTES);
     g_autoptr(Kallsyms) table = kallsyms_new();
@@ -135,6 +134,18 @@ Kallsyms *kallsyms_read(int fd, const char *name, GError **error)
         !kallsyms_seal(table, name, error))
         return NULL;
     return g_steal_pointer(&table);
+}
+
+Kallsyms *kallsyms_read(int fd, const char *name, GError **error)
+{
+    g_autoptr(TextFile) file = text_file_new(fd, name, NULL, 0);
+    return read_table(file, fd, name, error);
+}
+
+Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GError **error)
+{
+    g_autoptr(TextFile) file = text_file_new(-1, name, bytes, size);
+    return read_table(file, -1, name, error);
 }
 
 // A line is as in "kvm_amd 155648 2 - Live 0xffffffffc0a00000 (E)".

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "symbols/kallsyms.h"
+#include "symbols/user_state.h"
 
 typedef struct Symbolizer Symbolizer;
 
@@ -41,3 +42,29 @@ ElfNames *symbolizer_name(Symbolizer *symbolizer, const ElfFile *file, const uin
 
 // The symbols of a vmlinux, at the addresses it was linked for: see kallsyms_relocate().
 Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GError **error);
+
+// Opens a file that has FILE's build id: at its path, or among the debug files. FILE's descriptor
+// is not used. Without NEEDS_CODE the result has symbols, but may be only a debug file. It gives -1
+// if there is none.
+int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code);
+
+enum {
+    MAX_UNWIND_FILES = 64
+};
+
+typedef struct {
+    int fd;
+    uint64_t start;
+    uint64_t size;
+    uint64_t file_offset;
+} MappedFile;
+
+typedef struct {
+    GArray *addresses; // uint64_t: the instruction's, and then return addresses
+    bool is_whole;     // it reaches the outermost frame
+} Unwound;
+
+// Unwinds the stacks of one process through its files' call frame information. The result has an
+// Unwound for each state.
+GArray *symbolizer_unwind(Symbolizer *symbolizer, const MappedFile *files, size_t file_count,
+                          const UserState *states, size_t count, GError **error);

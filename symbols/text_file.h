@@ -15,7 +15,7 @@ enum {
 typedef struct TextFile TextFile;
 
 // Reads from FD, which stays the caller's and may be a pipe. HEAD is what the caller has already
-// read from it, if anything. NAME is for messages.
+// read from it, if anything; with an FD of -1 it is the whole file. NAME is for messages.
 TextFile *text_file_new(int fd, const char *name, const void *head, size_t head_size);
 void text_file_free(TextFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TextFile, text_file_free)

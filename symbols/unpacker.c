@@ -55,6 +55,7 @@ Unpacker *unpacker_new(int fd, const char *name, const void *head, size_t head_s
         .taken = head_size,
         .buffer = buffer,
         .input = { buffer, head_size },
+        .is_drained = fd < 0,
     };
     return unpacker;
 }

@@ -1,0 +1,207 @@
+#include "symbols/debug_file.h"
+
+#include "mapping/root.h"
+
+#include <unistd.h>
+
+#define SYSTEM_FOLDER "/usr/lib/debug"
+
+static char *take_text(GVariant *bytes)
+{
+    g_autoptr(GVariant) owned = bytes;
+    const char *text = g_variant_get_bytestring(owned);
+    return *text ? g_strndup(text, PATH_MAX) : NULL;
+}
+
+// A build id becomes part of a path, so it must be what it claims to be.
+static bool is_build_id(const char *text)
+{
+    return text && strlen(text) > 2 && !text[strspn(text, "0123456789abcdef")];
+}
+
+bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, GError **error)
+{
+    *facts = (ElfFacts){ 0 };
+    g_autoptr(GVariant) reply = sandbox_ask(
+        sandbox, REQUEST_DESCRIBE, g_variant_new(DESCRIBE_REQUEST, wants_crc), &fd, 1, error);
+    if (!reply)
+        return false;
+    GVariant *build_id, *link, *shared_path, *shared_build_id;
+    gboolean has_symtab, has_dwarf;
+    g_variant_get(reply, "(@ayubb@ayu@ay@ay)", &build_id, &facts->crc, &has_symtab, &has_dwarf,
+                  &link, &facts->link_crc, &shared_path, &shared_build_id);
+    facts->build_id = take_text(build_id);
+    facts->has_symtab = has_symtab;
+    facts->has_dwarf = has_dwarf;
+    facts->link = take_text(link);
+    facts->shared_path = take_text(shared_path);
+    facts->shared_build_id = take_text(shared_build_id);
+    return true;
+}
+
+void elf_facts_clear(ElfFacts *facts)
+{
+    g_free(facts->build_id);
+    g_free(facts->link);
+    g_free(facts->shared_path);
+    g_free(facts->shared_build_id);
+    *facts = (ElfFacts){ 0 };
+}
+
+typedef struct {
+    Sandbox *sandbox;
+    const ElfFile *file;
+    const char *build_id;
+    uint32_t crc;       // counts only where there is no build id
+    bool needs_code;    // the program itself is wanted, not its debug file
+    GPtrArray *in_root; // the paths to try
+    GPtrArray *on_host;
+} Search;
+
+static void search_clear(Search *search)
+{
+    g_ptr_array_unref(search->in_root);
+    g_ptr_array_unref(search->on_host);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Search, search_clear)
+
+static void add_by_build_id(GPtrArray *paths, const char *folder, const Search *search)
+{
+    const char *id = search->build_id;
+    if (is_build_id(id))
+        g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s%s", folder, id, id + 2,
+                                               search->needs_code ? "" : ".debug"));
+}
+
+// The caches of perf and of debuginfod.
+static void add_from_caches(GPtrArray *paths, const char *folder, const Search *search)
+{
+    const char *id = search->build_id;
+    if (!is_build_id(id))
+        return;
+    g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s/%s", folder, id, id + 2,
+                                           search->needs_code ? "elf" : "debug"));
+    g_ptr_array_add(paths, g_strdup_printf("%s/%s/%s", folder, id,
+                                           search->needs_code ? "executable" : "debuginfo"));
+}
+
+// PATH is a tenant's word, and must not lead out of the folder.
+static void add_by_path(GPtrArray *paths, const char *folder, const char *path)
+{
+    g_autofree char *inner = g_canonicalize_filename(path, "/");
+    g_ptr_array_add(paths, g_build_filename(folder, inner, NULL));
+    if (strrchr(inner, '/') != inner)
+        g_ptr_array_add(paths, g_build_filename(folder, strrchr(inner, '/'), NULL));
+}
+
+// PATH is where the file would be if it lay beside the program.
+static Search search_start(Search search, const char *path, char *const *folders)
+{
+    search.in_root = g_ptr_array_new_with_free_func(g_free);
+    search.on_host = g_ptr_array_new_with_free_func(g_free);
+    add_by_build_id(search.in_root, SYSTEM_FOLDER, &search);
+    for (; folders && *folders; folders++) {
+        g_autofree char *folder = g_canonicalize_filename(*folders, NULL);
+        add_by_build_id(search.on_host, folder, &search);
+        add_from_caches(search.on_host, folder, &search);
+        add_by_path(search.on_host, folder, path);
+    }
+    return search;
+}
+
+// Takes over FD, and keeps it open only if it is the file that is sought.
+static bool accept_file(const Search *search, int fd, ElfFacts *facts)
+{
+    if (fd < 0)
+        return false;
+    if (elf_facts_read(facts, search->sandbox, fd, !search->build_id, NULL) &&
+        (search->needs_code || facts->has_symtab || facts->has_dwarf) &&
+        (search->build_id ? g_strcmp0(facts->build_id, search->build_id) == 0
+                          : facts->crc == search->crc))
+        return true;
+    elf_facts_clear(facts);
+    close(fd);
+    return false;
+}
+
+static int search_run(const Search *search, ElfFacts *facts)
+{
+    const ElfFile *file = search->file;
+    for (unsigned i = 0; file->open && i < search->in_root->len; i++) {
+        int fd = file->open(search->in_root->pdata[i], file->root);
+        if (accept_file(search, fd, facts))
+            return fd;
+    }
+    g_autoptr(Root) host = search->on_host->len ? root_new("/", NULL) : NULL;
+    for (unsigned i = 0; host && i < search->on_host->len; i++) {
+        int fd = root_open(host, search->on_host->pdata[i], NULL);
+        if (accept_file(search, fd, facts))
+            return fd;
+    }
+    return -1;
+}
+
+static int open_debug_file(Search wanted, const ElfFacts *program, char *const *folders,
+                           ElfFacts *facts)
+{
+    if (!program->build_id && !program->link)
+        return -1;
+    g_autofree char *home = g_path_get_dirname(wanted.file->path);
+    g_autofree char *path = program->link ? g_build_filename(home, program->link, NULL)
+                                          : g_strconcat(wanted.file->path, ".debug", NULL);
+    wanted.build_id = program->build_id;
+    wanted.crc = program->link_crc;
+    g_auto(Search) search = search_start(wanted, path, folders);
+    if (program->link) {
+        g_ptr_array_add(search.in_root, g_strdup(path));
+        g_ptr_array_add(search.in_root, g_build_filename(home, ".debug", program->link, NULL));
+        g_ptr_array_add(search.in_root, g_build_filename(SYSTEM_FOLDER, path, NULL));
+    }
+    return search_run(&search, facts);
+}
+
+static int open_shared_file(Search wanted, const ElfFacts *user, char *const *folders)
+{
+    if (!user->shared_path || !user->shared_build_id)
+        return -1;
+    g_autofree char *program = g_canonicalize_filename(wanted.file->path, "/");
+    g_autofree char *home = g_path_get_dirname(program);
+    // Distributions keep these files in one place, and often link to them by relative paths.
+    const char *in_system = strstr(user->shared_path, "/.dwz/");
+    wanted.build_id = user->shared_build_id;
+    g_auto(Search) search = search_start(wanted, in_system ?: user->shared_path, folders);
+    g_ptr_array_add(search.in_root, in_system ? g_strconcat(SYSTEM_FOLDER, in_system, NULL)
+                                              : g_canonicalize_filename(user->shared_path, home));
+    g_auto(ElfFacts) facts = { 0 };
+    return search_run(&search, &facts);
+}
+
+DebugFiles debug_files_find(Sandbox *sandbox, const ElfFile *file, const ElfFacts *facts,
+                            char *const *folders)
+{
+    Search wanted = { .sandbox = sandbox, .file = file };
+    g_auto(ElfFacts) debug = { 0 };
+    DebugFiles files = { -1, -1 };
+    if (!facts->has_symtab || !facts->has_dwarf)
+        files.debug_fd = open_debug_file(wanted, facts, folders, &debug);
+    files.shared_fd = open_shared_file(wanted, debug.has_dwarf ? &debug : facts, folders);
+    return files;
+}
+
+void debug_files_clear(DebugFiles *files)
+{
+    if (files->debug_fd >= 0)
+        close(files->debug_fd);
+    if (files->shared_fd >= 0)
+        close(files->shared_fd);
+}
+
+int debug_file_open_twin(Sandbox *sandbox, const ElfFile *file, char *const *folders,
+                         bool needs_code)
+{
+    Search wanted = { sandbox, file, file->build_id, .needs_code = needs_code };
+    g_auto(Search) search = search_start(wanted, file->path, folders);
+    g_ptr_array_insert(search.in_root, 0, g_strdup(file->path));
+    g_auto(ElfFacts) facts = { 0 };
+    return search_run(&search, &facts);
+}

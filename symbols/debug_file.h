@@ -1,0 +1,38 @@
+// Finds the separate debug file of a program, where distributions and debuggers put them.
+#pragma once
+
+#include "symbols/sandbox.h"
+#include "symbols/symbolizer.h"
+
+// What an ELF file says of itself. A string that it lacks is NULL.
+typedef struct {
+    char *build_id;
+    uint32_t crc;
+    bool has_symtab;
+    bool has_dwarf;
+    char *link; // the name of its debug file
+    uint32_t link_crc;
+    char *shared_path; // of the file in which dwz put the DWARF that it shares with others
+    char *shared_build_id;
+} ElfFacts;
+
+bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, GError **error);
+void elf_facts_clear(ElfFacts *facts);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ElfFacts, elf_facts_clear)
+
+// The descriptors are -1 where there is no such file.
+typedef struct {
+    int debug_fd;
+    int shared_fd;
+} DebugFiles;
+
+// Looks in the file's own root, and then in the host's FOLDERS. Only a file with the right build
+// id, or failing that the right CRC, is taken.
+DebugFiles debug_files_find(Sandbox *sandbox, const ElfFile *file, const ElfFacts *facts,
+                            char *const *folders);
+void debug_files_clear(DebugFiles *files);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DebugFiles, debug_files_clear)
+
+// Opens any file with the build id of FILE, whose own descriptor is not used, or gives -1.
+int debug_file_open_twin(Sandbox *sandbox, const ElfFile *file, char *const *folders,
+                         bool needs_code);

@@ -1,0 +1,49 @@
+// The requests that the sandboxed child answers. Bodies are GVariants, and each request brings all
+// the files it needs, so the child can be replaced at any time.
+#pragma once
+
+#define WORKER_NAME "virtprof-elf" // its argv[0]
+
+enum {
+    WORKER_SOCKET = 3,
+    WORKER_CPU_SECONDS = 10, // for one request
+    WORKER_MEMORY_BYTES = 512 << 20,
+    MAX_FUNCTION_NAME_BYTES = 1024,
+    MAX_INLINE_DEPTH = 32,
+    MAX_UNWOUND_FRAMES = 127,
+};
+
+typedef enum {
+    REQUEST_DESCRIBE,
+    REQUEST_NAME,
+    REQUEST_KERNEL,
+    REQUEST_UNWIND,
+    REQUEST_KINDS,
+} RequestKind;
+
+// A reply's kind is this, or else one more than a SYMBOLS_ERROR code, with the message as its body.
+enum {
+    REPLY_OK
+};
+
+// One file, and whether its CRC is wanted.
+#define DESCRIBE_REQUEST "b"
+// Its build id, its CRC, whether it has a symbol table and DWARF, the name and CRC in its
+// .gnu_debuglink, and the path and build id in its .gnu_debugaltlink.
+#define DESCRIBE_REPLY "(ayubbayuayay)"
+
+// The file, then any debug file, then any file that dwz made for it; whether to read DWARF, and the
+// offsets.
+#define NAME_REQUEST "(bat)"
+// The functions at each offset.
+#define NAME_REPLY "aaay"
+
+// One vmlinux.
+#define KERNEL_REQUEST "()"
+// Lines as in /proc/kallsyms.
+#define KERNEL_REPLY "ay"
+
+// Files; the start, size and file offset of each one's mapping; each sample's registers and stack.
+#define UNWIND_REQUEST "(a(ttt)a(atay))"
+// For each sample, whether the outermost frame was reached, and the chain.
+#define UNWIND_REPLY "a(bat)"

@@ -1,0 +1,211 @@
+#include "symbols/symbolizer.h"
+
+#include "symbols/debug_file.h"
+#include "symbols/file_identity.h"
+
+enum {
+    MAX_OFFSETS_AT_ONCE = 4096,
+    MAX_REMEMBERED_FILES = 4096,
+};
+
+struct Symbolizer {
+    Sandbox sandbox;
+    char **debug_dirs;
+    GHashTable *without_dwarf; // the FileIdentity of each file whose DWARF was too much
+};
+
+Symbolizer *symbolizer_new(char *const *debug_dirs)
+{
+    Symbolizer *symbolizer = g_new0(Symbolizer, 1);
+    symbolizer->debug_dirs = g_strdupv((char **)debug_dirs);
+    symbolizer->without_dwarf =
+        g_hash_table_new_full(file_identity_hash, file_identity_equal, g_free, NULL);
+    return symbolizer;
+}
+
+void symbolizer_free(Symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    sandbox_stop(&symbolizer->sandbox);
+    g_strfreev(symbolizer->debug_dirs);
+    g_hash_table_unref(symbolizer->without_dwarf);
+    g_free(symbolizer);
+}
+
+void elf_names_free(ElfNames *names)
+{
+    if (!names)
+        return;
+    g_free(names->build_id);
+    g_ptr_array_unref(names->functions);
+    g_free(names);
+}
+
+static bool check_file(Symbolizer *symbolizer, const ElfFile *file, ElfFacts *facts, GError **error)
+{
+    if (!elf_facts_read(facts, &symbolizer->sandbox, file->fd, false, error))
+        return false;
+    if (!file->build_id || g_strcmp0(file->build_id, facts->build_id) == 0)
+        return true;
+    g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
+                "its build id is not %s, which the code that ran had", file->build_id);
+    return false;
+}
+
+static char **read_functions(GVariant *reply, size_t index)
+{
+    if (index >= g_variant_n_children(reply))
+        return g_new0(char *, 1);
+    g_autoptr(GVariant) list = g_variant_get_child_value(reply, index);
+    size_t count = MIN(g_variant_n_children(list), 1 + MAX_INLINE_DEPTH);
+    char **functions = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        g_autoptr(GVariant) name = g_variant_get_child_value(list, i);
+        functions[i] = g_strndup(g_variant_get_bytestring(name),
+                                 MIN(g_variant_get_size(name), MAX_FUNCTION_NAME_BYTES));
+    }
+    return functions;
+}
+
+static GVariant *new_numbers(const uint64_t *numbers, size_t count)
+{
+    return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, numbers, count, sizeof *numbers);
+}
+
+// Where the DWARF breaks a limit, the symbol tables still serve.
+static GVariant *ask_for_names(Symbolizer *symbolizer, int fd, const DebugFiles *debug,
+                               const uint64_t *offsets, size_t count, GError **error)
+{
+    int fds[] = { fd, debug->debug_fd >= 0 ? debug->debug_fd : fd, debug->shared_fd };
+    size_t fd_count = debug->shared_fd >= 0 ? 3 : debug->debug_fd >= 0 ? 2 : 1;
+    FileIdentity identity = file_identity_of(fds[1]);
+    if (!g_hash_table_contains(symbolizer->without_dwarf, &identity)) {
+        GVariant *request = g_variant_new("(b@at)", true, new_numbers(offsets, count));
+        GVariant *reply =
+            sandbox_ask(&symbolizer->sandbox, REQUEST_NAME, request, fds, fd_count, NULL);
+        if (reply)
+            return reply;
+        if (g_hash_table_size(symbolizer->without_dwarf) == MAX_REMEMBERED_FILES)
+            g_hash_table_remove_all(symbolizer->without_dwarf);
+        g_hash_table_add(symbolizer->without_dwarf, g_memdup2(&identity, sizeof identity));
+    }
+    GVariant *request = g_variant_new("(b@at)", false, new_numbers(offsets, count));
+    return sandbox_ask(&symbolizer->sandbox, REQUEST_NAME, request, fds, MIN(fd_count, 2), error);
+}
+
+static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,
+                              size_t count, GError **error)
+{
+    g_auto(ElfFacts) facts = { 0 };
+    if (!check_file(symbolizer, file, &facts, error))
+        return NULL;
+    g_auto(DebugFiles) debug =
+        debug_files_find(&symbolizer->sandbox, file, &facts, symbolizer->debug_dirs);
+
+    g_autoptr(ElfNames) names = g_new0(ElfNames, 1);
+    names->build_id = g_strdup(facts.build_id);
+    names->functions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    for (size_t done = 0; done < count; done += MAX_OFFSETS_AT_ONCE) {
+        size_t part = MIN(count - done, MAX_OFFSETS_AT_ONCE);
+        g_autoptr(GVariant) reply =
+            ask_for_names(symbolizer, file->fd, &debug, offsets + done, part, error);
+        if (!reply)
+            return NULL;
+        for (size_t i = 0; i < part; i++)
+            g_ptr_array_add(names->functions, read_functions(reply, i));
+    }
+    return g_steal_pointer(&names);
+}
+
+ElfNames *symbolizer_name(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,
+                          size_t count, GError **error)
+{
+    ElfNames *names = name_offsets(symbolizer, file, offsets, count, error);
+    if (!names)
+        g_prefix_error(error, "%s: ", file->path);
+    return names;
+}
+
+static GVariant *ask_for_kernel(Symbolizer *symbolizer, const ElfFile *file, GError **error)
+{
+    g_auto(ElfFacts) facts = { 0 };
+    if (!check_file(symbolizer, file, &facts, error))
+        return NULL;
+    g_auto(DebugFiles) debug = { -1, -1 };
+    if (!facts.has_symtab)
+        debug = debug_files_find(&symbolizer->sandbox, file, &facts, symbolizer->debug_dirs);
+    return sandbox_ask(&symbolizer->sandbox, REQUEST_KERNEL, g_variant_new(KERNEL_REQUEST),
+                       debug.debug_fd >= 0 ? &debug.debug_fd : &file->fd, 1, error);
+}
+
+Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GError **error)
+{
+    g_autoptr(GVariant) reply = ask_for_kernel(symbolizer, file, error);
+    if (!reply) {
+        g_prefix_error(error, "%s: ", file->path);
+        return NULL;
+    }
+    return kallsyms_parse(g_variant_get_data(reply), g_variant_get_size(reply), file->path, error);
+}
+
+int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code)
+{
+    return debug_file_open_twin(&symbolizer->sandbox, file, symbolizer->debug_dirs, needs_code);
+}
+
+static GVariant *new_unwind_request(const MappedFile *files, size_t file_count,
+                                    const UserState *states, size_t count)
+{
+    GVariantBuilder mappings, samples;
+    g_variant_builder_init(&mappings, G_VARIANT_TYPE("a(ttt)"));
+    for (const MappedFile *file = files; file < files + file_count; file++)
+        g_variant_builder_add(&mappings, "(ttt)", file->start, file->size, file->file_offset);
+    g_variant_builder_init(&samples, G_VARIANT_TYPE("a(atay)"));
+    for (const UserState *state = states; state < states + count; state++)
+        g_variant_builder_add(
+            &samples, "(@at@ay)", new_numbers(state->registers, USER_REGISTERS),
+            g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, state->stack, state->stack_size, 1));
+    return g_variant_new(UNWIND_REQUEST, &mappings, &samples);
+}
+
+static Unwound read_unwound(GVariant *reply, size_t index)
+{
+    Unwound unwound = { g_array_new(false, false, sizeof(uint64_t)) };
+    if (index >= g_variant_n_children(reply))
+        return unwound;
+    gboolean is_whole;
+    g_autoptr(GVariant) chain = NULL;
+    g_variant_get_child(reply, index, "(b@at)", &is_whole, &chain);
+    size_t depth;
+    const uint64_t *addresses = g_variant_get_fixed_array(chain, &depth, sizeof *addresses);
+    g_array_append_vals(unwound.addresses, addresses, (unsigned)MIN(depth, MAX_UNWOUND_FRAMES));
+    unwound.is_whole = is_whole;
+    return unwound;
+}
+
+static void unwound_clear(void *unwound)
+{
+    g_array_unref(((Unwound *)unwound)->addresses);
+}
+
+GArray *symbolizer_unwind(Symbolizer *symbolizer, const MappedFile *files, size_t file_count,
+                          const UserState *states, size_t count, GError **error)
+{
+    int fds[MAX_UNWIND_FILES];
+    file_count = MIN(file_count, MAX_UNWIND_FILES);
+    for (size_t i = 0; i < file_count; i++)
+        fds[i] = files[i].fd;
+    g_autoptr(GVariant) reply =
+        sandbox_ask(&symbolizer->sandbox, REQUEST_UNWIND,
+                    new_unwind_request(files, file_count, states, count), fds, file_count, error);
+    if (!reply)
+        return NULL;
+    GArray *results = g_array_sized_new(false, false, sizeof(Unwound), (unsigned)count);
+    g_array_set_clear_func(results, unwound_clear);
+    for (size_t i = 0; i < count; i++) {
+        Unwound unwound = read_unwound(reply, i);
+        g_array_append_val(results, unwound);
+    }
+    return results;
+}

@@ -1,0 +1,230 @@
+#include "symbols/worker/image.h"
+
+#include "symbols/hex.h"
+#include "symbols/unpacker.h"
+
+#include <elfutils/libdwelf.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    MAX_FILE_GIB = 8,
+    MAX_SECTIONS = 65536,
+    MAX_BUILD_ID_BYTES = 64,
+    MAX_DWARF_BYTES = 384 << 20, // when unpacked
+    MAX_MINI_BYTES = 64 << 20,
+    CACHE_FILES = 32,
+    CACHE_BYTES = 64 << 20, // beside the file used last
+    CACHE_SECONDS = 30,
+};
+
+static GQueue cache = G_QUEUE_INIT; // the file used last is first
+
+static void image_free(Image *image)
+{
+    inlines_free(image->inlines);
+    elf_end(image->mini);
+    g_clear_pointer(&image->mini_bytes, g_byte_array_unref);
+    elf_end(image->elf);
+    close(image->fd);
+    g_free(image->build_id);
+    g_free(image);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
+
+static const char *section_name(Elf *elf, Elf_Scn *section)
+{
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(section, &header) ||
+        header.sh_type == SHT_NOBITS)
+        return "";
+    return elf_strptr(elf, names, header.sh_name) ?: "";
+}
+
+Elf_Scn *image_section(const Image *image, const char *name)
+{
+    Elf_Scn *section = elf_nextscn(image->elf, NULL);
+    while (section && !g_str_equal(section_name(image->elf, section), name))
+        section = elf_nextscn(image->elf, section);
+    return section;
+}
+
+static Image *refuse(GError **error, int code, const char *cause)
+{
+    g_set_error_literal(error, SYMBOLS_ERROR, code, cause);
+    return NULL;
+}
+
+static Image *image_new(int fd, FileIdentity identity, GError **error)
+{
+    if (identity.size > (int64_t)MAX_FILE_GIB << 30) {
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT, "larger than the limit of %d GiB",
+                    MAX_FILE_GIB);
+        return NULL;
+    }
+    elf_version(EV_CURRENT);
+    g_autoptr(Image) image = g_new0(Image, 1);
+    image->identity = identity;
+    image->fd = dup(fd);
+    image->elf = elf_begin(image->fd, ELF_C_READ_MMAP, NULL);
+    size_t sections;
+    if (elf_kind(image->elf) != ELF_K_ELF || elf_getshdrnum(image->elf, &sections) != 0)
+        return refuse(error, SYMBOLS_ERROR_FOREIGN, "not an ELF file");
+    if (sections > MAX_SECTIONS)
+        return refuse(error, SYMBOLS_ERROR_LIMIT, "it has more sections than the limit");
+
+    const void *id;
+    ssize_t id_size = dwelf_elf_gnu_build_id(image->elf, &id);
+    if (id_size > 0 && id_size <= MAX_BUILD_ID_BYTES)
+        image->build_id = hex_from_bytes(id, (size_t)id_size);
+    image->has_dwarf = image_section(image, ".debug_info") || image_section(image, ".zdebug_info");
+    return g_steal_pointer(&image);
+}
+
+// Another tenant must never wait for this one's file server.
+static bool is_local(const Image *image)
+{
+    struct statfs system;
+    return fstatfs(image->fd, &system) == 0 && system.f_type != FUSE_SUPER_MAGIC &&
+           system.f_type != NFS_SUPER_MAGIC && system.f_type != V9FS_MAGIC;
+}
+
+// A build id can be copied, so a file stands in for another only if every byte is the same. That is
+// worth finding out only if it saves unpacking.
+static bool can_stand_in(const Image *known, const Image *image)
+{
+    if (!known->unpacked_bytes || known->identity.size != image->identity.size ||
+        g_strcmp0(known->build_id, image->build_id) != 0 || !is_local(known))
+        return false;
+    FileIdentity now = file_identity_of(known->fd);
+    if (!file_identity_equal(&now, &known->identity))
+        return false;
+    size_t known_size, size;
+    const char *known_bytes = elf_rawfile(known->elf, &known_size);
+    const char *bytes = elf_rawfile(image->elf, &size);
+    return known_bytes && bytes && known_size == size && memcmp(known_bytes, bytes, size) == 0;
+}
+
+static Image *use(GList *link)
+{
+    g_queue_unlink(&cache, link);
+    g_queue_push_head_link(&cache, link);
+    Image *image = link->data;
+    image->used_us = g_get_monotonic_time();
+    return image;
+}
+
+Image *image_open(int fd, GError **error)
+{
+    FileIdentity identity = file_identity_of(fd);
+    for (GList *link = cache.head; link; link = link->next) {
+        if (file_identity_equal(&identity, &((Image *)link->data)->identity))
+            return use(link);
+    }
+    g_autoptr(Image) image = image_new(fd, identity, error);
+    if (!image)
+        return NULL;
+    for (GList *link = cache.head; link; link = link->next) {
+        if (can_stand_in(link->data, image))
+            return use(link);
+    }
+    g_queue_push_head(&cache, g_steal_pointer(&image));
+    return use(cache.head);
+}
+
+bool image_trim_cache(void)
+{
+    int64_t oldest_us = g_get_monotonic_time() - CACHE_SECONDS * G_TIME_SPAN_SECOND;
+    uint64_t bytes = 0;
+    unsigned kept = 0;
+    for (GList *link = cache.head, *next; link; link = next) {
+        next = link->next;
+        Image *image = link->data;
+        uint64_t more = kept ? image->unpacked_bytes : 0;
+        if ((image->inlines || image->mini) && image->used_us > oldest_us && kept < CACHE_FILES &&
+            bytes + more <= CACHE_BYTES) {
+            kept++;
+            bytes += more;
+        } else {
+            image_free(image);
+            g_queue_delete_link(&cache, link);
+        }
+    }
+    return kept;
+}
+
+bool image_address_at(const Image *image, uint64_t offset, uint64_t *address)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(image->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz) {
+            *address = offset - segment.p_offset + segment.p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+// libdw unpacks every compressed section that it knows, and those for lines, variables and macros
+// are half of the whole. It passes over a section that has no bits.
+static uint64_t hide_unused_dwarf(Elf *elf)
+{
+    static const char *const unused[] = { "line",  "loc",      "loclists", "macro", "macinfo",
+                                          "frame", "pubnames", "pubtypes", NULL };
+    uint64_t unpacked_bytes = 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name = section_name(elf, section);
+        GElf_Shdr header;
+        GElf_Chdr packing;
+        if (!g_str_has_prefix(name, ".debug_") || !gelf_getshdr(section, &header) ||
+            !(header.sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &packing))
+            continue;
+        header.sh_type = SHT_NOBITS;
+        if (!g_strv_contains(unused, name + strlen(".debug_")) ||
+            !gelf_update_shdr(section, &header))
+            unpacked_bytes += MIN(packing.ch_size, UINT32_MAX);
+    }
+    return unpacked_bytes;
+}
+
+Inlines *image_inlines(Image *image)
+{
+    if (image->inlines || !image->has_dwarf)
+        return image->inlines;
+    uint64_t bytes = hide_unused_dwarf(image->elf);
+    if (bytes <= MAX_DWARF_BYTES) {
+        image->inlines = inlines_new(image->elf);
+        image->unpacked_bytes += bytes;
+    }
+    return image->inlines;
+}
+
+static GByteArray *unpack(const Elf_Data *data)
+{
+    Unpacker *unpacker = unpacker_new(-1, "", data->d_buf, data->d_size);
+    unpacker_set_limit(unpacker, MAX_MINI_BYTES);
+    GByteArray *bytes = g_byte_array_new();
+    uint8_t buffer[16384];
+    ssize_t count;
+    while ((count = unpacker_read(unpacker, buffer, sizeof buffer, NULL)) > 0)
+        g_byte_array_append(bytes, buffer, (unsigned)count);
+    unpacker_free(unpacker);
+    if (count < 0)
+        g_clear_pointer(&bytes, g_byte_array_unref);
+    return bytes;
+}
+
+Elf *image_mini_debug_info(Image *image)
+{
+    if (image->mini_bytes)
+        return image->mini;
+    const Elf_Data *data = elf_rawdata(image_section(image, ".gnu_debugdata"), NULL);
+    if (!data || !data->d_buf || data->d_size > MAX_MINI_BYTES ||
+        !(image->mini_bytes = unpack(data)))
+        return NULL;
+    image->unpacked_bytes += image->mini_bytes->len;
+    image->mini = elf_memory((char *)image->mini_bytes->data, image->mini_bytes->len);
+    return image->mini;
+}

@@ -1,0 +1,36 @@
+// An open ELF file. Those that were costly to read are kept for later requests.
+#pragma once
+
+#include "symbols/file_identity.h"
+#include "symbols/worker/inlines.h"
+
+#include <gelf.h>
+
+typedef struct {
+    int fd;
+    Elf *elf;
+    FileIdentity identity;
+    char *build_id; // NULL if there is none
+    bool has_dwarf;
+    int64_t used_us;
+    uint64_t unpacked_bytes; // of memory, that the parts below take
+    Inlines *inlines;
+    GByteArray *mini_bytes;
+    Elf *mini;
+} Image;
+
+// FD stays the caller's. The image lasts until the next image_trim_cache().
+Image *image_open(int fd, GError **error);
+
+// Closes the files that are cheap to open again, those not used lately, and those that do not fit.
+// Returns whether any are left.
+bool image_trim_cache(void);
+
+Elf_Scn *image_section(const Image *image, const char *name);
+
+// The address that the file was linked to have at OFFSET.
+bool image_address_at(const Image *image, uint64_t offset, uint64_t *address);
+
+// These are read on first use, and are NULL if the file has none.
+Inlines *image_inlines(Image *image);
+Elf *image_mini_debug_info(Image *image);

@@ -1,0 +1,151 @@
+#include "symbols/worker/symtab.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_SYMBOLS = 16 << 20
+};
+
+typedef struct {
+    Elf *elf;
+    Elf_Data *symbols;
+    size_t names; // the section that holds them
+    int count;
+} Table;
+
+static bool open_table(Table *table, Elf *elf, unsigned type)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != type)
+            continue;
+        size_t count = header.sh_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT);
+        if (count > MAX_SYMBOLS)
+            return false;
+        *table = (Table){ elf, elf_getdata(section, NULL), header.sh_link, (int)count };
+        return table->symbols;
+    }
+    return false;
+}
+
+static const char *name_of(const Table *table, const GElf_Sym *symbol)
+{
+    const char *name = elf_strptr(table->elf, table->names, symbol->st_name);
+    // Assemblers' own labels start with these.
+    return name && *name && *name != '$' && !g_str_has_prefix(name, ".L") ? name : NULL;
+}
+
+// Where the symbol's section ends, or 0 if it holds no code.
+static uint64_t end_of_code(const Table *table, const GElf_Sym *symbol)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(elf_getscn(table->elf, symbol->st_shndx), &header) ||
+        !(header.sh_flags & SHF_EXECINSTR))
+        return 0;
+    return header.sh_addr + header.sh_size;
+}
+
+static bool may_be_code(const GElf_Sym *symbol)
+{
+    int type = GELF_ST_TYPE(symbol->st_info);
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+           symbol->st_shndx != SHN_UNDEF && symbol->st_shndx != SHN_ABS;
+}
+
+// Of the names that share an address, the one that programs call it by.
+static int rank(const Match *match)
+{
+    int binding = GELF_ST_BIND(match->symbol.st_info);
+    int underscores = (int)MIN(strspn(match->name, "_"), 7);
+    bool is_function = GELF_ST_TYPE(match->symbol.st_info) != STT_NOTYPE;
+    return is_function * 64 + (binding != STB_LOCAL) * 32 - underscores * 2 + (binding != STB_WEAK);
+}
+
+static void offer(Match *best, const Match *match)
+{
+    if (!match->name)
+        return;
+    if (!best->name || match->symbol.st_value > best->symbol.st_value ||
+        (match->symbol.st_value == best->symbol.st_value && rank(match) > rank(best)))
+        *best = *match;
+}
+
+// The index of the first address at or above START.
+static size_t first_from(const uint64_t *addresses, size_t count, uint64_t start)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (addresses[middle] < start)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+// The nearest symbols below an address, and above the address before it.
+typedef struct {
+    Match label; // has no size
+    uint64_t function_start;
+} Below;
+
+// Hand-written code often has no sizes. A label then reaches to the next symbol.
+static void match_labels(const Table *table, const Below *below, const uint64_t *addresses,
+                         Match *matches, size_t count)
+{
+    Below nearest = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        offer(&nearest.label, &below[i].label);
+        nearest.function_start = MAX(nearest.function_start, below[i].function_start);
+        if (!matches[i].name && nearest.label.name &&
+            nearest.label.symbol.st_value > nearest.function_start &&
+            addresses[i] < end_of_code(table, &nearest.label.symbol))
+            matches[i] = nearest.label;
+    }
+}
+
+bool symtab_match(Elf *elf, unsigned type, const uint64_t *addresses, Match *matches, size_t count)
+{
+    Table table;
+    if (!open_table(&table, elf, type))
+        return false;
+    g_autofree Below *below = g_new0(Below, count);
+    GElf_Sym symbol;
+    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, &symbol);
+         index++) {
+        size_t i = may_be_code(&symbol) ? first_from(addresses, count, symbol.st_value) : count;
+        if (i == count)
+            continue;
+        if (symbol.st_size)
+            below[i].function_start = MAX(below[i].function_start, symbol.st_value);
+        else if (symbol.st_value >= below[i].label.symbol.st_value)
+            offer(&below[i].label, &(Match){ name_of(&table, &symbol), symbol });
+        for (; i < count && addresses[i] - symbol.st_value < symbol.st_size; i++)
+            offer(&matches[i], &(Match){ name_of(&table, &symbol), symbol });
+    }
+    // A dynamic table lacks the functions that would end a label.
+    if (type == SHT_SYMTAB)
+        match_labels(&table, below, addresses, matches, count);
+    return true;
+}
+
+GString *symtab_list(Elf *elf, size_t max_bytes)
+{
+    Table table;
+    if (!open_table(&table, elf, SHT_SYMTAB))
+        return NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    GElf_Sym symbol;
+    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, &symbol);
+         index++) {
+        const char *name = name_of(&table, &symbol);
+        if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+            continue;
+        char type = may_be_code(&symbol) && end_of_code(&table, &symbol) ? 't' : 'd';
+        g_string_append_printf(text, "%" PRIx64 " %c %.512s\n", symbol.st_value, type, name);
+        if (text->len > max_bytes)
+            return NULL;
+    }
+    return g_steal_pointer(&text);
+}
