@@ -78,7 +78,7 @@ static Guest *find_guest(GuestNames *names, RowId tenant)
 static void settle(void *data, const GuestQuestion *question, const char *boot_id)
 {
     GuestNames *names = data;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
     if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(question->module)) && boot_id)
         writer_put(names->writer, "module", field_id("id", question->module),
                    field_text("boot_id", boot_id));
@@ -88,7 +88,7 @@ static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
                                const GuestAnswer *answer)
 {
     g_autofree char *key = guest_answer_module_key(question, answer);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names->named, key));
     if (!id) {
         id = module_row_add(names->writer,
@@ -153,7 +153,7 @@ static void follow_epoch(GuestNames *names)
     g_autoptr(GList) guests = g_hash_table_get_values(names->guests);
     for (const GList *guest = guests; guest; guest = guest->next)
         guest_start_afresh(guest->data);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&names->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
     g_hash_table_remove_all(names->settled);
     g_hash_table_remove_all(names->named);
 }

@@ -65,7 +65,7 @@ static RowId find_module(Job *job, const GuestQuestion *question, const GuestAns
 static void write_answer(void *data, const GuestQuestion *question, const GuestAnswer *answer)
 {
     Job *job = data;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);
     if (!g_hash_table_contains(job->unnamed, GSIZE_TO_POINTER(question->frame)))
         return;
     Field frame = field_id("frame", question->frame);
@@ -87,7 +87,7 @@ static void write_answer(void *data, const GuestQuestion *question, const GuestA
 static void warn(void *data, const char *text, bool is_fatal)
 {
     Job *job = data;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);
     g_ptr_array_add(job->result->warnings, g_strdup(text));
     job->result->has_failed |= is_fatal;
 }

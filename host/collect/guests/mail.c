@@ -72,7 +72,7 @@ void guest_mail_free(GuestMail *mail)
 
 void guest_mail_set_heard(GuestMail *mail, RowId tenant, bool is_heard)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mail->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&mail->lock);
     if (is_heard)
         g_hash_table_add(mail->heard, GSIZE_TO_POINTER(tenant));
     else
@@ -81,7 +81,7 @@ void guest_mail_set_heard(GuestMail *mail, RowId tenant, bool is_heard)
 
 static bool is_heard(GuestMail *mail, RowId tenant)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mail->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&mail->lock);
     return g_hash_table_contains(mail->heard, GSIZE_TO_POINTER(tenant));
 }
 

@@ -130,7 +130,7 @@ static void check_boot(Work *work)
     guest_files_begin_job(guest_root_files(work->root));
     if (guest_namer_check_boot(work->namer, work->root)) {
         warn_of_reboot(work);
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&work->visit->lock);
+        g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&work->visit->lock);
         work->visit->has_rebooted = true;
         work->has_warned = work->has_warned && !work->settings->is_endless;
     }
@@ -183,7 +183,7 @@ static void watch(Work *work)
 
 static GArray *take_questions(GuestVisit *visit, Space space)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     GArray *questions = visit->questions[space];
     visit->questions[space] = guest_questions_new();
     return questions;
@@ -197,7 +197,7 @@ static void put_back(GuestVisit *visit, const GArray *questions)
 
 static unsigned count_questions(GuestVisit *visit, Space space)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     return visit->questions[space]->len;
 }
 
@@ -338,7 +338,7 @@ static void *run(void *data)
     guest_root_free(work.root);
     g_clear_error(&work.fault);
     identity_set(&work.identity, &(GuestIdentity){ 0 });
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     visit->is_done = true;
     return NULL;
 }
@@ -367,7 +367,7 @@ GuestVisit *guest_visit_new(GuestCommons *commons, RowId tenant)
 
 static void set_finishing(GuestVisit *visit, bool is_gone)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     visit->is_finishing = true;
     visit->is_gone |= is_gone;
     g_cond_signal(&visit->wake);
@@ -401,7 +401,7 @@ void guest_visit_free(GuestVisit *visit)
 
 void guest_visit_identify(GuestVisit *visit, const GuestIdentity *identity)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     identity_set(&visit->identity, identity);
     start_if_of_use(visit);
 }
@@ -413,7 +413,7 @@ GuestIdentity guest_visit_identity(const GuestVisit *visit)
 
 void guest_visit_ask(GuestVisit *visit, const GuestQuestion *question)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     GArray *questions = visit->questions[question->is_kernel ? SPACE_KERNEL : SPACE_USER];
     if (questions->len == MAX_WAITING_QUESTIONS && visit->commons->settings.is_endless)
         g_array_remove_range(questions, 0, questions->len / 2);
@@ -425,7 +425,7 @@ void guest_visit_set_kallsyms(GuestVisit *visit, GBytes *text)
     // What still waits may be of either boot.
     for (Space space = 0; space < SPACE_COUNT && visit->has_kallsyms; space++)
         g_array_unref(take_questions(visit, space));
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     visit->has_rebooted |= visit->has_kallsyms;
     visit->has_kallsyms = text != NULL;
     visit->is_kallsyms_new = true;
@@ -436,7 +436,7 @@ void guest_visit_set_kallsyms(GuestVisit *visit, GBytes *text)
 
 bool guest_visit_take_reboot(GuestVisit *visit)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     bool has_rebooted = visit->has_rebooted;
     visit->has_rebooted = false;
     return has_rebooted;
@@ -453,6 +453,6 @@ void guest_visit_finish(GuestVisit *visit, bool is_gone)
 
 bool guest_visit_is_done(GuestVisit *visit)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&visit->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&visit->lock);
     return visit->thread ? visit->is_done : visit->is_finishing;
 }

@@ -1,0 +1,245 @@
+"""Naming guests' addresses from their files: here, copies of roots and staged recordings."""
+
+import gzip
+import os
+import subprocess
+import time
+
+import pytest
+
+from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, stage_samples
+from harness.program import WORKLOADS
+from harness.recording import Recording
+
+FIRST, SECOND, PAST_THE_END = TEXT + 0x1010, TEXT + 0x2010, TEXT + 0x3010
+MODULE = 0xFFFFFFFFC0A00000
+SPIN = WORKLOADS / "spin"
+
+
+def symbols_of(program):
+    lines = subprocess.run(["nm", program], capture_output=True, text=True).stdout.splitlines()
+    return {line.split()[2]: int(line.split()[0], 16) for line in lines if line[0] != " "}
+
+
+def maps(path, inode=7, start=0x400000, rights="r-xp"):
+    """As a static program is mapped, with the start of its file at START."""
+    return f"{start:08x}-{start + 0x100000:08x} {rights} 00000000 fe:01 {inode}      {path}\n"
+
+
+def functions(path, tenant="web"):
+    return {address: frame[1] for address, frame in frames(path, tenant).items()}
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tmp_path / "guests.data"
+
+
+@pytest.fixture
+def name_web(virtprof, data, tmp_path):
+    """Stages ADDRESSES of the guest `web`, and names them from a root with FILES."""
+
+    def name(addresses, files, links={}, status=0):
+        root = make_root(tmp_path / "web", files)
+        for link, target in links.items():
+            (root / link).symlink_to(target)
+        stage_samples(data, {"web": addresses})
+        return virtprof("symbolize", data, "--guest-root", f"web={root}", status=status)
+
+    return name
+
+
+def test_kernel_and_module_functions_are_named(name_web, data):
+    lines = kallsyms("first", "second").splitlines(keepends=True)
+    table = "".join(reversed(lines)) + f"{MODULE:x} t poll\t[virtio_net]\n"
+    modules = f"virtio_net 8192 0 - Live 0x{MODULE:x}\n"
+    addresses = [FIRST, SECOND, PAST_THE_END, MODULE + 16, MODULE + 8192]
+    name_web(addresses, {"proc/kallsyms": table, "proc/modules": modules})
+    assert functions(data) == dict(zip(addresses, ["first", "second", None, "poll", None]))
+    assert Recording(data).row("functions", function="poll")["module"] == "[virtio_net]"
+    assert not Recording(data).row("functions", function="first")["inferred"]
+
+
+@pytest.mark.parametrize("folders", [("4001", "4002"), ("web", "db"), ("4001", "db")])
+def test_each_guest_has_its_own_table(virtprof, data, tmp_path, folders):
+    for folder, function in zip(folders, ["in_web", "in_db"]):
+        make_root(tmp_path / "mnt" / folder, {"proc/kallsyms": kallsyms(function)})
+    stage_samples(data, {"web": [FIRST], "db": [FIRST], "idle": []})
+    assert "warning" not in virtprof("symbolize", data, "--guestmount", tmp_path / "mnt").stderr
+    assert (functions(data), functions(data, "db")) == ({FIRST: "in_web"}, {FIRST: "in_db"})
+
+
+def test_a_bare_root_names_only_the_guest_that_it_fits(virtprof, data, tmp_path):
+    root = make_root(tmp_path / "mnt", {"proc/kallsyms": kallsyms("first")})
+    own, moved = range(FIRST, FIRST + 10), range(FIRST + 2**24, FIRST + 2**24 + 10)
+    stage_samples(data, {"web": own, "db": [*moved, FIRST]})
+    result = virtprof("symbolize", data, "--guestmount", root, status=1)
+    assert "db: its kernel does not lie where" in result.stderr
+    assert set(frames(data, "web").values()) == {("[kernel]", "first", 1)}
+    assert set(functions(data, "db").values()) == {None}
+
+
+def test_copies_of_kallsyms_and_modules_serve(virtprof, data, tmp_path):
+    (tmp_path / "kallsyms").write_text(kallsyms("first"))
+    (tmp_path / "modules").write_text(f"ext4 8192 0 - Live 0x{MODULE:x}\n")
+    stage_samples(data, {"web": [FIRST, MODULE]})
+    virtprof("symbolize", data, "--guestkallsyms=kallsyms", "--guestmodules=modules", cwd=tmp_path)
+    assert frames(data, "web") == {FIRST: ("[kernel]", "first", 0), MODULE: ("[ext4]", None, 0)}
+
+
+@pytest.fixture(scope="module")
+def vmlinux(tmp_path_factory):
+    """Linked for 0xffffffff81000000, with the functions of kallsyms("first", "second")."""
+    path = tmp_path_factory.mktemp("kernel") / "vmlinux"
+    function = ".globl {0}\n.type {0}, @function\n{0}: .skip 4096\n.size {0}, 4096\n"
+    source = ".globl _text, _etext\n_text: .skip 4096\n"
+    source += function.format("first") + function.format("second") + "_etext:\n"
+    options = ["-nostdlib", "-static", "-Wl,-Ttext=0xffffffff81000000,-e,_text"]
+    subprocess.run(
+        ["gcc", *options, "-xassembler", "-", "-o", path], input=source.encode(), check=True
+    )
+    return path
+
+
+def test_a_vmlinux_is_moved_to_where_kaslr_put_it(virtprof, data, tmp_path, vmlinux):
+    (tmp_path / "kallsyms").write_text(f"{TEXT:x} T _text\n{TEXT + 0x3000:x} T _etext\n")
+    stage_samples(data, {"web": [FIRST, SECOND]})
+    virtprof("symbolize", data, "--guestvmlinux", vmlinux, "--guestkallsyms", tmp_path / "kallsyms")
+    assert functions(data) == {FIRST: "first", SECOND: "second"}
+
+
+def test_a_vmlinux_alone_serves_only_without_kaslr(virtprof, data, vmlinux):
+    stage_samples(data, {"web": range(FIRST, FIRST + 10), "db": [0xFFFFFFFF81002010]})
+    result = virtprof("symbolize", data, "--guestvmlinux", vmlinux, status=1)
+    assert "web: " in result.stderr and "KASLR" in result.stderr
+    assert set(functions(data).values()) == {None}
+    assert list(functions(data, "db").values()) == ["second"]
+
+
+def test_an_elf_file_in_place_of_kallsyms_is_used(name_web, data, vmlinux):
+    name_web([0xFFFFFFFF81001010], {"proc/kallsyms": vmlinux})
+    assert list(functions(data).values()) == ["first"]
+
+
+@pytest.mark.parametrize(
+    "table, cause",
+    [
+        ("", "direct_io"),
+        ("0000000000000000 T _text\n0000000000000000 T first\n", "zero"),
+        (f"{FIRST:x} T first\n", "_text"),
+    ],
+)
+def test_a_useless_table_gets_its_own_message(name_web, data, table, cause):
+    result = name_web([FIRST], {"proc/kallsyms": table}, status=1)
+    assert "web: " in result.stderr and cause in result.stderr
+    assert Recording(data).total("functions", "self_samples") == 1
+
+
+@pytest.mark.parametrize("kind", ["huge", pytest.param("packed", marks=pytest.mark.slow)])
+def test_a_table_past_the_limit_costs_only_its_own_guest(virtprof, data, tmp_path, kind):
+    make_root(tmp_path / "mnt/db", {"proc/kallsyms": kallsyms("first")})
+    table = make_root(tmp_path / "mnt/web", {"proc/kallsyms": ""}) / "proc/kallsyms"
+    if kind == "huge":
+        os.truncate(table, 2**40)
+    else:
+        table.write_bytes(gzip.compress(kallsyms("x" * 200).encode() * 50_000) * 500)
+    stage_samples(data, {"web": [FIRST], "db": [FIRST]})
+    limited = ["prlimit", f"--data={2**30}"]
+    result = virtprof("symbolize", data, "--guestmount", tmp_path / "mnt", status=1, prefix=limited)
+    assert "web: proc/kallsyms" in result.stderr
+    assert (functions(data), functions(data, "db")) == ({FIRST: None}, {FIRST: "first"})
+
+
+def test_a_symlink_stays_inside_the_root(name_web, data, tmp_path):
+    outside = tmp_path / "table"
+    outside.write_text(kallsyms("outside"))
+    name_web([FIRST], {str(outside): kallsyms("inside")}, links={"proc/kallsyms": outside})
+    assert functions(data) == {FIRST: "inside"}
+
+
+def test_a_fifo_is_not_opened(virtprof, data, tmp_path):
+    root = make_root(tmp_path / "web", {})
+    os.mkfifo(root / "proc/kallsyms")
+    stage_samples(data, {"web": [FIRST]})
+    result = virtprof("symbolize", data, "--guest-root", f"web={root}", status=1)
+    assert "web: proc/kallsyms: not a regular file" in result.stderr
+
+
+def test_a_user_address_with_one_meaning_is_inferred(name_web, data):
+    address = symbols_of(SPIN)["hot_beta"] + 1
+    files = {"proc/1/maps": maps("/bin/spin"), "proc/9/maps": maps("/bin/spin"), "bin/spin": SPIN}
+    files["proc/10/maps"] = maps("/bin/data", inode=8, rights="rw-p")
+    name_web([address, 0x7F0000000000], files)
+    assert frames(data, "web") == {
+        address: ("spin", "hot_beta", 1),
+        0x7F0000000000: (None, None, 0),
+    }
+
+
+@pytest.mark.parametrize(
+    "second",
+    [maps("/bin/other", inode=8), maps("/bin/spin", start=0x3FF000), maps("", inode=0), "cut sho"],
+)
+def test_a_user_address_with_two_meanings_is_not(name_web, data, second):
+    address = symbols_of(SPIN)["hot_beta"] + 1
+    files = {"proc/1/maps": maps("/bin/spin"), "proc/9/maps": second}
+    name_web([address], {**files, "bin/spin": SPIN, "bin/other": SPIN})
+    assert functions(data) == {address: None}
+
+
+def test_a_container_in_the_guest_is_not_named_from_the_guests_own_file(name_web, data):
+    address = symbols_of(SPIN)["hot_beta"] + 1
+    files = {"proc/1/maps": "", "proc/9/maps": maps("/bin/spin"), "bin/spin": SPIN}
+    files["proc/1/mountinfo"] = "22 1 254:1 / / rw - ext4 /dev/vda1 rw\n"
+    files["proc/9/mountinfo"] = "90 80 0:44 / / rw - overlay overlay rw\n"
+    assert "follow_symlinks" in name_web([address], files).stderr
+    assert functions(data) == {address: None}
+
+
+def test_a_jit_map_in_the_guest_is_read(name_web, data):
+    files = {"proc/9/maps": maps("", inode=0), "proc/9/status": "Name:\tnode\nNSpid:\t9\t1\n"}
+    files["proc/9/root/tmp/perf-1.map"] = "400100 80 JS:*render app.js:3\n"
+    name_web([0x400110], files)
+    assert functions(data) == {0x400110: "JS:*render app.js:3"}
+
+
+def test_a_guest_with_another_boot_id_is_refused(virtprof, data, tmp_path):
+    for name, boot in ("web", 2), ("db", 1):
+        files = {"proc/kallsyms": kallsyms("first"), BOOT_ID: boot_id(boot)}
+        make_root(tmp_path / "mnt" / name, files)
+    stage_samples(data, {"web": [FIRST], "db": [FIRST]}, boot=boot_id(1))
+    result = virtprof("symbolize", data, "--guestmount", tmp_path / "mnt", status=1)
+    assert "web: it has rebooted since" in result.stderr
+    assert (functions(data), functions(data, "db")) == ({FIRST: None}, {FIRST: "first"})
+
+
+def test_with_no_boot_id_the_uptime_tells_of_a_reboot(virtprof, data):
+    before_this_boot = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) - 60 * 10**9
+    stage_samples(data, {"web": [FIRST]}, started_ns=before_this_boot)
+    contents = data.read_bytes()
+    result = virtprof("symbolize", data, "--guest-root", "web=/", status=1)
+    assert "web: it has rebooted since" in result.stderr
+    assert data.read_bytes() == contents
+
+
+def test_names_that_are_there_stay(virtprof, name_web, data, tmp_path):
+    name_web([FIRST], {"proc/kallsyms": kallsyms("first")})
+    (tmp_path / "other").write_text(kallsyms("other"))
+    virtprof("symbolize", data, "--guestkallsyms", tmp_path / "other")
+    assert functions(data) == {FIRST: "first"}
+
+
+@pytest.mark.parametrize(
+    "options, status, message",
+    [
+        ([], 2, "--guest-ssh"),
+        (["--guest-ssh", "root@web"], 2, "GLOB=USER"),
+        (["--guest-root", "/mnt"], 2, "NAME=PATH"),
+        (["--guest-root", "wbe=/"], 1, "no VM goes by 'wbe'"),
+        (["--guest-root", "web=/no/such"], 1, "web: /no/such: No such file"),
+        (["--guestkallsyms", "/no/such"], 1, "/no/such: No such file"),
+    ],
+)
+def test_a_wrong_option_is_explained(virtprof, data, options, status, message):
+    stage_samples(data, {"web": [FIRST]})
+    assert message in virtprof("symbolize", data, *options, status=status).stderr

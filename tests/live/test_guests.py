@@ -1,0 +1,157 @@
+"""Reaching into guests, with real sshfs and real vCPUs but stand-ins for the guests' insides."""
+
+import os
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.guest import NamespaceGuest, boot_id, descendants, frames, is_running, stage_samples
+from harness.program import PATIENCE, WORKLOADS, wait_for
+from harness.recording import Recording
+
+LOGIN = ["--guest-ssh", "web=root@web.invalid"]
+
+
+@pytest.fixture
+def guest(host):
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("this machine has no /dev/fuse")
+    return NamespaceGuest(host)
+
+
+def test_a_program_and_its_library_are_named_over_sshfs(virtprof, host, guest):
+    path = stage_samples(
+        host.new_path("data"), {"web": [guest.in_program, guest.in_library]}, time.time_ns()
+    )
+    virtprof("symbolize", path, *LOGIN, prefix=guest.prefix)
+    assert frames(path, "web") == {
+        guest.in_program: ("split", "in_program", 1),
+        guest.in_library: ("libsplit.so", "in_library", 1),
+    }
+
+
+@pytest.mark.usefixtures("guest")
+def test_a_replaced_program_is_named_from_the_code_that_runs(virtprof, host, tmp_path):
+    for name in "split", "libsplit.so":
+        shutil.copy(WORKLOADS / name, tmp_path)
+    guest = NamespaceGuest(host, tmp_path / "split")
+    (tmp_path / "split").unlink()
+    shutil.copy(WORKLOADS / "spin", tmp_path / "split")
+    path = stage_samples(host.new_path("data"), {"web": [guest.in_program]})
+    virtprof("symbolize", path, *LOGIN, prefix=guest.prefix)
+    assert frames(path, "web")[guest.in_program][1] == "in_program"
+
+
+def test_a_failed_login_gives_one_warning_and_a_whole_recording(host, guest):
+    guest.set_ssh("echo 'ssh: connect to host web.invalid port 22: No route to host' >&2; exit 255")
+    host.vm("web", mode="idle")
+    recording = host.record(*LOGIN, seconds=1, prefix=guest.prefix)
+    [warning] = [text for text in recording.warnings if text.startswith("web: cannot")]
+    assert "No route to host" in warning
+    assert recording.row("vcpus", tenant="web")
+
+
+def sshfs_of(pid):
+    return [
+        p
+        for p in descendants(pid)
+        if is_running(p) and Path(f"/proc/{p}/comm").read_text() == "sshfs\n"
+    ]
+
+
+def await_mount(recorder):
+    """Gives all the children, once a guest's root is being read."""
+
+    def has_reader():
+        try:
+            return sshfs_of(recorder.pid) and any(
+                "kallsyms" in os.listdir(f"/proc/{pid}/fd/1/proc")
+                for pid in descendants(recorder.pid)
+                if os.path.isdir(f"/proc/{pid}/fd/1/proc")
+            )
+        except OSError:
+            return False
+
+    wait_for(has_reader, "the mount")
+    return descendants(recorder.pid)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_no_mount_is_seen_and_no_child_is_left(host, guest, ending):
+    host.vm("web", mode="idle")
+    recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
+    children = await_mount(recorder)
+    assert "guest:/" not in Path("/proc/self/mounts").read_text()
+    [sshfs] = sshfs_of(recorder.pid)
+    assert Path(f"/proc/{sshfs}").stat().st_uid == 65534
+    recorder.process.send_signal(ending)
+    recorder.process.wait(PATIENCE)
+    wait_for(lambda: not any(map(is_running, children)), "the children to end")
+
+
+@pytest.mark.slow
+def test_with_no_helper_the_figures_come_through_the_root(host, guest):
+    host.vm("web", mode="idle")
+    recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
+    loads = []
+
+    def is_heard():
+        loads.append(float(Path("/proc/loadavg").read_text().split()[0]))
+        return Recording(recorder.path).rows("guests")
+
+    wait_for(is_heard, "a reading", pause=0.2)
+    row = recorder.stop().row("guests", tenant="web")
+    is_heard()
+    assert min(loads) - 0.5 <= row["load1"] <= max(loads) + 0.5
+    assert row["span_ns"] > 0 and row["guest_steal_ns"] is not None
+
+
+@pytest.mark.slow
+@pytest.mark.extended
+def test_a_guest_that_stops_answering_is_given_up(host, guest):
+    host.vm("web")
+    recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
+    children = await_mount(recorder)
+    [server] = [p for p in children if Path(f"/proc/{p}/comm").read_text() == "sftp-server\n"]
+    os.kill(server, signal.SIGSTOP)
+    start = time.monotonic()
+    time.sleep(2)
+    recording = recorder.stop()
+    assert time.monotonic() - start < 60
+    [warning] = [text for text in recording.warnings if text.startswith("web: no answer")]
+    assert "paused" in warning
+    wait_for(lambda: not any(map(is_running, children)), "the children to end")
+
+
+def line(second, steal_ms, boot=1):
+    return (
+        f"virtprof 1 boot={boot_id(boot)} uptime_ms={second * 1000} load1_milli=1500 runnable=3 "
+        f"cpu=0,{second * 100},0,{steal_ms} end\n"
+    ).encode()
+
+
+@pytest.mark.slow
+def test_a_serial_port_is_heard_through_noise_resets_and_a_reconnection(host, tmp_path):
+    host.vm("web", mode="idle")
+    with socket.socket(socket.AF_UNIX) as port:
+        port.bind(str(tmp_path / "port"))
+        port.listen()
+        port.settimeout(PATIENCE)
+        recorder = host.start_recording("--guest-serial", f"web={tmp_path / 'port'}")
+        for lines in (
+            [b"x" * 200_000, line(100, 90_000), line(101, 400), b"\0\xff\n", line(102, 600)],
+            [line(103, 60_000), line(104, 60_050)[:70], line(104, 60_100), line(1, 70_000, boot=2)],
+        ):
+            with port.accept()[0] as connection:
+                connection.sendall(b"".join(lines))
+        port.accept()[0].close()
+    recording = recorder.stop()
+    row = recording.row("guests", tenant="web")
+    assert (row["guest_steal_ns"], row["load1"], row["runnable"]) == (300_000_000, 1.5, 3)
+    assert recording.quality("guest_counter_resets") == 2
+    assert recording.quality("guest_readings_invalid") == 1
+    assert recording.quality("guest_lines_dropped") == 1
