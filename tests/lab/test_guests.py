@@ -34,7 +34,6 @@ def kernel_functions(recording, guest):
 
 
 def assert_named_by_own_kallsyms(recording, guest):
-    """Gives the address of the guest's _text."""
     names = {}
     for line in guest.read("/proc/kallsyms").splitlines():
         address, _, name = line.split()[:3]
@@ -55,7 +54,7 @@ def assert_chacha_leads(recording, guest):
 
 def assert_steal_agrees(recording, guest):
     row = recording.row("guests", tenant=guest.name)
-    assert row["host_wait_ns"] > 0.3 * row["span_ns"]
+    assert row["host_wait_ns"] > 1e9
     assert abs(row["guest_steal_ns"] - row["host_wait_ns"]) < 0.02 * row["span_ns"], row
 
 
@@ -63,10 +62,67 @@ def warnings_about(recording, guest):
     return [text for text in recording.warnings if text.startswith(f"{guest.name}: ")]
 
 
-def count(lab, query):
-    """In the recording that is being made."""
-    command = f'virtprof sql $(ls -t /tmp/staged-*.data | head -1) --format csv "{query}"'
-    return int(lab.run(command).stdout.split()[-1])
+class Recorder:
+    """A recording that can be read while it is made."""
+
+    def __init__(self, lab, *options):
+        self._lab = lab
+        self.path = lab.new_path("data")
+        self._job = lab.start(
+            ["virtprof", "record", "-o", self.path, *options], cpus=lab.other_cpus
+        )
+        self._job.await_output("Recording to")
+
+    def _rows(self, view):
+        return self._lab.run(
+            ["virtprof", "report", self.path, "--view", view, "--format=json"]
+        ).rows
+
+    def _spans(self):
+        return {row["tenant"]: row["span_ns"] / 1e9 for row in self._rows("guests")}
+
+    def samples(self, guest):
+        rows = self._rows("functions")
+        return sum(
+            r["self_samples"]
+            for r in rows
+            if (r["tenant"], r["space"]) == (guest.name, "guest-user")
+        )
+
+    def await_readings(self, *guests, seconds=0):
+        """Returns once the guests have been heard, and then for SECONDS more."""
+
+        def spans_past(marks):
+            spans = self._spans()
+            return spans if all(spans.get(name, 0) > marks[name] for name in marks) else None
+
+        spans = wait_for(lambda: spans_past({g.name: 0 for g in guests}), "readings", pause=0.5)
+        marks = {guest.name: spans[guest.name] + seconds for guest in guests}
+        if seconds:
+            wait_for(lambda: spans_past(marks), "more readings", pause=0.5)
+
+    def stop(self):
+        self._job.signal("TERM")
+        start = time.monotonic()
+        stderr = self._job.wait(timeout=400)
+        recording = Recording(self._lab.fetch(self.path), stderr)
+        recording.ending_s = time.monotonic() - start
+        return recording
+
+
+def record_with_neighbour(lab, guests, *options):
+    """The guests wait only in the middle, so that the delay of a reading does not count."""
+    recorder = Recorder(lab, "--without=sampler", *options)
+    for guest in guests:
+        guest.pin([lab.cpu])
+    recorder.await_readings(*guests)
+    with lab.scene():
+        for guest in guests:
+            guest.start(["spin"])
+        lab.start(["spin"], cpus=[lab.cpu])
+        time.sleep(3)
+    recorder.await_readings(*guests, seconds=2)
+    return recorder.stop()
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +132,12 @@ def both(lab):
         split = start_split(lab.web)
         dd = lab.db.start(RANDOM)
 
-        def rest():
-            time.sleep(8)
-            split.signal("STOP")
-            dd.stop()
-
-        recording = lab.record("--guest-ssh", "*=root", "-F", 499, seconds=None, during=rest)
-        recording.load = float(lab.web.read("/proc/loadavg").split()[0])
+        recorder = Recorder(lab, "--guest-ssh", "*=root", "-F", 499)
+        recorder.await_readings(lab.web)
+        wait_for(lambda: recorder.samples(lab.web) >= 2000, "samples", pause=1)
+        split.signal("STOP")
+        dd.stop()
+        recording = recorder.stop()
     return recording
 
 
@@ -108,3 +163,118 @@ def test_each_guest_has_its_own_kernels_names(lab, both):
     for guest in lab.web, lab.db:
         assert warnings_about(both, guest) == []
         assert_named_by_own_kallsyms(both, guest)
+
+
+def test_steal_agrees_over_vsock_and_virtio_serial(lab):
+    lab.web.start(["virtprof-guest", "--vsock", "0.5"])
+    lab.db.start(["virtprof-guest", "--serial", "0.5"])
+    recording = record_with_neighbour(lab, [lab.web, lab.db], "--guest-vsock")
+    assert_steal_agrees(recording, lab.web)
+    assert_steal_agrees(recording, lab.db)
+
+
+@pytest.mark.extended
+def test_steal_agrees_over_ssh_and_through_the_root(lab):
+    install_helper(lab.web)
+    recording = record_with_neighbour(lab, [lab.web, lab.db], "--guest-ssh", "*=root")
+    assert_steal_agrees(recording, lab.web)
+    assert_steal_agrees(recording, lab.db)
+
+
+@pytest.mark.extended
+def test_a_helper_runs_over_ssh_only_while_we_do(lab):
+    install_helper(lab.web)
+    recorder = Recorder(lab, "--without=sampler", "--guest-ssh", "web-01=root")
+    wait_for(lambda: lab.web.run("pidof virtprof-guest", status=None).stdout, "the helper")
+    recorder.stop()
+    wait_for(lambda: not lab.web.run("pidof virtprof-guest", status=None).stdout, "its end")
+
+
+@pytest.mark.extended
+def test_a_guest_cannot_report_for_another(lab):
+    path = "/proc/sys/kernel/random/boot_id"
+    lab.web.write("/tmp/boot_id", lab.db.read(path))
+    lab.web.start(
+        [
+            "unshare",
+            "-m",
+            "sh",
+            "-c",
+            f"mount --bind /tmp/boot_id {path} && exec $0 --vsock",
+            "virtprof-guest",
+        ]
+    )
+    for _ in range(2):  # the helper finds its way to the second recording too
+        recorder = Recorder(lab, "--without=sampler", "--guest-vsock")
+        recorder.await_readings(lab.web)
+        assert [row["tenant"] for row in recorder.stop().rows("guests")] == ["web-01"]
+
+
+@pytest.mark.extended
+def test_a_root_that_the_operator_mounted_names_the_kernel(lab):
+    lab.undo.append(lambda: lab.run("umount /run/db-root; rmdir /run/db-root"))
+    lab.run(
+        f"mkdir /run/db-root; sshfs -o direct_io,ro root@{lab.db.address}:/ /run/db-root >&- 2>&-"
+    )
+    with lab.scene():
+        lab.db.start(RANDOM)
+        recording = lab.record("-F", 499, seconds=5)
+    lab.run(["virtprof", "symbolize", recording.lab_path, "--guest-root", "db-02=/run/db-root"])
+    assert_chacha_leads(Recording(lab.fetch(recording.lab_path)), lab.db)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "login, cause",
+    [
+        ("nobody", "permission denied"),
+        ("root@192.168.122.1:9", "Connection refused"),
+        ("root@192.168.122.1", "host key is not known"),
+    ],
+)
+def test_a_wrong_host_or_key_gives_one_warning(lab, login, cause):
+    recording = lab.record("--guest-ssh", f"web-01={login}", seconds=3)
+    [warning] = warnings_about(recording, lab.web)
+    assert cause in warning
+    assert recording.row("vcpus", tenant="web-01")
+
+
+@pytest.mark.extended
+def test_the_agent_and_host_keys_are_those_of_the_user_behind_sudo(lab):
+    lab.undo.append(lambda: lab.run("userdel -rf operator1"))
+    lab.run(
+        """useradd -m operator1; cd ~operator1; mkdir .ssh
+        cp /root/.ssh/known_hosts .ssh/; cp /root/.ssh/id_ed25519 key; chown -R operator1 ."""
+    )
+    agent = "/home/operator1/agent"
+    lab.start(["setpriv", "--reuid=operator1", "ssh-agent", "-Da", agent]).await_output("Agent pid")
+    lab.run(f"SSH_AUTH_SOCK={agent} ssh-add ~operator1/key")
+    record = (
+        f"virtprof record --without=sampler -d 15 -o {lab.new_path('data')} --guest-ssh web-01=root"
+    )
+    as_sudo = f"env -u SSH_AUTH_SOCK SUDO_USER=operator1 {record}; exit"
+    assert "permission denied" in lab.run(as_sudo).stderr
+    assert "web-01" not in lab.run(["env", f"SSH_AUTH_SOCK={agent}", "sh", "-c", as_sudo]).stderr
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "fate, cause", [("suspend", "paused"), ("reset", "rebooted"), ("destroy", "destroyed")]
+)
+def test_a_guests_fate_costs_one_warning_and_only_its_own_names(lab, fate, cause):
+    spare = lab.spare_guest()
+    recorder = Recorder(lab, "--guest-ssh", "spare-*=root", "--guest-ssh", "db-02=root")
+    recorder.await_readings(spare)
+    with lab.scene():
+        lab.db.start(RANDOM)
+        spare.run([*RANDOM, "count=100"])
+        lab.virsh(f"{fate} {spare.name}")
+        time.sleep(3)
+    if fate == "reset":
+        spare.reconnect()
+    recording = recorder.stop()
+    [warning] = warnings_about(recording, spare)
+    assert cause in warning
+    assert not any("chacha" in row["function"] for row in kernel_functions(recording, spare))
+    assert warnings_about(recording, lab.db) == []
+    assert_named_by_own_kallsyms(recording, lab.db)
