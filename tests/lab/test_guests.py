@@ -229,7 +229,6 @@ def test_a_root_that_the_operator_mounted_names_the_kernel(lab):
     [
         ("nobody", "permission denied"),
         ("root@192.168.122.1:9", "Connection refused"),
-        ("root@192.168.122.1", "host key is not known"),
     ],
 )
 def test_a_wrong_host_or_key_gives_one_warning(lab, login, cause):
@@ -242,18 +241,16 @@ def test_a_wrong_host_or_key_gives_one_warning(lab, login, cause):
 @pytest.mark.extended
 def test_the_agent_and_host_keys_are_those_of_the_user_behind_sudo(lab):
     lab.undo.append(lambda: lab.run("userdel -rf operator1"))
-    lab.run(
-        """useradd -m operator1; cd ~operator1; mkdir .ssh
-        cp /root/.ssh/known_hosts .ssh/; cp /root/.ssh/id_ed25519 key; chown -R operator1 ."""
-    )
+    lab.run("useradd -m operator1; install -d -o operator1 ~operator1/.ssh")
     agent = "/home/operator1/agent"
     lab.start(["setpriv", "--reuid=operator1", "ssh-agent", "-Da", agent]).await_output("Agent pid")
-    lab.run(f"SSH_AUTH_SOCK={agent} ssh-add ~operator1/key")
-    record = (
-        f"virtprof record --without=sampler -d 15 -o {lab.new_path('data')} --guest-ssh web-01=root"
-    )
-    as_sudo = f"env -u SSH_AUTH_SOCK SUDO_USER=operator1 {record}; exit"
-    assert "permission denied" in lab.run(as_sudo).stderr
+    lab.run(f"SSH_AUTH_SOCK={agent} ssh-add")
+    record = f"virtprof record --without=sampler -d 15 -o {lab.new_path('data')}"
+    as_sudo = f"env -u SSH_AUTH_SOCK SUDO_USER=operator1 {record} --guest-ssh web-01=root; exit"
+
+    assert "web-01: cannot log in: its host key is not known" in lab.run(as_sudo).stderr
+    lab.run("install -o operator1 /root/.ssh/known_hosts ~operator1/.ssh")
+    assert "web-01: cannot log in: permission denied" in lab.run(as_sudo).stderr
     assert "web-01" not in lab.run(["env", f"SSH_AUTH_SOCK={agent}", "sh", "-c", as_sudo]).stderr
 
 
