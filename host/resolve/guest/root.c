@@ -112,6 +112,7 @@ GuestRoot *guest_root_open(const GuestOptions *options, const GuestIdentity *ide
                            int cancel_fd, GError **error)
 {
     g_autoptr(GuestRoot) root = g_new0(GuestRoot, 1);
+    g_assert(identity->name);
     const char *directory = guest_paths_find(options->roots, identity->name);
     root->login = find_login(options, identity->name);
     bool is_open = directory     ? open_directory(root, directory, cancel_fd, error)

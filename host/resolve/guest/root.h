@@ -16,8 +16,8 @@ bool guest_root_lacks_address(const GuestOptions *options, const GuestIdentity *
 // Whether the root is reached by a login, and so ends with the guest.
 bool guest_root_needs_login(const GuestOptions *options, const GuestIdentity *identity);
 
-// Blocks, until CANCEL_FD can be read at the latest. The root must be freed by the thread that
-// opened it, since its children end with that thread.
+// For a guest whose root is offered. It blocks, until CANCEL_FD can be read at the latest. The root
+// must be freed by the thread that opened it, since its children end with that thread.
 GuestRoot *guest_root_open(const GuestOptions *options, const GuestIdentity *identity,
                            int cancel_fd, GError **error);
 void guest_root_free(GuestRoot *root);

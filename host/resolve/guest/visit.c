@@ -324,6 +324,15 @@ static void work_at_end(Work *work)
         warn(work, work->fault->message, true);
 }
 
+// What stays unanswered is still marked with its boot, for `symbolize`.
+static void settle_the_rest(Work *work)
+{
+    for (Space space = 0; space < SPACE_COUNT; space++) {
+        g_autoptr(GArray) questions = take_questions(work->visit, space);
+        guest_namer_sift(work->namer, questions);
+    }
+}
+
 static void *run(void *data)
 {
     GuestVisit *visit = data;
@@ -334,6 +343,7 @@ static void *run(void *data)
     Work work = { .visit = visit, .settings = settings, .namer = namer };
     work_while_collecting(&work);
     work_at_end(&work);
+    settle_the_rest(&work);
 
     guest_root_free(work.root);
     g_clear_error(&work.fault);
