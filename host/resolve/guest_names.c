@@ -186,7 +186,7 @@ static void ask(GuestNames *names, RowId tenant, const Frame *frame, const Guest
     };
     if (guest_options_give_files(settings->options) ||
         (address->is_kernel && settings->options && settings->options->memory))
-        guest_visit_ask(guest_crew_visit(names->crew, tenant), &question);
+        guest_inbox_ask(guest_visit_inbox(guest_crew_visit(names->crew, tenant)), &question);
 }
 
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address)
@@ -214,7 +214,7 @@ void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
 {
     GuestVisit *visit = guest_crew_visit(names->crew, tenant);
     guest_visit_set_kallsyms(visit, text);
-    if (guest_visit_take_reboot(visit))
+    if (guest_inbox_take_reboot(guest_visit_inbox(visit)))
         guest_start_afresh(find_guest(names, tenant));
 }
 
@@ -236,10 +236,10 @@ static void advance(GuestNames *names, int ticks)
     for (void *tenant, *value; g_hash_table_iter_next(&iterator, &tenant, &value);) {
         Guest *guest = value;
         GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
-        if (guest_visit_take_reboot(visit))
+        if (guest_inbox_take_reboot(guest_visit_inbox(visit)))
             guest_start_afresh(guest);
         if (guest->is_gone && (guest->gone_ticks += ticks) >= LATE_TICKS)
-            guest_visit_finish(visit, true);
+            guest_visit_end(visit, GUEST_GONE);
     }
 }
 

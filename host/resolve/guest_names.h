@@ -6,7 +6,7 @@
 #pragma once
 
 #include "host/recording/writer.h"
-#include "host/resolve/guest/visit.h"
+#include "host/resolve/guest/work.h"
 
 typedef struct GuestNames GuestNames;
 

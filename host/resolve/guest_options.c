@@ -94,10 +94,15 @@ bool guest_glob_matches(const char *glob, const char *name)
     return g_str_equal(glob, name) || fnmatch(glob, name, 0) == 0;
 }
 
+bool guest_options_give_copies(const GuestOptions *options)
+{
+    return options && (options->kallsyms || options->modules || options->vmlinux);
+}
+
 bool guest_options_give_files(const GuestOptions *options)
 {
-    return options && (options->logins || options->roots || options->mount || options->kallsyms ||
-                       options->modules || options->vmlinux);
+    return guest_options_give_copies(options) ||
+           (options && (options->logins || options->roots || options->mount));
 }
 
 bool guest_options_want_memory(const GuestOptions *options, const char *name)

@@ -56,6 +56,7 @@ bool guest_glob_matches(const char *glob, const char *name);
 
 // Whether any option gives a guest's files, so that there may be something to name.
 bool guest_options_give_files(const GuestOptions *options);
+bool guest_options_give_copies(const GuestOptions *options); // for guests that have no root
 bool guest_options_want_memory(const GuestOptions *options, const char *name);
 
 // The login that gives this very name, else the first whose glob matches it, else NULL.

@@ -123,7 +123,7 @@ static bool ask_all(Job *job, GuestCrew *crew, int64_t start_us, GError **error)
             .boot_id = text_at(row, BOOT_ID),
             .seen_us = start_us,
         };
-        guest_visit_ask(guest_crew_visit(crew, tenant), &question);
+        guest_inbox_ask(guest_visit_inbox(guest_crew_visit(crew, tenant)), &question);
         if (!sqlite3_column_int(row, IS_NAMED))
             g_hash_table_add(job->unnamed, GSIZE_TO_POINTER(question.frame));
     }

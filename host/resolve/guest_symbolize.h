@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/recording/recording.h"
-#include "host/resolve/guest/visit.h"
+#include "host/resolve/guest/work.h"
 
 typedef struct {
     int64_t named;       // frames that have gained a function

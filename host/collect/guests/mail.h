@@ -4,7 +4,7 @@
 #pragma once
 
 #include "guest/reading.h"
-#include "host/resolve/guest/visit.h"
+#include "host/resolve/guest/work.h"
 
 typedef struct GuestMail GuestMail;
 

@@ -35,7 +35,7 @@ void guest_crew_free(GuestCrew *crew)
     // All are told first, since one may be waiting for another's turn.
     g_autoptr(GList) visits = g_hash_table_get_values(crew->visits);
     for (const GList *visit = visits; visit; visit = visit->next)
-        guest_visit_cancel(visit->data);
+        guest_visit_end(visit->data, GUEST_CANCELLED);
     g_hash_table_unref(crew->visits);
     g_hash_table_unref(crew->borrowers);
     g_hash_table_unref(crew->used);
@@ -156,7 +156,7 @@ void guest_crew_finish(GuestCrew *crew)
     if (!settings->is_live)
         find_addresses(crew, visits);
     for (const GList *visit = visits; visit; visit = visit->next)
-        guest_visit_finish(visit->data, false);
+        guest_visit_end(visit->data, GUEST_FINISHING);
     await_visits(crew, visits);
 
     for (const GSList *item = settings->options ? settings->options->logins : NULL; item;

@@ -1,0 +1,35 @@
+// The work of a guest's own thread: it reaches the guest's root, keeps track of its boots, and
+// answers the questions put to it. Whatever goes wrong there stays there, and gives one warning.
+#pragma once
+
+#include "host/resolve/guest/inbox.h"
+#include "host/resolve/guest/root.h"
+
+// Called on a guest's thread about once a second while collecting, whenever its root is in reach
+// and is known to be its own.
+typedef void GuestWatchFunc(RowId tenant, GuestRoot *root, void *data);
+
+typedef struct {
+    const GuestOptions *options; // may be NULL
+    char **debug_dirs;
+    bool is_live;    // the samples are being taken now
+    bool is_endless; // names cannot wait for the end
+    // Unless live: when the first sample was taken, as g_get_real_time() has it, or 0 if that is
+    // not known. A guest that has booted since is not named.
+    int64_t start_us;
+    void (*show_progress)(const char *text); // may be NULL
+    GuestWatchFunc *watch;                   // may be NULL
+    void *watch_data;
+} GuestNamesSettings;
+
+// What the visits to all guests share.
+typedef struct {
+    GuestNamesSettings settings;
+    GuestSink sink;
+    GAsyncQueue *turns; // a login or a naming takes one of these, and puts it back
+    int borrowers;      // how many guests use symbols that do not say whose they are; atomic
+} GuestCommons;
+
+// Returns once the inbox has left GUEST_COLLECTING and the last answers are given. Waits for the
+// guest end when CANCEL_FD can be read.
+void guest_work(GuestCommons *commons, RowId tenant, GuestInbox *inbox, int cancel_fd);
