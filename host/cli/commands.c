@@ -9,6 +9,7 @@ extern const Command top_command;
 extern const Command diff_command;
 extern const Command sql_command;
 extern const Command export_command;
+extern const Command symbolize_command;
 
 const Command *const all_commands[] = {
     &list_command,
@@ -19,6 +20,7 @@ const Command *const all_commands[] = {
     &diff_command,
     &sql_command,
     &export_command,
+    &symbolize_command,
     NULL,
 };
 // clang-format on

@@ -5,6 +5,7 @@ extern const Source tenants_source;
 extern const Source scene_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
+extern const Source guests_source;
 extern const Source own_cost_source;
 
 const Source *const all_sources[] = {
@@ -12,6 +13,7 @@ const Source *const all_sources[] = {
     &scene_source,
     &ledger_source,
     &fallback_source,
+    &guests_source,
     &own_cost_source,
     NULL,
 };

@@ -1,6 +1,7 @@
 #include "host/collect/guests/account.h"
 
 #include "guest/change.h"
+#include "mapping/kernel_file.h"
 
 enum {
     NS_PER_MS = 1000 * 1000
@@ -31,10 +32,11 @@ static Figure read_wait_ns(const Tenant *vm)
 {
     Figure total_ns = vm->vcpus && vm->vcpus->len ? 0 : UNKNOWN;
     for (guint i = 0; total_ns != UNKNOWN && i < vm->vcpus->len; i++) {
-        g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/schedstat", vm->host_pid,
-                                                g_array_index(vm->vcpus, Vcpu, i).host_tid);
-        g_autofree char *text = NULL;
-        const char *field = g_file_get_contents(path, &text, NULL, NULL) ? strchr(text, ' ') : NULL;
+        char text[128];
+        pid_t tid = g_array_index(vm->vcpus, Vcpu, i).host_tid;
+        bool is_read =
+            kernel_file_peek(text, sizeof text, "/proc/%d/task/%d/schedstat", vm->host_pid, tid);
+        const char *field = is_read ? strchr(text, ' ') : NULL;
         total_ns = field ? total_ns + g_ascii_strtoll(field, NULL, 10) : UNKNOWN;
     }
     return total_ns;

@@ -1,6 +1,7 @@
 #include "host/collect/guests/sockets.h"
 
 #include "host/collect/source.h"
+#include "mapping/kernel_file.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -43,12 +44,10 @@ int vsock_accept(int listener, uint32_t *cid)
 
 uint32_t vsock_find_cid(pid_t host_pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", host_pid);
-    g_autofree char *words = NULL;
     size_t size = 0;
-    g_file_get_contents(path, &words, &size, NULL);
+    g_autofree char *words = kernel_file_read(&size, "/proc/%d/cmdline", host_pid);
     // Only the value of -device counts: a VM's name may hold any text.
-    for (size_t at = 0, before = 0; at < size; before = at, at += strlen(words + at) + 1) {
+    for (size_t at = 0, before = 0; words && at < size; before = at, at += strlen(words + at) + 1) {
         const char *key = strstr(words + at, "guest-cid");
         if (key && g_str_has_suffix(words + before, "-device") &&
             strstr(words + at, "vhost-vsock")) {

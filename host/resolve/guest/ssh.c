@@ -2,13 +2,12 @@
 
 #include "host/recording/error.h"
 #include "host/resolve/guest/child.h"
+#include "mapping/kernel_file.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <grp.h>
 #include <pwd.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -24,11 +23,9 @@ struct Ssh {
 
 static pid_t parent_of(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
-    g_autofree char *text = NULL;
-    const char *line =
-        g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "\nPPid:") : NULL;
-    return line ? (pid_t)g_ascii_strtoll(line + strlen("\nPPid:"), NULL, 10) : 0;
+    g_autofree char *text = kernel_file_read(NULL, "/proc/%d/status", pid);
+    const char *value = text ? kernel_text_find(text, "PPid") : NULL;
+    return value ? (pid_t)g_ascii_strtoll(value, NULL, 10) : 0;
 }
 
 // sudo takes the agent's socket out of our environment, but it was started with it.
@@ -37,11 +34,9 @@ static char *find_agent(void)
     static const char key[] = "SSH_AUTH_SOCK=";
     pid_t pid = getppid();
     for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++, pid = parent_of(pid)) {
-        g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
-        g_autofree char *text = NULL;
         size_t size = 0;
-        g_file_get_contents(path, &text, &size, NULL);
-        for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        g_autofree char *text = kernel_file_read(&size, "/proc/%d/environ", pid);
+        for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
             if (g_str_has_prefix(text + at, key))
                 return g_strdup(text + at + strlen(key));
     }
