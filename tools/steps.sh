@@ -9,7 +9,7 @@ as_root() {
     if ((EUID == 0)); then
         "$@"
     else
-        sudo --preserve-env=VIRTPROF_CACHE,CI "$@"
+        sudo --preserve-env=VIRTPROF_CACHE,VIRTPROF_LAB,EVERYWHERE,CI "$@"
     fi
 }
 

@@ -19,7 +19,7 @@ pack_initramfs() {
 
 replace_kernel() {
     local tree=$1 kernel=$2
-    rm -r "$tree"/boot/* "$tree"/usr/lib/modules/*
+    rm -r "${tree:?}"/boot/* "${tree:?}"/usr/lib/modules/*
     cp -a "$kernel"/boot/* "$tree/boot/"
     cp -a "$kernel"/lib/modules/* "$tree/usr/lib/modules/"
     depmod -b "$tree" "$(ls "$tree/lib/modules")"

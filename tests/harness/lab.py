@@ -87,15 +87,15 @@ class Guest(Machine):
         self.undo.append(lambda: self._pin(self._lab.cpus))
         self._pin(cpus)
 
-    def _set_quota(self, quota_us, period_us=PERIOD_US):
+    def _set_quota(self, quota_us):
         self._lab.virsh(
-            f"schedinfo {self.name} --live vcpu_period={period_us} vcpu_quota={quota_us}"
+            f"schedinfo {self.name} --live vcpu_period={PERIOD_US} vcpu_quota={quota_us}"
         )
 
-    def limit(self, cpus, period_us=PERIOD_US):
+    def limit(self, cpus):
         """Each of its vCPUs, to this fraction of a CPU."""
         self.undo.append(lambda: self._set_quota(-1))
-        self._set_quota(round(cpus * period_us), period_us)
+        self._set_quota(round(cpus * PERIOD_US))
 
     def reset(self):
         self._pin(self._lab.cpus)
@@ -130,15 +130,15 @@ class Lab(Machine):
     cpus, cpu, other_cpus = [0, 1], 1, [0]
     folder = FOLDER
 
-    def __init__(self, local_folder, variant="default"):
+    def __init__(self, local_folder, variant):
         self._state = Path("/run/virtprof-lab") / variant
-        self._variant = variant
+        self.variant = variant
         self._local_folder = local_folder
         self.ssh_config = self._state / "ssh_config"
         super().__init__("host", self.ssh_config, undo=[])
 
     def _control(self, command):
-        line = [CHECKOUT / "dev", "lab", "--variant", self._variant, command]
+        line = [CHECKOUT / "dev", "lab", "--variant", self.variant, command]
         return subprocess.run(line, stdin=subprocess.DEVNULL).returncode == 0
 
     def __enter__(self):
@@ -238,7 +238,7 @@ class Lab(Machine):
         read = f"read -r ran _ </proc/{tenant.tids[0]}/schedstat"
         self.run(
             f"""{read}; goal=$((ran + {seconds} * 10**9))
-            while {read} && ((ran < goal)); do sleep 0.5; done"""
+            while {read} && ((ran < goal)); do nap 0.5; done"""
         )
 
     def freeze(self, service):

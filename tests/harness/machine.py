@@ -15,6 +15,8 @@ from harness.program import CHECKOUT, PATIENCE, Result, wait_for
 FOLDER = "/srv/" + hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:8]
 PATH = f"{FOLDER}/build:{FOLDER}/build/workloads:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 JOBS = "/run/lab-jobs"
+# Under emulation, starting `sleep` a few times a second would take a tenth of a CPU.
+NAP = "nap() { [[ $never ]] || exec {never}<> <(:); read -t $1 -u $never || true; }"
 
 numbers = itertools.count(1)
 
@@ -52,8 +54,8 @@ class Job:
 
     def await_output(self, text):
         """Returns once the job has printed TEXT, and fails if it ends first."""
-        found = f"grep -qF -- {shlex.quote(text)} {self._files}.log"
-        waiting = f"until {found} || [ -s {self._files}.status ]; do sleep 0.1; done; {found}"
+        found = f"[[ $(<{self._files}.log) == *{shlex.quote(text)}* ]]"
+        waiting = f"until {found} || [ -s {self._files}.status ]; do nap 0.1; done; {found}"
         assert self.machine.run(waiting, status=None).status == 0, self.output()
 
     def signal(self, name):
@@ -62,7 +64,7 @@ class Job:
     def wait(self, status=0, timeout=PATIENCE):
         """Gives its output, once it has ended with STATUS (any, if that is None)."""
         result = self.machine.run(
-            f"""until [ -s {self._files}.status ]; do sleep 0.2; done
+            f"""until [ -s {self._files}.status ]; do nap 0.2; done
             cat {self._files}.status {self._files}.log""",
             timeout=timeout,
         )
@@ -75,7 +77,7 @@ class Job:
             self._is_stopped = True
             self.machine.run(
                 f"""[ -e {self._files}.pid ] || exit 0; kill -KILL -- -{self.pid}
-                until [ -s {self._files}.status ]; do sleep 0.05; done; rm {self._files}.pid"""
+                until [ -s {self._files}.status ]; do nap 0.05; done; rm {self._files}.pid"""
             )
 
 
@@ -87,7 +89,7 @@ class Machine:
         self._installed = None
 
     def _run(self, line, status=0, input=b"", timeout=PATIENCE):
-        command = [*self._ssh, self.name, f"export PATH={PATH}; {line}"]
+        command = [*self._ssh, self.name, f"export PATH={PATH}; {NAP}; {line}"]
         result = Result(subprocess.run(command, input=input, capture_output=True, timeout=timeout))
         assert status in (
             None,
