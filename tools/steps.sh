@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The steps of ./dev, run from the top of the checkout.
+# shellcheck disable=SC2119,SC2120 # The arguments of lint and unit come from ./dev.
 
 export VIRTPROF_CACHE=${VIRTPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/virtprof}
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
