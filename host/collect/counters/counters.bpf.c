@@ -44,12 +44,13 @@ static __always_inline int settle(void)
     const Cpu *cpu = ledger_this_cpu();
     if (!last || !cpu)
         return 0;
+    Slot slot = ledger_current_slot(last->slot);
     for (__u32 i = 0; i < event_count && i < MAX_EVENTS; i++) {
         struct bpf_perf_event_value now;
         __u32 event = bpf_get_smp_processor_id() * event_count + i;
         if (bpf_perf_event_read_value(&events, event, &now, sizeof now))
             continue;
-        EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ last->slot * event_count + i });
+        EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ slot * event_count + i });
         __u64 enabled_ns = now.enabled - last->values[i].enabled;
         __u64 running_ns = now.running - last->values[i].running;
         if (tally && last->is_taken) {

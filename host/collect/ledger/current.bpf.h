@@ -21,6 +21,20 @@ struct {
     __uint(value_size, sizeof(LiveThread));
 } ledger_threads SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(TidPage));
+} tid_pages SEC(".maps");
+
+static __always_inline Slot *tid_entry(__u32 tid)
+{
+    __u32 number = tid / TIDS_PER_PAGE;
+    TidPage *page = bpf_map_lookup_elem(&tid_pages, &number);
+    return page ? &page->slots[tid % TIDS_PER_PAGE] : NULL;
+}
+
 static __always_inline Cpu *ledger_cpu(__u32 number)
 {
     return bpf_map_lookup_elem(&ledger_cpus, &number);
@@ -38,13 +52,16 @@ static __always_inline LiveThread *ledger_thread(Slot slot)
     return slot >= SLOT_FIRST ? bpf_map_lookup_elem(&ledger_threads, &slot) : NULL;
 }
 
-// The slot of the running thread. Unlike Cpu.current it is right where the kernel hid a switch.
-static __always_inline Slot ledger_current_slot(const Cpu *cpu)
+// The slot of the running thread. That is LIKELY, as a rule Cpu.current, unless the kernel hid a
+// switch.
+static __always_inline Slot ledger_current_slot(Slot likely)
 {
     __u32 tid = bpf_get_current_pid_tgid();
-    Slot slot = cpu->current;
-    const LiveThread *live = ledger_thread(slot);
+    const LiveThread *live = ledger_thread(likely);
     if (live && live->identity.tid == tid)
-        return slot;
-    return tid ? SLOT_UNKNOWN : SLOT_IDLE;
+        return likely;
+    if (!tid)
+        return SLOT_IDLE;
+    const Slot *entry = tid_entry(tid);
+    return entry ? *entry : SLOT_UNKNOWN;
 }

@@ -344,7 +344,8 @@ void probe_release_slot(Probe *probe, Slot slot)
 bool probe_share(const Probe *probe, struct bpf_object *object, GError **error)
 {
     const struct ledger_bpf *bpf = probe->handles->bpf;
-    const struct bpf_map *shared[] = { bpf->maps.ledger_cpus, bpf->maps.ledger_threads };
+    const struct bpf_map *shared[] = { bpf->maps.ledger_cpus, bpf->maps.ledger_threads,
+                                       bpf->maps.tid_pages };
     for (size_t i = 0; i < G_N_ELEMENTS(shared); i++) {
         struct bpf_map *map = bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
         if (!map || bpf_map__reuse_fd(map, bpf_map__fd(shared[i])) != 0)

@@ -6,13 +6,6 @@
 #include "host/collect/ledger/throttle.bpf.h"
 
 struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(TidPage));
-} tid_pages SEC(".maps");
-
-struct {
     __uint(type, BPF_MAP_TYPE_STACK);
     __uint(max_entries, 1);
     __type(value, Slot);
@@ -81,13 +74,6 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
     schedule_change(schedule, slot, &notebook, change);
     sequence_close(&schedule->sequence);
     return 0;
-}
-
-static __always_inline Slot *tid_entry(__u32 tid)
-{
-    __u32 number = tid / TIDS_PER_PAGE;
-    TidPage *page = bpf_map_lookup_elem(&tid_pages, &number);
-    return page ? &page->slots[tid % TIDS_PER_PAGE] : NULL;
 }
 
 __noinline int end_slot(Slot slot, __u64 time_ns)

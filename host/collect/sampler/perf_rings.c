@@ -2,6 +2,7 @@
 
 #include "host/collect/counters/event.h"
 
+#include <perf/core.h>
 #include <perf/cpumap.h>
 #include <perf/evlist.h>
 #include <perf/evsel.h>
@@ -41,8 +42,16 @@ static int count_pages(const struct perf_event_attr *sampling)
     return sampling->sample_stack_user ? STACK_COPY_PAGES : SAMPLE_PAGES;
 }
 
+static int log_libperf(G_GNUC_UNUSED enum libperf_print_level level, const char *format,
+                       va_list arguments)
+{
+    g_logv("libperf", G_LOG_LEVEL_DEBUG, format, arguments);
+    return 0;
+}
+
 PerfRings *perf_rings_new(const struct perf_event_attr *sampling, GError **error)
 {
+    libperf_init(log_libperf);
     struct perf_event_attr attr = with_records(sampling);
     struct perf_cpu_map *cpus = event_list_cpus();
     struct perf_thread_map *threads = perf_thread_map__new_dummy();
@@ -65,10 +74,7 @@ PerfRings *perf_rings_new(const struct perf_event_attr *sampling, GError **error
 
 void perf_rings_free(PerfRings *rings)
 {
-    // Deleting a list unmaps and closes its events, but leaves them allocated.
-    struct perf_evsel *event = perf_evlist__next(rings->list, NULL);
     perf_evlist__delete(rings->list);
-    perf_evsel__delete(event);
     g_free(rings);
 }
 

@@ -18,7 +18,8 @@ __u64 lost_samples;
 
 enum {
     PAGE_BYTES = 4096,
-    TAIL_BYTES = MAX_CHAIN_BYTES + sizeof(struct pt_regs) + STACK_COPY_BYTES + PAGE_BYTES,
+    CHAIN_ROOM_BYTES = 1024,
+    TAIL_BYTES = CHAIN_ROOM_BYTES + sizeof(struct pt_regs) + STACK_COPY_BYTES + PAGE_BYTES,
 };
 
 typedef struct Scratch {
@@ -101,7 +102,7 @@ static __always_inline void consult_ledger(SampleRecord *record)
     if (!cpu)
         return;
     cpu->last_sample_ns = record->time_ns;
-    record->slot = ledger_current_slot(cpu);
+    record->slot = ledger_current_slot(cpu->current);
     const LiveThread *live = ledger_thread(record->slot);
     if (live)
         record->exit = live->thread.budget.exit;
@@ -110,8 +111,9 @@ static __always_inline void consult_ledger(SampleRecord *record)
 static __always_inline __u64 take_chain(void *context, char *to, __u64 flags)
 {
     long bytes = bpf_get_stack(context, to, MAX_CHAIN_BYTES, flags);
-    barrier_var(bytes);
-    return bytes > 0 && bytes <= MAX_CHAIN_BYTES ? bytes : 0;
+    __u64 kept = bytes > 0 ? bytes : 0;
+    barrier_var(kept); // or the mask, which is for the verifier, would go
+    return kept & (CHAIN_ROOM_BYTES - 1);
 }
 
 // A read fails whole if any of it is unmapped, so the stack is copied a page at a time.

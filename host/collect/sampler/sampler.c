@@ -6,7 +6,7 @@
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/sampler/bpf_samples.h"
 #include "host/collect/sampler/perf_samples.h"
-#include "host/collect/sampler/processes.h"
+#include "host/collect/sampler/process_rows.h"
 #include "host/collect/sampler/victims.h"
 #include "host/resolve/guest_names.h"
 
@@ -33,7 +33,7 @@ typedef struct {
     PerfRings *rings;
     BpfSamples *bpf_samples;   // with BPF
     PerfSamples *perf_samples; // without
-    Processes *processes;
+    ProcessRows *processes;
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
@@ -129,7 +129,7 @@ static void admit_sample(Sampler *sampler, Sample *sample)
 {
     sample->holds = 1;
     g_ptr_array_add(sampler->samples, sample);
-    sample->process = processes_find(sampler->processes, sample);
+    sample->process = process_rows_find(sampler->processes, sample);
     if (sample_is_guest(sample))
         find_guest_stack(sampler, sample);
     else
@@ -307,7 +307,7 @@ static void sampler_free(void *state)
     g_clear_pointer(&sampler->bpf_samples, bpf_samples_free);
     g_clear_pointer(&sampler->rings, perf_rings_free);
     g_clear_pointer(&sampler->perf_samples, perf_samples_free);
-    processes_free(sampler->processes);
+    process_rows_free(sampler->processes);
     g_array_unref(sampler->arrivals);
     g_array_unref(sampler->waits);
     g_ptr_array_unref(sampler->samples);
@@ -320,7 +320,7 @@ static void *sampler_open(Collection *collection, GError **error)
         return NULL;
     Sampler *sampler = g_new(Sampler, 1);
     *sampler = (Sampler){ .collection = collection,
-                          .processes = processes_new(collection->writer),
+                          .processes = process_rows_new(collection->writer),
                           .arrivals = g_array_new(false, false, sizeof(Arrival)),
                           .samples = g_ptr_array_new(),
                           .waits = g_array_new(false, false, sizeof(Wait)) };
@@ -375,7 +375,7 @@ static void sampler_flush(void *state, const Tick *tick)
         resolver_finish_unwinding(collection->resolver);
     if (tick->is_last && collection->memory_guests)
         memory_guests_deliver_all(collection->memory_guests, LAST_WAIT_US);
-    processes_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
+    process_rows_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
 }
 
 const Source sampler_source = {

@@ -1,4 +1,4 @@
-#include "host/collect/sampler/processes.h"
+#include "host/collect/sampler/process_rows.h"
 
 enum {
     READER_THREADS = 4,
@@ -34,7 +34,7 @@ typedef struct {
     GAsyncQueue *answers;
 } UserQuestion;
 
-struct Processes {
+struct ProcessRows {
     Writer *writer;
     int64_t epoch;
     GHashTable *known; // of Process
@@ -78,79 +78,78 @@ static void read_user(void *data, G_GNUC_UNUSED void *unused)
     g_async_queue_push(answers, question);
 }
 
-Processes *processes_new(Writer *writer)
+ProcessRows *process_rows_new(Writer *writer)
 {
-    Processes *processes = g_new0(Processes, 1);
-    processes->writer = writer;
-    processes->known = g_hash_table_new_full(hash_key, keys_are_equal, g_free, NULL);
-    processes->users = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, user_free);
-    processes->readers = g_thread_pool_new(read_user, NULL, READER_THREADS, false, NULL);
-    processes->answers = g_async_queue_new_full(question_free);
-    return processes;
+    ProcessRows *rows = g_new0(ProcessRows, 1);
+    rows->writer = writer;
+    rows->known = g_hash_table_new_full(hash_key, keys_are_equal, g_free, NULL);
+    rows->users = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, user_free);
+    rows->readers = g_thread_pool_new(read_user, NULL, READER_THREADS, false, NULL);
+    rows->answers = g_async_queue_new_full(question_free);
+    return rows;
 }
 
-void processes_free(Processes *processes)
+void process_rows_free(ProcessRows *rows)
 {
-    g_thread_pool_free(processes->readers, false, false);
-    g_async_queue_unref(processes->answers);
-    g_hash_table_unref(processes->users);
-    g_hash_table_unref(processes->known);
-    g_free(processes);
+    g_thread_pool_free(rows->readers, false, false);
+    g_async_queue_unref(rows->answers);
+    g_hash_table_unref(rows->users);
+    g_hash_table_unref(rows->known);
+    g_free(rows);
 }
 
-static void name_processes(Processes *processes, User *user)
+static void name_processes(ProcessRows *rows, User *user)
 {
     for (unsigned i = 0; i < user->unnamed->len; i++)
-        writer_put(processes->writer, "process",
-                   field_id("id", g_array_index(user->unnamed, RowId, i)),
+        writer_put(rows->writer, "process", field_id("id", g_array_index(user->unnamed, RowId, i)),
                    field_text("user", user->name));
     g_array_set_size(user->unnamed, 0);
 }
 
-static User *find_user(Processes *processes, const Sample *sample)
+static User *find_user(ProcessRows *rows, const Sample *sample)
 {
     int64_t key = sample->tenant << 32 | sample->thread.host_uid;
-    User *user = g_hash_table_lookup(processes->users, &key);
+    User *user = g_hash_table_lookup(rows->users, &key);
     if (!user) {
         user = g_new(User, 1);
         *user = (User){ .key = key, .unnamed = g_array_new(false, false, sizeof(RowId)) };
-        g_hash_table_insert(processes->users, &user->key, user);
+        g_hash_table_insert(rows->users, &user->key, user);
     }
     return user;
 }
 
 // If the process has gone before it can be asked, the user's next process is asked in its place.
-static void set_user(Processes *processes, RowId process, const Sample *sample)
+static void set_user(ProcessRows *rows, RowId process, const Sample *sample)
 {
-    User *user = find_user(processes, sample);
+    User *user = find_user(rows, sample);
     g_array_append_val(user->unnamed, process);
     if (user->name) {
-        name_processes(processes, user);
+        name_processes(rows, user);
     } else if (!user->is_asked) {
         UserQuestion question = { .user_key = user->key,
                                   .thread = sample->thread,
-                                  .answers = g_async_queue_ref(processes->answers) };
-        g_thread_pool_push(processes->readers, g_memdup2(&question, sizeof question), NULL);
+                                  .answers = g_async_queue_ref(rows->answers) };
+        g_thread_pool_push(rows->readers, g_memdup2(&question, sizeof question), NULL);
         user->is_asked = true;
-        processes->unanswered++;
+        rows->unanswered++;
     }
 }
 
-void processes_write_users(Processes *processes, int64_t wait_us)
+void process_rows_write_users(ProcessRows *rows, int64_t wait_us)
 {
     int64_t deadline_us = g_get_monotonic_time() + wait_us;
-    while (processes->unanswered) {
+    while (rows->unanswered) {
         int64_t left_us = deadline_us - g_get_monotonic_time();
-        UserQuestion *answer = left_us > 0 ? g_async_queue_timeout_pop(processes->answers, left_us)
-                                           : g_async_queue_try_pop(processes->answers);
+        UserQuestion *answer = left_us > 0 ? g_async_queue_timeout_pop(rows->answers, left_us)
+                                           : g_async_queue_try_pop(rows->answers);
         if (!answer)
             return;
-        processes->unanswered--;
-        User *user = g_hash_table_lookup(processes->users, &answer->user_key);
+        rows->unanswered--;
+        User *user = g_hash_table_lookup(rows->users, &answer->user_key);
         user->is_asked = false;
         user->name = g_steal_pointer(&answer->name);
         if (user->name)
-            name_processes(processes, user);
+            name_processes(rows, user);
         question_free(answer);
     }
 }
@@ -160,49 +159,49 @@ static gboolean is_not_asked(G_GNUC_UNUSED void *key, void *user, G_GNUC_UNUSED 
     return !((User *)user)->is_asked;
 }
 
-static RowId look_up(Processes *processes, const ProcessKey *key)
+static RowId look_up(ProcessRows *rows, const ProcessKey *key)
 {
-    int64_t epoch = writer_epoch(processes->writer);
-    if (epoch != processes->epoch || g_hash_table_size(processes->known) >= MAX_KNOWN) {
-        processes->epoch = epoch;
-        g_hash_table_remove_all(processes->known);
-        g_hash_table_foreach_remove(processes->users, is_not_asked, NULL);
+    int64_t epoch = writer_epoch(rows->writer);
+    if (epoch != rows->epoch || g_hash_table_size(rows->known) >= MAX_KNOWN) {
+        rows->epoch = epoch;
+        g_hash_table_remove_all(rows->known);
+        g_hash_table_foreach_remove(rows->users, is_not_asked, NULL);
     }
-    const Process *process = g_hash_table_lookup(processes->known, key);
+    const Process *process = g_hash_table_lookup(rows->known, key);
     return process ? process->id : 0;
 }
 
-static RowId add(Processes *processes, const ProcessKey *key, Figure host_pid, Figure pid)
+static RowId add(ProcessRows *rows, const ProcessKey *key, Figure host_pid, Figure pid)
 {
-    Process process = { *key, writer_new_id(processes->writer) };
-    g_hash_table_add(processes->known, g_memdup2(&process, sizeof process));
-    writer_put(processes->writer, "process", field_id("id", process.id),
-               field_id("tenant", key->tenant), field_text("name", *key->name ? key->name : NULL),
+    Process process = { *key, writer_new_id(rows->writer) };
+    g_hash_table_add(rows->known, g_memdup2(&process, sizeof process));
+    writer_put(rows->writer, "process", field_id("id", process.id), field_id("tenant", key->tenant),
+               field_text("name", *key->name ? key->name : NULL),
                field_figure("host_pid", host_pid), field_figure("pid", pid));
     return process.id;
 }
 
-static RowId find_in_guest(Processes *processes, RowId tenant, const GuestWalk *walk)
+static RowId find_in_guest(ProcessRows *rows, RowId tenant, const GuestWalk *walk)
 {
     ProcessKey key = { tenant, walk->boot, (pid_t)walk->pid, .is_in_guest = true };
     const char *name = walk->pid ? (const char *)walk->name : "swapper";
     memcpy(key.name, name, strnlen(name, sizeof key.name - 1));
-    RowId id = look_up(processes, &key);
-    return id ? id : add(processes, &key, UNKNOWN, key.pid);
+    RowId id = look_up(rows, &key);
+    return id ? id : add(rows, &key, UNKNOWN, key.pid);
 }
 
-RowId processes_find(Processes *processes, const Sample *sample)
+RowId process_rows_find(ProcessRows *rows, const Sample *sample)
 {
     if (sample->guest_walk)
-        return find_in_guest(processes, sample->tenant, sample->guest_walk);
+        return find_in_guest(rows, sample->tenant, sample->guest_walk);
     const ThreadIds *thread = &sample->thread;
     ProcessKey key = { sample->tenant, sample->start_ns, thread->host_pid };
     g_strlcpy(key.name, thread->host_pid ? sample->name : "swapper", sizeof key.name);
-    RowId id = look_up(processes, &key);
+    RowId id = look_up(rows, &key);
     if (id)
         return id;
-    id = add(processes, &key, thread->host_pid, thread->pid ? thread->pid : UNKNOWN);
+    id = add(rows, &key, thread->host_pid, thread->pid ? thread->pid : UNKNOWN);
     if (thread->pid)
-        set_user(processes, id, sample);
+        set_user(rows, id, sample);
     return id;
 }
