@@ -1,5 +1,6 @@
 """Stand-ins for a guest, on this machine: a root, a recording of it, and a way to log in."""
 
+import bisect
 import os
 import sqlite3
 import subprocess
@@ -65,6 +66,18 @@ def frames(path, tenant):
         WHERE tenant.name = ? AND space LIKE 'guest-%'"""
     with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
         return {row[0] % 2**64: row[1:] for row in database.execute(query, [tenant])}
+
+
+def assert_named_by_own_kallsyms(recording, guest):
+    names = {}
+    for line in guest.read("/proc/kallsyms").splitlines():
+        address, _, name = line.split()[:3]
+        names.setdefault(int(address, 16), []).append(name)
+    starts = sorted(names)
+    named = {a: f[1] for a, f in frames(recording.path, guest.name).items() if a >> 63 and f[1]}
+    assert len(named) >= 10
+    for address, function in named.items():
+        assert function in names[starts[bisect.bisect_right(starts, address) - 1]]
 
 
 def descendants(pid):

@@ -1,11 +1,10 @@
 """Real guests, reached by real ssh, sshfs, vsock and virtio-serial."""
 
-import bisect
 import time
 
 import pytest
 
-from harness.guest import frames
+from harness.guest import assert_named_by_own_kallsyms, frames
 from harness.program import WORKLOADS, wait_for
 from harness.recording import Recording
 
@@ -31,18 +30,6 @@ def install_helper(guest):
 def kernel_functions(recording, guest):
     rows = recording.rows("functions", tenant=guest.name, space="guest-kernel")
     return sorted(rows, key=lambda row: -row["self_samples"])
-
-
-def assert_named_by_own_kallsyms(recording, guest):
-    names = {}
-    for line in guest.read("/proc/kallsyms").splitlines():
-        address, _, name = line.split()[:3]
-        names.setdefault(int(address, 16), []).append(name)
-    starts = sorted(names)
-    named = {a: f[1] for a, f in frames(recording.path, guest.name).items() if a >> 63 and f[1]}
-    assert len(named) >= 10
-    for address, function in named.items():
-        assert function in names[starts[bisect.bisect_right(starts, address) - 1]]
 
 
 def assert_chacha_leads(recording, guest):

@@ -1,4 +1,4 @@
-// The `samples` source. Samples and perf's records come through different rings, so both are put in
+// The `sampler` source. Samples and perf's records come through different rings, so both are put in
 // order of time before the resolver sees them. A sample is then held until its interval's waits
 // are known and its stack is ready, and becomes rows.
 #include "host/collect/counters/event.h"
@@ -379,7 +379,7 @@ static void sampler_flush(void *state, const Tick *tick)
 }
 
 const Source sampler_source = {
-    .name = "samples",
+    .name = "sampler",
     .open = sampler_open,
     .start = sampler_start,
     .flush = sampler_flush,
