@@ -40,7 +40,7 @@ Table *analysis_table(Analysis *analysis, const char *view, const char *const *c
     if (analysis->cut_ns > 0)
         table_warn(table,
                    "--from or --to cuts a detail period, so %s of these %s have totals, but no "
-                   "blame, exits or samples" HINT "widen the window",
+                   "blame or exits" HINT "widen the window",
                    units_duration(analysis->cut_ns).text,
                    units_duration(table_duration(table)).text);
     return table;

@@ -23,6 +23,8 @@ typedef struct {
 } Rate;
 
 typedef struct {
+    const char
+        *proof; // SQL that gives a row if the recording measures this, even if the view is empty
     const char *names[MAX_NAMES + 1];
     Rate rates[MAX_RATES + 1];
     const Display *layout;
@@ -39,6 +41,7 @@ const char *const diff_views[] = { "tenants", "steal", "exits", "functions", NUL
 // clang-format off
 static const Comparison comparisons[] = {
     {
+        NULL,
         { "tenant", "kind" },
         { { "cpu_ns", "cpu_fraction" }, { "wait_ns", "wait_fraction" },
           { "quota_ns", "quota_fraction" }, { "switches", "switches_rate", PER_SECOND } },
@@ -47,18 +50,21 @@ static const Comparison comparisons[] = {
                { "b_quota_fraction", "QUOTA B", .is_minor = true }),
     },
     {
+        "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1",
         { "victim", "role", "cause", "culprit" },
         { { "wait_ns", "wait_fraction" } },
         LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },
                { "culprit", "CULPRIT" }, TRIO("wait_fraction", "WAIT")),
     },
     {
+        "SELECT 1 FROM exit LIMIT 1",
         { "tenant", "reason" },
         { { "handling_ns", "handling_fraction" }, { "count", "exits_rate", PER_SECOND } },
         LAYOUT({ "tenant", "TENANT" }, { "reason", "REASON" }, TRIO("exits_rate", "EXITS/S"),
                TRIO("handling_fraction", "CPU")),
     },
     {
+        "SELECT 1 FROM sample LIMIT 1",
         { "tenant", "space", "module", "function" },
         { { "self_samples", "cpu_fraction", SAMPLES_IN_CPUS },
           { "self_samples", "samples_rate", PER_SECOND } },
@@ -125,6 +131,10 @@ static void add_side(Matcher *matcher, int side, Analysis *analysis, const Table
         [PER_SECOND] = seconds,
     };
     const Rate *rates = matcher->comparison->rates;
+    const char *proof_sql = matcher->comparison->proof;
+    g_autoptr(Table) proof = proof_sql ? analysis_select(analysis, proof_sql, NULL, 0, NULL) : NULL;
+    for (int i = 0; proof && table_length(table) == 0 && rates[i].source; i++)
+        matcher->is_measured[side][i] = table_length(proof) > 0 && divisors[rates[i].scale] > 0;
     for (size_t row = 0; row < table_length(table); row++) {
         Match *match = find_match(matcher, table, row);
         for (int i = 0; rates[i].source; i++) {

@@ -6,9 +6,11 @@ extern const char periods_sql[];
 
 GArray *periods_list(Recording *recording, GError **error)
 {
-    g_autoptr(sqlite3_stmt) ends = recording_query(
-        recording, periods_sql,
-        FIELDS(field_figure("blame", SERIES_BLAME), field_figure("sample", SERIES_SAMPLE)), error);
+    uint64_t detail = 0;
+    for (SeriesId id = 0; id < SERIES_COUNT; id++)
+        detail |= (uint64_t)series_get(id)->is_detail << id;
+    g_autoptr(sqlite3_stmt) ends =
+        recording_query(recording, periods_sql, FIELDS(field_bits("detail", detail)), error);
     if (!ends)
         return NULL;
     g_autoptr(GArray) periods = g_array_new(false, false, sizeof(Span));

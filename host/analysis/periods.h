@@ -1,4 +1,4 @@
-// Totals are stored each interval, but blame, exits and samples only each detail period.
+// Totals are stored each interval, but blame, placement and exits only each detail period.
 #pragma once
 
 #include "host/recording/recording.h"

@@ -15,7 +15,8 @@ extern const char view_guests_sql[];
 extern const char view_counters_sql[];
 extern const char view_quality_sql[];
 
-static const char NO_SAMPLES[] = "no samples were taken, or none passes the filters";
+static const char NO_SAMPLES[] =
+    "no sample passes the filters; --victim and --exit need samples taken with BPF";
 
 // clang-format off
 static const View views[] = {

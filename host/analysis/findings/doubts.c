@@ -1,6 +1,7 @@
 #include "host/analysis/findings/rules.h"
 
-extern const char finding_few_samples_sql[], finding_lost_samples_sql[];
+extern const char finding_few_samples_sql[], finding_lost_samples_sql[],
+    finding_steal_mismatch_sql[];
 
 static void word_few_samples(Finding *finding)
 {
@@ -22,6 +23,24 @@ static void word_lost_samples(Finding *finding)
     finding->command = g_strdup("virtprof record -d 30 -F 49");
 }
 
+static void word_steal_mismatch(Finding *finding)
+{
+    finding_claim(finding, "%s reports %.0f%% of a CPU as stolen, but the host measured %.0f%%.",
+                  finding->name, finding_percent(finding, "steal_ns", "span_ns"),
+                  finding_percent(finding, "host_wait_ns", "span_ns"));
+    finding_show(finding, "Over the same %s it counted %s, and its vCPUs waited for %s.",
+                 finding_duration(finding, "span_ns").text,
+                 finding_duration(finding, "steal_ns").text,
+                 finding_duration(finding, "host_wait_ns").text);
+    finding_advise(finding, "Go by the host's figure. %s",
+                   finding_percent(finding, "steal_ns", "host_wait_ns") < 100
+                       ? "Check that the guest has the kvm-steal-time feature, and was not booted "
+                         "with no-steal-acc"
+                       : "The guest may have been migrated, or its helper may not be honest");
+}
+
+const Rule steal_mismatch_rule = { "steal-mismatch", finding_steal_mismatch_sql,
+                                   word_steal_mismatch, .is_note = true };
 const Rule few_samples_rule = { "few-samples", finding_few_samples_sql, word_few_samples,
                                 .is_note = true };
 const Rule lost_samples_rule = { "lost-samples", finding_lost_samples_sql, word_lost_samples,

@@ -1,4 +1,4 @@
--- Only sums are recorded, so the overlap is what chance would give. The wait is no concern here.
+-- Only sums are recorded, so the overlap is what chance would give.
 WITH
 busy AS MATERIALIZED (
     SELECT cpu, package, core, 1 - idle AS load FROM cpu JOIN fact_cpu USING (cpu)),

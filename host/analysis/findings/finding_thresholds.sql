@@ -18,4 +18,5 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     20 AS short_slice_us,      -- the mean run between switches
     50 AS few_samples,         -- of the busiest tenant
     0.05 AS lost_share,        -- of the samples
+    2 AS steal_span_s,         -- of a guest's readings, before they are compared
     0.10 AS steal_gap;         -- of a VM's vCPU time, between its steal and our wait

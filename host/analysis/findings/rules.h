@@ -12,4 +12,4 @@ extern const Rule exit_storm_rule, lock_holder_rule, smt_sibling_rule, vcpu_bloc
 extern const Rule halt_polling_rule, migrations_rule, short_slices_rule;
 
 // doubts.c: the figures themselves are in question.
-extern const Rule few_samples_rule, lost_samples_rule;
+extern const Rule few_samples_rule, lost_samples_rule, steal_mismatch_rule;

@@ -1,0 +1,372 @@
+"""report, sql and diff on staged recordings. harness/scenes.py has the figures of one second."""
+
+import csv
+import io
+import json
+import os
+import re
+import sqlite3
+import unicodedata
+from contextlib import closing
+
+import pytest
+
+from harness.program import CHECKOUT
+from harness.scenes import HOSTILE, calm, contended, crowd, hostile_scene, scene
+from harness.stage import stage
+
+MS = 1_000_000
+
+# Scripts rely on these. Columns may be added.
+PROMISED = {
+    "tenants": "tenant tenant_key kind runtime id cpu_ns wait_ns quota_ns switches migrations"
+    " samples",
+    "vcpus": "tenant tenant_key vcpu vcpu_id host_tid wall_ns run_ns wait_ns halted_ns blocked_ns"
+    " guest_ns exit_ns vmm_ns poll_ns",
+    "steal": "victim victim_key role cause culprit culprit_key wait_ns",
+    "exits": "tenant tenant_key reason count handling_ns wait_ns sleep_ns handling_p50_ns"
+    " handling_p99_ns",
+    "processes": "tenant tenant_key process host_pid pid user samples",
+    "functions": "tenant tenant_key space module function inferred self_samples inclusive_samples",
+    "cpus": "cpu tenant tenant_key run_ns wait_ns",
+    "timeline": "start_ns end_ns tenant tenant_key cpu_ns wait_ns quota_ns",
+    "findings": "code severity tenant tenant_key finding evidence advice",
+    "quality": "what count",
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("report")
+
+
+@pytest.fixture(scope="module")
+def busy(folder):
+    return stage(folder / "busy.data", scene() + contended(10))
+
+
+@pytest.fixture(scope="module")
+def changing(folder):
+    return stage(folder / "changing.data", scene() + contended(10) + calm(10))
+
+
+@pytest.fixture(scope="module")
+def hostile(folder):
+    return stage(folder / "hostile.data", hostile_scene() + contended(2))
+
+
+def pick(rows, *columns):
+    return [tuple(row[column] for column in columns) for row in rows]
+
+
+def with_columns(width):
+    return {**os.environ, "COLUMNS": str(width)}
+
+
+def screen_width(line):
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in line)
+
+
+@pytest.mark.parametrize("view", PROMISED)
+def test_a_view_has_its_columns_and_the_same_rows_in_json_csv_and_sql(virtprof, busy, view):
+    report = busy.report(view)
+    assert (report["version"], report["view"], report["duration_ns"]) == (1, view, 10_000 * MS)
+    assert set(PROMISED[view].split()) <= set(report["rows"][0])
+    queried = virtprof("sql", busy.path, f"SELECT * FROM {view}", "--format", "json")
+    assert queried.rows == report["rows"]
+
+    def spell(value):
+        return "" if value is None else str(int(value) if isinstance(value, bool) else value)
+
+    text = virtprof("report", busy.path, "--view", view, "--format", "csv").stdout
+    expected = [{name: spell(value) for name, value in row.items()} for row in report["rows"]]
+    assert list(csv.DictReader(io.StringIO(text))) == expected
+
+
+def test_tenants_sum_their_roles_and_an_idle_vm_is_listed(busy):
+    assert pick(busy.rows("tenants"), "tenant", "cpu_ns", "wait_ns", "quota_ns", "samples") == [
+        ("web-01", 3100 * MS, 7200 * MS, 1000 * MS, 300),
+        ("batch", 6000 * MS, 300 * MS, 0, 600),
+        ("db-02", 0, 0, 0, 0),
+    ]
+
+
+def test_what_was_not_measured_is_null_and_not_called_healthy(virtprof, tmp_path):
+    script = "tenant id=2 name=a key=a kind=vm\ntenant id=3 name=b key=b kind=vm\n"
+    recording = stage(tmp_path / "data", script + "usage tenant=2 cpu_ns=1ms\nseconds 1")
+    assert pick(recording.rows("tenants"), "cpu_ns", "wait_ns", "samples") == [
+        (MS, None, None),
+        (0, None, None),
+    ]
+    text = virtprof("report", recording.path).stdout
+    assert "does not measure waits" in text and re.search(r"^a +vm +0\.1% +- +-$", text, re.M)
+
+
+def test_steal_adds_quota_and_the_unexplained_rest(busy):
+    assert pick(busy.rows("steal", victim="web-01"), "role", "cause", "culprit", "wait_ns") == [
+        ("vcpu", "neighbour", "batch", 5500 * MS),
+        ("vcpu", "quota", None, 1000 * MS),
+        ("vcpu", "unattributed", None, 500 * MS),
+        ("emulator", "unattributed", None, 200 * MS),
+    ]
+
+
+def test_blame_that_exceeds_the_wait_is_scaled_down_to_it(busy):
+    rows = busy.rows("steal", victim="batch")
+    assert pick(rows, "culprit", "wait_ns") == [("web-01", 200 * MS), ("host", 100 * MS)]
+
+
+def test_percentiles_come_from_the_histogram(busy):
+    # The median is 50/80 into the first bucket, and the 99th percentile 19/20 into the second.
+    assert pick(busy.rows("exits"), "reason", "handling_p50_ns", "handling_p99_ns") == [
+        ("io", 6250, 195_000),
+        ("hlt", None, None),
+    ]
+
+
+def test_functions_count_recursion_once_and_expand_inlines(busy):
+    rows = busy.rows("functions", tenant="batch")
+    assert pick(rows, "function", "self_samples", "inclusive_samples") == [
+        ("hot_alpha", 400, 400),
+        ("libc.so.6+0x9a1b0", 150, 150),
+        ("step", 50, 50),
+        ("main", 0, 600),
+        ("walk", 0, 50),
+    ]
+
+
+def test_a_guest_sample_with_no_frame_is_still_the_guests(busy):
+    assert pick(busy.rows("functions", tenant="web-01"), "space", "function", "self_samples") == [
+        ("guest-kernel", "[unknown]", 270),
+        ("host-kernel", "kvm_fast_pio", 30),
+    ]
+
+
+@pytest.mark.parametrize(
+    "view, options, column, expected",
+    [
+        ("tenants", ["--tenant", "*-0?"], "tenant", ["web-01", "db-02"]),
+        ("tenants", ["--tenant", "container/3"], "tenant", ["batch"]),
+        ("tenants", ["--victim", "uuid-2"], "tenant", ["web-01"]),
+        ("steal", ["--victim", "batch"], "culprit", ["web-01", "host"]),
+        ("steal", ["--victim", "batch", "--tenant", "host"], "culprit", ["host"]),
+        ("functions", ["--victim", "web-01"], "self_samples", [350, 0]),
+        ("functions", ["--victim", "web-01", "--tenant", "db-02"], "function", []),
+        ("functions", ["--exit", "IO"], "function", ["kvm_fast_pio"]),
+        ("processes", ["--victim", "web-01"], "samples", [350]),
+        ("exits", ["--exit", "hlt"], "count", [70]),
+        ("timeline", ["--tenant", "web-01", "--to", "2"], "cpu_ns", [310 * MS] * 2),
+        ("findings", ["--tenant", "batch"], "code", []),
+    ],
+)
+def test_filters(busy, view, options, column, expected):
+    assert [row[column] for row in busy.rows(view, *options)] == expected
+
+
+@pytest.mark.parametrize("start", ["10", "-10", "13:00:10", "2025-03-01T14:00:10+01:00"])
+def test_from_takes_seconds_and_clock_times(virtprof, changing, start):
+    options = ["--view", "tenants", "--tenant", "web-01", "--from", start, "--format", "json"]
+    report = virtprof("report", changing.path, *options, env={"TZ": "UTC"}).json
+    assert (report["duration_ns"], report["warnings"]) == (10_000 * MS, [])
+    assert pick(report["rows"], "cpu_ns", "wait_ns") == [(10_000 * MS, 0)]
+
+
+def test_a_window_that_cuts_a_detail_period_keeps_its_totals_and_says_so(changing):
+    report = changing.report("steal", "--from", "7", "--victim", "batch")
+    assert pick(report["rows"], "cause", "wait_ns") == [("unattributed", 90 * MS)]
+    assert "3.00 s of these 13.0 s" in report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "options, status, message",
+    [
+        (["--view", "stael"], 2, "did you mean steal?"),
+        (["--view", "zzzzzz"], 2, "the views are tenants, vcpus"),
+        (["--format", "jsno"], 2, "did you mean json?"),
+        (["--tenant", "web01"], 1, "did you mean web-01?"),
+        (["--victim", "Batch"], 1, "did you mean batch?"),
+        (["--exit", "htl"], 1, "did you mean hlt?"),
+        (["--from", "noon"], 2, "noon: not a time"),
+        (["--from", "11"], 1, "it covers 0.0 s to 10.0 s"),
+        (["--from", "5", "--to", "2"], 1, "nothing from 5.0 s to 2.0 s"),
+    ],
+)
+def test_a_mistake_gets_the_way_out(virtprof, busy, options, status, message):
+    result = virtprof("report", busy.path, *options, status=status)
+    assert message in result.stderr and not result.stdout
+
+
+def test_namesakes_are_told_apart_by_key(virtprof, tmp_path):
+    recording = stage(tmp_path / "data", scene(container="web-01") + contended(1))
+    refusal = virtprof("report", recording.path, "--victim", "web-01", status=1)
+    assert "vm/2, container/3" in refusal.stderr
+    assert pick(recording.rows("tenants", "--victim", "vm/2"), "kind") == [("vm",)]
+
+
+def damage(path, how):
+    data = path.read_bytes()
+    if how in ("newer", "block"):
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.execute(
+                "PRAGMA user_version = 999" if how == "newer" else "UPDATE block SET rows = x'0102'"
+            )
+    else:
+        garbled = data[:4096] + b"\xff" * (len(data) - 4096)
+        path.write_bytes({"cut": data[: len(data) // 2], "garbled": garbled, "empty": b""}[how])
+
+
+@pytest.mark.parametrize(
+    "how, cause",
+    [
+        ("cut", "truncated"),
+        ("garbled", "corrupt"),
+        ("block", "corrupt"),
+        ("newer", "newer"),
+        ("empty", "empty"),
+    ],
+)
+def test_a_damaged_recording_is_refused_by_its_cause(virtprof, busy, tmp_path, how, cause):
+    path = tmp_path / "data"
+    path.write_bytes(busy.path.read_bytes())
+    damage(path, how)
+    for command in ["report"], ["top"], ["diff", busy.path]:
+        result = virtprof(*command, path, status=1)
+        assert re.search(f"{path}.*{cause}.*\nhint: ", result.stderr) and not result.stdout
+
+
+def test_a_stack_that_calls_itself_ends(tmp_path):
+    script = scene() + "stack id=20 caller=24\n" + contended(1)
+    assert stage(tmp_path / "data", script).total("functions", "self_samples") == 90
+
+
+def test_a_recording_with_no_interval_has_empty_views(virtprof, tmp_path):
+    recording = stage(tmp_path / "data", "tenant id=1 name=host key=host kind=host")
+    assert [recording.rows(view) for view in PROMISED] == [[]] * len(PROMISED)
+    assert "No findings" in virtprof("report", recording.path).stdout
+
+
+@pytest.mark.parametrize("form", ["text", "json", "csv"])
+def test_hostile_names_bring_no_control_character_into_any_output(virtprof, hostile, form):
+    commands = [["report", hostile.path, "--view", view] for view in PROMISED if view != "quality"]
+    commands += [["report", hostile.path], ["top", hostile.path]]
+    commands += [["diff", hostile.path, hostile.path], ["sql", hostile.path, "SELECT * FROM steal"]]
+    for command in commands:
+        text = virtprof(*command, "--format", form).raw.decode()
+        assert "script>" in text
+        assert {c for c in text if unicodedata.category(c).startswith("C")} == {"\n"}
+        assert not re.search(r"^\\x1b", text, re.M)
+
+
+def test_hostile_names_survive_json_and_are_no_formula_in_csv(virtprof, hostile):
+    assert hostile.rows("tenants")[0]["tenant"] == HOSTILE.decode(errors="backslashreplace")
+    text = virtprof("report", hostile.path, "--view", "processes", "--format", "csv").stdout
+    row = next(csv.DictReader(io.StringIO(text)))
+    assert row["process"] == "'" + r'=cmd|<script>"a",b;\n\x1b[2J\u009b\u202e\xff'
+    assert row["samples"] == "120"
+
+
+def test_a_hostile_name_stays_text_in_a_suggestion(virtprof, hostile):
+    stderr = virtprof("report", hostile.path, "--tenant", "script", status=1).stderr
+    assert "<script>" in stderr and "\x1b" not in stderr and stderr.count("\n") == 2
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_text_fits_the_terminal_and_keeps_its_columns_in_line(virtprof, tmp_path, width):
+    names = dict(vm="網頁伺服器" * 9, container="shop_" * 20 + "7", function="std::vector<" * 40)
+    recording = stage(tmp_path / "data", scene(**names) + contended(1))
+    for view in set(PROMISED) - {"findings"}:
+        text = virtprof("report", recording.path, "--view", view, env=with_columns(width)).stdout
+        assert max(map(screen_width, text.splitlines())) <= width
+    text = virtprof("report", recording.path, "--view", "cpus", env=with_columns(width)).stdout
+    assert len(set(map(screen_width, text.splitlines()))) == 1
+    assert text.split()[-2:] == ["31.0%", "72.0%"]
+
+
+def test_the_summary_of_a_crowded_host_fits_one_screen_worst_first(virtprof, tmp_path):
+    recording = stage(tmp_path / "data", scene() + crowd(1000) + contended(1))
+    result = virtprof("report", recording.path, env=with_columns(80))
+    lines = result.stdout.splitlines()
+    assert len(lines) <= 23 and max(map(len, lines)) <= 80
+    assert lines[1].startswith("CRITICAL noisy-neighbour: web-01 waited")
+    table = lines[lines.index("") + 2 :]
+    assert [line.split()[0] for line in table[:3]] == ["web-01", "batch", "job-999"]
+    assert table[-1] == f"{1003 - len(table) + 1} more in report --view tenants"
+    assert "1001 tenants waited too long" in result.stderr
+    assert recording.row("findings", "--tenant", "job-0")["code"] == "unexplained-wait"
+
+
+def test_a_healthy_host_gets_one_line(virtprof, changing):
+    text = virtprof("report", changing.path, "--from", "10", "--view", "findings").stdout
+    assert text.startswith("Healthy") and text.count("\n") == 1
+
+
+def test_a_view_longer_than_a_page_comes_whole(tmp_path):
+    recording = stage(tmp_path / "data", scene() + crowd(700) + "seconds 30")
+    assert len(set(pick(recording.rows("timeline"), "start_ns", "tenant"))) == 21_000
+
+
+def test_the_manual_has_the_thresholds_that_the_program_uses(virtprof, busy):
+    source = (CHECKOUT / "host/analysis/findings/finding_thresholds.sql").read_text()
+    manual = (CHECKOUT / "docs/findings.md").read_text()
+    used = {name: value for value, name in re.findall(r"([\d.]+) AS (\w+)", source)}
+    assert used and dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", manual, re.M)) == used
+
+
+def test_sql_joins_views_and_obeys_the_filters(virtprof, busy):
+    query = """SELECT function, sum(wait_ns) AS ns FROM steal JOIN functions ON tenant = culprit
+               WHERE self_samples > 0 GROUP BY 1; -- and a comment"""
+    result = virtprof("sql", busy.path, query, "--victim", "web-01", "--format", "json")
+    assert result.rows == [{"function": "hot_alpha", "ns": 5500 * MS}]
+
+
+@pytest.mark.parametrize(
+    "query, message",
+    [
+        ("DELETE FROM tenant", "read-only"),
+        ("DELETE FROM tenant RETURNING id", "read-only"),
+        ("SELECT 1; DROP TABLE tenant", "one SELECT"),
+        ("VACUUM INTO 'copy'", "read-only"),
+        ("ATTACH 'copy' AS other", "read-only"),
+        ("", "one SELECT"),
+        ("SELECT * FROM tenannts", "did you mean tenants?"),
+        ("SELECT nope FROM steal", "no such column: nope"),
+    ],
+)
+def test_sql_only_reads(virtprof, busy, tmp_path, query, message):
+    before = busy.path.read_bytes()
+    assert message in virtprof("sql", busy.path, query, status=1, cwd=tmp_path).stderr
+    assert busy.path.read_bytes() == before and not list(tmp_path.iterdir())
+
+
+def read_diff(virtprof, a, b):
+    lines = virtprof("diff", a.path, b.path, "--format", "json").stdout.splitlines()
+    return {report["view"]: report["rows"] for report in map(json.loads, lines)}
+
+
+def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
+    virtprof, busy, tmp_path
+):
+    script = scene().replace("key=vm/", "key=restarted/") + contended(3)
+    views = read_diff(virtprof, busy, stage(tmp_path / "data", script))
+    assert list(views) == ["tenants", "steal", "exits", "functions"]
+    for view, rows in views.items():
+        assert len(rows) == len(busy.rows(view))
+        changes = [value for row in rows for name, value in row.items() if "change" in name]
+        assert changes == pytest.approx([0] * len(changes))
+
+
+def test_diff_gives_rates_with_the_largest_change_first(virtprof, busy, tmp_path):
+    after = stage(tmp_path / "data", scene(hz=1000) + calm(4, hz=1000))
+    views = read_diff(virtprof, busy, after)
+    assert pick(views["tenants"][:2], "tenant", "a_cpu_fraction", "b_cpu_fraction") == [
+        ("web-01", 0.31, 1),
+        ("batch", 0.6, 0),
+    ]
+    assert pick(views["steal"][:1], "culprit", "change_wait_fraction") == [("batch", -0.55)]
+    assert pick(views["functions"][:2], "function", "a_cpu_fraction", "b_cpu_fraction") == [
+        ("[unknown]", 0.27, 1),
+        ("hot_alpha", 0.4, 0),
+    ]
+    assert pick(views["exits"][:1], "a_exits_rate", "b_exits_rate") == [(100, None)]
+    text = virtprof("diff", busy.path, after.path).stdout
+    assert re.search(r"^web-01 +31.0% +100.0% +\+69.0% +72.0% +0.0% +-72.0%", text, re.M)

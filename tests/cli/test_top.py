@@ -1,0 +1,135 @@
+"""top on staged recordings, driven in tmux. harness/scenes.py has the figures of one second."""
+
+import csv
+import io
+import json
+import re
+
+import pytest
+
+from harness.scenes import calm, contended, crowd, hostile_scene, scene
+from harness.stage import stage
+from harness.terminal import Terminal
+
+FOOT = r"^q quit .*Left/Right time$"
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    script = scene() + contended(10) + calm(10) + contended(1)
+    return stage(tmp_path_factory.mktemp("top") / "data", script).path
+
+
+@pytest.fixture
+def top(path, tmp_path):
+    with Terminal(tmp_path, "top", path, "-d", "0.1") as terminal:
+        terminal.expect(FOOT)
+        yield terminal
+
+
+def in_order(*names):
+    return r"CULPRIT\n" + "".join(rf"{name} .*\n" for name in names) + r"\n"
+
+
+def test_each_tenant_has_its_load_culprit_and_exit_rate(top):
+    top.expect(r"^PAUSED  1/3 at 0 s  10.0 s of kvm-7, from 2025-03-01 13:00:00 UTC")
+    top.expect(r"^web-01 +vm +31.0% +72.0% +70.0% +10.0% +107 +batch$")
+    top.expect(r"^batch +container +60.0% +3.0% +- +0.0% +- +web-01$")
+
+
+def test_sorting_and_filtering(top):
+    top.expect(in_order("web-01", "batch", "db-02"))
+    top.press("c")
+    top.expect(in_order("batch", "web-01", "db-02"))
+    top.press("n", "r")
+    top.expect(in_order("web-01", "db-02", "batch"))
+    top.press("/", "-", "q", "BSpace", "Enter")
+    top.expect(in_order("web-01", "db-02"))
+    top.press("/", "zz", "Enter", "Down", "Enter")
+    top.expect(r"filter: -zz  Enter open")
+    top.press("Escape")
+    top.expect(in_order("web-01", "db-02", "batch"))
+
+
+def test_enter_opens_the_chosen_tenant(top):
+    top.press("Enter")
+    screen = top.expect(r"Esc back")
+    assert "behind container batch (in hot_alpha)" in " ".join(screen.split())
+    for line in r" +0 +30.0% +70.0%", r"vcpu +neighbour +batch +55.0%", r"io +100 ", r".*fast_pio":
+        assert re.search(f"^{line}", screen, re.M), screen
+    top.press("Escape")
+    top.expect(r"Enter open")
+    top.press("Down", "Enter")
+    top.expect(r"^66.7% +66.7% +host-user +hot_alpha")
+    top.press("Right")
+    top.expect(r"^batch +container +0.0%")
+
+
+def test_a_recording_steps_and_plays(top):
+    top.press("Right")
+    top.expect(r"2/3 at 10 s.*\n.*\nweb-01 +vm +100.0% +0.0%")
+    top.press("End", "Right", "Left", "Left", "Left")
+    top.expect(r"^PAUSED  1/3")
+    top.press("Space")
+    top.expect(r"^3/3 at 20 s  1.00 s")
+
+
+def test_help_comes_and_goes(top):
+    top.press("?")
+    top.expect(r"^Enter +open it")
+    top.press("Escape")
+    top.expect(r"^web-01")
+
+
+@pytest.mark.parametrize("key", ["q", "C-c"])
+def test_leaving_restores_the_terminal(top, key):
+    top.press(key)
+    assert "TENANT" not in top.expect(r"status 0 echo$")
+
+
+def test_a_long_list_scrolls_and_follows_a_resize(tmp_path):
+    name = "網頁伺服器" * 6
+    recording = stage(tmp_path / "data", scene(vm=name) + crowd(100) + contended(1))
+    with Terminal(tmp_path, "top", recording.path) as top:
+        top.expect(r"^網頁\w*\.\.\w+ +vm +31.0% .* batch$")
+        top.resize(200, 30)
+        top.expect(rf"^{name} +vm +31.0% .*\n(.*\n){{26}}q quit")
+        top.resize(5, 2)
+        top.expect(r"\APAUSE\nq qui$")
+        top.resize(80, 24)
+        top.expect(FOOT)
+        top.press(*["NPage"] * 6)
+        top.expect(r"^job-0 .*\ndb-02 .*\nq quit")
+
+
+@pytest.mark.parametrize("environment, has_colour", [([], True), (["NO_COLOR=1"], False)])
+def test_no_color(path, tmp_path, environment, has_colour):
+    with Terminal(tmp_path, "top", path, environment=environment) as top:
+        top.expect(FOOT)
+        assert bool(re.search(r"\x1b\[[34][0-7]m", top.text("-e"))) == has_colour
+
+
+def test_hostile_names_stay_on_their_line(tmp_path):
+    recording = stage(tmp_path / "data", hostile_scene() + contended(1))
+    with Terminal(tmp_path, "top", recording.path) as top:
+        top.resize(200, 24)
+        name = re.escape(r'=cmd|<script>"a",b;\n\x1b[2J\u009b\u202e\xff')
+        top.expect(rf"^{name} +vm +31.0% .* {name}\n{name} +container")
+
+
+def test_a_terminal_that_cannot_do_it_is_named(path, tmp_path):
+    with Terminal(tmp_path, "top", path, environment=["TERM=dumb"]) as top:
+        top.expect(r"TERM=dumb: .*\nhint: .*-b\nstatus 1 echo")
+
+
+def test_batch_mode_prints_each_step(virtprof, path):
+    lines = virtprof("top", path, "-b", "--format", "json").stdout.splitlines()
+    firsts = [json.loads(line)["rows"][0] for line in lines]
+    assert [(row["start_ns"], row["culprit"]) for row in firsts] == [
+        (0, "batch"),
+        (10**10, None),
+        (2 * 10**10, "batch"),
+    ]
+    assert virtprof("top", path, "-b", "-n", 2).stdout.count("TENANT") == 2
+    rows = csv.DictReader(io.StringIO(virtprof("top", path, "-b", "--format", "csv").stdout))
+    assert [row["kind"] for row in rows].count("vm") == 6
