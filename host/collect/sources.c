@@ -9,12 +9,12 @@ extern const Source guests_source;
 extern const Source own_cost_source;
 
 const Source *const all_sources[] = {
+    &own_cost_source, // first, so that it finishes last
     &tenants_source,
     &scene_source,
     &ledger_source,
     &fallback_source,
     &guests_source,
-    &own_cost_source,
     NULL,
 };
 // clang-format on
