@@ -23,6 +23,8 @@ static const struct {
     [FIELD_MM_PGD] = { "mm_struct", "pgd" },
     [FIELD_MM_TREE] = { "mm_struct", "mm_mt" },
     [FIELD_TREE_ROOT] = { "maple_tree", "ma_root" },
+    [FIELD_MM_RED_BLACK] = { "mm_struct", "mm_rb" },
+    [FIELD_VMA_RED_BLACK] = { "vm_area_struct", "vm_rb" },
     [FIELD_VMA_START] = { "vm_area_struct", "vm_start" },
     [FIELD_VMA_END] = { "vm_area_struct", "vm_end" },
     [FIELD_VMA_MM] = { "vm_area_struct", "vm_mm" },
@@ -113,7 +115,10 @@ bool guest_fields_parse(const void *btf_bytes, size_t size, GuestFields *fields)
     const struct btf_type *owners[FIELD_COUNT] = { 0 };
     find_structs(btf, owners);
     bool has_tasks = find_fields(btf, owners, FIELD_TASK_TGID, FIELD_MM_TREE, fields);
-    fields->has_files = find_fields(btf, owners, FIELD_MM_TREE, FIELD_MODULE_LIST, fields);
+    fields->has_maple_tree = find_fields(btf, owners, FIELD_MM_TREE, FIELD_MM_RED_BLACK, fields);
+    bool has_red_black = find_fields(btf, owners, FIELD_MM_RED_BLACK, FIELD_VMA_START, fields);
+    fields->has_files = (fields->has_maple_tree || has_red_black) &&
+                        find_fields(btf, owners, FIELD_VMA_START, FIELD_MODULE_LIST, fields);
     fields->has_modules = find_fields(btf, owners, FIELD_MODULE_LIST, FIELD_COUNT, fields);
     btf__free(btf);
     return has_tasks;

@@ -13,9 +13,13 @@ typedef enum {
     FIELD_TASK_STACK,
     FIELD_MM_PGD,
 
-    FIELD_MM_TREE, // from here, what finding files takes
+    FIELD_MM_TREE, // mappings are in a maple tree from Linux 6.1,
     FIELD_TREE_ROOT,
-    FIELD_VMA_START,
+
+    FIELD_MM_RED_BLACK, // and before that in a red-black tree
+    FIELD_VMA_RED_BLACK,
+
+    FIELD_VMA_START, // from here, what else finding files takes
     FIELD_VMA_END,
     FIELD_VMA_MM,
     FIELD_VMA_PAGE_OFFSET,
@@ -42,6 +46,7 @@ typedef enum {
 
 typedef struct {
     uint32_t offsets[FIELD_COUNT]; // in bytes
+    bool has_maple_tree;
     bool has_files;
     bool has_modules;
 } GuestFields;

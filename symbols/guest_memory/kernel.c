@@ -113,11 +113,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GuestCandidate, candidate_clear)
 static const char *read_candidate(const Search *search, GuestCandidate *candidate)
 {
     const GuestMemory *memory = search->memory;
-    if (!vmcoreinfo_symbol(&search->info, "kallsyms_names"))
-        return "its kernel is older than Linux 6.0, or has no kallsyms";
     g_autoptr(GuestSymbols) symbols = guest_symbols_read(memory, &search->info);
     if (!symbols)
-        return "its kernel's symbol tables are damaged, or swapped out on the host";
+        return "its kernel's symbol tables are missing, damaged, or swapped out on the host";
 
     GuestKernel *kernel = candidate->kernel = g_atomic_rc_box_new0(GuestKernel);
     kernel->cpus = g_array_new(false, false, sizeof(GuestCpu));

@@ -1,7 +1,7 @@
 #include "symbols/guest_memory/mappings.h"
 
 enum {
-    MAX_TREE_HEIGHT = 16,
+    MAX_TREE_HEIGHT = 48,
     MAX_PATH_STEPS = 64,
     MAX_COMPONENT_BYTES = 255,
     MAX_PATH_BYTES = 4096,
@@ -17,6 +17,8 @@ enum {
     QSTR_NAME = 8,
     HASH_PREVIOUS = 8,
     VFSMOUNT_ROOT = 0,
+    RED_BLACK_RIGHT = 8,
+    RED_BLACK_LEFT = 16,
 };
 
 // A maple tree's pointer to a node has the node's type in its low bits. A node is its parent, then
@@ -68,7 +70,7 @@ static uint64_t field_address(const Reader *reader, uint64_t address, GuestField
     return address + reader->kernel->fields.offsets[field];
 }
 
-static uint64_t find_vma(const Reader *reader, uint64_t mm, uint64_t address)
+static uint64_t search_maple_tree(const Reader *reader, uint64_t mm, uint64_t address)
 {
     uint64_t entry = load_field(reader, field_address(reader, mm, FIELD_MM_TREE), FIELD_TREE_ROOT);
     for (int height = 0; height < MAX_TREE_HEIGHT; height++) {
@@ -84,6 +86,21 @@ static uint64_t find_vma(const Reader *reader, uint64_t mm, uint64_t address)
         entry = node[1 + pivots + slot];
         if (type == MAPLE_LEAF)
             return entry;
+    }
+    return 0;
+}
+
+static uint64_t search_red_black_tree(const Reader *reader, uint64_t mm, uint64_t address)
+{
+    uint64_t node = load_field(reader, mm, FIELD_MM_RED_BLACK);
+    for (int height = 0; node && height < MAX_TREE_HEIGHT; height++) {
+        uint64_t vma = node - field_address(reader, 0, FIELD_VMA_RED_BLACK);
+        if (address < load_field(reader, vma, FIELD_VMA_START))
+            node = load(reader, node, RED_BLACK_LEFT);
+        else if (address >= load_field(reader, vma, FIELD_VMA_END))
+            node = load(reader, node, RED_BLACK_RIGHT);
+        else
+            return vma;
     }
     return 0;
 }
@@ -149,7 +166,9 @@ static char *read_path(const Reader *reader, uint64_t file)
 static bool read_mapping(const Reader *reader, const GuestWalk *walk, uint64_t address,
                          Mapping *mapping)
 {
-    uint64_t vma = find_vma(reader, walk->mm, address);
+    uint64_t vma = reader->kernel->fields.has_maple_tree
+                       ? search_maple_tree(reader, walk->mm, address)
+                       : search_red_black_tree(reader, walk->mm, address);
     uint64_t file = load_field(reader, vma, FIELD_VMA_FILE);
     *mapping = (Mapping){ .start = load_field(reader, vma, FIELD_VMA_START),
                           .end = load_field(reader, vma, FIELD_VMA_END) };

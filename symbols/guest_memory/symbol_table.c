@@ -1,5 +1,7 @@
 #include "symbols/guest_memory/symbol_table.h"
 
+#include "symbols/guest_memory/table_places.h"
+
 enum {
     MAX_SYMBOLS = 1 << 20,
     MAX_PACKED_BYTES = 16 << 20,
@@ -18,6 +20,7 @@ struct GuestSymbols {
 
 // The tables as the kernel has them.
 typedef struct {
+    uint32_t count;
     uint8_t *names;
     size_t names_size;
     char *tokens;
@@ -37,29 +40,26 @@ static void packed_clear(Packed *packed)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Packed, packed_clear)
 
-static void *read_table(const GuestMemory *memory, const Vmcoreinfo *info, const char *name,
-                        uint64_t size)
-{
-    return vmcoreinfo_read_image(memory, info, vmcoreinfo_symbol(info, name), size,
-                                 MAX_PACKED_BYTES);
-}
-
 // No table states its size. The names come before the tokens, and those just before their index.
-static bool read_packed(const GuestMemory *memory, const Vmcoreinfo *info, uint32_t count,
-                        Packed *packed)
+static bool read_packed(const GuestMemory *memory, const Vmcoreinfo *info, Packed *packed)
 {
-    uint64_t tokens = vmcoreinfo_symbol(info, "kallsyms_token_table");
-    packed->names_size = tokens - vmcoreinfo_symbol(info, "kallsyms_names");
-    packed->tokens_size = vmcoreinfo_symbol(info, "kallsyms_token_index") - tokens;
-    packed->names = read_table(memory, info, "kallsyms_names", packed->names_size);
-    packed->tokens = read_table(memory, info, "kallsyms_token_table", packed->tokens_size);
-    packed->token_starts = read_table(memory, info, "kallsyms_token_index", TOKENS * 2);
-    packed->offsets = read_table(memory, info, "kallsyms_offsets", count * sizeof(int32_t));
-    packed->offsets_address = vmcoreinfo_symbol(info, "kallsyms_offsets");
-    g_autofree uint64_t *base = read_table(memory, info, "kallsyms_relative_base", sizeof *base);
-    packed->base = base ? *base : 0;
-    return packed->names && packed->tokens && packed->tokens_size <= MAX_TOKEN_BYTES &&
-           packed->token_starts && packed->offsets;
+    TablePlaces at;
+    if (!table_places_find(memory, info, &at))
+        return false;
+    packed->count = guest_load_field(memory, &info->layout, at.count, 0);
+    packed->base = guest_load_field(memory, &info->layout, at.base, 0);
+    packed->names_size = at.tokens - at.names;
+    packed->names =
+        vmcoreinfo_read_image(memory, info, at.names, packed->names_size, MAX_PACKED_BYTES);
+    packed->tokens_size = at.token_index - at.tokens;
+    packed->tokens =
+        vmcoreinfo_read_image(memory, info, at.tokens, packed->tokens_size, MAX_TOKEN_BYTES);
+    packed->token_starts = vmcoreinfo_read_image(memory, info, at.token_index,
+                                                 TOKENS * sizeof(uint16_t), MAX_TOKEN_BYTES);
+    packed->offsets_address = at.offsets;
+    packed->offsets = vmcoreinfo_read_image(
+        memory, info, at.offsets, packed->count * sizeof(int32_t), MAX_SYMBOLS * sizeof(int32_t));
+    return packed->names && packed->tokens && packed->token_starts && packed->offsets;
 }
 
 // Expands the name at *AT, a length and then as many tokens. Returns its length, or 0.
@@ -134,13 +134,13 @@ static bool decode_addresses(const Packed *packed, uint64_t stext, GuestSymbols 
 
 GuestSymbols *guest_symbols_read(const GuestMemory *memory, const Vmcoreinfo *info)
 {
-    g_autofree uint32_t *count = read_table(memory, info, "kallsyms_num_syms", sizeof *count);
     g_auto(Packed) packed = { 0 };
-    if (!count || *count > MAX_SYMBOLS || !read_packed(memory, info, *count, &packed))
+    if (!read_packed(memory, info, &packed))
         return NULL;
     g_autoptr(GuestSymbols) symbols = g_new(GuestSymbols, 1);
-    *symbols = (GuestSymbols){ *count, g_new0(uint64_t, *count), g_new0(uint32_t, *count),
-                               g_string_sized_new(packed.names_size * 2) };
+    *symbols =
+        (GuestSymbols){ packed.count, g_new0(uint64_t, packed.count),
+                        g_new0(uint32_t, packed.count), g_string_sized_new(packed.names_size * 2) };
     if (!expand_names(&packed, symbols) ||
         !decode_addresses(&packed, vmcoreinfo_symbol(info, "_stext"), symbols))
         return NULL;

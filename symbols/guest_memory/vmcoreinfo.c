@@ -15,7 +15,7 @@ uint64_t vmcoreinfo_symbol(const Vmcoreinfo *info, const char *name)
     return find_value(info, "SYMBOL", name, 16);
 }
 
-static uint64_t image_physical(const Vmcoreinfo *info, uint64_t address)
+uint64_t vmcoreinfo_physical(const Vmcoreinfo *info, uint64_t address)
 {
     return address >= START_KERNEL_MAP ? address - START_KERNEL_MAP + info->phys_base : 0;
 }
@@ -29,18 +29,18 @@ bool vmcoreinfo_read(const GuestMemory *memory, uint64_t physical, Vmcoreinfo *i
     info->phys_base = find_value(info, "NUMBER", "phys_base", 10);
     info->layout = (GuestLayout){
         .boot = physical << 20 ^ g_str_hash(info->text),
-        .root = image_physical(info, vmcoreinfo_symbol(info, "init_top_pgt")),
+        .root = vmcoreinfo_physical(info, vmcoreinfo_symbol(info, "init_top_pgt")),
         .levels = find_value(info, "NUMBER", "pgtable_l5_enabled", 10) ? 5 : 4,
     };
     uint64_t text = vmcoreinfo_symbol(info, "_stext");
-    return info->layout.root && image_physical(info, text) &&
-           guest_kernel_physical(memory, &info->layout, text) == image_physical(info, text);
+    return info->layout.root && vmcoreinfo_physical(info, text) &&
+           guest_kernel_physical(memory, &info->layout, text) == vmcoreinfo_physical(info, text);
 }
 
 void *vmcoreinfo_read_image(const GuestMemory *memory, const Vmcoreinfo *info, uint64_t address,
                             uint64_t size, uint64_t limit)
 {
-    uint64_t physical = image_physical(info, address);
+    uint64_t physical = vmcoreinfo_physical(info, address);
     if (!physical || !size || size > limit)
         return NULL;
     g_autofree char *bytes = g_malloc(size + 1);

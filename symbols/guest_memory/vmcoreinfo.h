@@ -1,5 +1,5 @@
 // The page of text in which Linux describes itself for crash dumps. It leads to the kernel's page
-// tables and, from Linux 6.0, to its kallsyms tables.
+// tables and to its image.
 #pragma once
 
 #include "symbols/guest_memory/memory.h"
@@ -19,7 +19,9 @@ bool vmcoreinfo_read(const GuestMemory *memory, uint64_t physical, Vmcoreinfo *i
 // The address that the text gives for a symbol, or 0.
 uint64_t vmcoreinfo_symbol(const Vmcoreinfo *info, const char *name);
 
-// Reads from the kernel's image, which is contiguous and so needs no page tables. NULL if SIZE is
-// 0 or above LIMIT, or if it cannot be read. A NUL follows the bytes.
+// For an address in the kernel's image, which is contiguous and so needs no page tables; else 0.
+uint64_t vmcoreinfo_physical(const Vmcoreinfo *info, uint64_t address);
+
+// NULL if SIZE is 0 or above LIMIT, or if it cannot be read. A NUL follows the bytes.
 void *vmcoreinfo_read_image(const GuestMemory *memory, const Vmcoreinfo *info, uint64_t address,
                             uint64_t size, uint64_t limit);

@@ -35,7 +35,8 @@ static void sample(const GuestMemory *memory, const GuestKernel *kernel, uint64_
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     libbpf_set_print(NULL);
-    g_autoptr(GuestImage) image = guest_image_new((ImageOptions){ .has_five_levels = size % 2 });
+    g_autoptr(GuestImage) image =
+        guest_image_new((ImageOptions){ .has_five_levels = size & 1, .is_old = size & 2 });
     for (size_t i = 0; i < size / sizeof(Change); i++)
         apply(image, (const Change *)data + i);
 

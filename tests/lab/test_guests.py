@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness.guest import assert_named_by_own_kallsyms, frames
+from harness.guest import assert_named_by_own_kallsyms
 from harness.program import WORKLOADS, wait_for
 from harness.recording import Recording
 

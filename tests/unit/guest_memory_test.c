@@ -231,8 +231,8 @@ static void test_copied_vmcoreinfo(Guest *guest, G_GNUC_UNUSED const void *optio
 static void test_truncated_vmcoreinfo(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     char *text = guest_image_at(guest->image, guest->image->vmcoreinfo);
-    *strstr(text, "kallsyms_names") = 'x';
-    assert_no_kernel(guest, "older than Linux 6.0");
+    *strstr(text, "kallsyms_offsets") = 'x';
+    assert_no_kernel(guest, "tables are missing");
     *strstr(text, "NUMBER(phys_base)") = '\0';
     assert_no_kernel(guest, "no Linux kernel");
 }
@@ -241,10 +241,10 @@ static void test_damaged_kallsyms(Guest *guest, G_GNUC_UNUSED const void *option
 {
     int32_t *offsets = guest_image_at(guest->image, guest->image->offsets);
     offsets[2] -= 16;
-    assert_no_kernel(guest, "symbol tables are damaged");
+    assert_no_kernel(guest, "damaged");
     offsets[2] += 16;
     guest_image_put(guest->image, guest->image->names, UINT64_MAX);
-    assert_no_kernel(guest, "symbol tables are damaged");
+    assert_no_kernel(guest, "damaged");
 }
 
 static void test_bad_btf(Guest *guest, const void *options)
@@ -279,6 +279,7 @@ int main(int argc, char **argv)
     add("five-levels", test_whole, &(ImageOptions){ .has_five_levels = true });
     add("page-table-isolation", test_whole, &(ImageOptions){ .has_isolation = true });
     add("newer-kernel", test_whole, &(ImageOptions){ .has_fred = true, .has_new_layout = true });
+    add("older-kernel", test_whole, &(ImageOptions){ .is_old = true });
     add("six-gib-stay-untouched", test_large_guest, &(ImageOptions){ .high_bytes = 4ULL << 30 });
     add("data-is-no-frame", test_data_is_no_frame, NULL);
     add("endless-stacks-end", test_endless_stacks, NULL);
