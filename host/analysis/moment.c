@@ -32,8 +32,8 @@ static GDateTime *parse_date_and_time(const char *date, const char *time)
 
 static double since(GDateTime *moment, Figure started_ns)
 {
-    double seconds = g_date_time_to_unix(moment) - started_ns / 1000000000;
-    return seconds * 1e9 + g_date_time_get_microsecond(moment) * 1e3 - started_ns % 1000000000;
+    int64_t seconds = g_date_time_to_unix(moment) - started_ns / NS_PER_S;
+    return seconds * 1e9 + g_date_time_get_microsecond(moment) * 1e3 - started_ns % NS_PER_S;
 }
 
 static bool parse_time_of_day(const char *text, Span extent, Figure started_ns, double *time_ns)

@@ -108,11 +108,11 @@ static void add_site_function(Stacks *stacks, Site *site, sqlite3_stmt *query)
 
     g_autofree char *place = NULL;
     if (!function && module && sqlite3_column_type(query, FILE_OFFSET) != SQLITE_NULL)
-        function = place = g_strdup_printf("%s+0x%" PRIx64, module,
-                                           (uint64_t)sqlite3_column_int64(query, FILE_OFFSET));
+        place = g_strdup_printf("%s+0x%" PRIx64, module,
+                                (uint64_t)sqlite3_column_int64(query, FILE_OFFSET));
     if (site->functions->len == 0)
         g_ptr_array_add(site->functions,
-                        intern_frame(stacks, space, module, function, is_inferred));
+                        intern_frame(stacks, space, module, function ?: place, is_inferred));
     if (inlined)
         g_ptr_array_add(site->functions, intern_frame(stacks, space, module, inlined, is_inferred));
 }

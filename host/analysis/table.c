@@ -189,7 +189,7 @@ static int compare_rows(const void *first, const void *second, void *data)
     if (a.kind == CELL_NULL || b.kind == CELL_NULL)
         return (a.kind == CELL_NULL) - (b.kind == CELL_NULL);
     if (a.kind == CELL_TEXT && b.kind == CELL_TEXT)
-        return order->direction * strcmp(a.text, b.text);
+        return order->direction > 0 ? strcmp(a.text, b.text) : strcmp(b.text, a.text);
     return order->direction * ((cell_real(a) > cell_real(b)) - (cell_real(a) < cell_real(b)));
 }
 

@@ -91,6 +91,7 @@ typedef enum {
     SHOW_CHANGE, // in its unit, with a sign
 } Show;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): layouts read best in this order.
 typedef struct {
     const char *column;
     const char *heading;

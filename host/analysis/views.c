@@ -91,6 +91,7 @@ static const View views[] = {
     {
         "functions", "samples by function, in guests and on the host",
         .compute = functions_compute,
+        .has_long_tail = true,
         .obeys_exit = true,
         .when_empty = NO_SAMPLES,
         .layout = LAYOUT(

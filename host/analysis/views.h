@@ -14,6 +14,7 @@ typedef struct {
     const Display *layout;                                 // may be NULL
     const char *when_empty;                                // why there may be no rows
     bool obeys_exit;                                       // --exit narrows it
+    bool has_long_tail; // a terminal gets only its first screenful
 } View;
 
 // In the order of the manual, ending with an empty entry.

@@ -3,6 +3,11 @@
 #include "host/cli/print.h"
 
 #include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    LINES_AROUND_ROWS = 3
+}; // the heading, a remark and the prompt
 
 static char *describe_views(void)
 {
@@ -19,10 +24,15 @@ static bool print_view(Analysis *analysis, const View *view, Format format, GErr
         return false;
     if (format == FORMAT_TEXT && g_str_equal(view->name, "findings"))
         return print_findings(analysis, table, error);
-    bool is_empty = table_length(table) == 0;
+    size_t length = table_length(table);
+    if (format == FORMAT_TEXT && view->has_long_tail && isatty(STDOUT_FILENO))
+        table_truncate(table, print_height() - LINES_AROUND_ROWS);
+    size_t cut = length - table_length(table);
     if (!print_table(table, format, error))
         return false;
-    if (is_empty && format == FORMAT_TEXT && view->when_empty)
+    if (cut > 0)
+        cli_say("(%zu more; pipe this into less to see them)", cut);
+    if (length == 0 && format == FORMAT_TEXT && view->when_empty)
         cli_say("(%s)", view->when_empty);
     return true;
 }

@@ -14,6 +14,7 @@ import pytest
 from harness.program import CHECKOUT
 from harness.scenes import HOSTILE, calm, contended, crowd, hostile_scene, scene
 from harness.stage import stage
+from harness.terminal import Terminal
 
 MS = 1_000_000
 
@@ -293,6 +294,18 @@ def test_the_summary_of_a_crowded_host_fits_one_screen_worst_first(virtprof, tmp
     assert table[-1] == f"{1003 - len(table) + 1} more in report --view tenants"
     assert "1001 tenants waited too long" in result.stderr
     assert recording.row("findings", "--tenant", "job-0")["code"] == "unexplained-wait"
+
+
+def test_the_hottest_functions_do_not_scroll_off_a_terminal(virtprof, tmp_path):
+    script = scene() + "".join(
+        f"frame id={n} space=host-user function=f{n}\nstack id={n} frame={n}\n"
+        f"sample tenant=3 stack={n} count={n}\n"
+        for n in range(100, 200)
+    )
+    command = ["report", stage(tmp_path / "data", script + "seconds 1").path, "--view", "functions"]
+    assert virtprof(*command).stdout.count("\n") == 101
+    with Terminal(tmp_path, *command) as terminal:
+        terminal.expect(r" f199 (.*\n){21}\(79 more")
 
 
 def test_a_healthy_host_gets_one_line(virtprof, changing):
