@@ -39,12 +39,6 @@ def assert_chacha_leads(recording, guest):
     assert unnamed < 0.02 * sum(row["self_samples"] for row in rows)
 
 
-def assert_steal_agrees(recording, guest):
-    row = recording.row("guests", tenant=guest.name)
-    assert row["host_wait_ns"] > 1e9
-    assert abs(row["guest_steal_ns"] - row["host_wait_ns"]) < 0.02 * row["span_ns"], row
-
-
 def warnings_about(recording, guest):
     return [text for text in recording.warnings if text.startswith(f"{guest.name}: ")]
 
@@ -60,56 +54,55 @@ class Recorder:
         )
         self._job.await_output("Recording to")
 
-    def _rows(self, view):
-        return self._lab.run(
-            ["virtprof", "report", self.path, "--view", view, "--format=json"]
-        ).rows
-
-    def _spans(self):
-        return {row["tenant"]: row["span_ns"] / 1e9 for row in self._rows("guests")}
+    def _report(self, view):
+        command = ["virtprof", "report", self.path, "--view", view, "--format=json"]
+        return self._lab.run(["taskset", "-c", *self._lab.other_cpus, *command]).json
 
     def samples(self, guest):
-        rows = self._rows("functions")
+        rows = self._report("functions")["rows"]
         return sum(
             r["self_samples"]
             for r in rows
             if (r["tenant"], r["space"]) == (guest.name, "guest-user")
         )
 
-    def await_readings(self, *guests, seconds=0):
-        """Returns once the guests have been heard, and then for SECONDS more."""
+    def await_readings(self, *guests):
+        """Gives the recording's length in seconds, once the guests have been heard."""
 
-        def spans_past(marks):
-            spans = self._spans()
-            return spans if all(spans.get(name, 0) > marks[name] for name in marks) else None
+        def find_length():
+            report = self._report("guests")
+            heard = {row["tenant"] for row in report["rows"]}
+            return heard >= {guest.name for guest in guests} and report["duration_ns"] / 1e9
 
-        spans = wait_for(lambda: spans_past({g.name: 0 for g in guests}), "readings", pause=0.5)
-        marks = {guest.name: spans[guest.name] + seconds for guest in guests}
-        if seconds:
-            wait_for(lambda: spans_past(marks), "more readings", pause=0.5)
+        return wait_for(find_length, "readings", pause=0.5)
 
     def stop(self):
         self._job.signal("TERM")
-        start = time.monotonic()
         stderr = self._job.wait(timeout=400)
-        recording = Recording(self._lab.fetch(self.path), stderr)
-        recording.ending_s = time.monotonic() - start
-        return recording
+        return Recording(self._lab.fetch(self.path), stderr)
 
 
-def record_with_neighbour(lab, guests, *options):
-    """The guests wait only in the middle, so that the delay of a reading does not count."""
-    recorder = Recorder(lab, "--without=sampler", *options)
+def assert_steal_agrees(lab, *options, quiet_s):
+    """A reading that is late by some time is off by the wait in that time. So the guests have their
+    neighbour only in the middle, and the start, when all are busy logging in, is left out."""
+    guests = lab.web, lab.db
     for guest in guests:
         guest.pin([lab.cpu])
-    recorder.await_readings(*guests)
-    with lab.scene():
-        for guest in guests:
-            guest.start(["spin"])
-        lab.start(["spin"], cpus=[lab.cpu])
-        time.sleep(3)
-    recorder.await_readings(*guests, seconds=2)
-    return recorder.stop()
+    recorder = Recorder(lab, "--without=sampler", *options)
+    start_s = recorder.await_readings(*guests) + 1 + quiet_s
+    time.sleep(1 + quiet_s)
+    neighbour = lab.start(["spin"], cpus=[lab.cpu])
+    jobs = [guest.start("timeout 3 spin") for guest in guests]
+    for job in jobs:
+        job.wait(status=124)
+    neighbour.stop()
+    time.sleep(1 + quiet_s)
+    recording = recorder.stop()
+    for guest in guests:
+        row = recording.row("guests", "--from", str(start_s), tenant=guest.name)
+        print(row)
+        assert row["host_wait_ns"] > 1e9
+        assert abs(row["guest_steal_ns"] - row["host_wait_ns"]) < 0.02 * row["span_ns"], row
 
 
 @pytest.fixture(scope="module")
@@ -155,17 +148,13 @@ def test_each_guest_has_its_own_kernels_names(lab, both):
 def test_steal_agrees_over_vsock_and_virtio_serial(lab):
     lab.web.start(["virtprof-guest", "--vsock", "0.5"])
     lab.db.start(["virtprof-guest", "--serial", "0.5"])
-    recording = record_with_neighbour(lab, [lab.web, lab.db], "--guest-vsock")
-    assert_steal_agrees(recording, lab.web)
-    assert_steal_agrees(recording, lab.db)
+    assert_steal_agrees(lab, "--guest-vsock", quiet_s=1)
 
 
 @pytest.mark.extended
 def test_steal_agrees_over_ssh_and_through_the_root(lab):
     install_helper(lab.web)
-    recording = record_with_neighbour(lab, [lab.web, lab.db], "--guest-ssh", "*=root")
-    assert_steal_agrees(recording, lab.web)
-    assert_steal_agrees(recording, lab.db)
+    assert_steal_agrees(lab, "--guest-ssh", "*=root", quiet_s=4)
 
 
 @pytest.mark.extended
