@@ -186,19 +186,19 @@ static bool read_mapping(const Reader *reader, const GuestWalk *walk, uint64_t a
     return false;
 }
 
-static const Mapping *find_mapping(const Reader *reader, const GuestWalk *walk, uint64_t address,
-                                   GArray *known)
+// KNOWN owns the path.
+static bool find_mapping(const Reader *reader, const GuestWalk *walk, uint64_t address,
+                         GArray *known, Mapping *mapping)
 {
     for (unsigned i = 0; i < known->len; i++) {
-        const Mapping *mapping = &g_array_index(known, Mapping, i);
+        *mapping = g_array_index(known, Mapping, i);
         if (address >= mapping->start && address < mapping->end)
-            return mapping;
+            return true;
     }
-    Mapping mapping;
-    if (!read_mapping(reader, walk, address, &mapping))
-        return NULL;
-    g_array_append_val(known, mapping);
-    return &g_array_index(known, Mapping, known->len - 1);
+    if (!read_mapping(reader, walk, address, mapping))
+        return false;
+    g_array_append_vals(known, mapping, 1);
+    return true;
 }
 
 static void mapping_clear(void *mapping)
@@ -228,13 +228,14 @@ void guest_mappings_find(GuestMappings *mappings, const GuestMemory *memory,
 {
     if (!kernel->fields.has_files || walk->boot != kernel->layout.boot)
         return;
+    Reader reader = { memory, kernel };
     GArray *known = known_mappings(mappings, walk);
     for (unsigned i = 0; i < walk->depth; i++) {
         uint64_t address = walk->frames[i];
-        const Mapping *mapping = find_mapping(&(Reader){ memory, kernel }, walk, address, known);
-        if (mapping && mapping->place.path)
-            places[i] = (GuestPlace){ g_ref_string_acquire(mapping->place.path),
-                                      mapping->place.file_offset + (address - mapping->start) };
+        Mapping mapping;
+        if (find_mapping(&reader, walk, address, known, &mapping) && mapping.place.path)
+            places[i] = (GuestPlace){ g_ref_string_acquire(mapping.place.path),
+                                      mapping.place.file_offset + (address - mapping.start) };
     }
 }
 

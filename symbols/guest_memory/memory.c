@@ -151,7 +151,7 @@ static bool search_batch(const GuestMemory *memory, const GuestSlot *rest, const
 
     struct iovec local = { heads, resident * sizeof *heads };
     ssize_t bytes = process_vm_readv(memory->host_pid, &local, 1, pages, resident, 0);
-    for (size_t i = 0; i < MAX(bytes, 0) / sizeof *heads; i++)
+    for (size_t i = 0; i < resident && (ssize_t)((i + 1) * sizeof *heads) <= bytes; i++)
         if (memcmp(heads[i], prefix, MIN(strlen(prefix), sizeof *heads)) == 0 &&
             !func(rest->physical + ((uint64_t)pages[i].iov_base - rest->host_address), data))
             return false;

@@ -67,20 +67,20 @@ static __always_inline int settle(void)
 
 // These two are attached after the ledger's, so they see who runs from now on.
 SEC("raw_tp/sched_switch")
-int count_at_switch(void *context)
+int count_at_switch(void)
 {
     return settle();
 }
 
 SEC("raw_tp/cgroup_attach_task")
-int count_at_move(void *context)
+int count_at_move(void)
 {
     return settle();
 }
 
 // The reader runs this on each CPU.
 SEC("raw_tp")
-int count_now(void *context)
+int count_now(void)
 {
     return settle();
 }

@@ -54,6 +54,7 @@ struct MemoryGuests {
     GAsyncQueue *finished; // of Turn
     unsigned turns;        // under way
     int64_t opened_us;
+    bool has_matched;
 };
 
 static void question_free(void *data)
@@ -125,8 +126,10 @@ static void pass_on_news(const Collection *collection, Guest *guest, const Guest
     const Tenant *tenant = tenant_map_get(collection->tenants, guest->tenant);
     if (!news->fault || guest->is_warned || guest->is_gone || !tenant)
         return;
-    writer_warn(collection->writer, "%s: its samples get no guest process or stack, because %s",
-                tenant->name, news->fault->message);
+    const char *cause = news->fault->message;
+    writer_warn(collection->writer, "%s: --guest-memory cannot read it: %s%s", tenant->name, cause,
+                strstr(cause, HINT) ? ""
+                                    : HINT "its samples still count; --guest-ssh can name them");
     guest->is_warned = true;
 }
 
@@ -233,6 +236,7 @@ static void add_guest(MemoryGuests *guests, const Tenant *vm)
                  .watch = guest_watch_new(vm->host_pid, guests->slots, guests->views, patience),
                  .questions = g_ptr_array_new_with_free_func(question_free) };
     g_hash_table_insert(guests->guests, &guest->tenant, guest);
+    guests->has_matched = true;
     start_turn(guests, guest);
 }
 
@@ -275,6 +279,14 @@ static void *guests_open(Collection *collection, GError **error)
     return collection->memory_guests = guests;
 }
 
+static void guests_stop(void *state)
+{
+    const MemoryGuests *guests = state;
+    if (!guests->has_matched)
+        writer_warn(guests->collection->writer,
+                    "--guest-memory: no guest matches" HINT "virtprof list shows their names");
+}
+
 // A thread that still has a turn holds all that it needs, and is left behind.
 static void guests_free(void *state)
 {
@@ -291,5 +303,6 @@ static void guests_free(void *state)
 const Source guest_memory_source = {
     .name = "guest-memory",
     .open = guests_open,
+    .stop = guests_stop,
     .free = guests_free,
 };

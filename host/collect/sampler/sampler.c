@@ -39,6 +39,7 @@ typedef struct {
     GArray *waits;
     guint timer;
     guint ring_watch;
+    bool is_over;
 } Sampler;
 
 // A sample whose stack another thread is working out.
@@ -347,9 +348,19 @@ static void sampler_start(void *state)
         g_unix_fd_add(bpf_samples_fd(sampler->bpf_samples), G_IO_IN, on_ring_full, sampler);
 }
 
+static void await_stacks(const Collection *collection)
+{
+    resolver_finish_unwinding(collection->resolver);
+    if (collection->memory_guests)
+        memory_guests_deliver_all(collection->memory_guests, LAST_WAIT_US);
+}
+
 static void sampler_stop(void *state)
 {
     Sampler *sampler = state;
+    // Where writing failed there was no last flush, and nobody may call us back from now on.
+    if (!sampler->is_over)
+        await_stacks(sampler->collection);
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
     perf_rings_disable(sampler->rings);
@@ -371,10 +382,9 @@ static void sampler_flush(void *state, const Tick *tick)
     if (sampler->perf_samples)
         perf_samples_age(sampler->perf_samples);
 
+    sampler->is_over = tick->is_last;
     if (tick->is_last)
-        resolver_finish_unwinding(collection->resolver);
-    if (tick->is_last && collection->memory_guests)
-        memory_guests_deliver_all(collection->memory_guests, LAST_WAIT_US);
+        await_stacks(collection);
     process_rows_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
 }
 
