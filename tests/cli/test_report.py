@@ -235,6 +235,23 @@ def test_a_damaged_recording_is_refused_by_its_cause(virtprof, busy, tmp_path, h
         assert re.search(f"{path}.*{cause}.*\nhint: ", result.stderr) and not result.stdout
 
 
+@pytest.mark.parametrize("value", ["NULL", "''", "x'00ff'", "-9223372036854775807", "1e308"])
+def test_nonsense_in_the_tables_leaves_the_figures_readable(virtprof, busy, tmp_path, value):
+    path = tmp_path / "data"
+    for table in "tenant", "vcpu", "process", "frame", "stack", "meta":
+        path.write_bytes(busy.path.read_bytes())
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            columns = database.execute(
+                f"SELECT name FROM pragma_table_info('{table}') WHERE NOT pk"
+            )
+            database.execute(
+                f"UPDATE {table} SET " + ",".join(f"{c} = {value}" for (c,) in columns)
+            )
+        assert "72.0%" in virtprof("top", path).stdout
+        assert "55.0%" in virtprof("diff", path, path).stdout
+        virtprof("report", path)
+
+
 def test_a_stack_that_calls_itself_ends(tmp_path):
     script = scene() + "stack id=20 caller=24\n" + contended(1)
     assert stage(tmp_path / "data", script).total("functions", "self_samples") == 90

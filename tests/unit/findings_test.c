@@ -59,6 +59,7 @@ static const Case cases[] = {
       STARVED_WEB("host", "culprit=4") "usage tenant=4 role=task cpu_ns=600ms wait_ns=0",
       "host-work", "behind service backup",
       "systemctl set-property --runtime backup.service CPUQuota=30%" },
+    { "a-daemon-that-waits", "usage tenant=4 role=task cpu_ns=100ms wait_ns=300ms quota_ns=0", "" },
     { "vm-quota",
       "usage tenant=2 role=vcpu cpu_ns=250ms wait_ns=750ms quota_ns=750ms",
       "own-quota", "75% of the time",
@@ -81,7 +82,7 @@ static const Case cases[] = {
       "noisy-neighbour pinning", "60 points", "virsh vcpupin web-01 0 1,2 --live" },
     { "pinning-with-no-spare-cpu",
       STARVED_WEB("neighbour", "culprit=3") "vcpu id=5 cpus=1\n" IDLE("300ms", "0", "300ms"),
-      "noisy-neighbour", "60 points", "docker update --cpus 0.05 batch" },
+      "noisy-neighbour", "60 points", "virtprof report --view processes --victim web-01" },
     { "overcommitted",
       STARVED_WEB("neighbour", "culprit=3") BATCH("cpu_ns=2600ms wait_ns=400ms quota_ns=0")
       "blame victim=3 role=task cause=neighbour culprit=2 wait_ns=400ms\n" IDLE("0", "0", "0"),
@@ -94,7 +95,7 @@ static const Case cases[] = {
     { "lock-holder",
       STARVED_WEB("neighbour", "culprit=3") "vcpu id=6 tenant=2 vcpu=1\n"
       "budget vcpu=6 wall_ns=1s run_ns=1s wait_ns=0\n exit tenant=2 reason=pause count=9000",
-      "noisy-neighbour lock-holder", "web-01", "docker update --cpus 0.05 batch" },
+      "noisy-neighbour lock-holder", "web-01", "virtprof report --view processes --victim web-01" },
     { "pause-without-preemption",
       BUSY_WEB "vcpu id=6 tenant=2 vcpu=1\n budget vcpu=6 wall_ns=1s run_ns=1s wait_ns=0\n"
       "exit tenant=2 reason=pause count=9000", "" },

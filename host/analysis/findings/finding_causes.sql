@@ -12,7 +12,7 @@ GROUP BY 1, 2, 3;
 DROP TABLE IF EXISTS temp.fact_cause;
 CREATE TEMP TABLE fact_cause AS
 SELECT id, cause, cause_ns, wakeup_ns, cause_ns / max(runnable_ns, duration_ns) AS impact, cpu_ns,
-    wait_ns, runnable_ns, v.cpus, spare_cpus, spare_cpu, p.spare_idle
+    wait_ns, runnable_ns, p.cpus, spare_cpus, spare_cpu, p.spare_idle
 FROM threshold AS limits, window,
     (SELECT id, cause, total(wait_ns) AS cause_ns, total(wakeup_ns) AS wakeup_ns,
         row_number() OVER (PARTITION BY id ORDER BY total(wait_ns) DESC) AS rank

@@ -9,7 +9,10 @@ SELECT shown.id, kind, total(cpu_ns), total(wait_ns), total(quota_ns), sum(switc
     sum(migrations), total(cpu_ns) + total(wait_ns), total(wait_ns) - total(quota_ns)
 FROM shown CROSS JOIN usage ON usage.tenant = shown.id
 WHERE kind != 'host'
-GROUP BY shown.id;
+GROUP BY shown.id
+-- A daemon that waits a little is nobody's complaint.
+HAVING kind != 'service' OR (SELECT coalesce(tenant, victim) NOT NULL FROM filter)
+    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window);
 
 DROP TABLE IF EXISTS temp.fact_vcpu;
 CREATE TEMP TABLE fact_vcpu AS
@@ -48,7 +51,7 @@ WHERE id NOT IN (SELECT id FROM fact_victim LIMIT (SELECT victims FROM threshold
 -- The victims that are kept to busy CPUs while others are spare, and the idlest of those.
 DROP TABLE IF EXISTS temp.fact_pinned;
 CREATE TEMP TABLE fact_pinned AS
-SELECT id, cpus, pinned_idle, group_concat(cpu) AS spare_cpus, max(idle) AS spare_idle,
+SELECT id, CAST(cpus AS TEXT) AS cpus, pinned_idle, group_concat(cpu) AS spare_cpus, max(idle) AS spare_idle,
     max(iif(rank = 1, cpu, NULL)) AS spare_cpu
 FROM (SELECT id, cpus, cpu, idle, pinned_idle,
         row_number() OVER (PARTITION BY id ORDER BY idle DESC, cpu) AS rank

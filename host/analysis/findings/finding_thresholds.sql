@@ -4,11 +4,13 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.05 AS wait_load,         -- of one CPU, which that wait must also come to
     0.40 AS critical_impact,   -- of a tenant's time, from which a finding is critical
     20 AS victims,             -- how many of the worst have their waits explained
+    0.75 AS service_load,      -- of one CPU, which a service must want, unless it is asked about
+    0.25 AS culprit_load,      -- of one CPU, which a culprit must use before a limit is advised
     0.50 AS spare_idle,        -- of a CPU's time, idle, for it to count as spare
     0.10 AS full_idle,         -- of the host's time, idle, below which it is full
     0.25 AS full_wait,         -- of the host's CPUs, which the waits must come to
     0.10 AS busy_load,         -- of one CPU, below which a tenant's habits do not matter
-    2000 AS storm_rate,        -- exits a second, of one reason
+    500 AS storm_rate,         -- exits a second, of one reason
     0.10 AS storm_share,       -- of the VM's CPU time, spent handling them
     100 AS pause_rate,         -- PAUSE exits a second
     0.50 AS sibling_share,     -- of a tenant's CPU time, beside another's on the same core

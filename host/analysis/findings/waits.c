@@ -127,10 +127,8 @@ static void advise_on_culprit(Finding *finding, const Table *culprits)
         advise_unpinning(finding);
         return;
     }
-    if (culprits && table_length(culprits) > 0) {
-        double half = table_real(culprits, 0, "cpu_ns") / finding->window_ns / 2;
-        finding->command = remedy_limit(culprits, 0, MAX(half, 0.05));
-    }
+    if (culprits && table_length(culprits) > 0 && table_real(culprits, 0, "limit_cpus") > 0)
+        finding->command = remedy_limit(culprits, 0, table_real(culprits, 0, "limit_cpus"));
     if (finding->command) {
         finding_advise(finding, "Keep them on different CPUs, or halve what %s may use",
                        table_text(culprits, 0, "name") ?: "");
@@ -211,7 +209,7 @@ static void word_unexplained_wait(Finding *finding)
 // What it wanted and a tenth more; a tenant that is throttled in bursts needs more than its mean.
 static double enough_cpus(const Finding *finding)
 {
-    double wanted_ns = finding_number(finding, "cpu_ns") + finding_number(finding, "quota_ns");
+    double wanted_ns = finding_number(finding, "runnable_ns");
     double cpus =
         fmax(1.1 * wanted_ns / finding->window_ns, 2 * finding_number(finding, "limit_cpus"));
     return fmin(ceil(cpus * 10) / 10, finding_number(finding, "host_cpus"));
