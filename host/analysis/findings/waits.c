@@ -48,6 +48,9 @@ static char *find_hottest(Finding *finding, const char *culprit_key, const char 
     if (finding->error || !filter.victim || !filter.tenant)
         return NULL;
     g_autoptr(Table) table = view_table_through(finding->analysis, view, &filter, &finding->error);
+    // A damaged key that names no one tenant costs only this detail.
+    if (finding->error && finding->error->domain == ANALYSIS_ERROR)
+        g_clear_error(&finding->error);
     const char *name = table && table_length(table) ? table_text(table, 0, column) : NULL;
     return g_strcmp0(name, "[unknown]") != 0 ? g_strdup(name) : NULL;
 }
