@@ -38,6 +38,18 @@ bool recording_next(Recording *recording, sqlite3_stmt *query, GError **error)
     return status == SQLITE_ROW;
 }
 
+bool recording_change(Recording *recording, const char *sql, const Field *fields, size_t count,
+                      GError **error)
+{
+    GError *fault = NULL;
+    g_autoptr(sqlite3_stmt) query = recording_query(recording, sql, fields, count, &fault);
+    if (query)
+        recording_next(recording, query, &fault);
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
+}
+
 bool recording_run(Recording *recording, const char *sql, GError **error)
 {
     return sqlite3_exec(recording->database, sql, NULL, NULL, NULL) == SQLITE_OK ||

@@ -53,6 +53,10 @@ sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field
 // Steps to the next row. At the end it returns false; at a fault it sets ERROR too.
 bool recording_next(Recording *recording, sqlite3_stmt *query, GError **error);
 
+// Runs one statement that returns nothing, with fields bound as above.
+bool recording_change(Recording *recording, const char *sql, const Field *fields, size_t count,
+                      GError **error);
+
 // Runs statements that return nothing, such as those that make temporary views.
 bool recording_run(Recording *recording, const char *sql, GError **error);
 

@@ -23,3 +23,23 @@ void frame_row_name(Writer *writer, const FrameName *name)
         writer_put(writer, "inlined", field_id("frame", name->frame), field_figure("depth", i + 1),
                    field_text("function", name->inlined[i]));
 }
+
+bool frame_row_change(Recording *recording, const FrameName *name, GError **error)
+{
+    Field frame = field_id("frame", name->frame);
+    bool is_changed = recording_change(
+        recording,
+        "UPDATE frame SET module = :module, file_offset = :file_offset, function = :function, "
+        "inferred = :inferred WHERE id = :frame",
+        FIELDS(frame, field_id("module", name->module),
+               field_figure("file_offset", name->file_offset),
+               field_text("function", name->function), field_figure("inferred", name->is_inferred)),
+        error);
+    for (int i = 0; is_changed && name->inlined && name->inlined[i]; i++)
+        is_changed = recording_change(
+            recording,
+            "REPLACE INTO inlined (frame, depth, function) VALUES (:frame, :depth, :name)",
+            FIELDS(frame, field_figure("depth", i + 1), field_text("name", name->inlined[i])),
+            error);
+    return is_changed;
+}

@@ -1,6 +1,7 @@
 // Writes the rows that give a frame its name. Any thread may.
 #pragma once
 
+#include "host/recording/recording.h"
 #include "host/recording/writer.h"
 
 typedef struct {
@@ -24,3 +25,6 @@ typedef struct {
 } FrameName;
 
 void frame_row_name(Writer *writer, const FrameName *name);
+
+// The same in a finished recording.
+bool frame_row_change(Recording *recording, const FrameName *name, GError **error);

@@ -1,5 +1,6 @@
 #include "host/resolve/guest_symbolize.h"
 
+#include "host/resolve/frame_rows.h"
 #include "host/resolve/guest/crew.h"
 
 extern const char guest_frames_sql[];
@@ -33,16 +34,6 @@ void symbolize_result_clear(SymbolizeResult *result)
     g_clear_pointer(&result->warnings, g_ptr_array_unref);
 }
 
-#define change(job, sql, ...) change_with_fields(job, sql, FIELDS(__VA_ARGS__))
-
-static void change_with_fields(Job *job, const char *sql, const Field *fields, size_t count)
-{
-    g_autoptr(sqlite3_stmt) query =
-        job->fault ? NULL : recording_query(job->recording, sql, fields, count, &job->fault);
-    if (query)
-        recording_next(job->recording, query, &job->fault);
-}
-
 static RowId find_module(Job *job, const GuestQuestion *question, const GuestAnswer *answer)
 {
     g_autofree char *key = guest_answer_module_key(question, answer);
@@ -51,12 +42,14 @@ static RowId find_module(Job *job, const GuestQuestion *question, const GuestAns
         return id;
     g_autofree char *name =
         answer->module ? g_strdup(answer->module) : g_path_get_basename(answer->path);
-    change(job,
-           "INSERT INTO module (tenant, name, path, build_id, boot_id) "
-           "VALUES (:tenant, :name, :path, :build_id, :boot_id)",
-           field_id("tenant", question->tenant), field_text("name", name),
-           field_text("path", answer->path), field_text("build_id", answer->build_id),
-           field_text("boot_id", question->boot_id));
+    recording_change(job->recording,
+                     "INSERT INTO module (tenant, name, path, build_id, boot_id) "
+                     "VALUES (:tenant, :name, :path, :build_id, :boot_id)",
+                     FIELDS(field_id("tenant", question->tenant), field_text("name", name),
+                            field_text("path", answer->path),
+                            field_text("build_id", answer->build_id),
+                            field_text("boot_id", question->boot_id)),
+                     &job->fault);
     id = sqlite3_last_insert_rowid(recording_database(job->recording));
     g_hash_table_insert(job->modules, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     return id;
@@ -66,19 +59,12 @@ static void write_answer(void *data, const GuestQuestion *question, const GuestA
 {
     Job *job = data;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);
-    if (!g_hash_table_contains(job->unnamed, GSIZE_TO_POINTER(question->frame)))
+    if (job->fault || !g_hash_table_contains(job->unnamed, GSIZE_TO_POINTER(question->frame)))
         return;
-    Field frame = field_id("frame", question->frame);
-    change(job,
-           "UPDATE frame SET module = :module, file_offset = :file_offset, function = :function, "
-           "inferred = :inferred WHERE id = :frame",
-           frame, field_id("module", find_module(job, question, answer)),
-           field_figure("file_offset", answer->file_offset),
-           field_text("function", answer->function), field_figure("inferred", answer->is_inferred));
-    for (int i = 0; answer->inlined && answer->inlined[i]; i++)
-        change(job, "REPLACE INTO inlined (frame, depth, function) VALUES (:frame, :depth, :name)",
-               frame, field_figure("depth", i + 1), field_text("name", answer->inlined[i]));
-    if (answer->function) {
+    FrameName name = { question->frame,     find_module(job, question, answer),
+                       answer->file_offset, answer->function,
+                       answer->inlined,     answer->is_inferred };
+    if (!job->fault && frame_row_change(job->recording, &name, &job->fault) && answer->function) {
         g_hash_table_remove(job->unnamed, GSIZE_TO_POINTER(question->frame));
         job->result->named++;
     }

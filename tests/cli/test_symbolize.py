@@ -10,6 +10,7 @@ import pytest
 from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, stage_samples
 from harness.program import WORKLOADS
 from harness.recording import Recording
+from harness.stage import stage
 
 FIRST, SECOND, PAST_THE_END = TEXT + 0x1010, TEXT + 0x2010, TEXT + 0x3010
 MODULE = 0xFFFFFFFFC0A00000
@@ -222,6 +223,23 @@ def test_with_no_boot_id_the_uptime_tells_of_a_reboot(virtprof, data):
     assert data.read_bytes() == contents
 
 
+def test_a_containers_program_is_named_later_by_its_build_id(virtprof, data, tmp_path):
+    notes = subprocess.check_output(["readelf", "-n", SPIN], text=True)
+    offset = symbols_of(SPIN)["hot_beta"] - 0x400000
+    lines = ["tenant id=2 name=job key=job kind=container"]
+    for row, build_id in (10, notes.split("Build ID: ")[1].split()[0]), (11, "abcdef"):
+        lines += [
+            f"module id={row} tenant=2 name=spin path=/in/container/spin build_id={build_id}",
+            f"frame id={row} space=host-user module={row} file_offset={offset}",
+            f"stack id={row} frame={row}",
+            f"sample tenant=2 space=host-user stack={row} count={row}",
+        ]
+    stage(data, "\n".join([*lines, "seconds 1"]))
+    virtprof("symbolize", data, "--debug-dir", WORKLOADS)
+    named = {row["function"]: row["self_samples"] for row in Recording(data).rows("functions")}
+    assert named == {"hot_beta": 10, f"spin+{offset:#x}": 11}
+
+
 def test_names_that_are_there_stay(virtprof, name_web, data, tmp_path):
     name_web([FIRST], {"proc/kallsyms": kallsyms("first")})
     (tmp_path / "other").write_text(kallsyms("other"))
@@ -232,7 +250,8 @@ def test_names_that_are_there_stay(virtprof, name_web, data, tmp_path):
 @pytest.mark.parametrize(
     "options, status, message",
     [
-        ([], 2, "--guest-ssh"),
+        ([], 0, "--guest-ssh"),
+        (["--guest-memory"], 2, "while samples are taken"),
         (["--guest-ssh", "root@web"], 2, "GLOB=USER"),
         (["--guest-root", "/mnt"], 2, "NAME=PATH"),
         (["--guest-root", "wbe=/"], 1, "no VM goes by 'wbe'"),

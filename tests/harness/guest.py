@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from harness.host import fill_root
-from harness.program import BUILD, WORKLOADS
+from harness.program import WORKLOADS
+from harness.stage import stage
 
 BOOT_ID = "proc/sys/kernel/random/boot_id"
 TEXT = 0xFFFFFFFF9A000000
@@ -49,10 +50,7 @@ def stage_samples(path, guests, started_ns=None, boot=None):
                 f"stack id={row} frame={row}",
                 f"sample tenant={tenant} space={space} stack={row} count=1",
             ]
-    script = path.with_suffix(".script")
-    script.write_text("\n".join([*lines, "seconds 1\n"]))
-    subprocess.run([BUILD / "tests" / "stage", script, path], check=True)
-    return path
+    return stage(path, "\n".join([*lines, "seconds 1"])).path
 
 
 def signed(address):

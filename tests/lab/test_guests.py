@@ -1,5 +1,6 @@
 """Real guests, reached by real ssh, sshfs, vsock and virtio-serial."""
 
+import re
 import time
 
 import pytest
@@ -35,7 +36,7 @@ def kernel_functions(recording, guest):
 def assert_chacha_leads(recording, guest):
     rows = kernel_functions(recording, guest)
     assert "chacha" in rows[0]["function"]
-    unnamed = sum(row["self_samples"] for row in rows if row["function"] == "[unknown]")
+    unnamed = sum(row["self_samples"] for row in rows if re.search(r"unknown\]|\+0x", row["function"]))
     assert unnamed < 0.02 * sum(row["self_samples"] for row in rows)
 
 
