@@ -1,0 +1,99 @@
+#include "host/resolve/jobs.h"
+
+#include <sys/resource.h>
+
+enum { MAX_HELD_DESCRIPTORS = 8192 };
+
+void frame_job_free(FrameJob *job)
+{
+    if (!job)
+        return;
+    g_clear_pointer(&job->space, address_space_unref);
+    region_clear(&job->region);
+    g_free(job);
+}
+
+UnwindJob *unwind_job_new(AddressSpace *space, const UserState *state)
+{
+    UnwindJob *job = g_atomic_rc_box_new0(UnwindJob);
+    job->space = address_space_ref(space);
+    job->recorded = regions_ref(space->recorded);
+    job->is_recorded_whole = space->is_recorded_whole;
+    job->state = *state;
+    job->state.stack = g_memdup2(state->stack, state->stack_size);
+    return job;
+}
+
+static void clear_unwind_job(void *data)
+{
+    UnwindJob *job = data;
+    address_space_unref(job->space);
+    regions_unref(job->recorded);
+    g_free((void *)job->state.stack);
+    g_clear_pointer(&job->result.addresses, g_array_unref);
+}
+
+void unwind_job_unref(UnwindJob *job)
+{
+    g_atomic_rc_box_release_full(job, clear_unwind_job);
+}
+
+Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline)
+{
+    struct rlimit files = { 0 };
+    getrlimit(RLIMIT_NOFILE, &files);
+
+    Naming *naming = g_atomic_rc_box_new0(Naming);
+    naming->debug_dirs = g_strdupv((char **)debug_dirs);
+    naming->is_offline = is_offline;
+    naming->spare_descriptors = (int)MIN(files.rlim_cur / 4, MAX_HELD_DESCRIPTORS);
+    g_rw_lock_init(&naming->lock);
+    naming->writer = writer;
+    naming->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return naming;
+}
+
+static void clear_naming(void *data)
+{
+    Naming *naming = data;
+    g_strfreev(naming->debug_dirs);
+    g_rw_lock_clear(&naming->lock);
+    g_hash_table_unref(naming->build_ids);
+    g_free(naming->kernel_build_id);
+    g_free(naming->kernel_symbol);
+}
+
+void naming_unref(Naming *naming)
+{
+    g_atomic_rc_box_release_full(naming, clear_naming);
+}
+
+Writer *naming_borrow_writer(Naming *naming)
+{
+    g_rw_lock_reader_lock(&naming->lock);
+    if (naming->writer)
+        return naming->writer;
+    g_rw_lock_reader_unlock(&naming->lock);
+    return NULL;
+}
+
+void naming_return_writer(Naming *naming)
+{
+    g_rw_lock_reader_unlock(&naming->lock);
+}
+
+void naming_take_writer(Naming *naming)
+{
+    g_rw_lock_writer_lock(&naming->lock);
+    naming->writer = NULL;
+    g_rw_lock_writer_unlock(&naming->lock);
+}
+
+void naming_warn(Naming *naming, const GError *error)
+{
+    Writer *writer = naming_borrow_writer(naming);
+    if (!writer)
+        return;
+    writer_warn(writer, "no names from %s", error->message);
+    naming_return_writer(naming);
+}

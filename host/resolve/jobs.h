@@ -1,0 +1,68 @@
+// What the resolver's thread hands to the threads that open and read files.
+#pragma once
+
+#include "host/recording/writer.h"
+#include "host/resolve/address_space.h"
+#include "symbols/symbolizer.h"
+
+// A frame to be named.
+typedef struct {
+    RowId frame;
+    uint64_t address;
+    AddressSpace *space; // NULL in the kernel
+    Region region;       // with no backing while it is not known
+    Listing listing;     // where the region came from, if not from a record
+} FrameJob;
+
+void frame_job_free(FrameJob *job);
+
+// A stack to be unwound. Both sides hold it, counted with g_atomic_rc_box.
+typedef struct {
+    AddressSpace *space;
+    Regions *recorded; // as of the sample
+    bool is_recorded_whole;
+    UserState state;
+    Unwound result; // its addresses may be NULL
+    atomic_bool is_done;
+} UnwindJob;
+
+UnwindJob *unwind_job_new(AddressSpace *space, const UserState *state);
+void unwind_job_unref(UnwindJob *job);
+
+// What all those threads share. One that hangs in a file system outlives the resolver and the
+// writer, so this is counted with g_atomic_rc_box, and the writer can be taken away.
+typedef struct {
+    char **debug_dirs;
+    bool is_offline;
+    atomic_int spare_descriptors; // how many more may be held from one round to the next
+    GRWLock lock;
+    Writer *writer;
+
+    // Offline, and set before the first round.
+    GHashTable *build_ids; // by path
+    char *kernel_build_id;
+    char *kernel_symbol;
+    uint64_t kernel_address;
+} Naming;
+
+Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline);
+void naming_unref(Naming *naming);
+
+// NULL once the writer is taken away. Give it back soon, and without touching any file.
+Writer *naming_borrow_writer(Naming *naming);
+void naming_return_writer(Naming *naming);
+void naming_take_writer(Naming *naming);
+
+// Stores a warning that the names from a file are missing.
+void naming_warn(Naming *naming, const GError *error);
+
+// One turn of one tenant's work.
+typedef struct {
+    Naming *naming;
+    Symbolizer *symbolizer; // the thread's own
+    GPtrArray *frames;      // the new jobs, of which the callee may steal any
+    GPtrArray *unwinds;
+    int64_t records_until_ns;
+    int64_t epoch;
+    bool is_naming_due; // else only what cannot wait is done
+} Round;

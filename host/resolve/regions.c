@@ -1,0 +1,173 @@
+#include "host/resolve/regions.h"
+
+#include "symbols/hex.h"
+#include "symbols/text_file.h"
+
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+enum {
+    MAX_REGIONS = 8192,
+    MAX_MAPS_BYTES = 64 << 20,
+};
+
+struct Regions {
+    gatomicrefcount users;
+    GArray *list; // by start; they never overlap
+};
+
+Backing *backing_new(const Backing *fields, const char *path)
+{
+    static const char deleted[] = " (deleted)";
+    size_t length = strlen(path) - (g_str_has_suffix(path, deleted) ? strlen(deleted) : 0);
+    size_t id_size = fields->build_id ? strlen(fields->build_id) + 1 : 0;
+    Backing *backing = g_atomic_rc_box_alloc0(sizeof *backing + length + 1 + id_size);
+    *backing = *fields;
+    memcpy(backing->path, path, length);
+    if (fields->build_id)
+        backing->build_id = memcpy(backing->path + length + 1, fields->build_id, id_size);
+    return backing;
+}
+
+Region region_copy(const Region *region)
+{
+    g_atomic_rc_box_acquire(region->backing);
+    return *region;
+}
+
+void region_clear(Region *region)
+{
+    if (region->backing)
+        g_atomic_rc_box_release(region->backing);
+    *region = (Region){ 0 };
+}
+
+Regions *regions_ref(Regions *regions)
+{
+    if (regions)
+        g_atomic_ref_count_inc(&regions->users);
+    return regions;
+}
+
+void regions_unref(Regions *regions)
+{
+    if (!regions || !g_atomic_ref_count_dec(&regions->users))
+        return;
+    g_array_unref(regions->list);
+    g_free(regions);
+}
+
+static Region *region_at(const Regions *regions, unsigned index)
+{
+    return &g_array_index(regions->list, Region, index);
+}
+
+static Regions *unshare_regions(Regions *old)
+{
+    if (old && g_atomic_ref_count_compare(&old->users, 1))
+        return old;
+    Regions *regions = g_new(Regions, 1);
+    g_atomic_ref_count_init(&regions->users);
+    regions->list = g_array_new(false, false, sizeof(Region));
+    g_array_set_clear_func(regions->list, (GDestroyNotify)region_clear);
+    for (unsigned i = 0; old && i < old->list->len; i++) {
+        Region copy = region_copy(region_at(old, i));
+        g_array_append_val(regions->list, copy);
+    }
+    regions_unref(old);
+    return regions;
+}
+
+// The index of the first region that ends above the address.
+static unsigned first_above(const Regions *regions, uint64_t address)
+{
+    unsigned low = 0, high = regions->list->len;
+    while (low < high) {
+        unsigned middle = low + (high - low) / 2;
+        if (region_at(regions, middle)->end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// Makes a region start at the address, if one spans it. Returns the index of the first from there.
+static unsigned split_at(Regions *regions, uint64_t address)
+{
+    unsigned index = first_above(regions, address);
+    if (index == regions->list->len || region_at(regions, index)->start >= address)
+        return index;
+    Region upper = region_copy(region_at(regions, index));
+    upper.file_offset += address - upper.start;
+    upper.start = region_at(regions, index)->end = address;
+    g_array_insert_val(regions->list, index + 1, upper);
+    return index + 1;
+}
+
+void regions_put(Regions **shared, Region region)
+{
+    if (region.start >= region.end) {
+        region_clear(&region);
+        return;
+    }
+    Regions *regions = *shared = unshare_regions(*shared);
+    unsigned first = split_at(regions, region.start);
+    unsigned end = split_at(regions, region.end);
+    if (end > first)
+        g_array_remove_range(regions->list, first, end - first);
+    if (region.backing && regions->list->len < MAX_REGIONS)
+        g_array_insert_val(regions->list, first, region);
+    else
+        region_clear(&region);
+    if (regions->list->len > MAX_REGIONS)
+        g_array_set_size(regions->list, MAX_REGIONS);
+}
+
+const Region *regions_find(const Regions *regions, uint64_t address)
+{
+    if (!regions)
+        return NULL;
+    unsigned index = first_above(regions, address);
+    const Region *region = index < regions->list->len ? region_at(regions, index) : NULL;
+    return region && region->start <= address ? region : NULL;
+}
+
+static bool read_field(const char **text, uint64_t *number, char ending)
+{
+    return hex_read(text, number) && *(*text)++ == ending;
+}
+
+// As in "55d0c0a00000-55d0c0a21000 r-xp 00002000 fe:01 1311 /usr/bin/cat".
+static bool parse_region(const char *text, const char *root, int64_t seen_ns, Region *region)
+{
+    if (!read_field(&text, &region->start, '-') || !read_field(&text, &region->end, ' ') ||
+        strnlen(text, 5) < 5 || text[2] != 'x')
+        return false;
+    text += strlen("r-xp ");
+    uint64_t major, minor;
+    if (!read_field(&text, &region->file_offset, ' ') || !read_field(&text, &major, ':') ||
+        !read_field(&text, &minor, ' '))
+        return false;
+
+    char *path;
+    Backing fields = { makedev(major, minor), g_ascii_strtoull(text, &path, 10), seen_ns };
+    path += strspn(path, " ");
+    if (g_str_has_prefix(path, root) && path[strlen(root)] == '/')
+        path += strlen(root);
+    region->backing = backing_new(&fields, path);
+    return true;
+}
+
+Regions *regions_read(int fd, const char *root, int64_t seen_ns)
+{
+    g_autoptr(TextFile) file = text_file_new(fd, "maps", NULL, 0);
+    text_file_set_limit(file, MAX_MAPS_BYTES);
+    Regions *regions = NULL;
+    for (TextLine line; text_file_next(file, &line, NULL);) {
+        Region region;
+        if (parse_region(line.text, root, seen_ns, &region))
+            regions_put(&regions, region);
+    }
+    return regions;
+}

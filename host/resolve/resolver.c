@@ -1,0 +1,407 @@
+#include "host/resolve/resolver.h"
+
+#include "host/resolve/frame_rows.h"
+#include "host/resolve/lanes.h"
+#include "host/resolve/processes.h"
+
+enum {
+    // A full cache starts afresh, which costs only some rows that repeat others.
+    MAX_CACHED_STACKS = 250000,
+    MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
+    MAX_IDLE_TICKS = 600,
+    JIT_FRAME_TICKS = 10,
+    MAX_UNWIND_BYTES = 48 << 20,
+    MAX_UNWIND_SECONDS = 15,
+    LOWEST_CODE_ADDRESS = 4096,
+};
+
+typedef struct {
+    RowId caller;
+    RowId frame;
+    RowId id;
+} Stack;
+
+// A sample whose user stack is being unwound.
+typedef struct {
+    UnwindJob *job;
+    HostStack stack; // it owns its chains
+    StackFunc *done;
+    void *data;
+    int64_t given_us;
+} Unwinding;
+
+struct Resolver {
+    Writer *writer;
+    Naming *naming;
+    Lanes *lanes;
+    Processes *processes;
+    Regions *kernel_code; // BPF programs, by the records; the path is the name
+    GHashTable *kernel_frames;
+    GHashTable *stacks;
+    int64_t epoch;
+    int64_t records_until_ns;
+    unsigned ticks;
+    GArray *unwindings;
+    size_t unwind_bytes;
+    Figure user_stacks; // since they were last counted
+    Figure cut_stacks;
+};
+
+static guint hash_stack(const void *data)
+{
+    const Stack *stack = data;
+    return (guint)((uint64_t)stack->caller * 2654435761U + (uint64_t)stack->frame);
+}
+
+static gboolean is_same_stack(const void *left, const void *right)
+{
+    const Stack *a = left, *b = right;
+    return a->caller == b->caller && a->frame == b->frame;
+}
+
+static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline)
+{
+    Resolver *resolver = g_new0(Resolver, 1);
+    resolver->writer = writer;
+    resolver->naming = naming_new(writer, debug_dirs, is_offline);
+    resolver->lanes = lanes_new(resolver->naming);
+    resolver->processes = processes_new();
+    resolver->stacks = g_hash_table_new_full(hash_stack, is_same_stack, g_free, NULL);
+    resolver->epoch = writer_epoch(writer);
+    resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
+    return resolver;
+}
+
+Resolver *resolver_new(Writer *writer, char *const *debug_dirs)
+{
+    return create(writer, debug_dirs, false);
+}
+
+Resolver *resolver_new_offline(Writer *writer, char *const *debug_dirs)
+{
+    return create(writer, debug_dirs, true);
+}
+
+static void unwinding_clear(Unwinding *unwinding)
+{
+    unwind_job_unref(unwinding->job);
+    g_free((void *)unwinding->stack.kernel.addresses);
+    g_free((void *)unwinding->stack.user.addresses);
+}
+
+void resolver_free(Resolver *resolver)
+{
+    if (!resolver)
+        return;
+    naming_take_writer(resolver->naming);
+    lanes_free(resolver->lanes);
+    naming_unref(resolver->naming);
+    processes_free(resolver->processes);
+    regions_unref(resolver->kernel_code);
+    g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
+    g_hash_table_unref(resolver->stacks);
+    for (unsigned i = 0; i < resolver->unwindings->len; i++)
+        unwinding_clear(&g_array_index(resolver->unwindings, Unwinding, i));
+    g_array_unref(resolver->unwindings);
+    g_free(resolver);
+}
+
+static gboolean lies_in(void *address, void *frame G_GNUC_UNUSED, void *data)
+{
+    const Region *region = data;
+    return (uintptr_t)address >= region->start && (uintptr_t)address < region->end;
+}
+
+// Frames that were made for what the region replaces must not be used again.
+static void put_region(Regions **regions, GHashTable *frames, Region region)
+{
+    if (frames)
+        g_hash_table_foreach_remove(frames, lies_in, &region);
+    regions_put(regions, region);
+}
+
+void resolver_map(Resolver *resolver, const MapRecord *record)
+{
+    AddressSpace *space = processes_get(resolver->processes, record->pid);
+    Backing fields = { record->device, record->inode, record->time_ns, record->build_id };
+    put_region(&space->recorded, space->frames,
+               (Region){ record->start, record->start + record->size, record->file_offset,
+                         backing_new(&fields, record->path) });
+}
+
+void resolver_fork(Resolver *resolver, pid_t parent, pid_t child, int64_t time_ns)
+{
+    processes_fork(resolver->processes, parent, child, time_ns);
+}
+
+void resolver_exec(Resolver *resolver, pid_t pid, int64_t time_ns)
+{
+    processes_exec(resolver->processes, pid, time_ns);
+}
+
+void resolver_exit(Resolver *resolver, pid_t pid)
+{
+    processes_exit(resolver->processes, pid);
+}
+
+void resolver_kernel_symbol(Resolver *resolver, uint64_t address, uint32_t size, const char *name)
+{
+    Backing *backing = name ? backing_new(&(Backing){ 0 }, name) : NULL;
+    put_region(&resolver->kernel_code, resolver->kernel_frames,
+               (Region){ address, address + size, .backing = backing });
+}
+
+void resolver_lose_records(Resolver *resolver)
+{
+    // Offline there is no other way to learn them again.
+    if (!resolver->naming->is_offline)
+        processes_clear(resolver->processes);
+}
+
+void resolver_set_build_id(Resolver *resolver, const char *path, const char *build_id)
+{
+    g_hash_table_insert(resolver->naming->build_ids, g_strdup(path), g_strdup(build_id));
+}
+
+void resolver_set_kernel(Resolver *resolver, const char *build_id, const char *symbol,
+                         uint64_t address)
+{
+    Naming *naming = resolver->naming;
+    g_free(naming->kernel_build_id);
+    g_free(naming->kernel_symbol);
+    naming->kernel_build_id = g_strdup(build_id);
+    naming->kernel_symbol = g_strdup(symbol);
+    naming->kernel_address = address;
+}
+
+static void follow_epoch(Resolver *resolver)
+{
+    int64_t epoch = writer_epoch(resolver->writer);
+    if (epoch == resolver->epoch)
+        return;
+    resolver->epoch = epoch;
+    g_hash_table_remove_all(resolver->stacks);
+    g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
+    processes_drop_frames(resolver->processes, false);
+    for (unsigned i = 0; i < resolver->unwindings->len; i++)
+        g_clear_pointer(&g_array_index(resolver->unwindings, Unwinding, i).job->space->frames,
+                        g_hash_table_unref);
+}
+
+static RowId push(Resolver *resolver, RowId caller, RowId frame)
+{
+    Stack stack = { caller, frame };
+    const Stack *known = g_hash_table_lookup(resolver->stacks, &stack);
+    if (known)
+        return known->id;
+    if (g_hash_table_size(resolver->stacks) == MAX_CACHED_STACKS)
+        g_hash_table_remove_all(resolver->stacks);
+    stack.id = writer_new_id(resolver->writer);
+    g_hash_table_add(resolver->stacks, g_memdup2(&stack, sizeof stack));
+    writer_put(resolver->writer, "stack", field_id("id", stack.id), field_id("caller", caller),
+               field_id("frame", frame));
+    return stack.id;
+}
+
+RowId resolver_push(Resolver *resolver, RowId caller, RowId frame)
+{
+    follow_epoch(resolver);
+    return push(resolver, caller, frame);
+}
+
+// SPACE is NULL for the kernel.
+static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space, uint64_t address)
+{
+    RowId id = writer_new_id(resolver->writer);
+    writer_put(resolver->writer, "frame", field_id("id", id),
+               field_text("space", space ? "host-user" : "host-kernel"),
+               field_bits("address", address));
+
+    FrameJob *job = g_new(FrameJob, 1);
+    *job = (FrameJob){ id, address, space ? address_space_ref(space) : NULL };
+    const Region *region = regions_find(space ? space->recorded : resolver->kernel_code, address);
+    if (region)
+        job->region = region_copy(region);
+    if (!lanes_add_frame(resolver->lanes, space ? tenant : KERNEL_LANE, job)) {
+        frame_job_free(job);
+        writer_count(resolver->writer, UNNAMED_ADDRESSES, 1);
+    }
+    return id;
+}
+
+static RowId find_frame(Resolver *resolver, RowId tenant, AddressSpace *space, uint64_t address)
+{
+    GHashTable **frames = space ? &space->frames : &resolver->kernel_frames;
+    *frames = *frames ?: g_hash_table_new(NULL, NULL);
+    RowId id = (RowId)(intptr_t)g_hash_table_lookup(*frames, (void *)(uintptr_t)address);
+    if (id)
+        return id;
+    if (g_hash_table_size(*frames) == MAX_CACHED_FRAMES)
+        g_hash_table_remove_all(*frames);
+    id = add_frame(resolver, tenant, space, address);
+    g_hash_table_insert(*frames, (void *)(uintptr_t)address, (void *)(intptr_t)id);
+    return id;
+}
+
+static RowId push_chain(Resolver *resolver, RowId stack, RowId tenant, AddressSpace *space,
+                        Chain chain)
+{
+    for (size_t i = chain.depth; i-- > 0;)
+        stack = push(resolver, stack,
+                     find_frame(resolver, tenant, space, chain.addresses[i] - (i > 0)));
+    return stack;
+}
+
+// Where code keeps other things in the frame pointer's register, the chain goes on into its data.
+static size_t count_true_frames(AddressSpace *space, Chain chain)
+{
+    size_t depth = MIN(chain.depth, 1);
+    while (depth < chain.depth && (int64_t)chain.addresses[depth] >= LOWEST_CODE_ADDRESS &&
+           !address_space_rules_out(space, chain.addresses[depth] - 1))
+        depth++;
+    return depth;
+}
+
+// UNWOUND is NULL where the user chain comes from frame pointers.
+static RowId add_stack(Resolver *resolver, const HostStack *stack, AddressSpace *space,
+                       const Unwound *unwound)
+{
+    Chain user = stack->user;
+    if (unwound)
+        user = (Chain){ (const uint64_t *)unwound->addresses->data, unwound->addresses->len };
+    if (user.depth && !resolver->naming->is_offline) {
+        size_t depth = count_true_frames(space, user);
+        resolver->user_stacks++;
+        resolver->cut_stacks += depth < user.depth || (unwound ? !unwound->is_whole : depth == 1);
+        user.depth = depth;
+    }
+    RowId caller = push_chain(resolver, 0, stack->tenant, space, user);
+    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+}
+
+static AddressSpace *space_of(Resolver *resolver, const HostStack *stack)
+{
+    AddressSpace *space = processes_get(resolver->processes, stack->pid);
+    if (stack->tid > 0)
+        space->tid = stack->tid;
+    return space;
+}
+
+RowId resolver_host_stack(Resolver *resolver, const HostStack *stack)
+{
+    follow_epoch(resolver);
+    return add_stack(resolver, stack, stack->user.depth ? space_of(resolver, stack) : NULL, NULL);
+}
+
+static Chain copy_chain(Chain chain)
+{
+    return (Chain){ g_memdup2(chain.addresses, chain.depth * sizeof(uint64_t)), chain.depth };
+}
+
+void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState *state,
+                     StackFunc *done, void *data)
+{
+    HostStack plain = *stack;
+    if (!plain.user.depth)
+        plain.user = (Chain){ &state->registers[USER_IP], 1 };
+    if (resolver->naming->is_offline || resolver->unwind_bytes > MAX_UNWIND_BYTES) {
+        done(resolver_host_stack(resolver, &plain), data);
+        return;
+    }
+    UnwindJob *job = unwind_job_new(space_of(resolver, stack), state);
+    if (!lanes_add_unwind(resolver->lanes, stack->tenant, g_atomic_rc_box_acquire(job))) {
+        job->is_done = true;
+        unwind_job_unref(job);
+    }
+    plain.kernel = copy_chain(plain.kernel);
+    plain.user = copy_chain(plain.user);
+    Unwinding unwinding = { job, plain, done, data, g_get_monotonic_time() };
+    g_array_append_val(resolver->unwindings, unwinding);
+    resolver->unwind_bytes += state->stack_size;
+}
+
+static void end_unwinding(Resolver *resolver, Unwinding *unwinding)
+{
+    UnwindJob *job = unwinding->job;
+    const Unwound *result = job->is_done && job->result.addresses ? &job->result : NULL;
+    // Frame pointers reach past the end of the copied stack.
+    if (result && !result->is_whole &&
+        result->addresses->len < count_true_frames(job->space, unwinding->stack.user))
+        result = NULL;
+    unwinding->done(add_stack(resolver, &unwinding->stack, job->space, result), unwinding->data);
+    resolver->unwind_bytes -= job->state.stack_size;
+    unwinding_clear(unwinding);
+}
+
+// Ends those that are done, and those given before OLDEST_US.
+static void end_unwindings(Resolver *resolver, int64_t oldest_us)
+{
+    follow_epoch(resolver);
+    GArray *list = resolver->unwindings;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < list->len; i++) {
+        Unwinding unwinding = g_array_index(list, Unwinding, i);
+        if (unwinding.job->is_done || unwinding.given_us < oldest_us)
+            end_unwinding(resolver, &unwinding);
+        else
+            g_array_index(list, Unwinding, kept++) = unwinding;
+    }
+    g_array_set_size(list, kept);
+}
+
+static Turn next_turn(const Resolver *resolver, bool is_naming_due)
+{
+    return (Turn){ resolver->records_until_ns, resolver->epoch, is_naming_due };
+}
+
+static void count_stacks(Resolver *resolver)
+{
+    if (!resolver->user_stacks)
+        return;
+    writer_count(resolver->writer, "user_stacks", resolver->user_stacks);
+    writer_count(resolver->writer, "user_stacks_cut", resolver->cut_stacks);
+    resolver->user_stacks = resolver->cut_stacks = 0;
+}
+
+void resolver_finish_unwinding(Resolver *resolver)
+{
+    if (resolver->unwindings->len)
+        lanes_run(resolver->lanes, next_turn(resolver, false));
+    end_unwindings(resolver, INT64_MAX);
+    count_stacks(resolver);
+}
+
+void resolver_flush(Resolver *resolver, int64_t until_ns)
+{
+    if (resolver->naming->is_offline)
+        return;
+    resolver->records_until_ns = until_ns;
+    end_unwindings(resolver, g_get_monotonic_time() - MAX_UNWIND_SECONDS * G_TIME_SPAN_SECOND);
+    count_stacks(resolver);
+    lanes_start(resolver->lanes, next_turn(resolver, false));
+}
+
+void resolver_tick(Resolver *resolver)
+{
+    if (resolver->naming->is_offline)
+        return;
+    follow_epoch(resolver);
+    processes_sweep(resolver->processes, MAX_IDLE_TICKS);
+    if (++resolver->ticks % JIT_FRAME_TICKS == 0)
+        processes_drop_frames(resolver->processes, true);
+    lanes_start(resolver->lanes, next_turn(resolver, true));
+}
+
+void resolver_finish(Resolver *resolver)
+{
+    resolver_finish_unwinding(resolver);
+    resolver->records_until_ns = INT64_MAX;
+    unsigned hung = lanes_run(resolver->lanes, next_turn(resolver, true));
+    lanes_stop(resolver->lanes);
+    naming_take_writer(resolver->naming);
+    if (hung)
+        writer_warn(resolver->writer,
+                    "the files of %u tenant%s could not be read in time, so some functions have no "
+                    "name" HINT "look for a hung NFS or FUSE mount",
+                    hung, hung == 1 ? "" : "s");
+}

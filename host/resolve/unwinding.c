@@ -1,0 +1,113 @@
+#include "host/resolve/unwinding.h"
+
+#include <unistd.h>
+
+enum { MAX_STACKS_AT_ONCE = 256 };
+
+// Samples of one process, with the same regions.
+typedef struct {
+    UnwindJob *const *jobs;
+    size_t count;
+    Regions *listed;
+    const Region *regions[MAX_UNWIND_FILES]; // those that the stacks may pass through
+    size_t region_count;
+} Batch;
+
+static void note_address(Batch *batch, uint64_t address)
+{
+    const Region *region =
+        regions_find(batch->jobs[0]->recorded, address) ?: regions_find(batch->listed, address);
+    if (!region || batch->region_count == MAX_UNWIND_FILES ||
+        !(region->backing->inode || g_str_equal(region->backing->path, "[vdso]")))
+        return;
+    for (size_t i = 0; i < batch->region_count; i++) {
+        if (batch->regions[i] == region)
+            return;
+    }
+    batch->regions[batch->region_count++] = region;
+}
+
+// A process may map hundreds of libraries. Only those that a stack points into can matter, and the
+// words nearest its top matter most.
+static void choose_regions(Batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        note_address(batch, batch->jobs[i]->state.registers[USER_IP]);
+    bool has_more = true;
+    for (size_t at = 0; has_more; at += sizeof(uint64_t)) {
+        has_more = false;
+        for (size_t i = 0; i < batch->count; i++) {
+            const UserState *state = &batch->jobs[i]->state;
+            uint64_t word;
+            if (at + sizeof word > state->stack_size)
+                continue;
+            memcpy(&word, (const char *)state->stack + at, sizeof word);
+            note_address(batch, word);
+            has_more = true;
+        }
+    }
+}
+
+static size_t open_files(CodeFiles *files, const Batch *batch, MappedFile *mapped)
+{
+    AddressSpace *space = batch->jobs[0]->space;
+    size_t count = 0;
+    for (size_t i = 0; i < batch->region_count; i++) {
+        const Region *region = batch->regions[i];
+        CodeFile *file = code_files_get(files, space, region);
+        int fd = file->kind == CODE_FROM_JIT ? -1 : code_files_open(files, file, space, region);
+        if (fd >= 0)
+            mapped[count++] =
+                (MappedFile){ fd, region->start, region->end - region->start, region->file_offset };
+    }
+    return count;
+}
+
+static void unwind_batch(CodeFiles *files, Symbolizer *symbolizer, Batch *batch)
+{
+    const UnwindJob *first = batch->jobs[0];
+    g_autoptr(Regions) listed = NULL;
+    if (!first->is_recorded_whole)
+        batch->listed = listed =
+            address_space_list(first->space, first->state.registers[USER_IP]).regions;
+    choose_regions(batch);
+    MappedFile mapped[MAX_UNWIND_FILES];
+    size_t file_count = open_files(files, batch, mapped);
+
+    g_autofree UserState *states = g_new(UserState, batch->count);
+    for (size_t i = 0; i < batch->count; i++)
+        states[i] = batch->jobs[i]->state;
+    g_autoptr(GArray) results =
+        file_count ? symbolizer_unwind(symbolizer, mapped, file_count, states, batch->count, NULL)
+                   : NULL;
+    for (size_t i = 0; i < file_count; i++)
+        close(mapped[i].fd);
+
+    for (size_t i = 0; i < batch->count; i++) {
+        if (results) {
+            batch->jobs[i]->result = g_array_index(results, Unwound, i);
+            g_array_ref(batch->jobs[i]->result.addresses);
+        }
+        batch->jobs[i]->is_done = true;
+    }
+}
+
+static int compare_jobs(const void *left, const void *right)
+{
+    const UnwindJob *a = *(UnwindJob *const *)left, *b = *(UnwindJob *const *)right;
+    if (a->space != b->space)
+        return (uintptr_t)a->space < (uintptr_t)b->space ? -1 : 1;
+    return (uintptr_t)a->recorded < (uintptr_t)b->recorded ? -1 : a->recorded != b->recorded;
+}
+
+void unwinding_run(CodeFiles *files, const Round *round)
+{
+    g_ptr_array_sort(round->unwinds, compare_jobs);
+    UnwindJob *const *jobs = (UnwindJob *const *)round->unwinds->pdata;
+    for (size_t start = 0, end = 0; start < round->unwinds->len; start = end) {
+        while (end < round->unwinds->len && end - start < MAX_STACKS_AT_ONCE &&
+               compare_jobs(&jobs[start], &jobs[end]) == 0)
+            end++;
+        unwind_batch(files, round->symbolizer, &(Batch){ jobs + start, end - start });
+    }
+}

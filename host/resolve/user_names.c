@@ -1,0 +1,239 @@
+#include "host/resolve/user_names.h"
+
+#include "host/resolve/code_files.h"
+#include "host/resolve/frame_rows.h"
+#include "host/resolve/host_files.h"
+#include "host/resolve/unwinding.h"
+
+#include <unistd.h>
+
+enum { MAX_REFUSALS = 8 };
+
+struct UserNames {
+    Naming *naming;
+    RowId tenant;
+    CodeFiles *files;
+    unsigned refusals; // files that broke a limit; with too many, no more are read
+};
+
+UserNames *user_names_new(Naming *naming, RowId tenant)
+{
+    UserNames *names = g_new(UserNames, 1);
+    *names = (UserNames){ naming, tenant, code_files_new(naming) };
+    return names;
+}
+
+void user_names_free(UserNames *names)
+{
+    code_files_free(names->files);
+    g_free(names);
+}
+
+static bool locate(const UserNames *names, FrameJob *job)
+{
+    if (job->region.backing || names->naming->is_offline)
+        return job->region.backing;
+    job->listing = address_space_list(job->space, job->address);
+    g_autoptr(Regions) regions = g_steal_pointer(&job->listing.regions);
+    const Region *region = regions_find(regions, job->address);
+    if (region)
+        job->region = region_copy(region);
+    return region;
+}
+
+static uint64_t offset_of(const FrameJob *job)
+{
+    return job->address - job->region.start + job->region.file_offset;
+}
+
+static void note_failure(UserNames *names, CodeFile *file, const GError *error)
+{
+    // Code in a file that is not ELF, as under Wine, is no fault.
+    file->is_refused = true;
+    if (error->code != SYMBOLS_ERROR_FOREIGN && ++names->refusals <= MAX_REFUSALS)
+        naming_warn(names->naming, error);
+}
+
+// Any of the processes may still have the file within reach.
+static int open_live(UserNames *names, CodeFile *file, const GPtrArray *jobs)
+{
+    enum { MAX_TRIES = 8 };
+    const AddressSpace *tried = NULL;
+    int fd = -1;
+    for (unsigned i = jobs->len, tries = 0; fd < 0 && i > 0 && tries < MAX_TRIES; i--) {
+        const FrameJob *job = jobs->pdata[i - 1];
+        if (job->space == tried)
+            continue;
+        tried = job->space;
+        tries++;
+        fd = code_files_open(names->files, file, job->space, &job->region);
+    }
+    return fd;
+}
+
+static const char *traced_build_id(const UserNames *names, const CodeFile *file)
+{
+    const Backing *backing = file->backing;
+    return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
+}
+
+static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf)
+{
+    if (!elf->build_id)
+        return -1;
+    if (file->kind != CODE_IN_VDSO)
+        return symbolizer_find(round->symbolizer, elf, true);
+    int hold = hold_vdso();
+    int fd = hold_reopen(hold);
+    if (hold >= 0)
+        close(hold);
+    return fd;
+}
+
+static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *file,
+                               const GPtrArray *jobs, GError **error)
+{
+    bool is_offline = names->naming->is_offline;
+    const FrameJob *last = jobs->pdata[jobs->len - 1];
+    g_autoptr(Root) root = is_offline ? root_new("/", NULL) : root_of_space(last->space);
+    ElfFile elf = { -1, file->backing->path, traced_build_id(names, file), open_in_root,
+                    root ?: code_files_last_root(names->files) };
+    elf.fd = is_offline ? open_traced(round, file, &elf) : open_live(names, file, jobs);
+    if (elf.fd < 0)
+        return NULL;
+
+    g_autofree uint64_t *offsets = g_new(uint64_t, jobs->len);
+    for (unsigned i = 0; i < jobs->len; i++)
+        offsets[i] = offset_of(jobs->pdata[i]);
+    ElfNames *found = symbolizer_name(round->symbolizer, &elf, offsets, jobs->len, error);
+    close(elf.fd);
+    return found;
+}
+
+static ElfNames *name_from_jit_map(UserNames *names, CodeFile *file, const GPtrArray *jobs,
+                                   GError **error)
+{
+    int fd = names->naming->is_offline ? -1 : open_live(names, file, jobs);
+    if (fd < 0)
+        return NULL;
+    file->jit_map = file->jit_map ?: jit_map_new();
+    ElfNames *found = NULL;
+    if (jit_map_update(file->jit_map, fd, file->jit_path, error)) {
+        file->space->has_jit_map = true;
+        found = g_new0(ElfNames, 1);
+        found->functions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    }
+    for (unsigned i = 0; found && i < jobs->len; i++) {
+        char **functions = g_new0(char *, 2);
+        functions[0] = jit_map_find(file->jit_map, fd, ((FrameJob *)jobs->pdata[i])->address);
+        g_ptr_array_add(found->functions, functions);
+    }
+    close(fd);
+    return found;
+}
+
+static RowId add_module(const UserNames *names, Writer *writer, const CodeFile *file,
+                        const ElfNames *found)
+{
+    ModuleRow module = { .tenant = names->tenant, .name = "[jit]", .path = file->jit_path };
+    if (file->kind != CODE_FROM_JIT) {
+        module.name = NULL;
+        module.path = file->backing->path;
+        module.build_id = found ? found->build_id : traced_build_id(names, file);
+    }
+    return module_row_add(writer, &module);
+}
+
+// FOUND is NULL if the file gave no names at all.
+static void put_names(const UserNames *names, const Round *round, CodeFile *file,
+                      const GPtrArray *jobs, const ElfNames *found)
+{
+    Writer *writer = naming_borrow_writer(names->naming);
+    if (!writer)
+        return;
+    if (!file->module || file->epoch != round->epoch)
+        file->module = add_module(names, writer, file, found);
+    file->epoch = round->epoch;
+
+    Figure unnamed = 0;
+    for (unsigned i = 0; i < jobs->len; i++) {
+        const FrameJob *job = jobs->pdata[i];
+        char *const *functions = found ? found->functions->pdata[i] : NULL;
+        const char *function = functions ? functions[0] : NULL;
+        Figure offset = file->kind == CODE_FROM_JIT ? UNKNOWN : (Figure)offset_of(job);
+        frame_row_name(writer, &(FrameName){ job->frame, file->module, offset, function,
+                                             function ? functions + 1 : NULL });
+        unnamed += !function;
+    }
+    if (unnamed)
+        writer_count(writer, UNNAMED_ADDRESSES, unnamed);
+    naming_return_writer(names->naming);
+}
+
+static void name_frames(UserNames *names, const Round *round, CodeFile *file, const GPtrArray *jobs)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(ElfNames) found = NULL;
+    if (names->refusals < MAX_REFUSALS)
+        found = file->kind == CODE_FROM_JIT ? name_from_jit_map(names, file, jobs, &error)
+                                            : name_from_elf(names, round, file, jobs, &error);
+    if (error)
+        note_failure(names, file, error);
+    put_names(names, round, file, jobs, found);
+}
+
+// Takes the frames whose regions are known to be right, and drops those known to be wrong.
+static GPtrArray *take_ready_frames(CodeFile *file, const Round *round, Figure *dropped)
+{
+    GPtrArray *ready = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
+    for (unsigned i = file->frames->len; i-- > 0;) {
+        const Listing *listing = &((FrameJob *)file->frames->pdata[i])->listing;
+        if (listing->source && listing->read_ns > round->records_until_ns)
+            continue;
+        if (!listing->source || listing_is_true(listing)) {
+            g_ptr_array_add(ready, g_ptr_array_steal_index_fast(file->frames, i));
+        } else {
+            g_ptr_array_remove_index_fast(file->frames, i);
+            ++*dropped;
+        }
+    }
+    return ready;
+}
+
+static void count_unnamed(Naming *naming, Figure count)
+{
+    Writer *writer = count ? naming_borrow_writer(naming) : NULL;
+    if (!writer)
+        return;
+    writer_count(writer, UNNAMED_ADDRESSES, count);
+    naming_return_writer(naming);
+}
+
+bool user_names_run(UserNames *names, const Round *round)
+{
+    Figure dropped = 0;
+    for (unsigned i = 0; i < round->frames->len; i++) {
+        FrameJob *job = round->frames->pdata[i];
+        if (locate(names, job))
+            g_ptr_array_add(code_files_get(names->files, job->space, &job->region)->frames,
+                            g_steal_pointer(&round->frames->pdata[i]));
+        else
+            dropped++;
+    }
+    unwinding_run(names->files, round);
+
+    bool has_more = false;
+    const GPtrArray *files = code_files_list(names->files);
+    for (unsigned i = 0; i < files->len; i++) {
+        CodeFile *file = files->pdata[i];
+        if (round->is_naming_due && file->frames->len) {
+            g_autoptr(GPtrArray) ready = take_ready_frames(file, round, &dropped);
+            if (ready->len)
+                name_frames(names, round, file, ready);
+        }
+        has_more |= file->frames->len > 0;
+    }
+    count_unnamed(names->naming, dropped);
+    code_files_end_round(names->files);
+    return has_more;
+}
