@@ -3,18 +3,26 @@
 // clang-format off
 extern const Source tenants_source;
 extern const Source scene_source;
+extern const Source guest_memory_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
+extern const Source resolver_source;
 extern const Source guests_source;
+extern const Source sampler_source;
+extern const Source counters_source;
 extern const Source own_cost_source;
 
 const Source *const all_sources[] = {
     &own_cost_source, // first, so that it finishes last
     &tenants_source,
     &scene_source,
+    &guest_memory_source,
     &ledger_source,
     &fallback_source,
+    &resolver_source,
     &guests_source,
+    &sampler_source,
+    &counters_source,
     NULL,
 };
 // clang-format on

@@ -6,7 +6,9 @@
 #include "mapping/root.h"
 #include "symbols/jit_map.h"
 
-enum { CODE_FILE_IDLE_SECONDS = 15 };
+enum {
+    CODE_FILE_IDLE_SECONDS = 15
+};
 
 typedef enum {
     CODE_IN_ELF,

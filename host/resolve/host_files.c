@@ -98,11 +98,10 @@ int hold_file_by_path(const Root *root, const Backing *backing, bool is_own_root
     int fd = root ? root_open(root, backing->path, NULL) : -1;
     struct stat status;
     // Inode numbers are reused, so the file must also be older than the mapping.
-    return exchange_for_hold(fd, fd >= 0 && fstat(fd, &status) == 0 &&
-                                     has_inode(&status, backing) &&
-                                     (is_own_root || status.st_dev == backing->device) &&
-                                     age_ns(&status) >=
-                                         g_get_monotonic_time() * 1000 - backing->seen_ns);
+    return exchange_for_hold(
+        fd, fd >= 0 && fstat(fd, &status) == 0 && has_inode(&status, backing) &&
+                (is_own_root || status.st_dev == backing->device) &&
+                age_ns(&status) >= g_get_monotonic_time() * 1000 - backing->seen_ns);
 }
 
 // Anyone may write to a shared /tmp, and a map outlives the process that had the pid before.

@@ -2,7 +2,9 @@
 
 #include <sys/resource.h>
 
-enum { MAX_HELD_DESCRIPTORS = 8192 };
+enum {
+    MAX_HELD_DESCRIPTORS = 8192
+};
 
 void frame_job_free(FrameJob *job)
 {

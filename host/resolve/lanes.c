@@ -159,9 +159,12 @@ static bool has_work(const Lane *lane)
 static void run_lane(Lanes *lanes, Lane *lane, Symbolizer *symbolizer)
 {
     bool is_idle = !has_work(lane) && !lane->has_unnamed;
-    Round round = { lanes->naming,      symbolizer,
-                    lane->frames,       lane->unwinds,
-                    lanes->turn.records_until_ns, lanes->turn.epoch,
+    Round round = { lanes->naming,
+                    symbolizer,
+                    lane->frames,
+                    lane->unwinds,
+                    lanes->turn.records_until_ns,
+                    lanes->turn.epoch,
                     lane->is_naming_due };
     give_lane_arrays(lane);
     lane->is_naming_due = false;
@@ -255,7 +258,8 @@ static void queue_lanes(Lanes *lanes, Turn turn)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, lanes->by_tenant);
     for (Lane *lane; g_hash_table_iter_next(&iterator, NULL, (void **)&lane);) {
-        lane->is_naming_due |= turn.is_naming_due && (lane->is_busy || lane->has_unnamed || has_work(lane));
+        lane->is_naming_due |=
+            turn.is_naming_due && (lane->is_busy || lane->has_unnamed || has_work(lane));
         lane->was_missed = lane->started_us != 0;
         // An idle lane gets one more round, to let go of its files.
         bool has_expired = lane->tenant != KERNEL_LANE && lane->ended_us < oldest_us;

@@ -41,7 +41,8 @@ static AddressSpace *replace(Processes *processes, AddressSpace *space, int64_t 
 
 AddressSpace *processes_get(Processes *processes, pid_t pid)
 {
-    AddressSpace *space = find(processes, pid) ?: replace(processes, address_space_new(pid, NULL), 0);
+    AddressSpace *space =
+        find(processes, pid) ?: replace(processes, address_space_new(pid, NULL), 0);
     space->idle_sweeps = 0;
     return space;
 }

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
-enum { MAX_STACKS_AT_ONCE = 256 };
+enum {
+    MAX_STACKS_AT_ONCE = 256
+};
 
 // Samples of one process, with the same regions.
 typedef struct {

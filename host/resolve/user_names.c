@@ -7,7 +7,9 @@
 
 #include <unistd.h>
 
-enum { MAX_REFUSALS = 8 };
+enum {
+    MAX_REFUSALS = 8
+};
 
 struct UserNames {
     Naming *naming;
@@ -57,7 +59,9 @@ static void note_failure(UserNames *names, CodeFile *file, const GError *error)
 // Any of the processes may still have the file within reach.
 static int open_live(UserNames *names, CodeFile *file, const GPtrArray *jobs)
 {
-    enum { MAX_TRIES = 8 };
+    enum {
+        MAX_TRIES = 8
+    };
     const AddressSpace *tried = NULL;
     int fd = -1;
     for (unsigned i = jobs->len, tries = 0; fd < 0 && i > 0 && tries < MAX_TRIES; i--) {
