@@ -257,29 +257,36 @@ static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition re
 }
 
 // The first of the events that this host has drives the sampler. The counters warn of the others.
-static struct perf_event_attr choose_event(const Collection *collection)
+static const char *choose_event(const CollectSettings *settings, struct perf_event_attr *event)
 {
-    const CollectSettings *settings = collection->settings;
-    struct perf_event_attr event;
     char **name = settings->events;
-    while (name && *name && !(event_parse(*name, &event, NULL) && event_try(*name, &event, NULL)))
+    while (name && *name && !(event_parse(*name, event, NULL) && event_try(*name, event, NULL)))
         name++;
     const char *chosen = name && *name ? *name : "cpu-clock";
-    event_parse(chosen, &event, NULL);
-    if (event_is_clock(&event))
-        event.sample_period = NS_PER_S / settings->sample_hz;
+    event_parse(chosen, event, NULL);
+    if (event_is_clock(event))
+        event->sample_period = NS_PER_S / settings->sample_hz;
     else if (settings->sample_period)
-        event.sample_period = settings->sample_period;
+        event->sample_period = settings->sample_period;
+    return chosen;
+}
 
-    writer_set_meta(collection->writer, field_text("sample_event", chosen));
-    writer_set_meta(collection->writer, field_figure("sample_period", (Figure)event.sample_period));
-    return event;
+static void describe(const Sampler *sampler, const char *name, const struct perf_event_attr *event)
+{
+    Writer *writer = sampler->collection->writer;
+    writer_set_meta(writer, field_text("sampler", sampler->bpf_samples ? "bpf" : "perf"));
+    writer_set_meta(writer, field_text("sample_event", name));
+    writer_set_meta(writer,
+                    event_is_clock(event)
+                        ? field_figure("sample_hz", sampler->collection->settings->sample_hz)
+                        : field_figure("sample_period", (Figure)event->sample_period));
 }
 
 static bool open_rings(Sampler *sampler, GError **error)
 {
     const Collection *collection = sampler->collection;
-    struct perf_event_attr event = choose_event(collection);
+    struct perf_event_attr event;
+    const char *name = choose_event(collection->settings, &event);
     g_autoptr(GError) fault = NULL;
     if (collection->ledger)
         sampler->bpf_samples = bpf_samples_new(collection, &event, on_sample, sampler, &fault);
@@ -289,9 +296,9 @@ static bool open_rings(Sampler *sampler, GError **error)
         sampler->perf_samples = perf_samples_new(collection);
         perf_samples_configure(&event, collection->settings->call_graph);
     }
-    writer_set_meta(collection->writer,
-                    field_text("sampler", sampler->bpf_samples ? "bpf" : "perf"));
     sampler->rings = perf_rings_new(sampler->bpf_samples ? NULL : &event, error);
+    if (sampler->rings)
+        describe(sampler, name, &event);
     return sampler->rings;
 }
 
