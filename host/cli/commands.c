@@ -10,6 +10,7 @@ extern const Command diff_command;
 extern const Command sql_command;
 extern const Command export_command;
 extern const Command symbolize_command;
+extern const Command import_command;
 
 const Command *const all_commands[] = {
     &list_command,
@@ -21,6 +22,7 @@ const Command *const all_commands[] = {
     &sql_command,
     &export_command,
     &symbolize_command,
+    &import_command,
     NULL,
 };
 // clang-format on

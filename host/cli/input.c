@@ -1,5 +1,9 @@
 #include "host/cli/input.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 GOptionGroup *input_filter_options(Filter *filter)
 {
     const GOptionEntry entries[] = {
@@ -20,9 +24,53 @@ GOptionGroup *input_filter_options(Filter *filter)
     return group;
 }
 
+bool input_import(const char *path, const ImportSettings *settings, Writer *writer, GError **error)
+{
+    bool is_standard = g_str_equal(path, "-");
+    int fd =
+        is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FAILED, "cannot open %s: %s%s", path,
+                    g_strerror(errno),
+                    errno == EACCES ? HINT "tracers leave their files to root: use sudo" : "");
+        return false;
+    }
+    bool is_imported =
+        import_trace(fd, is_standard ? "standard input" : path, settings, writer, error);
+    cli_progress(NULL);
+    return is_imported;
+}
+
+static Recording *open_trace(const char *path, GError **error)
+{
+    g_autoptr(Writer) writer = writer_new(NULL, NULL, error);
+    if (!writer ||
+        !input_import(path, &(ImportSettings){ .show_progress = cli_progress }, writer, error) ||
+        !writer_close(writer, error))
+        return NULL;
+    return recording_open(writer_location(writer), error);
+}
+
 Recording *input_open(const char *path, GError **error)
 {
-    return recording_open(path ?: "virtprof.data", error);
+    path = path ?: "virtprof.data";
+    if (g_str_equal(path, "-"))
+        return open_trace(path, error);
+    g_autoptr(GError) own = NULL;
+    Recording *recording = recording_open(path, &own);
+    if (!g_error_matches(own, RECORDING_ERROR, RECORDING_ERROR_FOREIGN)) {
+        if (own)
+            g_propagate_error(error, g_steal_pointer(&own));
+        return recording;
+    }
+    g_autoptr(GError) other = NULL;
+    recording = open_trace(path, &other);
+    if (g_error_matches(other, IMPORT_ERROR, IMPORT_ERROR_FOREIGN))
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FOREIGN,
+                    "%s is not a virtprof recording%s", path, other->message + strlen(path));
+    else if (other)
+        g_propagate_error(error, g_steal_pointer(&other));
+    return recording;
 }
 
 int input_fail(const Command *command, const GError *error)

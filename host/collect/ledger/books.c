@@ -258,6 +258,20 @@ static BudgetRow book_times(Totals *booked, const Totals *totals)
     return row;
 }
 
+static void blank_unknowns(BudgetRow *budget, const Closing *closing)
+{
+    if (!closing->knows_quota)
+        budget->quota_ns = UNKNOWN;
+    if (!closing->knows_entries)
+        budget->guest_ns = budget->exit_ns = budget->vmm_ns = budget->poll_ns = UNKNOWN;
+    if (closing->blanks.halts)
+        budget->halted_ns = budget->blocked_ns = UNKNOWN;
+    if (closing->blanks.vmm)
+        budget->vmm_ns = UNKNOWN;
+    if (closing->blanks.poll)
+        budget->poll_ns = UNKNOWN;
+}
+
 static void book_thread(Books *books, const Reading *reading, const Closing *closing)
 {
     Account *account = find_owned_account(books, reading->slot);
@@ -270,10 +284,7 @@ static void book_thread(Books *books, const Reading *reading, const Closing *clo
 
     BudgetRow budget = book_times(booked, &reading->totals);
     blame_add_wait(books->blame, owner, budget.wait_ns - budget.quota_ns);
-    if (!closing->knows_quota)
-        budget.quota_ns = UNKNOWN;
-    if (!closing->knows_entries)
-        budget.guest_ns = budget.exit_ns = budget.vmm_ns = budget.poll_ns = UNKNOWN;
+    blank_unknowns(&budget, closing);
     budget.vcpu = owner->vcpu;
     if (budget.vcpu && budget.wall_ns)
         writer_add(books->writer, &budget);

@@ -42,11 +42,19 @@ void books_read_tally(Books *books, const ExitTally *tally, ExitTally *booked);
 // Makes what has been read so far the zero from which everything counts.
 void books_open(Books *books, uint64_t time_ns);
 
+// The parts of a vCPU's budget that a trace may have no events for.
+typedef struct {
+    bool halts;
+    bool vmm;
+    bool poll;
+} Blanks;
+
 typedef struct {
     uint64_t time_ns;
     bool ends_detail;
     bool knows_quota;
     bool knows_entries;
+    Blanks blanks;
 } Closing;
 
 void books_flush(Books *books, const Closing *closing);

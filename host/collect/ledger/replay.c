@@ -28,7 +28,10 @@ struct Replay {
     GHashTable *by_tid;
     Cpu *cpus[REPLAY_MAX_CPUS];
     uint64_t now_ns;
+    uint64_t flushed_ns;
+    uint64_t seen_ns[REPLAY_MAX_CPUS]; // when each CPU last showed who was running
     bool has_entries;
+    Blanks blanks;
 };
 
 static const Owner host_owner = { HOST_TENANT, TENANT_HOST, ROLE_TASK };
@@ -176,6 +179,7 @@ static Player *catch_up(Replay *replay, int number, pid_t tid)
 {
     Cpu *cpu = replay->cpus[number];
     Player *seen = player_at(replay, cpu->current);
+    replay->seen_ns[number] = replay->now_ns;
     if (seen ? seen->tid == tid : cpu->current == SLOT_IDLE && tid <= 0)
         return seen;
     Player *player = find_player(replay, tid);
@@ -284,7 +288,52 @@ void replay_kvm_halted(Replay *replay, int64_t time_ns, int cpu, pid_t tid, int6
     thread_polled(&player->thread, replay->now_ns, excess(end_ns, start_ns));
 }
 
+// Losses
+
+static bool is_awake(const Player *player)
+{
+    if (!player || !player->has_begun)
+        return false;
+    ThreadState state = player->thread.schedule.state;
+    return state == THREAD_RUNNING || state == THREAD_WAITING;
+}
+
+// The clock goes back for a moment, though never past anything that has been booked.
+static void end_spans(Replay *replay, Player *player, uint64_t time_ns)
+{
+    const Schedule *schedule = &player->thread.schedule;
+    uint64_t now_ns = replay->now_ns;
+    replay->now_ns = greater(time_ns, greater(schedule->since_ns, replay->flushed_ns));
+    if (player->thread.budget.exit)
+        thread_cross(&player->thread, replay->now_ns, 0, find_tally(player));
+    if (schedule->state == THREAD_RUNNING)
+        cpu_switch(replay->cpus[schedule->cpu], replay->now_ns, SLOT_UNKNOWN);
+    change_state(replay, player, THREAD_BLOCKED, schedule->cpu);
+    replay->now_ns = now_ns;
+}
+
+void replay_lose_thread(Replay *replay, pid_t tid)
+{
+    Player *player = g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
+    if (is_awake(player) && player->thread.schedule.state == THREAD_WAITING)
+        end_spans(replay, player, replay->now_ns);
+}
+
+void replay_lose_cpu(Replay *replay, int cpu)
+{
+    for (Slot slot = SLOT_FIRST; slot < replay->players->len; slot++) {
+        Player *player = player_at(replay, slot);
+        if (is_awake(player) && player->thread.schedule.cpu == cpu)
+            end_spans(replay, player, replay->seen_ns[cpu]);
+    }
+}
+
 // Rows
+
+void replay_set_blanks(Replay *replay, Blanks blanks)
+{
+    replay->blanks = blanks;
+}
 
 static void read_player(Replay *replay, Player *player, bool ends_detail)
 {
@@ -302,15 +351,17 @@ static void read_player(Replay *replay, Player *player, bool ends_detail)
 
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
-    replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
+    replay->flushed_ns = replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
     for (Slot slot = SLOT_FIRST; slot < replay->players->len; slot++) {
         Player *player = player_at(replay, slot);
         if (player && player->has_begun)
             read_player(replay, player, ends_detail);
     }
-    books_flush(replay->books, &(Closing){ .time_ns = replay->now_ns,
-                                           .ends_detail = ends_detail,
-                                           .knows_entries = replay->has_entries });
+    books_flush(replay->books,
+                &(Closing){ .time_ns = replay->now_ns,
+                            .ends_detail = ends_detail,
+                            .knows_entries = replay->has_entries && !replay->blanks.halts,
+                            .blanks = replay->blanks });
 
     for (Slot slot = SLOT_FIRST; slot < replay->players->len; slot++) {
         const Player *player = player_at(replay, slot);

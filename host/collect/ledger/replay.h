@@ -5,8 +5,7 @@
 // Times are on any one clock. TID 0 is the idle task. A thread's time counts from its first event.
 #pragma once
 
-#include "host/collect/ledger/owner.h"
-#include "host/recording/writer.h"
+#include "host/collect/ledger/books.h"
 
 typedef struct Replay Replay;
 
@@ -41,6 +40,14 @@ void replay_kvm_exit(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const 
 void replay_kvm_vmm(Replay *replay, int64_t time_ns, int cpu, pid_t tid, bool in_vmm);
 // kvm_vcpu_wakeup: a halt of HALT_NS has ended.
 void replay_kvm_halted(Replay *replay, int64_t time_ns, int cpu, pid_t tid, int64_t halt_ns);
+
+// Events were lost, so the open spans end at the last that is known of them: those of one waiter,
+// or of all that run on a CPU or wait for it. A thread is taken to sleep until it is seen again.
+void replay_lose_thread(Replay *replay, pid_t tid);
+void replay_lose_cpu(Replay *replay, int cpu);
+
+// From now on these figures are unknown. At first none is.
+void replay_set_blanks(Replay *replay, Blanks blanks);
 
 // Adds the rows of the interval that ends at TIME_NS. The caller then commits it.
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail);

@@ -1,0 +1,61 @@
+#include "host/analysis/units.h"
+#include "host/cli/commands.h"
+#include "host/cli/guest_options.h"
+#include "host/cli/input.h"
+
+#include <sys/stat.h>
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static int import_to(const char *input, const char *path, const ImportSettings *settings)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *moved_to = NULL;
+    g_autoptr(Writer) writer = writer_new(path, &moved_to, &error);
+    if (!writer)
+        return cli_fail(error);
+    writer_on_warning(writer, cli_warn);
+    if (!input_import(input, settings, writer, &error)) {
+        writer_discard(writer);
+        return cli_fail(error);
+    }
+    if (moved_to)
+        cli_say("Moved the earlier %s to %s", path, moved_to);
+    if (!writer_close(writer, &error))
+        return cli_fail(error);
+    cli_say("Wrote %s to %s", units_bytes((double)writer_size(writer)).text, path);
+    return EXIT_SUCCESS;
+}
+
+static int import(const Command *command, int argc, char **argv)
+{
+    g_auto(GuestOptions) guests = { 0 };
+    g_auto(GStrv) debug_dirs = NULL;
+    g_autofree char *output = NULL;
+    const GOptionEntry entries[] = {
+        { "output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The recording to make (virtprof.data)",
+          "FILE" },
+        { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &debug_dirs,
+          "Also look here for binaries and debug files, by build id", "DIR" },
+        { 0 },
+    };
+    cli_parse(command, &argc, &argv, entries, guest_options_group(&guests), NULL);
+    const char *path = output ?: "virtprof.data";
+    if (argc != 2)
+        return cli_usage(command, "give one trace to import, or - for standard input");
+    if (is_same_file(argv[1], path))
+        return cli_usage(command, "%s is both the input and the output", path);
+    return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress });
+}
+
+const Command import_command = {
+    .name = "import",
+    .arguments = "INPUT",
+    .summary = "Make a recording from perf.data, trace.dat or ftrace text",
+    .example = "virtprof import perf.data.kvm --guestmount /mnt/guests -o ticket.data",
+    .run = import,
+};

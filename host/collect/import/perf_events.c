@@ -1,0 +1,146 @@
+#include "host/collect/import/perf_events.h"
+
+#include <event-parse.h>
+
+static void event_free(void *data)
+{
+    PerfEvent *event = data;
+    g_free(event->name);
+    g_free(event);
+}
+
+void perf_events_init(PerfEvents *events)
+{
+    events->list = g_ptr_array_new_with_free_func(event_free);
+    events->by_id = g_hash_table_new(NULL, NULL);
+}
+
+void perf_events_clear(PerfEvents *events)
+{
+    g_ptr_array_unref(events->list);
+    g_hash_table_unref(events->by_id);
+}
+
+bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error)
+{
+    enum {
+        MAX_EVENTS = 4096
+    };
+    if (attr.left < PERF_ATTR_SIZE_VER0 || events->list->len == MAX_EVENTS) {
+        g_set_error(error, IMPORT_ERROR, 0, "its list of events is damaged, or has over %d of them",
+                    MAX_EVENTS);
+        return false;
+    }
+    PerfEvent *event = g_new0(PerfEvent, 1);
+    memcpy(&event->attr, attr.at, MIN(attr.left, sizeof event->attr));
+    g_ptr_array_add(events->list, event);
+    while (ids.left >= sizeof(uint64_t))
+        g_hash_table_insert(events->by_id, GSIZE_TO_POINTER(bytes_u64(&ids)), event);
+    return true;
+}
+
+// perf sees to it that the id has the same place in the records of all events. It is 0 in those
+// that perf made up itself.
+static uint64_t read_id(const struct perf_event_attr *attr, Bytes record)
+{
+    enum {
+        BEFORE_ID = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR,
+        FROM_ID_ON = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU,
+    };
+    uint64_t type = attr->sample_type;
+    bool is_identified = type & PERF_SAMPLE_IDENTIFIER;
+    bool is_sample = (uint32_t)bytes_u64(&record) == PERF_RECORD_SAMPLE;
+    if (!(is_identified || type & PERF_SAMPLE_ID) || !(is_sample || attr->sample_id_all))
+        return 0;
+    if (is_sample)
+        bytes_take(&record, is_identified ? 0 : 8 * __builtin_popcountll(type & BEFORE_ID));
+    else
+        bytes_take(&record,
+                   record.left - (is_identified ? 8 : 8 * __builtin_popcountll(type & FROM_ID_ON)));
+    return bytes_u64(&record);
+}
+
+PerfEvent *perf_events_find(const PerfEvents *events, Bytes record)
+{
+    if (!events->list->len)
+        return NULL;
+    PerfEvent *first = events->list->pdata[0];
+    uint64_t id = events->list->len > 1 ? read_id(&first->attr, record) : 0;
+    return id ? g_hash_table_lookup(events->by_id, GSIZE_TO_POINTER(id)) : first;
+}
+
+// libtraceevent gets only the fields. It is not made for hostile input, least of all in the C
+// expression that prints an event, and we have no use for that.
+static struct tep_event *parse_fields(struct tep_handle *tep, const char *system, const char *text)
+{
+    const char *print = strstr(text, "\nprint fmt:");
+    if (!print)
+        return NULL;
+    g_autofree char *fields = g_strdup_printf("%.*s\nprint fmt: \"\"\n", (int)(print - text), text);
+    struct tep_event *format = NULL;
+    return tep_parse_format(tep, &format, fields, strlen(fields), system) ? NULL : format;
+}
+
+static bool bind_event(PerfEvent *event, const char *system, const char *name, const char *text,
+                       GError **error)
+{
+    event->has_format = true;
+    if (trace_kind_of(name, strlen(name)) == TRACE_OTHER)
+        return true;
+    struct tep_handle *tep = tep_alloc();
+    tep_set_loglevel(TEP_LOG_NONE);
+    struct tep_event *format = parse_fields(tep, system, text);
+    if (!format)
+        g_set_error(error, IMPORT_ERROR, 0, "the format of %s is damaged", name);
+    bool is_bound = format && tracepoint_bind(&event->tracepoint, format, error);
+    tep_free(tep);
+    return is_bound;
+}
+
+// A format starts with the lines "name: NAME" and "ID: NUMBER".
+static bool bind_format(PerfEvents *events, const char *system, Bytes format, GError **error)
+{
+    enum {
+        MAX_FORMAT_BYTES = 1 << 20
+    };
+    g_autofree char *text = g_strndup((const char *)format.at, MIN(format.left, MAX_FORMAT_BYTES));
+    const char *id = strstr(text, "\nID: ");
+    if (!id || !g_str_has_prefix(text, "name: "))
+        return true;
+    g_autofree char *name = g_strndup(text + strlen("name: "), id - text - strlen("name: "));
+    uint64_t config = g_ascii_strtoull(id + strlen("\nID: "), NULL, 10);
+    for (unsigned i = 0; i < events->list->len; i++) {
+        PerfEvent *event = events->list->pdata[i];
+        if (perf_event_is_tracepoint(event) && event->attr.config == config && !event->has_format &&
+            !bind_event(event, system, name, text, error))
+            return false;
+    }
+    return true;
+}
+
+static bool bind_system(PerfEvents *events, const char *system, Bytes *data, GError **error)
+{
+    for (uint32_t count = bytes_u32(data); count && !data->is_short; count--) {
+        if (!bind_format(events, system, bytes_take_part(data, bytes_u64(data)), error))
+            return false;
+    }
+    return true;
+}
+
+bool perf_events_bind_formats(PerfEvents *events, Bytes data, GError **error)
+{
+    bytes_take(&data, strlen("\x17\x08\x44tracing"));
+    bytes_text(&data);            // the version
+    bytes_take(&data, 1 + 1 + 4); // the byte order, and the sizes of a long and a page
+    for (int i = 0; i < 2; i++) { // header_page and header_event
+        bytes_text(&data);
+        bytes_take(&data, bytes_u64(&data));
+    }
+    if (!bind_system(events, "ftrace", &data, error))
+        return false;
+    for (uint32_t count = bytes_u32(&data); count && !data.is_short; count--) {
+        if (!bind_system(events, bytes_text(&data), &data, error))
+            return false;
+    }
+    return true;
+}

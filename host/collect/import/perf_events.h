@@ -1,0 +1,37 @@
+// The events that a perf.data file was recorded with, and which of them each record belongs to.
+#pragma once
+
+#include "host/collect/import/bytes.h"
+#include "host/collect/import/tracepoint.h"
+
+#include <linux/perf_event.h>
+
+typedef struct {
+    struct perf_event_attr attr; // as much of it as we know
+    char *name;                  // NULL if the file does not say
+    bool has_format;
+    Tracepoint tracepoint;
+} PerfEvent;
+
+typedef struct {
+    GPtrArray *list;   // of PerfEvent
+    GHashTable *by_id; // from a sample's id
+} PerfEvents;
+
+void perf_events_init(PerfEvents *events);
+void perf_events_clear(PerfEvents *events);
+
+// ATTR may be shorter or longer than ours. IDS are 64 bits each.
+bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error);
+
+// The event of a record, given with its header; NULL if there is none.
+PerfEvent *perf_events_find(const PerfEvents *events, Bytes record);
+
+// Reads the formats in perf's "tracing data", and binds those of our events that have one there.
+// A format that is damaged in a way that matters is refused by name.
+bool perf_events_bind_formats(PerfEvents *events, Bytes tracing_data, GError **error);
+
+static inline bool perf_event_is_tracepoint(const PerfEvent *event)
+{
+    return event->attr.type == PERF_TYPE_TRACEPOINT;
+}

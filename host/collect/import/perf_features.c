@@ -1,0 +1,65 @@
+#include "host/collect/import/perf_features.h"
+
+#include "host/collect/import/perf_record.h"
+
+static const char *take_string(Bytes *section)
+{
+    Bytes padded = bytes_take_part(section, bytes_u32(section));
+    return bytes_text(&padded);
+}
+
+static void read_build_ids(Bytes section, TraceSink *sink)
+{
+    TraceEvent event;
+    for (Bytes header = section; section.left; header = section) {
+        Bytes record = bytes_take_part(&section, bytes_u64(&header) >> 48);
+        if (!perf_record_decode_build_id(record, &event) || !sink->event(sink, &event))
+            return;
+    }
+}
+
+// The events are described in the order of their attributes.
+static void read_event_names(Bytes section, PerfEvents *events)
+{
+    uint32_t count = bytes_u32(&section);
+    uint32_t attr_size = bytes_u32(&section);
+    for (uint32_t i = 0; i < MIN(count, events->list->len); i++) {
+        PerfEvent *event = events->list->pdata[i];
+        bytes_take(&section, attr_size);
+        uint32_t id_count = bytes_u32(&section);
+        const char *name = take_string(&section);
+        bytes_take_array(&section, id_count, sizeof(uint64_t));
+        if (*name && !event->name)
+            event->name = g_strdup(name);
+    }
+}
+
+bool perf_feature_read(uint64_t feature, Bytes section, PerfEvents *events, TraceSink *sink,
+                       GError **error)
+{
+    static const char *const keys[] = {
+        [PERF_FEATURE_HOSTNAME] = "hostname",
+        [PERF_FEATURE_OSRELEASE] = "kernel",
+        [PERF_FEATURE_ARCH] = "machine",
+        [PERF_FEATURE_CPUDESC] = "cpu_model",
+    };
+    switch (feature) {
+    case PERF_FEATURE_TRACING_DATA:
+        return perf_events_bind_formats(events, section, error);
+    case PERF_FEATURE_BUILD_ID:
+        read_build_ids(section, sink);
+        return true;
+    case PERF_FEATURE_EVENT_DESC:
+        read_event_names(section, events);
+        return true;
+    case PERF_FEATURE_DIR_FORMAT:
+        g_set_error(error, IMPORT_ERROR, 0,
+                    "it is one part of a folder that `perf record --threads` made" HINT
+                    "join the parts with `perf inject -i FOLDER -o perf.data`");
+        return false;
+    default:
+        if (feature < G_N_ELEMENTS(keys) && keys[feature])
+            sink->describe(sink, keys[feature], take_string(&section));
+        return true;
+    }
+}

@@ -1,0 +1,141 @@
+// What the readers of other tools' files have in common: each turns its file into these events, in
+// order of time, and hands them to a sink.
+#pragma once
+
+#include "host/recording/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define IMPORT_ERROR (g_quark_from_static_string("virtprof-import"))
+
+enum {
+    IMPORT_ERROR_FAILED,
+    IMPORT_ERROR_FOREIGN, // the file is no trace at all
+};
+
+enum {
+    TRACE_COMM_SIZE = 16,
+    TRACE_REASON_SIZE = 48,
+    TRACE_MAX_CPUS = 8192,
+    TRACE_UNKNOWN = -1, // for a CPU, a PID or a vCPU's id
+};
+
+typedef enum {
+    TRACE_OTHER, // shows only that the current thread was running
+    TRACE_SWITCH,
+    TRACE_WAKING, // comes a little before TRACE_WAKEUP, and stands in for it where that is absent
+    TRACE_WAKEUP,
+    TRACE_WAKEUP_NEW,
+    TRACE_MIGRATE,
+    TRACE_KVM_ENTRY,
+    TRACE_KVM_EXIT,
+    TRACE_KVM_USERSPACE_EXIT,
+    TRACE_KVM_FPU,
+    TRACE_KVM_VCPU_WAKEUP,
+    TRACE_LOST,
+    TRACE_SAMPLE,
+    // The rest only describe threads and their code, and may have no time.
+    TRACE_FORK,
+    TRACE_COMM,
+    TRACE_EXIT,
+    TRACE_MAP,
+    TRACE_BUILD_ID, // a map with only its path and build id
+    TRACE_CGROUP,
+    TRACE_NAMESPACES,
+    TRACE_KIND_COUNT,
+} TraceKind;
+
+typedef struct {
+    int32_t tid;
+    int32_t pid;                // or TRACE_UNKNOWN
+    char comm[TRACE_COMM_SIZE]; // empty where the event does not say
+} TraceThread;
+
+typedef enum {
+    TRACE_RUNNABLE,
+    TRACE_ASLEEP,
+    TRACE_DEAD,
+} TraceState;
+
+// The first two are the kernel's own numbers.
+typedef enum {
+    TRACE_ISA_VMX = 1,
+    TRACE_ISA_SVM = 2,
+    TRACE_ISA_ARM64,
+    TRACE_ISA_SPELLED, // the file has a name, and no number
+} TraceIsa;
+
+typedef struct {
+    int32_t vcpu_id;
+    TraceIsa isa;
+    uint32_t code;      // on arm64, the kind of exception
+    uint32_t arm_class; // of a trap
+    char spelling[TRACE_REASON_SIZE];
+} TraceExit;
+
+typedef struct {
+    const char *event; // its name
+    bool is_guest;
+    bool is_kernel; // as perf flagged it, which for a guest may be wrong
+    uint64_t address;
+    const void *chain; // 64-bit addresses and PERF_CONTEXT_ markers, perhaps unaligned
+    size_t chain_length;
+} TraceSample;
+
+typedef struct {
+    bool is_kernel;
+    uint64_t start;
+    uint64_t size;
+    uint64_t file_offset;
+    const char *path;
+    char build_id[41]; // in hexadecimal, or empty
+} TraceMap;
+
+// Its pointers hold only during the call to the sink.
+typedef struct {
+    TraceKind kind;
+    int32_t cpu;
+    int64_t time_ns;
+    TraceThread current;
+    uint64_t cgroup_id; // of the current thread, or 0
+    union {
+        struct {
+            TraceThread thread; // the next one, the one woken or moved, or the parent of a fork
+            TraceState state;   // in which a switch leaves the current thread
+            int32_t cpu;        // to which the thread goes
+        } sched;
+        TraceExit exit;
+        int32_t vcpu_id;
+        bool fpu_is_loaded;
+        int64_t halt_ns;
+        uint64_t lost_count; // 0 where the file does not say
+        TraceSample sample;
+        bool is_exec;
+        TraceMap map;
+        const char *cgroup_path;
+        uint64_t pid_namespace;
+    };
+} TraceEvent;
+
+typedef struct TraceSink {
+    // Returning false ends the reading, which then succeeds: the sink keeps its own errors.
+    bool (*event)(struct TraceSink *sink, const TraceEvent *event);
+    // The file was recorded with events of this kind on, though it may hold none.
+    void (*expect)(struct TraceSink *sink, TraceKind kind);
+    // A fact about the traced host, under its key in the recording's `meta`.
+    void (*describe)(struct TraceSink *sink, const char *key, const char *text);
+    void (*warn)(struct TraceSink *sink, const char *text);
+} TraceSink;
+
+void trace_warn(TraceSink *sink, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// Copies at most LENGTH bytes of COMM, which need not end with a NUL.
+void trace_thread_set_comm(TraceThread *thread, const char *comm, size_t length);
+
+// From the number in a sched_switch record.
+TraceState trace_state_from_bits(uint64_t bits);
+
+// TRACE_OTHER for a tracepoint that we have no use for. NAME need not end with a NUL.
+TraceKind trace_kind_of(const char *name, size_t length);
