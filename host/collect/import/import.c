@@ -20,7 +20,7 @@ typedef struct {
     int64_t now_ns;
     int64_t interval_start_ns;
     uint64_t intervals;
-    uint64_t gaps, lost_events, late_events;
+    uint64_t switches, gaps, lost_events, late_events;
     char *first_warning;
     GError *error;
 } Import;
@@ -80,6 +80,7 @@ static bool take_event(TraceSink *sink, const TraceEvent *original)
         return false;
     import->has_measurements |= original->kind == TRACE_SWITCH ||
                                 original->kind == TRACE_KVM_EXIT || original->kind == TRACE_SAMPLE;
+    import->switches += original->kind == TRACE_SWITCH;
     TraceEvent event = *original;
     event.time_ns = import->now_ns;
     RosterThread *current = roster_learn(import->roster, &event);
@@ -108,6 +109,7 @@ static void take_warning(TraceSink *sink, const char *text)
 
 static void count_losses(Import *import)
 {
+    writer_count(import->writer, "trace_switches", (Figure)import->switches);
     writer_count(import->writer, "events_lost", (Figure)import->lost_events);
     writer_count(import->writer, "trace_gaps", (Figure)import->gaps);
     writer_count(import->writer, "events_out_of_order", (Figure)import->late_events);

@@ -1,0 +1,13 @@
+#include "tests/fixtures/import_bytes.h"
+
+#include <glib.h>
+#include <stdint.h>
+
+// The input goes after the bytes that choose its reader.
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    g_autoptr(GString) trace = g_string_new("PERFILE2");
+    g_string_append_len(trace, (const char *)data, (gssize)size);
+    import_bytes(trace->str, trace->len);
+    return 0;
+}
