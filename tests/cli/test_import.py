@@ -238,7 +238,8 @@ def test_trace_dat_that_lost_its_index_is_indexed_again(tmp_path):
         ),
         (lambda: capture("trace-v7.dat")[:3000], "truncated at byte 3000"),
         (lambda: capture("trace-v6.dat")[:3000], "truncated at byte 3000"),
-        (lambda: capture("trace-v7.dat").replace(b"global\0", b"uptime\0"), "counter clock"),
+        (lambda: capture("trace-v7.dat").replace(b"[global]", b"[uptime]"), "counter clock"),
+        (lambda: capture("trace-v6.dat").replace(b"[global]", b"[uptime]"), "counter clock"),
     ],
 )
 def test_a_refusal_names_its_cause_and_loses_nothing(virtprof, tmp_path, contents, cause):

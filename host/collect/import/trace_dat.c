@@ -1,7 +1,7 @@
 // Reads trace.dat through libtracecmd. The library trusts its input, so it runs in a child, which
 // sends us the events: a damaged file can then crash or hang only that child.
 #include "host/collect/import/readers.h"
-#include "host/collect/import/trace_dat_repair.h"
+#include "host/collect/import/trace_dat_prepare.h"
 #include "host/collect/import/tracepoint.h"
 
 #include <errno.h>
@@ -12,9 +12,6 @@
 #include <sys/wait.h>
 #include <trace-cmd.h>
 #include <unistd.h>
-
-// The library has no public way to ask, and its later versions may hide this one.
-extern const char *tracecmd_get_trace_clock(struct tracecmd_input *handle) __attribute__((weak));
 
 typedef struct {
     enum {
@@ -89,19 +86,6 @@ static int send_record(struct tracecmd_input *handle, struct tep_record *record,
     return 0;
 }
 
-static bool check_clock(struct tracecmd_input *handle, GError **error)
-{
-    static const char *const counters[] = { "counter", "uptime", "x86-tsc", "ppc-tb", NULL };
-    const char *clock = tracecmd_get_trace_clock ? tracecmd_get_trace_clock(handle) : NULL;
-    if (!clock || !g_strv_contains(counters, clock))
-        return true;
-    g_set_error(error, IMPORT_ERROR, 0,
-                "it is timed by the counter clock `%s`, whose ticks are not seconds" HINT
-                "record it again, with `-C mono`",
-                clock);
-    return false;
-}
-
 // The events of instances (`trace-cmd record -B`) are merged with those of the top buffer.
 static void send_buffers(Child *child, struct tracecmd_input *top)
 {
@@ -111,10 +95,6 @@ static void send_buffers(Child *child, struct tracecmd_input *top)
         struct tracecmd_input *instance = tracecmd_buffer_instance_handle(top, i);
         if (instance)
             g_ptr_array_add(buffers, instance);
-    }
-    for (unsigned i = 0; i < buffers->len; i++) {
-        if (!check_clock(buffers->pdata[i], &child->error))
-            return;
     }
     tracecmd_iterate_events_multi((struct tracecmd_input **)buffers->pdata, (int)buffers->len,
                                   send_record, child);
@@ -165,7 +145,7 @@ bool trace_dat_read(TraceInput *input, TraceSink *sink, GError **error)
 {
     if (!trace_input_size(input) && !trace_input_spool(input, error))
         return false;
-    if (!trace_dat_repair(input, sink, error))
+    if (!trace_dat_prepare(input, sink, error))
         return false;
     trace_input_seek(input, 0);
     int ends[2];

@@ -1,5 +1,5 @@
 // The layouts are those of trace-cmd.dat.v6(5) and trace-cmd.dat.v7(5).
-#include "host/collect/import/trace_dat_repair.h"
+#include "host/collect/import/trace_dat_prepare.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,6 +22,7 @@ typedef struct {
     uint64_t at;
     bool is_cut;
     uint32_t page_size;
+    char clock[32];
     GArray *patches;
 } Walk;
 
@@ -66,6 +67,15 @@ static void skip_text(Walk *walk)
 static void patch(Walk *walk, uint64_t offset, uint64_t value, size_t size)
 {
     g_array_append_vals(walk->patches, &(Patch){ offset, GUINT64_TO_LE(value), size }, 1);
+}
+
+// From a list such as "local [global] counter".
+static void read_clock(Walk *walk, uint64_t size)
+{
+    g_autofree char *text = peek_text(walk, size);
+    const char *chosen = strchr(text, '[');
+    if (chosen)
+        sscanf(chosen, "[%31[^]]", walk->clock);
 }
 
 static void skip_formats(Walk *walk)
@@ -117,24 +127,27 @@ static bool mend_v6(Walk *walk)
         kept += size;
     }
     bool has_index = !walk->is_cut;
+    Walk ahead = *walk; // the clocks may follow the index
+    uint64_t size = number(&ahead, 8);
+    read_clock(&ahead, size < walk->page_size ? size : 0);
+    memcpy(walk->clock, ahead.clock, sizeof walk->clock);
     walk->is_cut |= lacks_data;
     return has_index && kept;
 }
 
 // What the options of a version 7 file say before its data.
 typedef struct {
-    uint64_t link; // where the offset of the next options is kept
-    GArray *cpus;  // those that have data, in the order in which it is stored
-    char clock[32];
+    uint64_t link;    // where the offset of the next options is kept
+    GArray *cpus;     // those that have data, in the order in which it is stored
     int32_t stat_cpu; // whose statistics are being read
 } Options;
 
-static void read_option(Options *options, uint64_t id, const char *text)
+static void read_option(Walk *walk, Options *options, uint64_t id, uint64_t size)
 {
-    const char *clock = strchr(text, '[');
+    g_autofree char *text = peek_text(walk, size);
     const char *read = strstr(text, "read events: ");
-    if (id == OPTION_TRACECLOCK && clock)
-        sscanf(clock, "[%31[^]]", options->clock);
+    if (id == OPTION_TRACECLOCK)
+        read_clock(walk, size);
     if (id == OPTION_CPUSTAT && g_str_has_prefix(text, "CPU: "))
         options->stat_cpu = (int32_t)g_ascii_strtoull(text + strlen("CPU: "), NULL, 10);
     if (id == OPTION_CPUSTAT && read && g_ascii_strtoull(read + strlen("read events: "), NULL, 10))
@@ -150,8 +163,7 @@ static bool follow_options(Walk *walk, Options *options)
         skip(&ahead, next - walk->at + SECTION_HEADER_BYTES);
         for (uint64_t id; (id = number(&ahead, 2)) != OPTION_DONE;) {
             uint64_t size = number(&ahead, 4);
-            g_autofree char *text = peek_text(&ahead, size);
-            read_option(options, id, text);
+            read_option(&ahead, options, id, size);
             skip(&ahead, size);
         }
         skip(&ahead, 4);
@@ -212,7 +224,7 @@ static void append_options(GByteArray *tail, const GByteArray *buffer)
 static bool mend_v7(Walk *walk, GByteArray *tail)
 {
     g_autoptr(GArray) cpus = g_array_new(false, false, sizeof(int32_t));
-    Options options = { .cpus = cpus, .clock = "local" };
+    Options options = { .cpus = cpus };
     skip_text(walk); // the compression, and its version
     skip_text(walk);
     if (follow_options(walk, &options))
@@ -228,7 +240,7 @@ static bool mend_v7(Walk *walk, GByteArray *tail)
     g_autoptr(GByteArray) buffer = g_byte_array_new();
     append(buffer, section, 8);
     append(buffer, 0, 1); // the top buffer's name is empty
-    g_byte_array_append(buffer, (const uint8_t *)options.clock, strlen(options.clock) + 1);
+    g_byte_array_append(buffer, (const uint8_t *)walk->clock, strlen(walk->clock) + 1);
     append(buffer, walk->page_size, 4);
     append(buffer, found, 4);
     g_byte_array_append(buffer, index->data, index->len);
@@ -254,11 +266,23 @@ static bool write_copy(const Walk *walk, const GByteArray *tail, GError **error)
     return is_written;
 }
 
-bool trace_dat_repair(TraceInput *input, TraceSink *sink, GError **error)
+static bool check_clock(const char *clock, GError **error)
+{
+    static const char *const counters[] = { "counter", "uptime", "x86-tsc", "ppc-tb", NULL };
+    if (!g_strv_contains(counters, clock))
+        return true;
+    g_set_error(error, IMPORT_ERROR, 0,
+                "it is timed by the counter clock `%s`, whose ticks are not seconds" HINT
+                "record it again, with `-C mono`",
+                clock);
+    return false;
+}
+
+bool trace_dat_prepare(TraceInput *input, TraceSink *sink, GError **error)
 {
     g_autoptr(GArray) patches = g_array_new(false, false, sizeof(Patch));
     g_autoptr(GByteArray) tail = g_byte_array_sized_new(1);
-    Walk walk = { input, .patches = patches };
+    Walk walk = { input, .clock = "local", .patches = patches };
     skip(&walk, strlen("\x17\x08\x44tracing"));
     uint64_t version = number(&walk, 2);
     bool is_big_endian = number(&walk, 1);
@@ -267,6 +291,8 @@ bool trace_dat_repair(TraceInput *input, TraceSink *sink, GError **error)
     if (is_big_endian)
         return true;
     bool has_data = version == '6' ? mend_v6(&walk) : version == '7' && mend_v7(&walk, tail);
+    if (!check_clock(walk.clock, error))
+        return false;
     if (!walk.is_cut)
         return true;
     if (!has_data) {
