@@ -11,6 +11,7 @@ extern const Command sql_command;
 extern const Command export_command;
 extern const Command symbolize_command;
 extern const Command import_command;
+extern const Command serve_command;
 
 const Command *const all_commands[] = {
     &list_command,
@@ -23,6 +24,7 @@ const Command *const all_commands[] = {
     &export_command,
     &symbolize_command,
     &import_command,
+    &serve_command,
     NULL,
 };
 // clang-format on

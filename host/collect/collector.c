@@ -27,6 +27,7 @@ struct Collector {
     GArray *sources;
     guint signal_watches[G_N_ELEMENTS(stop_signals)];
     bool is_stopping;
+    int is_hurried; // atomic
     bool is_small_host;
     int64_t interval_start_ns;
     int64_t detail_start_ns;
@@ -151,6 +152,12 @@ void collector_stop(Collector *collector)
     g_main_context_wakeup(NULL);
 }
 
+void collector_hurry(Collector *collector)
+{
+    g_atomic_int_set(&collector->is_hurried, true);
+    g_main_context_wakeup(NULL);
+}
+
 static gboolean on_due(void *timer)
 {
     *(guint *)timer = 0;
@@ -163,8 +170,9 @@ static void wait_until(Collector *collector, int64_t due_ns)
     int64_t left_ms = (MAX(due_ns - elapsed_ns(collector), 0) + 999999) / 1000000;
     guint timer;
     timer = g_timeout_add(left_ms, on_due, &timer);
-    while (timer && !collector->is_stopping)
+    while (timer && !collector->is_stopping && !g_atomic_int_get(&collector->is_hurried))
         g_main_context_iteration(NULL, TRUE);
+    g_atomic_int_set(&collector->is_hurried, false);
     g_clear_handle_id(&timer, g_source_remove);
 }
 

@@ -22,5 +22,8 @@ bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc 
                    void *data, GError **error);
 void collector_stop(Collector *collector);
 
+// Ends the open interval now. Any thread may call it.
+void collector_hurry(Collector *collector);
+
 // The names that CollectSettings.without takes. Free the result with g_strfreev().
 char **collector_optional_sources(void);

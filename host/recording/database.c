@@ -194,3 +194,22 @@ sqlite3 *database_open(const char *path, bool to_change, GError **error)
     }
     return check_format(database, path, error) ? g_steal_pointer(&database) : NULL;
 }
+
+sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error)
+{
+    static const char no_journal[] = "PRAGMA journal_mode = OFF";
+    g_autoptr(sqlite3) copy = NULL;
+    sqlite3_open_v2(path, &copy, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL);
+    sqlite3_exec(copy, no_journal, NULL, NULL, NULL);
+    sqlite3_backup *backup = sqlite3_backup_init(copy, "main", source, "main");
+    int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    // The copy has taken on the source's kind of journal.
+    if (status == SQLITE_DONE)
+        status = sqlite3_exec(copy, no_journal, NULL, NULL, NULL);
+    if (status == SQLITE_OK)
+        return g_steal_pointer(&copy);
+    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot write %s: %s", path,
+                sqlite3_errstr(status));
+    return NULL;
+}

@@ -8,5 +8,8 @@
 // The result is inside a transaction, so it sees one state of the file.
 sqlite3 *database_open(const char *path, bool to_change, GError **error);
 
+// Copies SOURCE into the empty file at PATH, and returns that open, with no journal.
+sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error);
+
 // Sets ERROR from the database's last fault, and returns false.
 bool database_fail(sqlite3 *database, const char *path, GError **error);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -30,15 +29,20 @@ static bool rename_if_unused(const char *from, const char *to)
     return errno == EINVAL && link(from, to) == 0 && unlink(from) == 0;
 }
 
-static bool move_recording(const char *from, const char *to)
+static void move_sidecars(const char *from, const char *to)
 {
-    if (!rename_if_unused(from, to))
-        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sidecars); i++) {
         g_autofree char *sidecar = g_strconcat(from, sidecars[i], NULL);
         g_autofree char *target = g_strconcat(to, sidecars[i], NULL);
         rename(sidecar, target);
     }
+}
+
+static bool move_recording(const char *from, const char *to)
+{
+    if (!rename_if_unused(from, to))
+        return false;
+    move_sidecars(from, to);
     return true;
 }
 
@@ -122,13 +126,35 @@ void new_file_free(NewFile *file)
     g_free(file);
 }
 
+static void remove_sidecars(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(sidecars); i++) {
+        g_autofree char *sidecar = g_strconcat(path, sidecars[i], NULL);
+        unlink(sidecar);
+    }
+}
+
 void new_file_discard(NewFile *file)
 {
     unlink(file->path);
-    for (size_t i = 0; i < G_N_ELEMENTS(sidecars); i++) {
-        g_autofree char *sidecar = g_strconcat(file->path, sidecars[i], NULL);
-        unlink(sidecar);
-    }
+    remove_sidecars(file->path);
     if (file->moved_to)
         move_recording(file->moved_to, file->path);
+}
+
+NewFile *new_file_create_spare(const char *path, GError **error)
+{
+    g_autofree char *spare = g_strconcat(path, ".new", NULL);
+    unlink(spare);
+    remove_sidecars(spare);
+    return new_file_create(spare, error);
+}
+
+bool new_file_replace(const char *from, const char *to, GError **error)
+{
+    remove_sidecars(to);
+    if (rename(from, to) < 0)
+        return fail(error, "replace", to);
+    move_sidecars(from, to);
+    return true;
 }

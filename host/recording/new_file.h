@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 typedef struct {
     char *path;     // absolute, through no symbolic link
@@ -17,3 +18,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(NewFile, new_file_free)
 
 // Removes the file, and puts back the earlier one.
 void new_file_discard(NewFile *file);
+
+// An empty file beside PATH in which to prepare its replacement. One left by a crash is removed.
+NewFile *new_file_create_spare(const char *path, GError **error);
+
+// Moves a recording, with its journal, over whatever is at TO.
+bool new_file_replace(const char *from, const char *to, GError **error);

@@ -1,7 +1,9 @@
 #include "host/recording/store.h"
 
+#include "host/recording/database.h"
 #include "host/recording/error.h"
 #include "host/recording/format.h"
+#include "host/recording/new_file.h"
 
 #include <errno.h>
 
@@ -158,6 +160,16 @@ static bool lay_out(Store *store, GError **error)
     return run(store, sql, error) && run(store, writing_sql, error);
 }
 
+static bool open_database(Store *store, GError **error)
+{
+    int flags =
+        SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(store->location, &store->database, flags, NULL) != SQLITE_OK)
+        return fail(store, error);
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
+    return true;
+}
+
 Store *store_new(const char *location, GError **error)
 {
     g_autoptr(Store) store = g_new0(Store, 1);
@@ -168,14 +180,7 @@ Store *store_new(const char *location, GError **error)
     g_mutex_init(&store->lock);
     g_cond_init(&store->progress);
 
-    int flags =
-        SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(location, &store->database, flags, NULL) != SQLITE_OK) {
-        fail(store, error);
-        return NULL;
-    }
-    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
-    if (!lay_out(store, error))
+    if (!open_database(store, error) || !lay_out(store, error))
         return NULL;
     store->thread = g_thread_pool_new(write_changes, store, 1, TRUE, error);
     return store->thread ? g_steal_pointer(&store) : NULL;
@@ -247,6 +252,18 @@ bool store_close(Store *store, GError **error)
     sqlite3_busy_timeout(store->database, 0);
     run(store, "PRAGMA journal_mode = DELETE", NULL);
     return is_whole;
+}
+
+bool store_move(Store *store, const char *spare, GError **error)
+{
+    sqlite3 *copy = store_sync(store, error) ? database_copy(store->database, spare, error) : NULL;
+    if (!copy)
+        return false;
+    sqlite3_close(copy);
+    g_hash_table_remove_all(store->upserts);
+    g_clear_pointer(&store->database, sqlite3_close);
+    return new_file_replace(spare, store->location, error) && open_database(store, error) &&
+           run(store, writing_sql, error);
 }
 
 int64_t store_size(Store *store)

@@ -26,4 +26,8 @@ bool store_sync(Store *store, GError **error);
 // Syncs, and folds the journal into the file.
 bool store_close(Store *store, GError **error);
 
+// Syncs, and goes on in a copy, which is made in the empty file SPARE and then takes the original's
+// name. Whoever has the original open keeps it.
+bool store_move(Store *store, const char *spare, GError **error);
+
 int64_t store_size(Store *store);

@@ -272,6 +272,18 @@ bool writer_forget_epoch(Writer *writer)
     return true;
 }
 
+bool writer_shed_readers(Writer *writer, GError **error)
+{
+    LOCKED(writer);
+    g_autoptr(NewFile) spare = new_file_create_spare(writer->file->path, error);
+    if (!spare || !store_move(writer->store, spare->path, error))
+        return false;
+    int old_fd = writer->file->fd;
+    writer->file->fd = spare->fd;
+    spare->fd = old_fd;
+    return true;
+}
+
 int64_t writer_size(Writer *writer)
 {
     return store_size(writer->store);

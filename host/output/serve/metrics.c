@@ -1,0 +1,324 @@
+#include "host/output/serve/metrics.h"
+
+#include "host/analysis/views.h"
+#include "host/output/serve/families.h"
+
+#include <inttypes.h>
+
+#define EXPIRY_NS (300 * NS_PER_S)
+
+enum {
+    MAX_TENANTS = 4096,
+    MAX_LABEL_CHARACTERS = 200,
+    MAX_SERIES = 64,          // of one tenant in one family
+    MAX_SELECTIVE_SERIES = 5, // and in a selective one,
+    MIN_SELECTIVE_PERCENT = 1 // where a row has to be this much of the window to get a series
+};
+
+typedef struct {
+    const Family *family;
+    int64_t value;
+    int64_t recent;  // what the last window that renewed it added
+    int64_t seen_ns; // when that was
+    char labels[];   // as they are printed
+} Counter;
+
+typedef struct {
+    int64_t seen_ns;
+    GPtrArray *counters;
+} Holder;
+
+struct Metrics {
+    GHashTable *tenants; // of Holder, by name
+    Holder *own;
+    int64_t start_ns, end_ns; // of the last window
+    uint64_t rows_dropped;
+    GString *labels;
+};
+
+static Holder *holder_new(void)
+{
+    Holder *holder = g_new0(Holder, 1);
+    holder->counters = g_ptr_array_new_with_free_func(g_free);
+    return holder;
+}
+
+static void holder_free(void *data)
+{
+    Holder *holder = data;
+    g_ptr_array_unref(holder->counters);
+    g_free(holder);
+}
+
+Metrics *metrics_new(void)
+{
+    Metrics *metrics = g_new0(Metrics, 1);
+    metrics->tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, holder_free);
+    metrics->own = holder_new();
+    metrics->labels = g_string_new(NULL);
+    return metrics;
+}
+
+void metrics_free(Metrics *metrics)
+{
+    g_hash_table_unref(metrics->tenants);
+    holder_free(metrics->own);
+    g_string_free(metrics->labels, true);
+    g_free(metrics);
+}
+
+int64_t metrics_end_ns(const Metrics *metrics)
+{
+    return metrics->end_ns;
+}
+
+unsigned metrics_tenant_count(const Metrics *metrics)
+{
+    return g_hash_table_size(metrics->tenants);
+}
+
+// A tenant's bytes, as a label can have them. Names that come out the same must share their series.
+static void append_value(GString *out, const char *text)
+{
+    g_autofree char *mended = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    const char *at = mended ?: text;
+    for (int count = 0; *at && count < MAX_LABEL_CHARACTERS; count++, at = g_utf8_next_char(at)) {
+        if (*at == '"' || *at == '\\')
+            g_string_append_c(out, '\\');
+        gunichar character = g_utf8_get_char(at);
+        if (character < 0x80 && g_ascii_isprint(character))
+            g_string_append_c(out, *at);
+        else
+            g_string_append_unichar(out, g_unichar_iscntrl(character) ? 0xfffd : character);
+    }
+}
+
+static void append_label(GString *out, const char *label, const char *text)
+{
+    g_string_append(g_string_append(g_string_append(out, out->len ? "," : ""), label), "=\"");
+    append_value(out, text);
+    g_string_append_c(out, '"');
+}
+
+static bool is_own(const Family *family)
+{
+    return g_str_equal(family->view, "quality");
+}
+
+static Holder *find_holder(Metrics *metrics, const char *tenant)
+{
+    append_value(g_string_truncate(metrics->labels, 0), tenant);
+    Holder *holder = g_hash_table_lookup(metrics->tenants, metrics->labels->str);
+    if (!holder && g_hash_table_size(metrics->tenants) < MAX_TENANTS) {
+        holder = holder_new();
+        g_hash_table_insert(metrics->tenants, g_strdup(metrics->labels->str), holder);
+    }
+    if (holder)
+        holder->seen_ns = metrics->end_ns;
+    return holder;
+}
+
+static bool is_weaker(const Counter *a, const Counter *b)
+{
+    return a->seen_ns != b->seen_ns ? a->seen_ns < b->seen_ns : a->recent < b->recent;
+}
+
+// Where a selective family is full, the series that has gone longest without a large row gives way.
+// One that had such a row in this window or the last stays, unless the newcomer is twice as large.
+static bool make_room(Metrics *metrics, Holder *holder, const Family *family, int64_t amount)
+{
+    Counter *weakest = NULL;
+    unsigned count = 0;
+    for (unsigned i = 0; i < holder->counters->len; i++) {
+        Counter *counter = holder->counters->pdata[i];
+        if (counter->family == family && (!count++ || is_weaker(counter, weakest)))
+            weakest = counter;
+    }
+    if (count < (family->is_selective ? MAX_SELECTIVE_SERIES : MAX_SERIES))
+        return true;
+    metrics->rows_dropped += !family->is_selective;
+    bool gives_way = weakest->seen_ns < metrics->start_ns || weakest->recent < amount / 2;
+    return family->is_selective && gives_way && g_ptr_array_remove(holder->counters, weakest);
+}
+
+static Counter *find_counter(const Holder *holder, const Family *family, const char *labels)
+{
+    for (unsigned i = 0; i < holder->counters->len; i++) {
+        Counter *counter = holder->counters->pdata[i];
+        if (counter->family == family && g_str_equal(counter->labels, labels))
+            return counter;
+    }
+    return NULL;
+}
+
+static void add_amount(Metrics *metrics, Holder *holder, const Family *family, int64_t amount)
+{
+    const GString *labels = metrics->labels;
+    bool is_large = !family->is_selective ||
+                    amount >= (metrics->end_ns - metrics->start_ns) / 100 * MIN_SELECTIVE_PERCENT;
+    Counter *counter = find_counter(holder, family, labels->str);
+    if (!counter && is_large && make_room(metrics, holder, family, amount)) {
+        counter = g_malloc0(sizeof(Counter) + labels->len + 1);
+        counter->family = family;
+        memcpy(counter->labels, labels->str, labels->len + 1);
+        g_ptr_array_add(holder->counters, counter);
+    }
+    if (counter)
+        counter->value += amount;
+    if (counter && is_large) {
+        counter->recent = amount + (counter->seen_ns == metrics->end_ns ? counter->recent : 0);
+        counter->seen_ns = metrics->end_ns;
+    }
+}
+
+// Of `quality`, a family takes its one row, or else all that are plain counts.
+static bool takes_row(const Family *family, const Table *table, size_t row)
+{
+    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
+        if (!table_text(table, row, family->labels[i].column))
+            return false;
+    }
+    const char *what = is_own(family) ? table_text(table, row, "what") : NULL;
+    if (family->what)
+        return g_strcmp0(what, family->what) == 0;
+    return !what || !(g_str_has_suffix(what, "_ns") || g_str_has_suffix(what, "_bytes"));
+}
+
+static void add_row(Metrics *metrics, const Family *family, const Table *table, size_t row)
+{
+    Holder *holder = is_own(family)
+                         ? metrics->own
+                         : find_holder(metrics, table_text(table, row, family->labels[0].column));
+    if (!holder) {
+        metrics->rows_dropped++;
+        return;
+    }
+    GString *labels = g_string_truncate(metrics->labels, 0);
+    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++)
+        append_label(labels, family->labels[i].label,
+                     table_text(table, row, family->labels[i].column));
+    size_t shared_length = labels->len;
+    for (int i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++) {
+        Figure amount = table_figure(table, row, family->columns[i].column);
+        if (family->columns_label)
+            append_label(g_string_truncate(labels, shared_length), family->columns_label,
+                         family->columns[i].label);
+        if (amount >= 0)
+            add_amount(metrics, holder, family, amount);
+    }
+}
+
+static gboolean expire(G_GNUC_UNUSED void *name, void *value, void *data)
+{
+    const Metrics *metrics = data;
+    Holder *holder = value;
+    for (unsigned i = holder->counters->len; i-- > 0;) {
+        const Counter *counter = holder->counters->pdata[i];
+        if (counter->family->is_selective && metrics->end_ns - counter->seen_ns > EXPIRY_NS)
+            g_ptr_array_remove_index(holder->counters, i);
+    }
+    // In a crowd, those who have left make room at once.
+    bool is_crowded = g_hash_table_size(metrics->tenants) > MAX_TENANTS / 4 * 3;
+    return metrics->end_ns - holder->seen_ns > (is_crowded ? 0 : EXPIRY_NS);
+}
+
+// Every view is computed before any is added, so a failure counts nothing twice.
+static GPtrArray *compute_views(Recording *recording, GError **error)
+{
+    g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_free);
+    g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
+    for (const Family *family = families_all(); analysis && family->name; family++) {
+        if (family != families_all() && g_str_equal(family->view, family[-1].view))
+            continue;
+        Table *table = view_table(analysis, family->view, error);
+        if (!table)
+            return NULL;
+        g_ptr_array_add(tables, table);
+    }
+    return analysis ? g_steal_pointer(&tables) : NULL;
+}
+
+static void add_table(Metrics *metrics, const Table *table)
+{
+    for (const Family *family = families_all(); family->name; family++) {
+        if (!g_str_equal(family->view, table_view(table)))
+            continue;
+        for (size_t row = 0; row < table_length(table); row++) {
+            if (takes_row(family, table, row))
+                add_row(metrics, family, table, row);
+        }
+    }
+}
+
+bool metrics_update(Metrics *metrics, Recording *recording, GError **error)
+{
+    Span window = { metrics->end_ns, recording_extent(recording).end_ns };
+    if (window.end_ns <= window.start_ns)
+        return true;
+    if (!recording_set_window(recording, window, error))
+        return false;
+    g_autoptr(GPtrArray) tables = compute_views(recording, error);
+    if (!tables)
+        return false;
+    metrics->start_ns = window.start_ns;
+    metrics->end_ns = window.end_ns;
+    for (unsigned i = 0; i < tables->len; i++)
+        add_table(metrics, tables->pdata[i]);
+    g_hash_table_foreach_remove(metrics->tenants, expire, metrics);
+    return true;
+}
+
+static void append_heading(GString *out, const char *name, const char *help)
+{
+    g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+                           g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
+static void append_counter(GString *out, const char *name, const char *labels, int64_t value)
+{
+    char number[32];
+    if (strstr(name, "_seconds"))
+        g_snprintf(number, sizeof number, " %" PRId64 ".%09d\n", (int64_t)(value / NS_PER_S),
+                   (int)(value % NS_PER_S));
+    else
+        g_snprintf(number, sizeof number, " %" PRId64 "\n", value);
+    g_string_append(out, name);
+    if (*labels)
+        g_string_append_c(g_string_append(g_string_append_c(out, '{'), labels), '}');
+    g_string_append(out, number);
+}
+
+static void append_family(GString *out, const Family *family, const GList *holders)
+{
+    append_heading(out, family->name, family->help);
+    for (; holders; holders = holders->next) {
+        const GPtrArray *counters = ((const Holder *)holders->data)->counters;
+        for (unsigned i = 0; i < counters->len; i++) {
+            const Counter *counter = counters->pdata[i];
+            if (counter->family == family)
+                append_counter(out, family->name, counter->labels, counter->value);
+        }
+    }
+}
+
+static void append_single(GString *out, const char *name, const char *help, int64_t value)
+{
+    append_heading(out, name, help);
+    append_counter(out, name, "", value);
+}
+
+GBytes *metrics_render(const Metrics *metrics)
+{
+    GString *out = g_string_new(NULL);
+    g_autoptr(GList) holders =
+        g_list_prepend(g_hash_table_get_values(metrics->tenants), metrics->own);
+    for (const Family *family = families_all(); family->name; family++)
+        append_family(out, family, holders);
+    append_single(out, "virtprof_observed_seconds_total", "Time that the other counters cover.",
+                  metrics->end_ns);
+    append_single(out, "virtprof_rows_dropped_total", "Rows left out by the limits on series.",
+                  (int64_t)metrics->rows_dropped);
+    append_heading(out, "virtprof_build_info", "The version of virtprof.");
+    append_counter(out, "virtprof_build_info", "version=\"" VIRTPROF_VERSION "\"", 1);
+    return g_string_free_to_bytes(out);
+}

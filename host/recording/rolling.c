@@ -1,0 +1,133 @@
+#include "host/recording/rolling.h"
+
+#include "host/recording/database.h"
+#include "host/recording/new_file.h"
+
+#include <sys/stat.h>
+
+extern const char forget_sql[], extract_sql[];
+
+// An epoch also ends with age, because the sources' caches grow until it does.
+#define MAX_EPOCH_NS (600 * NS_PER_S)
+enum {
+    EPOCHS_WHEN_FULL = 8
+};
+
+typedef struct {
+    int64_t start_ns;
+    RowId first_id;
+} Epoch;
+
+struct Rolling {
+    Writer *writer;
+    RollingLimits limits;
+    int64_t least_bytes; // since the open epoch began
+    GMutex lock;         // for changing the epochs, and for reading them on another thread
+    GArray *epochs;      // oldest first; the last is open
+};
+
+Rolling *rolling_new(Writer *writer, const RollingLimits *limits)
+{
+    Rolling *rolling = g_new(Rolling, 1);
+    *rolling = (Rolling){ writer, *limits, .epochs = g_array_new(false, true, sizeof(Epoch)) };
+    g_mutex_init(&rolling->lock);
+    g_array_set_size(rolling->epochs, 1);
+    return rolling;
+}
+
+void rolling_free(Rolling *rolling)
+{
+    g_array_unref(rolling->epochs);
+    g_mutex_clear(&rolling->lock);
+    g_free(rolling);
+}
+
+static Epoch epoch_at(const Rolling *rolling, unsigned index)
+{
+    return g_array_index(rolling->epochs, Epoch, index);
+}
+
+static void begin_epoch_if_due(Rolling *rolling, int64_t end_ns, int64_t bytes)
+{
+    rolling->least_bytes = MIN(rolling->least_bytes, bytes);
+    if (bytes - rolling->least_bytes < rolling->limits.max_bytes / EPOCHS_WHEN_FULL &&
+        bytes < rolling->limits.max_bytes &&
+        end_ns - epoch_at(rolling, rolling->epochs->len - 1).start_ns < MAX_EPOCH_NS)
+        return;
+    g_array_append_vals(rolling->epochs, &(Epoch){ end_ns, writer_new_id(rolling->writer) }, 1);
+    writer_begin_epoch(rolling->writer);
+    rolling->least_bytes = bytes;
+}
+
+// The size lags by an interval or two, so we leave a quarter of the room for those. The last past
+// epoch stays, since it may not have been read yet.
+static void forget_epochs(Rolling *rolling, int64_t end_ns, int64_t bytes)
+{
+    const RollingLimits *limits = &rolling->limits;
+    int64_t epoch_bytes = bytes / rolling->epochs->len;
+    for (; rolling->epochs->len > 2; bytes -= epoch_bytes) {
+        int64_t age_ns = end_ns - epoch_at(rolling, 1).start_ns;
+        if (bytes < limits->max_bytes / 4 * 3 &&
+            !(limits->max_age_ns && age_ns > limits->max_age_ns))
+            break;
+        writer_forget_epoch(rolling->writer);
+        g_array_remove_index(rolling->epochs, 0);
+    }
+}
+
+static int64_t journal_bytes(const Rolling *rolling)
+{
+    g_autofree char *path = g_strconcat(writer_location(rolling->writer), "-wal", NULL);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+bool rolling_trim(Rolling *rolling, int64_t end_ns, GError **error)
+{
+    int64_t bytes = writer_size(rolling->writer);
+    g_mutex_lock(&rolling->lock);
+    begin_epoch_if_due(rolling, end_ns, bytes);
+    forget_epochs(rolling, end_ns, bytes);
+    g_mutex_unlock(&rolling->lock);
+
+    int64_t limit = rolling->limits.max_journal_bytes;
+    if (!limit || journal_bytes(rolling) <= limit)
+        return true;
+    writer_count(rolling->writer, "readers_left_behind", 1);
+    return writer_shed_readers(rolling->writer, error);
+}
+
+// The first id that rows from TIME_NS on may refer to.
+static RowId first_id_at(Rolling *rolling, int64_t time_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
+    RowId id = 0;
+    for (unsigned i = 0; i < rolling->epochs->len && epoch_at(rolling, i).start_ns <= time_ns; i++)
+        id = epoch_at(rolling, i).first_id;
+    return id;
+}
+
+bool rolling_extract(Rolling *rolling, Recording *recording, const char *note, const char *path,
+                     GError **error)
+{
+    g_autoptr(NewFile) spare = new_file_create_spare(path, error);
+    if (!spare)
+        return false;
+    Span span = recording_window(recording);
+    char *sql = sqlite3_mprintf(
+        "PRAGMA temp_store = MEMORY;"
+        "CREATE TEMP TABLE past AS SELECT %lld AS start_ns, %lld AS end_ns, %lld AS end_id;"
+        "CREATE TEMP TABLE future AS SELECT %lld AS start_ns, %Q AS note;\n%s%s",
+        (long long)span.start_ns, (long long)span.start_ns,
+        (long long)first_id_at(rolling, span.start_ns), (long long)span.end_ns, note, forget_sql,
+        extract_sql);
+    sqlite3 *copy = database_copy(recording_database(recording), spare->path, error);
+    bool is_made = copy && (sqlite3_exec(copy, sql, NULL, NULL, NULL) == SQLITE_OK ||
+                            database_fail(copy, spare->path, error));
+    sqlite3_close(copy);
+    sqlite3_free(sql);
+    if (is_made && new_file_replace(spare->path, path, error))
+        return true;
+    new_file_discard(spare);
+    return false;
+}

@@ -1,0 +1,26 @@
+// Keeps a recording that never ends within bounds, by forgetting its past.
+#pragma once
+
+#include "host/recording/recording.h"
+#include "host/recording/writer.h"
+
+typedef struct Rolling Rolling;
+
+typedef struct {
+    int64_t max_bytes;
+    int64_t max_journal_bytes; // 0 for a recording in memory
+    int64_t max_age_ns;        // 0 for no limit
+} RollingLimits;
+
+// WRITER must outlive it.
+Rolling *rolling_new(Writer *writer, const RollingLimits *limits);
+void rolling_free(Rolling *rolling);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rolling, rolling_free)
+
+// Call it right after each commit of detail, which ended at END_NS.
+bool rolling_trim(Rolling *rolling, int64_t end_ns, GError **error);
+
+// Saves the window of RECORDING, which is a reader of this one, as a finished recording with NOTE.
+// A file at PATH is replaced in one step. Any thread may call it.
+bool rolling_extract(Rolling *rolling, Recording *recording, const char *note, const char *path,
+                     GError **error);
