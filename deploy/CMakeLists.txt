@@ -13,6 +13,8 @@ install(DIRECTORY ${man} TYPE MAN)
 install(FILES man/virtprof-guest.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT guest)
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME virtprof)
+install(FILES virtprof.service DESTINATION lib/systemd/system)
+install(FILES prometheus/alerts.yml grafana/fleet.json DESTINATION ${CMAKE_INSTALL_DATADIR}/virtprof)
 install(FILES copyright TYPE DOC)
 install(FILES copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/virtprof-guest COMPONENT guest)
 install(DIRECTORY ../docs/ TYPE DOC)

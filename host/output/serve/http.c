@@ -148,7 +148,7 @@ static enum MHD_Result answer(void *http, struct MHD_Connection *connection, con
 {
     Reply reply = route(http, connection, method, path);
     struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
-        g_bytes_get_size(reply.body), g_bytes_get_data(reply.body, NULL),
+        g_bytes_get_size(reply.body), (void *)g_bytes_get_data(reply.body, NULL),
         (MHD_ContentReaderFreeCallback)g_bytes_unref, reply.body);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply.type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");

@@ -10,7 +10,7 @@
 static struct addrinfo *parse_address(const char *text)
 {
     const char *colon = strrchr(text, ':');
-    if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL))
+    if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 0, G_MAXUINT16, NULL, NULL))
         return NULL;
     bool is_bracketed = text[0] == '[' && colon[-1] == ']';
     g_autofree char *host = g_strndup(text + is_bracketed, colon - text - 2 * is_bracketed);

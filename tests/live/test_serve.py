@@ -1,0 +1,202 @@
+"""`serve` on this kernel, as Prometheus, pprof and ill-behaved clients see it."""
+
+import json
+import re
+import socket
+import sqlite3
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
+
+import pytest
+from harness import program
+from harness.program import CHECKOUT, PATIENCE, wait_for
+from harness.recording import Recording
+from harness.server import Prometheus, Server, fetch
+from pytest import approx
+
+pytestmark = pytest.mark.slow
+
+
+def as_in_the_unit():
+    """A prefix that leaves a command only the capabilities of the systemd unit."""
+    unit = (CHECKOUT / "deploy/virtprof.service").read_text()
+    names = re.findall(r"CAP_(\w+)", " ".join(re.findall(r"(?m)^CapabilityBoundingSet=.*", unit)))
+    kept = ",".join(f"+{name.lower()}" for name in names)
+    return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all,{kept}"]
+
+
+@pytest.fixture(scope="module")
+def scene(module_host):
+    """Two busy containers share a CPU with the VM, which so waits for two thirds of its time."""
+    host = module_host
+    folder = host.new_path("flight")
+    vm = host.vm("web-01", cpus=[host.cpu])
+    host.container("batch", cpus=[host.cpu], uid=4711)
+    host.container('odd"name\\', cpus=[host.cpu], limit=0.2)
+    recorder = Server(host, "--dir", folder, "--interval", 1, prefix=as_in_the_unit())
+    plain = Server(host)
+    prometheus = Prometheus(host, [recorder, plain])
+    yield SimpleNamespace(**locals())
+    host.stop_all()
+
+
+def test_promtool_accepts_the_metrics(scene):
+    scene.plain.metrics_after(1)
+    page = scene.plain.page()
+    result = subprocess.run(
+        ["promtool", "check", "metrics"], input=page.encode(), capture_output=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert r'virtprof_cpu_seconds_total{tenant="odd\"name\\",kind="container"}' in page
+
+
+def test_counters_equal_the_recordings_views(scene):
+    metrics = scene.recorder.metrics_after(1)
+    live = Recording(scene.folder / "live.data")
+    window = "--to", f"{metrics['virtprof_observed_seconds_total']:.9f}"
+    row = live.row("tenants", *window, tenant="web-01")
+    waits = [
+        v for k, v in metrics.items() if k.startswith('virtprof_wait_seconds_total{tenant="web')
+    ]
+    assert metrics['virtprof_cpu_seconds_total{tenant="web-01",kind="vm"}'] == row["cpu_ns"] / 1e9
+    assert sum(waits) == approx(row["wait_ns"] / 1e9, abs=1e-6) and sum(waits) > 0
+
+
+def test_pprof_reads_the_profile(scene, tmp_path):
+    url = f"{scene.recorder.url}/debug/pprof/profile?seconds=2"
+    command = ["go", "tool", "pprof", "-top", "-symbolize=none", "-tagfocus=tenant=batch", url]
+    top = subprocess.run(
+        ["env", f"PPROF_TMPDIR={tmp_path}", *command],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert "hot_alpha" in top.stdout, top.stdout + top.stderr
+    assert float(re.search(r"Duration: ([\d.]+)s", top.stdout)[1]) >= 1.8
+
+
+def send_raw(server, request):
+    """Gives the start of the answer, or nothing if the server hung up."""
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as client:
+        with suppress(ConnectionError):
+            client.sendall(request)
+            client.shutdown(socket.SHUT_WR)
+            return client.recv(12)
+    return b""
+
+
+def test_bad_clients_do_not_stop_collection_and_counters_never_fall(scene):
+    server = scene.recorder
+    bad_requests = [
+        b"\x00\xff\r\n\r\n",
+        b"GET /" + b"a" * 100000 + b" HTTP/1.1\r\n\r\n",
+        b"GET /metrics HTTP/1.1\r\n" + b"X: y\r\n" * 100000 + b"\r\n",
+        b"POST /metrics HTTP/1.1\r\nHost: h\r\nContent-Length: 99999999999\r\n\r\n",
+    ]
+
+    def scrape(_):
+        before, after = server.metrics(), server.metrics_after(2)
+        return {name: (value, after[name]) for name, value in before.items() if name in after}
+
+    with ExitStack() as stalled, ThreadPoolExecutor(10) as pool:
+        for request in (b"", b"GET /metr", b"GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n"):
+            stalled.enter_context(socket.create_connection(("127.0.0.1", server.port))).send(
+                request
+            )
+        scrapes = pool.map(scrape, range(10))
+        for request in bad_requests:
+            assert not send_raw(server, request).endswith(b"200")
+        for pairs in scrapes:
+            assert len(pairs) > 10 and all(before <= after for before, after in pairs.values())
+
+
+@pytest.mark.parametrize(
+    "path, status", [("/", 200), ("/x", 404), ("/debug/pprof/profile?seconds=301", 400)]
+)
+def test_other_requests(scene, path, status):
+    assert fetch(scene.plain.url + path)[0] == status
+
+
+def test_the_documented_query_names_the_culprit_on_both_servers(scene):
+    [query] = re.findall(r"```promql\n(.*)\n```", (CHECKOUT / "docs/fleet.md").read_text())
+    enough = (
+        "min(count_over_time(virtprof_build_info[5m])) >= 4 and count(virtprof_build_info) == 2"
+    )
+    wait_for(lambda: scene.prometheus.query(enough), "scrapes", pause=0.3)
+    assert scene.prometheus.query(query)[0]["metric"]["culprit"] == "batch"
+    each = scene.prometheus.query(query.replace("topk", "topk by (instance) "))
+    assert [result["metric"]["culprit"] for result in each] == ["batch", "batch"]
+
+
+def test_every_query_of_the_dashboard_runs(scene):
+    dashboard = (CHECKOUT / "deploy/grafana/fleet.json").read_text()
+    alerts = (CHECKOUT / "deploy/prometheus/alerts.yml").read_text()
+    page = scene.plain.page()
+    for name in re.findall(r"virtprof_\w+", dashboard + alerts):
+        assert f"# TYPE {name} " in page
+
+    dashboard = re.sub(r"\$host|\$tenant", ".*", dashboard).replace("$__rate_interval", "1m")
+    dashboard = json.loads(dashboard)
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        queries.append(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1])
+    for query in queries:
+        scene.prometheus.query(query)
+        # The scene has no guest helper and no traffic, and this KVM may trace no exits.
+        if not re.search("guest_steal|disk|network|exits|vcpu_run", query):
+            wait_for(lambda: scene.prometheus.query(query), query, pause=0.3)
+
+
+def test_a_second_server_cannot_take_the_folder(scene):
+    options = ["--listen", "127.0.0.1:0", "--dir", scene.folder]
+    assert "another virtprof" in program.run("serve", *options, status=1).stderr
+
+
+def test_a_saved_burst_names_the_culprit_and_its_function_and_outlives_a_kill(scene):
+    def check(path):
+        saved = Recording(path)
+        assert saved.rows("steal", victim="web-01")[0]["culprit"] == "batch"
+        assert saved.rows("functions", "--victim", "web-01", function="hot_alpha", tenant="batch")
+        assert "web-01" in {row["tenant"] for row in saved.rows("findings", severity="critical")}
+
+    path = scene.recorder.await_log(r"Saved (.*)\n")[1]
+    check(path)
+    scene.recorder.process.kill()
+    scene.recorder.process.wait()
+    Server(scene.host, "--dir", scene.folder).stop()
+    assert path in map(str, (scene.folder / "saved").iterdir())
+    check(path)
+    check(scene.folder / "previous.data")
+
+
+def folder_bytes(folder):
+    total = 0
+    for path in folder.rglob("*.data*"):
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
+
+
+def test_a_stuck_reader_does_not_break_the_cap(host):
+    folder = host.new_path("flight")
+    server = Server(host, "--dir", folder, "--max-size", 4, "--interval", 0.1, "-F", 0)
+    server.metrics_after(0.1)
+
+    def has_moved_on():
+        assert folder_bytes(folder) <= 4 << 20
+        return server.metrics().get('virtprof_quality_total{what="readers_left_behind"}')
+
+    def hold_open():
+        reader = sqlite3.connect(folder / "live.data", isolation_level=None)
+        reader.execute("BEGIN")
+        return reader, reader.execute("SELECT count(*) FROM interval").fetchall()
+
+    reader, intervals = hold_open()
+    with closing(reader):
+        wait_for(has_moved_on, "the journal to be left behind", pause=0.1)
+        assert reader.execute("SELECT count(*) FROM interval").fetchall() == intervals
+    seconds = server.metrics_after(0.3)["virtprof_observed_seconds_total"]
+    server.stop()
+    assert Recording(folder / "live.data").duration_ns >= int(seconds * 1e9) - 1

@@ -1,0 +1,107 @@
+#include "host/output/serve/metrics.h"
+#include "tests/fixtures/scratch.h"
+#include "tests/fixtures/stage.h"
+
+#define WEB "tenant id=2 name=web key=web kind=vm\n"
+#define WEB_CPU "virtprof_cpu_seconds_total{tenant=\"web\",kind=\"vm\"} "
+
+// Stages the script as it stands, as if the recording had grown to that, and takes a scrape.
+static char *scrape(Metrics *metrics, const GString *script)
+{
+    g_autoptr(Scratch) scratch = scratch_new();
+    const char *path = scratch_path(scratch, "live.data");
+    stage_recording(path, script->str);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Recording) recording = recording_open(path, &error);
+    g_assert_no_error(error);
+    metrics_update(metrics, recording, &error);
+    g_assert_no_error(error);
+    g_autoptr(GBytes) page = metrics_render(metrics);
+    return g_strndup(g_bytes_get_data(page, NULL), g_bytes_get_size(page));
+}
+
+static unsigned count_of(const char *page, const char *text)
+{
+    unsigned count = 0;
+    for (; (page = strstr(page, text)); page++)
+        count++;
+    return count;
+}
+
+static void test_each_second_counts_once(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script =
+        g_string_new(WEB "usage tenant=2 role=vcpu cpu_ns=250ms\nseconds 4\n");
+    g_autofree char *first = scrape(metrics, script);
+    g_autofree char *again = scrape(metrics, script);
+    g_string_append(script, "usage tenant=2 role=vcpu cpu_ns=500ms\nseconds 3\n");
+    g_autofree char *later = scrape(metrics, script);
+    g_assert_nonnull(strstr(first, WEB_CPU "1.000000000\n"));
+    g_assert_cmpstr(again, ==, first);
+    g_assert_nonnull(strstr(later, WEB_CPU "2.500000000\n"));
+    g_assert_null(strstr(later, "virtprof_wait_seconds_total{")); // it is unknown
+}
+
+static void test_a_departed_tenant_expires(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB "usage tenant=2 role=vcpu cpu_ns=1s\nseconds 1\n");
+    g_free(scrape(metrics, script));
+    g_string_append(script, "tenant id=2 gone_ns=1s\nseconds 299\n");
+    g_autofree char *soon = scrape(metrics, script);
+    g_string_append(script, "seconds 2\n");
+    g_autofree char *later = scrape(metrics, script);
+    g_assert_nonnull(strstr(soon, WEB_CPU "1.000000000\n"));
+    g_assert_null(strstr(later, "web"));
+}
+
+static void test_names_that_print_alike_share_a_series(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new("tenant id=2 'name=a\\n' key=2 kind=vm\n"
+                                             "tenant id=3 'name=a\\377' key=3 kind=vm\n"
+                                             "usage tenant=2 role=vcpu cpu_ns=1s\n"
+                                             "usage tenant=3 role=vcpu cpu_ns=2s\nseconds 1\n");
+    g_autofree char *page = scrape(metrics, script);
+    g_assert_nonnull(strstr(page, "{tenant=\"a\ufffd\",kind=\"vm\"} 3.000000000\n"));
+}
+
+static void add_culprit(GString *script, int id, int wait_ms)
+{
+    g_string_append_printf(script,
+                           "tenant id=%d name=c%d key=c%d kind=container\n"
+                           "blame victim=2 role=vcpu cause=neighbour culprit=%d wait_ns=%dms\n",
+                           id, id, id, id, wait_ms);
+}
+
+static void test_only_the_largest_culprits_have_series(void)
+{
+    const char *waiting = "usage tenant=2 role=vcpu wait_ns=1s\nseconds 1\n";
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB);
+    for (int id = 10; id < 30; id++)
+        add_culprit(script, id, id);
+    g_autofree char *crowd = scrape(metrics, g_string_append(script, waiting));
+    add_culprit(script, 40, 900);
+    g_autofree char *newcomer = scrape(metrics, g_string_append(script, waiting));
+
+    g_assert_cmpuint(count_of(crowd, "culprit=\""), ==, 5);
+    g_assert_nonnull(strstr(crowd, "culprit=\"c25\"} 0.025"));
+    g_assert_nonnull(strstr(crowd, "cause=\"neighbour\"} 0.390"));
+    g_assert_cmpuint(count_of(newcomer, "culprit=\""), ==, 5);
+    g_assert_nonnull(strstr(newcomer, "culprit=\"c40\"} 0.900"));
+    g_assert_null(strstr(newcomer, "culprit=\"c25\""));
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/metrics/each second counts once", test_each_second_counts_once);
+    g_test_add_func("/metrics/a departed tenant expires", test_a_departed_tenant_expires);
+    g_test_add_func("/metrics/names that print alike share a series",
+                    test_names_that_print_alike_share_a_series);
+    g_test_add_func("/metrics/only the largest culprits have series",
+                    test_only_the_largest_culprits_have_series);
+    return g_test_run();
+}
