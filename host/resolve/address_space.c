@@ -10,7 +10,8 @@ G_LOCK_DEFINE_STATIC(listings);
 AddressSpace *address_space_new(pid_t pid, AddressSpace *parent)
 {
     AddressSpace *space = g_atomic_rc_box_new0(AddressSpace);
-    space->pid = space->tid = pid;
+    space->pid = pid;
+    space->tid = pid;
     space->ended_ns = INT64_MAX;
     if (parent) {
         space->founder = address_space_ref(parent->founder ?: parent);
