@@ -1,6 +1,9 @@
 #include "host/analysis/functions.h"
 
 #include "host/analysis/stacks.h"
+#include "host/analysis/units.h"
+
+extern const char unsampled_guests_sql[];
 
 typedef struct {
     const NamedFrame *frame;
@@ -74,10 +77,23 @@ static void count_stack(const NamedStack *stack, void *data)
     }
 }
 
+static void warn_of_unsampled(Table *table, const Table *guests)
+{
+    for (size_t row = 0; row < table_length(guests); row++)
+        table_warn(table,
+                   "%s ran guest code for %s, but these samples see no guest addresses, so that "
+                   "time is missing or looks like the host's" HINT
+                   "sample with the default event, on a kernel with BTF for its KVM module",
+                   table_text(guests, row, "name") ?: "a VM",
+                   units_duration(table_real(guests, row, "guest_ns")).text);
+}
+
 Table *functions_compute(Analysis *analysis, GError **error)
 {
     g_autoptr(Stacks) stacks = stacks_new(analysis, error);
-    if (!stacks)
+    g_autoptr(Table) unsampled =
+        stacks ? analysis_select(analysis, unsampled_guests_sql, NULL, 0, error) : NULL;
+    if (!unsampled)
         return NULL;
     g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
     g_autoptr(GArray) touched = g_array_new(false, false, sizeof(unsigned));
@@ -86,6 +102,7 @@ Table *functions_compute(Analysis *analysis, GError **error)
                                    COLUMNS("tenant", "tenant_key", "space", "module", "function",
                                            "inferred", "self_samples", "inclusive_samples",
                                            "self_fraction", "inclusive_fraction"));
+    warn_of_unsampled(counter.table, unsampled);
     stacks_foreach(stacks, sum_samples, &counter.all_samples);
     stacks_foreach(stacks, count_stack, &counter);
     finish_tenant(&counter);

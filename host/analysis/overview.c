@@ -3,6 +3,8 @@
 #include "host/analysis/units.h"
 #include "host/analysis/views.h"
 
+#include <math.h>
+
 extern const char overview_sql[];
 
 static const Display layout[] = {
@@ -40,7 +42,10 @@ char *overview_title(Analysis *analysis)
         g_date_time_new_from_unix_local(((double)started_ns + window.start_ns) / NS_PER_S);
     g_autofree char *when = started_ns >= 0 && start ? g_date_time_format(start, "%F %T %Z") : NULL;
 
-    GString *title = g_string_new(units_duration(window.end_ns - window.start_ns).text);
+    // Rounded, or the title of `top` would jump between 999 ms and 1.00 s.
+    double length_ns = window.end_ns - window.start_ns;
+    GString *title = g_string_new(
+        units_duration(length_ns > 1e8 ? round(length_ns / 1e7) * 1e7 : length_ns).text);
     if (hostname)
         g_string_append_printf(title, " of %s", hostname);
     if (when)

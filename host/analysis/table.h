@@ -97,7 +97,7 @@ typedef struct {
     const char *heading;
     Show show;
     const char *of;
-    bool is_minor; // the first to go on a narrow terminal
+    bool is_minor; // left out if it says nothing, and the first to go on a narrow terminal
 } Display;
 
 #define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })

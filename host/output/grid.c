@@ -167,7 +167,8 @@ static void add_column(Grid *grid, Display display, unsigned source)
         CellKind kind = format_cell(grid, &column, row);
         column.natural_width = MAX(column.natural_width, grid_text_width(grid->cell->str));
         column.is_text &= kind != CELL_INTEGER && kind != CELL_REAL;
-        is_blank &= kind == CELL_NULL;
+        is_blank &= kind == CELL_NULL ||
+                    (kind == CELL_FLAG && !table_cell(grid->table, row, source).integer);
     }
     column.is_text &= !is_blank;
     if (!(is_blank && display.is_minor))

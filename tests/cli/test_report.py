@@ -143,6 +143,13 @@ def test_a_guest_sample_with_no_frame_is_still_the_guests(busy):
     ]
 
 
+@pytest.mark.parametrize("space, warnings", [("host-kernel", 1), ("guest-user", 0)])
+def test_guest_time_with_no_guest_sample_is_warned_of(tmp_path, space, warnings):
+    script = f"budget vcpu=5 guest_ns=1s\nsample tenant=2 space={space} count=100\nseconds 8"
+    found = stage(tmp_path / "data", scene() + script).report("functions")["warnings"]
+    assert [text[:32] for text in found] == ["web-01 ran guest code for 8.00 s"] * warnings
+
+
 @pytest.mark.parametrize(
     "view, options, column, expected",
     [

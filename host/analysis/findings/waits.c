@@ -244,6 +244,9 @@ static void word_own_quota(Finding *finding)
                        enough_cpus(finding));
         finding->command = remedy_limit(finding->cases, finding->row, enough_cpus(finding));
     }
+    if (!finding->command && finding_text(finding, "cgroup"))
+        finding_advise(finding, ". Look for it from the cgroup %s",
+                       finding_text(finding, "cgroup"));
 }
 
 static void word_pinning(Finding *finding)
