@@ -3,7 +3,7 @@
 #include "host/analysis/stacks.h"
 #include "host/analysis/units.h"
 
-extern const char unsampled_guests_sql[];
+extern const char unsampled_guests_sql[], cut_stacks_sql[];
 
 typedef struct {
     const NamedFrame *frame;
@@ -77,36 +77,49 @@ static void count_stack(const NamedStack *stack, void *data)
     }
 }
 
-static void warn_of_unsampled(Table *table, const Table *guests)
+static bool warn_of_unsampled(Analysis *analysis, Table *table, GError **error)
 {
-    for (size_t row = 0; row < table_length(guests); row++)
+    g_autoptr(Table) guests = analysis_select(analysis, unsampled_guests_sql, NULL, 0, error);
+    for (size_t row = 0; guests && row < table_length(guests); row++)
         table_warn(table,
                    "%s ran guest code for %s, but these samples see no guest addresses, so that "
                    "time is missing or looks like the host's" HINT
                    "sample with the default event, on a kernel with BTF for its KVM module",
                    table_text(guests, row, "name") ?: "a VM",
                    units_duration(table_real(guests, row, "guest_ns")).text);
+    return guests;
+}
+
+static bool warn_of_cut_stacks(Analysis *analysis, Table *table, GError **error)
+{
+    g_autoptr(Table) cut = analysis_select(analysis, cut_stacks_sql, NULL, 0, error);
+    if (cut && table_length(cut) > 0)
+        table_warn(
+            table,
+            "%.0f%% of the host's user stacks were cut short, so callers' totals are low" HINT
+            "for programs with no frame pointers, record with --call-graph dwarf",
+            table_real(cut, 0, "percent"));
+    return cut;
 }
 
 Table *functions_compute(Analysis *analysis, GError **error)
 {
+    g_autoptr(Table) table = analysis_table(
+        analysis, "functions",
+        COLUMNS("tenant", "tenant_key", "space", "module", "function", "inferred", "self_samples",
+                "inclusive_samples", "self_fraction", "inclusive_fraction"));
     g_autoptr(Stacks) stacks = stacks_new(analysis, error);
-    g_autoptr(Table) unsampled =
-        stacks ? analysis_select(analysis, unsampled_guests_sql, NULL, 0, error) : NULL;
-    if (!unsampled)
+    if (!stacks || !warn_of_unsampled(analysis, table, error) ||
+        !warn_of_cut_stacks(analysis, table, error))
         return NULL;
+
     g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
     g_autoptr(GArray) touched = g_array_new(false, false, sizeof(unsigned));
-    Counter counter = { .tallies = tallies, .touched = touched };
-    counter.table = analysis_table(analysis, "functions",
-                                   COLUMNS("tenant", "tenant_key", "space", "module", "function",
-                                           "inferred", "self_samples", "inclusive_samples",
-                                           "self_fraction", "inclusive_fraction"));
-    warn_of_unsampled(counter.table, unsampled);
+    Counter counter = { .table = table, .tallies = tallies, .touched = touched };
     stacks_foreach(stacks, sum_samples, &counter.all_samples);
     stacks_foreach(stacks, count_stack, &counter);
     finish_tenant(&counter);
-    table_sort(counter.table, "inclusive_samples", true);
-    table_sort(counter.table, "self_samples", true);
-    return counter.table;
+    table_sort(table, "inclusive_samples", true);
+    table_sort(table, "self_samples", true);
+    return g_steal_pointer(&table);
 }

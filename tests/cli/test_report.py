@@ -150,6 +150,13 @@ def test_guest_time_with_no_guest_sample_is_warned_of(tmp_path, space, warnings)
     assert [text[:32] for text in found] == ["web-01 ran guest code for 8.00 s"] * warnings
 
 
+@pytest.mark.parametrize("cut, warnings", [(60, 1), (10, 0)])
+def test_many_cut_stacks_are_warned_of(tmp_path, cut, warnings):
+    counts = "quality_count what=user_stacks count=100\nquality_count what=user_stacks_cut count="
+    recording = stage(tmp_path / "data", f"{scene()}{counts}{cut}\nseconds 1")
+    assert [text[:3] for text in recording.report("functions")["warnings"]] == ["60%"] * warnings
+
+
 @pytest.mark.parametrize(
     "view, options, column, expected",
     [
