@@ -3,8 +3,10 @@
 #include "host/cli/commands.h"
 #include "host/cli/progress.h"
 
+#include <glib-unix.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 // The COMMAND whose life is the recording's window.
@@ -13,8 +15,8 @@ typedef struct {
     struct rlimit files; // as we got it, before the collector raised it
     Collector *collector;
     GPid pid;
+    int pidfd;
     guint watch; // while it runs
-    int status;
 } Workload;
 
 static void workload_restore_limit(void *data)
@@ -22,12 +24,13 @@ static void workload_restore_limit(void *data)
     setrlimit(RLIMIT_NOFILE, &((Workload *)data)->files);
 }
 
-static void workload_on_exit(G_GNUC_UNUSED GPid pid, int status, void *data)
+static gboolean workload_on_exit(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
+                                 void *data)
 {
     Workload *workload = data;
     workload->watch = 0;
-    workload->status = status;
     collector_stop(workload->collector);
+    return G_SOURCE_REMOVE;
 }
 
 static bool workload_start(Workload *workload, Collector *collector, GError **error)
@@ -43,21 +46,26 @@ static bool workload_start(Workload *workload, Collector *collector, GError **er
         return false;
     }
     workload->collector = collector;
-    workload->watch = g_child_watch_add(workload->pid, workload_on_exit, workload);
+    workload->pidfd = (int)syscall(SYS_pidfd_open, workload->pid, 0);
+    workload->watch = g_unix_fd_add(workload->pidfd, G_IO_IN, workload_on_exit, workload);
     return true;
 }
 
-// The command's own failure is worth a word, but the recording is good, so it is not ours.
+// It is reaped only now, or its CPU time would count as our children's. Its own failure is worth a
+// word, but the recording is good, so it is not ours.
 static void workload_end(Workload *workload)
 {
-    if (workload->watch) {
-        g_clear_handle_id(&workload->watch, g_source_remove);
+    if (!workload->pid)
+        return;
+    g_clear_handle_id(&workload->watch, g_source_remove);
+    close(workload->pidfd);
+    int status;
+    if (waitpid(workload->pid, &status, WNOHANG) <= 0)
         kill(workload->pid, SIGTERM);
-    } else if (WIFEXITED(workload->status) && WEXITSTATUS(workload->status)) {
-        cli_say("%s exited with status %d", workload->argv[0], WEXITSTATUS(workload->status));
-    } else if (WIFSIGNALED(workload->status) && WTERMSIG(workload->status) != SIGINT) {
-        cli_say("%s was ended by signal %d", workload->argv[0], WTERMSIG(workload->status));
-    }
+    else if (WIFEXITED(status) && WEXITSTATUS(status))
+        cli_say("%s exited with status %d", workload->argv[0], WEXITSTATUS(status));
+    else if (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT)
+        cli_say("%s was ended by signal %d", workload->argv[0], WTERMSIG(status));
 }
 
 static Collector *begin(const CollectSettings *settings, Writer *writer, Workload *workload,

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 import tempfile
 from contextlib import closing
 
@@ -38,6 +39,14 @@ def test_a_command_runs_inside_the_window_and_ends_it(host, virtprof):
     assert result.stdout == "777\n"
     assert "sh exited with status 3" in result.stderr
     assert Recording(path).duration_ns >= 0.3e9
+
+
+@pytest.mark.slow
+def test_the_commands_time_is_not_counted_as_our_own(host, virtprof):
+    path = host.new_path("data")
+    burn = "import time\nwhile time.process_time() < 2: pass"
+    virtprof("record", "-o", path, "-F", 0, "--", sys.executable, "-c", burn)
+    assert 0 < Recording(path).quality("own_cpu_ns") < 2e9
 
 
 def test_a_command_that_cannot_run_leaves_the_earlier_recording_in_place(host, virtprof):
