@@ -28,5 +28,6 @@ void frame_row_name(Writer *writer, const FrameName *name);
 
 // The same in a finished recording.
 bool frame_row_change(Recording *recording, const FrameName *name, GError **error);
+
 // What the `quality` view calls the frames that got no name.
 #define UNNAMED_ADDRESSES "unnamed_addresses"

@@ -2,6 +2,7 @@
 
 #include "symbols/error.h"
 #include "symbols/hex.h"
+#include "symbols/message.h"
 #include "symbols/protocol.h"
 #include "symbols/worker/confine.h"
 #include "symbols/worker/naming.h"
@@ -103,7 +104,7 @@ static const struct {
     [REQUEST_UNWIND] = { UNWIND_REQUEST, answer_unwind },
 };
 
-GVariant *worker_answer(const Message *request, GError **error)
+static GVariant *answer_request(const Message *request, GError **error)
 {
     g_assert(request->kind < REQUEST_KINDS);
     g_autoptr(GVariant) body = g_variant_ref_sink(g_variant_new_from_bytes(
@@ -122,7 +123,7 @@ static bool reply_to(const Message *request)
 {
     confine_cpu_time(WORKER_CPU_SECONDS);
     g_autoptr(GError) error = NULL;
-    g_autoptr(GVariant) reply = worker_answer(request, &error);
+    g_autoptr(GVariant) reply = answer_request(request, &error);
     if (!reply)
         return send_error(error);
     g_autoptr(GBytes) body = g_variant_get_data_as_bytes(reply);

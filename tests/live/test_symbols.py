@@ -1,0 +1,447 @@
+"""Names in host processes and containers. The truth is the source that each program is built from."""
+
+import os
+import re
+import shutil
+import signal
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness import programs
+from harness.guest import descendants
+from harness.program import wait_for
+from harness.programs import SPIN, compile_to, libraries_of, spinner, tool
+
+pytestmark = pytest.mark.slow
+
+UNKNOWN = "[unknown]"
+FORGED_ID = "-Wl,--build-id=0x0123456789abcdef"
+
+CXX = f"""
+    namespace shop {{
+    template <typename T> struct Cart {{
+        __attribute__((always_inline)) void weigh() {{ {SPIN}; }}
+        __attribute__((noinline)) void total(T) {{ weigh(); }}
+    }};
+    }}
+    int main(int argc, char **) {{ shop::Cart<int>().total(argc); }}
+"""
+CXX_OUTER, CXX_INNER = "shop::Cart<int>::total", "shop::Cart<int>::weigh"
+
+# What rustc makes of mycrate::ledger::settle, in its legacy mangling and in v0.
+RUST_NAMES = {
+    "rust-legacy": "_ZN7mycrate6ledger6settle17h0123456789abcdefE",
+    "rust-v0": "_RNvNtCs1234_7mycrate6ledger6settle",
+}
+
+JAVASCRIPT = """
+    function crunchNumbers(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
+    for (let i = 0; i < 20; i++) crunchNumbers(1e6);
+    require("fs").writeFileSync("/tmp/ready", "");
+    for (;;) globalThis.sink = crunchNumbers(1e8);
+"""
+
+# Spins in anonymous memory at a fixed address, as a JIT compiler's code would.
+JIT = r"""
+    #include <string.h>
+    #include <sys/mman.h>
+    int main(void) {
+        void *code = mmap((void *)0x20000000, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        memcpy(code, "\xf3\x90\xeb\xfc", 4);
+        ((void (*)(void))code)();
+    }
+"""
+
+OUTLIVING_THREAD = f"""
+    #include <pthread.h>
+    static void *outlive(void *unused) {{ {SPIN}; }}
+    int main(void) {{ pthread_t thread; pthread_create(&thread, 0, outlive, 0); pthread_exit(0); }}
+"""
+
+
+def user_functions(recording, tenant):
+    rows = recording.rows("functions", tenant=tenant, space="host-user")
+    counts = Counter()
+    for row in rows:
+        counts[row["function"]] += row["self_samples"]
+    return +counts
+
+
+def leader(recording, tenant):
+    """The function of a tenant that spins in just one."""
+    counts = user_functions(recording, tenant)
+    assert counts.total() >= 20, counts
+    [(function, count)] = counts.most_common(1)
+    assert count >= 0.8 * counts.total(), counts
+    return function
+
+
+def start(host, name, program, files=None, **options):
+    files = {"/usr/bin/app": program, **(files or {})}
+    return host.container(name, ["/usr/bin/app"], cpus=[host.cpu], files=files, **options)
+
+
+def build(host, source, *options, **keywords):
+    return compile_to(host.new_path("build") / "app", source, "-static", *options, **keywords)
+
+
+def start_node(host):
+    node = Path(shutil.which("node")).resolve()
+    files = {"/bin/node": node, "/app.js": JAVASCRIPT, **libraries_of(node)}
+    # Debian's build keeps some of its own JavaScript in files.
+    if node == Path("/usr/bin/node") and Path("/usr/share/nodejs").is_dir():
+        for folder in ("cjs-module-lexer", "undici", "acorn", "acorn-walk", "minimatch"):
+            paths = Path("/usr/share/nodejs", folder).rglob("*js")
+            files |= {str(path): path for path in paths if path.is_file()}
+    command = ["/bin/node", "--perf-basic-prof", "/app.js"]
+    container = host.container("node", command, cpus=[host.cpu], files=files)
+    wait_for((container.root / "tmp/ready").exists, "Node.js to warm up")
+
+
+def start_with_debug_files(host, debug_dir):
+    cxx = build(host, CXX, "-g", compiler="g++")
+    debug = programs.split_debug_file(cxx, "--compress-debug-sections")
+    by_id = programs.path_by_build_id(cxx)
+    start(host, "by-build-id", cxx, {by_id: debug})
+    start(host, "by-debuglink", cxx, {"/usr/bin/.debug/app.debug": debug})
+    start(host, "without-debug-file", cxx)
+    for name, make in [("symlink", lambda path: path.symlink_to(debug)), ("fifo", os.mkfifo)]:
+        root = start(host, name, cxx).root
+        make(root / "usr/bin/app.debug")
+
+    clang = build(host, CXX, "-g", "-Wl,--build-id=none", compiler="clang++")
+    start(host, "by-crc", clang, {"/usr/bin/app.debug": programs.split_debug_file(clang)})
+    start(host, "wrong-debug-file", clang, {"/usr/bin/app.debug": debug})
+
+    shared = build(host, CXX, "-gdwarf-4", compiler="g++")
+    twin, common = shutil.copy(shared, f"{shared}.twin"), f"{shared}.common"
+    tool("dwz", "-m", common, "-M", "/usr/lib/debug/.dwz/shop.debug", shared, twin)
+    start(host, "dwz", shared, {"/usr/lib/debug/.dwz/shop.debug": Path(common)})
+
+    kept = build(host, spinner("kept_by_operator"))
+    shutil.copy(programs.split_debug_file(kept), debug_dir)
+    start(host, "by-debug-dir", kept)
+
+    mini = build(host, spinner("from_mini_debug_info"))
+    programs.embed_debug_data(mini, programs.split_debug_file(mini).read_bytes())
+    start(host, "mini", mini)
+
+
+def start_with_bad_files(host):
+    huge = build(host, spinner("unseen"))
+    os.truncate(huge, 9 << 30)
+    host.process([huge], cpus=[host.cpu], cgroup="lxc.payload.huge-elf")
+
+    bomb = build(host, spinner("unseen"), "-s")
+    programs.embed_debug_data(bomb, bytes(80 << 20))
+    start(host, "bomb", bomb)
+
+    jit = build(host, JIT)
+    for name in ("jit", "huge-jit-map", "foreign-jit-map"):
+        path = start(host, name, jit, uid=1000).root / "tmp/perf-1.map"
+        path.write_text("20000000 10 replaced\n20000000 4 Compiled::method (a.js:1)\n")
+        os.chown(path, 1001 if name == "foreign-jit-map" else 1000, 0)
+        if name == "huge-jit-map":
+            os.truncate(path, 300 << 20)
+
+
+@pytest.fixture(scope="module")
+def many(module_host):
+    """One recording of many tenants, each of which spins in one known function."""
+    host = module_host
+    debug_dir = host.new_path("debug")
+    debug_dir.mkdir()
+    start_node(host)
+    start_with_debug_files(host, debug_dir)
+    start_with_bad_files(host)
+    for name in ("first", "second"):
+        start(host, name, build(host, spinner(f"{name}_app"), FORGED_ID))
+    host.process([build(host, spinner("hosts_app"), FORGED_ID)], cpus=[host.cpu])
+    for name, mangled in RUST_NAMES.items():
+        start(host, name, build(host, spinner(mangled)))
+    start(host, "outlived", build(host, OUTLIVING_THREAD, "-pthread"))
+
+    exported = host.new_path("build") / "app"
+    compile_to(exported, spinner("exported"), "-s", "-rdynamic")
+    start(host, "dynsym", exported, libraries_of(exported))
+
+    jailed = build(host, spinner("jailed"))
+    programs.split_debug_file(jailed)
+    host.process(["chroot", jailed.parent, "/app"], cpus=[host.cpu], cgroup="lxc.payload.chroot")
+
+    # The new file comes before the first sample, so only the mapping leads to the old one.
+    replaced = start(host, "replaced", build(host, spinner("old_code")))
+    build(host, spinner("new_code")).replace(replaced.root / "usr/bin/app")
+
+    recording = host.record("-F", 997, "--debug-dir", debug_dir, seconds=4)
+    host.stop_all()
+    return recording
+
+
+@pytest.mark.parametrize(
+    "tenant, function",
+    [
+        ("first", "first_app"),
+        ("second", "second_app"),
+        ("dynsym", "exported"),
+        ("mini", "from_mini_debug_info"),
+        ("by-debug-dir", "kept_by_operator"),
+        ("chroot", "jailed"),
+        ("replaced", "old_code"),
+        ("outlived", "outlive"),
+        ("jit", "Compiled::method (a.js:1)"),
+        *((name, "mycrate::ledger::settle") for name in RUST_NAMES),
+    ],
+)
+def test_a_tenant_has_the_names_of_its_own_code(many, tenant, function):
+    assert leader(many, tenant) == function
+
+
+def test_a_copied_build_id_does_not_lend_names_to_the_host(many):
+    assert many.total("functions", "self_samples", function="hosts_app") >= 20
+    for name in ("first", "second"):
+        assert {row["tenant"] for row in many.rows("functions", function=f"{name}_app")} == {name}
+
+
+@pytest.mark.parametrize("tenant", ["by-build-id", "by-debuglink", "by-crc", "dwz"])
+def test_a_debug_file_gives_the_demangled_function_and_its_inlined_callee(many, tenant):
+    assert leader(many, tenant) == CXX_INNER
+    inner = many.row("functions", tenant=tenant, function=CXX_INNER)
+    outer = many.row("functions", tenant=tenant, function=CXX_OUTER)
+    assert outer["inclusive_samples"] >= inner["self_samples"]
+
+
+@pytest.mark.parametrize(
+    "tenant",
+    ["without-debug-file", "wrong-debug-file", "symlink", "fifo", "foreign-jit-map", "bomb"],
+)
+def test_a_file_that_is_not_the_tenants_own_or_not_sound_gives_no_name(many, tenant):
+    assert leader(many, tenant) == UNKNOWN
+
+
+@pytest.mark.parametrize(
+    "tenant, warning",
+    [
+        ("huge-elf", "/app: larger than the limit of 8 GiB"),
+        ("huge-jit-map", "/tmp/perf-1.map: larger than the limit of 256 MiB"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_by_name(many, tenant, warning):
+    assert leader(many, tenant) == UNKNOWN
+    assert sum(warning in text for text in many.warnings) == 1, many.warnings
+    assert many.quality("own_peak_memory_bytes") < 100 << 20
+
+
+def test_node_as_pid_1_has_its_javascript_function(many):
+    counts = user_functions(many, "node")
+    named = sum(count for function, count in counts.items() if "crunchNumbers" in function)
+    assert named >= max(20, 0.8 * counts.total()), counts
+
+
+def test_programs_that_come_and_go_keep_their_names(host):
+    """Each lives some 30 ms, and has gone before its first sample is looked at."""
+    source = """
+        #include <time.h>
+        __attribute__((noinline)) void brief(void) { for (volatile int i = 0; i < 1000000; i++); }
+        int main(void) { while (clock() < 30000) brief(); }
+    """
+    brief, doomed = build(host, source), build(host, spinner("doomed"))
+
+    recorder = host.start_recording("-F", 997)
+    container = start(host, "doomed", doomed)
+    for _ in range(25):
+        process = host.process([brief], cpus=[host.cpu], cgroup="lxc.payload.brief")
+        process.process.wait()
+        process.stop()
+    wait_for(lambda: holds(recorder.pid, container.root / "usr/bin/app"), "its first sample")
+    container.stop()
+    shutil.rmtree(container.root)
+    recording = recorder.stop()
+    assert leader(recording, "doomed") == "doomed"
+    counts = user_functions(recording, "brief")
+    assert counts["brief"] >= 400, counts
+
+
+def holds(pid, path):
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if link.samefile(path):
+                return True
+    return False
+
+
+def test_a_library_loaded_where_another_was_has_its_own_names(host):
+    folder = host.new_path("build")
+    for name in ("before", "after"):
+        source = f"""
+            __attribute__((noinline)) void {name}(void) {{ for (volatile int i = 0; i < 1000000; i++); }}
+            void run(void) {{ {name}(); }}
+        """
+        compile_to(folder / f"{name}.so", source, "-shared", "-fPIC")
+    loader = """
+        #include <dlfcn.h>
+        #include <time.h>
+        int main(int argc, char **argv) {
+            for (int i = 1; i < argc; i++) {
+                void *library = dlopen(argv[i], RTLD_NOW);
+                while (clock() < i * 400000) ((void (*)(void))dlsym(library, "run"))();
+                dlclose(library);
+            }
+        }
+    """
+    command = [compile_to(folder / "loader", loader), folder / "before.so", folder / "after.so"]
+    recording = host.record(
+        "-F", 997, seconds=None, during=lambda: host.process(command).process.wait()
+    )
+    for name in ("before", "after"):
+        assert recording.row("functions", function=name, module=f"{name}.so")["self_samples"] > 250
+
+
+def test_the_child_that_reads_files_has_no_privileges_and_dies_with_us(host):
+    host.process(["spin"], cpus=[host.cpu])
+    recorder = host.start_recording()
+
+    def confined_child():
+        for pid in descendants(recorder.pid):
+            status = Path(f"/proc/{pid}/status").read_text()
+            if "Name:\tvirtprof-elf" in status and "Seccomp:\t2" in status:
+                return pid, status
+
+    wait_for(confined_child, "the child")
+    pid, status = confined_child()
+    assert "Uid:\t65534\t65534\t65534\t65534" in status
+    assert "CapPrm:\t0000000000000000" in status and "NoNewPrivs:\t1" in status
+
+    # Stopped, it cannot notice that its socket has closed.
+    os.kill(pid, signal.SIGSTOP)
+    recorder.process.kill()
+
+    def is_dead():
+        try:
+            return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+
+    wait_for(is_dead, "the child to die")
+
+
+def test_more_tenants_than_spare_descriptors_are_all_named(host):
+    program = build(host, spinner("crowded"))
+    names = [f"crowd-{i}" for i in range(40)]
+    for name in names:
+        start(host, name, program)
+    limit = 200 + 8 * os.cpu_count()
+    recording = host.record("-F", 997, seconds=3, prefix=["prlimit", f"--nofile={limit}:{limit}"])
+    assert {leader(recording, name) for name in names} == {"crowded"}
+
+
+NO_FRAME_POINTERS = """
+    #include <stdlib.h>
+    static int compare(const void *a, const void *b) { return *(int *)a - *(int *)b; }
+    __attribute__((noinline)) int shuffle_and_sort(void) {
+        static int numbers[200];
+        for (int i = 0; i < 200; i++) numbers[i] = rand();
+        qsort(numbers, 200, sizeof(int), compare);
+        return numbers[0];
+    }
+    int main(void) { for (;;) shuffle_and_sort(); }
+"""
+
+
+@pytest.mark.parametrize("call_graph", ["dwarf", "fp"])
+def test_only_dwarf_unwinds_a_container_without_frame_pointers(host, virtprof, call_graph):
+    program = host.new_path("build") / "app"
+    compile_to(program, NO_FRAME_POINTERS, "-fomit-frame-pointer")
+    start(host, "bare", program, libraries_of(program))
+    recording = host.record("-F", 499, "--call-graph", call_graph, seconds=2)
+
+    stacks = programs.stacks(virtprof, recording, "--tenant", "bare")
+    under_main = sum(count for stack, count in stacks.items() if "main" in stack)
+    assert stacks.total() >= 200
+    if call_graph == "dwarf":
+        assert under_main >= 0.95 * stacks.total(), stacks
+    else:
+        assert under_main < 0.5 * stacks.total(), stacks
+        assert recording.quality("user_stacks_cut") >= 0.5 * stacks.total()
+
+
+MIXED = """
+    #include <fcntl.h>
+    #include <math.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <time.h>
+    #include <unistd.h>
+    int main(void) {
+        static char text[4096];
+        for (int zero = open("/dev/zero", O_RDONLY);;) {
+            struct timespec now;
+            clock_gettime(CLOCK_MONOTONIC, &now);
+            snprintf(text, sizeof text, "%f %ld", sin(now.tv_nsec), time(0));
+            free(strdup(text));
+            for (int i = 0; i < 200; i++) text[99] += labs(i) + !!time(0);
+            read(zero, text, sizeof text);
+        }
+    }
+"""
+
+
+def test_we_name_all_that_perf_names(host):
+    program = compile_to(host.new_path("build") / "mixed", MIXED, "-w", "-fno-builtin", "-lm")
+    workload = host.process([program], cpus=[host.cpu])
+    data = host.new_path("perf")
+    perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", 4001, "-p", workload.pid]
+    recording = host.record(
+        "-F", 3989, seconds=None, during=lambda: tool(*perf, "-o", data, "--", "sleep", 2)
+    )
+
+    script = tool("perf", "script", "-i", data, "-F", "ip,sym")
+    theirs = {int(ip, 16): name for ip, name in re.findall(r"^ *(\w+) (\S+)$", script, re.M)}
+    frames = programs.query(
+        recording,
+        "SELECT address, function, name FROM frame JOIN module ON module.id = module "
+        "WHERE space = 'host-kernel' OR name IN ('mixed', '[vdso]', 'libc.so.6', 'libm.so.6')",
+    )
+    both = [
+        (theirs[address % 2**64], ours, module)
+        for address, ours, module in frames
+        if theirs.get(address % 2**64, UNKNOWN) != UNKNOWN
+    ]
+    assert len(both) >= 50
+    assert {"mixed", "libc.so.6", "[vdso]", "[kernel]"} <= {module for _, _, module in both}
+    assert [row for row in both if not row[1]] == []
+    # A library's function often has several names, so only the program's are compared.
+    assert [row for row in both if row[2] == "mixed" and row[0] != row[1]] == []
+    assert "labs@plt" in {ours for _, ours, _ in frames}
+
+
+@pytest.mark.extended
+def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        pytest.skip("this machine has no /dev/fuse")
+    program, mount, ssh = build(host, spinner("stranded")), host.new_path("mnt"), host.new_path("sh")
+    mount.mkdir()
+    ssh.write_text("#!/bin/sh\nexec /usr/lib/openssh/sftp-server\n")
+    ssh.chmod(0o755)
+    sshfs = ["sshfs", "-f", "-o", f"ssh_command={ssh}", f"local.invalid:{program.parent}", mount]
+    server = host.process(["unshare", "--mount", *sshfs])
+    wait_for(Path(f"/proc/{server.pid}/root{mount}/app").exists, "the mount")
+    enter = ["nsenter", "--mount", "--target", server.pid, mount / "app"]
+    stranded = host.process(enter, cpus=[host.cpu], cgroup="lxc.payload.stranded")
+    stat = Path(f"/proc/{stranded.pid}/stat")
+    wait_for(lambda: int(stat.read_text().split()[13]) > 20, "it to have faulted its code in")
+    os.kill(server.pid, signal.SIGSTOP)
+
+    try:
+        recorder = host.start_recording("-F", 997, "-d", 3)
+        start(host, "latecomer", build(host, spinner("unharmed")))
+        recording = recorder.wait()
+    finally:
+        server.stop()
+    assert leader(recording, "stranded") == UNKNOWN
+    assert leader(recording, "latecomer") == "unharmed"
+    assert any("files of 1 tenant could not be read" in text for text in recording.warnings)
