@@ -11,7 +11,8 @@ enum {
     // near.
     PAGE_BYTES = 4096,
     MAX_FUNCTION_BYTES = 256 << 10,
-    KERNEL = 0, // the index of the first module
+    MAX_BPF_BYTES = 64 << 10, // BPF programs are packed, whatever the pages
+    KERNEL = 0,               // the index of the first module
 };
 
 typedef struct {
@@ -247,6 +248,8 @@ static bool reaches(const Kallsyms *table, const Symbol *symbol, size_t next, ui
     if (following && following->module == symbol->module &&
         following->address - symbol->address <= MAX_FUNCTION_BYTES)
         return true;
+    if (g_str_equal(module->name, "bpf"))
+        return address - symbol->address < MAX_BPF_BYTES;
     return address / PAGE_BYTES == symbol->address / PAGE_BYTES;
 }
 
