@@ -372,6 +372,17 @@ static void pass_on_wait(Books *books, Account *account, const Note *note)
                         (int64_t)note->wait.end_ns);
 }
 
+static uint64_t wait_start(const Note *note)
+{
+    return note->kind == NOTE_WAIT ? note->wait.start_ns : 0;
+}
+
+// The reading notes the open waits before the ring has given up the earlier ones.
+static int earlier_wait_first(const void *a, const void *b)
+{
+    return (wait_start(a) > wait_start(b)) - (wait_start(a) < wait_start(b));
+}
+
 static void book_note(Books *books, const Note *note)
 {
     Account *account = find_owned_account(books, note->slot);
@@ -396,6 +407,7 @@ void books_flush(Books *books, const Closing *closing)
     const Reading *readings = (const Reading *)books->readings->data;
     for (unsigned i = 0; i < books->readings->len; i++)
         book_thread(books, &readings[i], closing);
+    g_array_sort(books->notes, earlier_wait_first);
     for (unsigned i = 0; i < books->notes->len; i++)
         book_note(books, &g_array_index(books->notes, Note, i));
     for (unsigned i = 0; i < books->tallies->len; i++)
