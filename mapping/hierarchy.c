@@ -18,7 +18,7 @@ enum {
 };
 
 // A line of /proc/PID/cgroup is "ID:CONTROLLERS:PATH", and the path may hold colons too.
-static int find_cpu_hierarchy_id(void)
+static int find_hierarchy_id(const char *controller)
 {
     g_autofree char *text = kernel_file_read(NULL, "/proc/self/cgroup");
     g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", 0);
@@ -27,7 +27,7 @@ static int find_cpu_hierarchy_id(void)
         if (g_strv_length(fields) < 3)
             continue;
         g_auto(GStrv) controllers = g_strsplit(fields[1], ",", 0);
-        if (g_strv_contains((const char *const *)controllers, "cpu"))
+        if (g_strv_contains((const char *const *)controllers, controller))
             return (int)g_ascii_strtoll(fields[0], NULL, 10);
     }
     return 0;
@@ -45,19 +45,41 @@ static char *find_bare_v2_mount(void)
     return NULL;
 }
 
-const Hierarchy *hierarchy_get(void)
+// A controller that no v1 hierarchy has is v2's.
+static Hierarchy find_hierarchy(const char *v1_name, const char *v2_name)
 {
-    static Hierarchy hierarchy;
+    Hierarchy hierarchy = { find_hierarchy_id(v1_name) };
+    if (cgroup_get_subsys_mount_point(hierarchy.id ? v1_name : v2_name, &hierarchy.mount) != 0)
+        hierarchy = (Hierarchy){ 0, find_bare_v2_mount() };
+    return hierarchy;
+}
+
+typedef struct {
+    Hierarchy cpu;
+    Hierarchy io;
+} Hierarchies;
+
+static const Hierarchies *get_hierarchies(void)
+{
+    static Hierarchies hierarchies;
     static gsize is_known;
     if (g_once_init_enter(&is_known)) {
         cgroup_set_logger(NULL, 0, NULL);
-        if (cgroup_init() == 0 && cgroup_get_subsys_mount_point("cpu", &hierarchy.mount) == 0)
-            hierarchy.id = find_cpu_hierarchy_id();
-        else
-            hierarchy.mount = find_bare_v2_mount();
+        cgroup_init();
+        hierarchies = (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io") };
         g_once_init_leave(&is_known, 1);
     }
-    return &hierarchy;
+    return &hierarchies;
+}
+
+const Hierarchy *hierarchy_get(void)
+{
+    return &get_hierarchies()->cpu;
+}
+
+const Hierarchy *hierarchy_get_io(void)
+{
+    return &get_hierarchies()->io;
 }
 
 char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text)
@@ -183,6 +205,28 @@ GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path)
         return g_array_new(false, false, sizeof(pid_t));
     return kernel_file_ids("%s%s/%s", hierarchy->mount, path,
                            hierarchy->id ? "tasks" : "cgroup.threads");
+}
+
+typedef struct {
+    const Hierarchy *hierarchy;
+    GArray *tids;
+} Pick;
+
+static void pick_if_first(uint64_t cgroup_id G_GNUC_UNUSED, const char *path, void *data)
+{
+    Pick *pick = data;
+    if (pick->tids->len > 0)
+        return;
+    g_array_unref(pick->tids);
+    pick->tids = hierarchy_list_threads(pick->hierarchy, path);
+}
+
+GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top)
+{
+    Pick pick = { hierarchy, hierarchy_list_threads(hierarchy, top) };
+    if (pick.tids->len == 0)
+        hierarchy_walk(hierarchy, top, pick_if_first, &pick);
+    return pick.tids;
 }
 
 static CpuLimits read_own_quota(const Hierarchy *hierarchy, const char *path)

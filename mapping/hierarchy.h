@@ -28,6 +28,9 @@ typedef struct {
 // This host's hierarchy. It lives as long as the process.
 const Hierarchy *hierarchy_get(void);
 
+// The one that holds the I/O controller, which on v2 is the same.
+const Hierarchy *hierarchy_get_io(void);
+
 // The path in this hierarchy, given the text of a /proc/PID/cgroup; or NULL.
 char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text);
 
@@ -46,6 +49,9 @@ char *hierarchy_locate_thread(const Hierarchy *hierarchy, const char *proc, pid_
 
 // The host TIDs (pid_t) of the threads right in one cgroup. Never NULL.
 GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path);
+
+// Those of the first cgroup that has any, from TOP down.
+GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top);
 
 CpuLimits hierarchy_read_limits(const Hierarchy *hierarchy, const char *path);
 

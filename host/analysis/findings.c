@@ -11,7 +11,8 @@ static const Rule *const rules[] = {
     &noisy_neighbour_rule,  &own_quota_rule,    &host_work_rule,      &own_threads_rule,
     &unexplained_wait_rule, &pinning_rule,      &overcommitted_rule,  &exit_storm_rule,
     &lock_holder_rule,      &vcpu_blocked_rule, &smt_sibling_rule,    &halt_polling_rule,
-    &migrations_rule,       &short_slices_rule, &steal_mismatch_rule, &few_samples_rule,
+    &migrations_rule,       &short_slices_rule, &steal_mismatch_rule, &disk_neighbour_rule,
+    &disk_limit_rule,       &packet_drops_rule, &interrupts_rule,     &few_samples_rule,
     &lost_samples_rule,
 };
 

@@ -12,6 +12,9 @@ extern const char view_processes_sql[];
 extern const char view_cpus_sql[];
 extern const char view_timeline_sql[];
 extern const char view_guests_sql[];
+extern const char view_disks_sql[];
+extern const char view_nets_sql[];
+extern const char view_interrupts_sql[];
 extern const char view_counters_sql[];
 extern const char view_quality_sql[];
 
@@ -141,6 +144,43 @@ static const View views[] = {
             { "memory_pressure_ns", "PSI_MEM", SHOW_SHARE, "span_ns", .is_minor = true },
             { "io_pressure_ns", "PSI_IO", SHOW_SHARE, "span_ns", .is_minor = true },
             { "span_ns", "SPAN", .is_minor = true }),
+    },
+    {
+        "disks", "block requests by tenant and device", view_disks_sql,
+        .when_empty = "no block request completed, or disks were not measured",
+        .layout = LAYOUT(
+            { "tenant", "TENANT" },
+            { "device", "DEVICE" },
+            { "requests", "IOPS", SHOW_RATE },
+            { "read_bytes", "READ/S", SHOW_RATE },
+            { "write_bytes", "WRITE/S", SHOW_RATE },
+            { "queue_ns", "QUEUED", SHOW_MEAN, "requests" },
+            { "device_ns", "SERVED", SHOW_MEAN, "requests" },
+            { "latency_p50_ns", "P50", .is_minor = true },
+            { "latency_p99_ns", "P99", .is_minor = true }),
+    },
+    {
+        "nets", "traffic and drops, in each tenant's own directions", view_nets_sql,
+        .when_empty = "no tenant's interface had traffic, or networks were not measured",
+        .layout = LAYOUT(
+            { "tenant", "TENANT" },
+            { "interface", "INTERFACE" },
+            { "rx_bytes", "RX/S", SHOW_RATE },
+            { "tx_bytes", "TX/S", SHOW_RATE },
+            { "rx_packets", "RX_PKT/S", SHOW_RATE, .is_minor = true },
+            { "tx_packets", "TX_PKT/S", SHOW_RATE, .is_minor = true },
+            { "rx_dropped", "RX_DROP" },
+            { "tx_dropped", "TX_DROP" },
+            { "drop_reason", "REASON" }),
+    },
+    {
+        "interrupts", "interrupt time inside each tenant's run time", view_interrupts_sql,
+        .when_empty = "interrupts were not measured",
+        .layout = LAYOUT(
+            { "tenant", "TENANT" },
+            { "cpu", "CPU" },
+            { "hard_ns", "HARD", SHOW_LOAD },
+            { "soft_ns", "SOFT", SHOW_LOAD }),
     },
     {
         "counters", "the events of -e, by tenant", view_counters_sql,

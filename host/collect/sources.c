@@ -6,6 +6,9 @@ extern const Source scene_source;
 extern const Source guest_memory_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
+extern const Source disks_source;
+extern const Source nets_source;
+extern const Source interrupts_source;
 extern const Source resolver_source;
 extern const Source guests_source;
 extern const Source sampler_source;
@@ -19,6 +22,9 @@ const Source *const all_sources[] = {
     &guest_memory_source,
     &ledger_source,
     &fallback_source,
+    &disks_source,
+    &nets_source,
+    &interrupts_source,
     &resolver_source,
     &guests_source,
     &sampler_source,

@@ -46,19 +46,11 @@ static char *affinity_format(const Affinity *affinity)
     return g_string_free(text, false);
 }
 
-typedef struct {
-    const Hierarchy *hierarchy;
-    Affinity *affinity;
-} Search;
-
-static void add_cgroups_threads(uint64_t cgroup_id G_GNUC_UNUSED, const char *path, void *data)
+static void affinity_add_cgroup(Affinity *affinity, const Hierarchy *hierarchy, const char *top)
 {
-    const Search *search = data;
-    if (search->affinity->thread_count > 0)
-        return;
-    g_autoptr(GArray) tids = hierarchy_list_threads(search->hierarchy, path);
+    g_autoptr(GArray) tids = hierarchy_pick_threads(hierarchy, top);
     for (unsigned i = 0; i < MIN(tids->len, THREADS_ASKED); i++)
-        affinity_add_thread(search->affinity, g_array_index(tids, pid_t, i));
+        affinity_add_thread(affinity, g_array_index(tids, pid_t, i));
 }
 
 static Field field_limit(const char *name, int64_t limit)
@@ -92,8 +84,7 @@ void tenant_settings_put(Writer *writer, const Hierarchy *hierarchy, const Tenan
     if (tenant->host_pid)
         affinity_add_thread(&affinity, tenant->host_pid);
     else
-        hierarchy_walk(hierarchy, tenant->cgroup, add_cgroups_threads,
-                       &(Search){ hierarchy, &affinity });
+        affinity_add_cgroup(&affinity, hierarchy, tenant->cgroup);
     if (affinity.thread_count == 0)
         return;
     CpuLimits limits = hierarchy_read_limits(hierarchy, tenant->cgroup ? tenant->cgroup : "/");

@@ -132,6 +132,62 @@ typedef struct {
     Figure running_ns;
 } CounterRow;
 
+// A tenant's completed requests to one of the host's block devices. Times are summed over them.
+typedef struct {
+    RowId tenant;
+    NameId device;
+    Figure reads;
+    Figure writes;
+    Figure read_bytes;
+    Figure write_bytes;
+    Figure queue_ns;  // from submission until the driver takes it
+    Figure device_ns; // from then until it completes
+} DiskRow;
+
+// One bucket of the histogram of queue plus device time.
+typedef struct {
+    RowId tenant;
+    NameId device;
+    Figure low_ns;
+    Figure high_ns;
+    Figure count;
+} DiskBucketRow;
+
+// The length of the intervals in which a tenant ran at one of its cgroup's I/O limits.
+typedef struct {
+    RowId tenant;
+    NameId device;
+    NameId setting; // as in io.max: "riops=100"
+    Figure held_ns;
+} DiskLimitRow;
+
+// The traffic of one of the host's interfaces, in the directions of the tenant at its other end.
+typedef struct {
+    RowId tenant;
+    NameId interface;
+    Figure rx_bytes;
+    Figure tx_bytes;
+    Figure rx_packets;
+    Figure tx_packets;
+    Figure rx_dropped;
+    Figure tx_dropped;
+} NetRow;
+
+typedef struct {
+    RowId tenant;
+    NameId interface;
+    NameId reason;
+    Figure count;
+} NetDropRow;
+
+// The part of a tenant's run time on a CPU that went to interrupts.
+typedef struct {
+    RowId tenant;
+    Figure cpu;
+    Figure hard_ns;
+    Figure soft_ns;
+} InterruptRow;
+
 // Losses and our own cost. A name that ends in _ns or _bytes has that unit.
 typedef struct {
     NameId what;

@@ -78,6 +78,33 @@ static const Series all_series[SERIES_COUNT] = {
     [SERIES_COUNTER] = { "counter", .columns = {
         ID(CounterRow, tenant), NAME(CounterRow, event),
         SUM(CounterRow, count), SUM(CounterRow, enabled_ns), SUM(CounterRow, running_ns) } },
+
+    [SERIES_DISK] = { "disk", .columns = {
+        ID(DiskRow, tenant), NAME(DiskRow, device),
+        SUM(DiskRow, reads), SUM(DiskRow, writes), SUM(DiskRow, read_bytes),
+        SUM(DiskRow, write_bytes), SUM(DiskRow, queue_ns), SUM(DiskRow, device_ns) } },
+
+    [SERIES_DISK_BUCKET] = { "disk_bucket", .is_detail = true, .columns = {
+        ID(DiskBucketRow, tenant), NAME(DiskBucketRow, device), NUMBER(DiskBucketRow, low_ns),
+        NUMBER(DiskBucketRow, high_ns),
+        SUM(DiskBucketRow, count) } },
+
+    [SERIES_DISK_LIMIT] = { "disk_limit", .columns = {
+        ID(DiskLimitRow, tenant), NAME(DiskLimitRow, device), NAME(DiskLimitRow, setting),
+        SUM(DiskLimitRow, held_ns) } },
+
+    [SERIES_NET] = { "net", .columns = {
+        ID(NetRow, tenant), NAME(NetRow, interface),
+        SUM(NetRow, rx_bytes), SUM(NetRow, tx_bytes), SUM(NetRow, rx_packets),
+        SUM(NetRow, tx_packets), SUM(NetRow, rx_dropped), SUM(NetRow, tx_dropped) } },
+
+    [SERIES_NET_DROP] = { "net_drop", .columns = {
+        ID(NetDropRow, tenant), NAME(NetDropRow, interface), NAME(NetDropRow, reason),
+        SUM(NetDropRow, count) } },
+
+    [SERIES_INTERRUPT] = { "interrupt", .is_detail = true, .columns = {
+        ID(InterruptRow, tenant), NUMBER(InterruptRow, cpu),
+        SUM(InterruptRow, hard_ns), SUM(InterruptRow, soft_ns) } },
 };
 // clang-format on
 

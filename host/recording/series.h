@@ -20,6 +20,12 @@ typedef enum {
     SERIES_QUALITY,
     SERIES_GUEST,
     SERIES_COUNTER,
+    SERIES_DISK,
+    SERIES_DISK_BUCKET,
+    SERIES_DISK_LIMIT,
+    SERIES_NET,
+    SERIES_NET_DROP,
+    SERIES_INTERRUPT,
     SERIES_COUNT,
 } SeriesId;
 
@@ -37,6 +43,12 @@ typedef enum {
         VictimSampleRow: SERIES_VICTIM_SAMPLE,                                                     \
         GuestRow: SERIES_GUEST,                                                                    \
         CounterRow: SERIES_COUNTER,                                                                \
+        DiskRow: SERIES_DISK,                                                                      \
+        DiskBucketRow: SERIES_DISK_BUCKET,                                                         \
+        DiskLimitRow: SERIES_DISK_LIMIT,                                                           \
+        NetRow: SERIES_NET,                                                                        \
+        NetDropRow: SERIES_NET_DROP,                                                               \
+        InterruptRow: SERIES_INTERRUPT,                                                            \
         QualityRow: SERIES_QUALITY)
 // clang-format on
 

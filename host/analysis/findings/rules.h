@@ -11,5 +11,8 @@ extern const Rule own_quota_rule, pinning_rule, overcommitted_rule;
 extern const Rule exit_storm_rule, lock_holder_rule, smt_sibling_rule, vcpu_blocked_rule;
 extern const Rule halt_polling_rule, migrations_rule, short_slices_rule;
 
+// devices.c: disks, networks and interrupts.
+extern const Rule disk_neighbour_rule, disk_limit_rule, packet_drops_rule, interrupts_rule;
+
 // doubts.c: the figures themselves are in question.
 extern const Rule few_samples_rule, lost_samples_rule, steal_mismatch_rule;

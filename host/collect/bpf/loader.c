@@ -89,6 +89,21 @@ bool kernel_has_tracepoint(const char *name)
     return find_type(type_name, BTF_KIND_TYPEDEF);
 }
 
+char **kernel_enum_names(const char *name)
+{
+    const struct btf_type *type = find_type(name, BTF_KIND_ENUM);
+    int count = type ? btf_vlen(type) : 0;
+    const char **names = g_new0(const char *, count + 1);
+    for (int i = 0; i < count; i++) {
+        const struct btf_enum *item = &btf_enum(type)[i];
+        if (item->val >= 0 && item->val < count)
+            names[item->val] = btf__name_by_offset(kernel_types, item->name_off);
+    }
+    char **copy = g_strdupv((char **)names);
+    g_free(names);
+    return copy;
+}
+
 void kernel_forget_types(void)
 {
     g_clear_pointer(&kernel_types, btf__free);

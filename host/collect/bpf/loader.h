@@ -24,6 +24,9 @@ bool kernel_has_field(const char *struct_name, const char *field);
 bool kernel_has_function(const char *name);
 bool kernel_has_tracepoint(const char *name);
 
+// The names of an enum's values from 0 up to the first gap. Free the result with g_strfreev().
+char **kernel_enum_names(const char *name);
+
 // Frees the types, which take megabytes. A later question parses them again.
 void kernel_forget_types(void);
 

@@ -1,0 +1,263 @@
+// Block requests by tenant and device: summed in the kernel, and read once an interval.
+
+#include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/map_reader.h"
+#include "host/collect/disks/io_limits.h"
+#include "host/collect/disks/shared.h"
+#include "mapping/kernel_file.h"
+#include "mapping/tenant_map.h"
+
+#include "host/collect/disks/disks.skel.h"
+
+enum {
+    IDLE_TICKS_KEPT = 30,
+    TICKS_PER_LIMIT_READ = 10
+};
+
+// One entry of the kernel's sums.
+typedef struct {
+    DiskKey key;
+    DiskSums booked;
+    DiskSums latest;
+    TenantId tenant; // 0 until it is first booked
+    unsigned idle_ticks;
+} Account;
+
+// One tenant's use of one disk, which may come through several accounts.
+typedef struct {
+    DiskRow row; // of this interval
+    char disk[DISK_NAME_SIZE];
+    IoLimits limits;
+    unsigned busy_ticks;
+} Use;
+
+typedef struct {
+    Writer *writer;
+    TenantMap *map;
+    struct disks_bpf *bpf;
+    GHashTable *accounts;
+    GHashTable *uses;
+    uint64_t booked_losses;
+} Disks;
+
+static unsigned hash_account(const void *key)
+{
+    const DiskKey *account = key;
+    return g_int64_hash(&account->payer) ^ g_str_hash(account->disk);
+}
+
+static gboolean equal_accounts(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(DiskKey)) == 0;
+}
+
+static unsigned hash_use(const void *key)
+{
+    const DiskRow *row = key;
+    return (unsigned)(row->tenant * 31 + row->device);
+}
+
+static gboolean equal_uses(const void *a, const void *b)
+{
+    const DiskRow *left = a;
+    const DiskRow *right = b;
+    return left->tenant == right->tenant && left->device == right->device;
+}
+
+static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
+{
+    const Disks *disks = data;
+    const struct bpf_map *vms = disks->bpf->maps.disk_vms;
+    const pid_t *pid = &tenant->host_pid;
+    if (*pid && !tenant->is_gone)
+        bpf_map__update_elem(vms, pid, sizeof *pid, &tenant->id, sizeof tenant->id, BPF_ANY);
+    else if (*pid && event == TENANT_GONE)
+        bpf_map__delete_elem(vms, pid, sizeof *pid, 0);
+}
+
+static void note_sums(const void *key, const void *sums, void *data)
+{
+    Disks *disks = data;
+    Account *account = g_hash_table_lookup(disks->accounts, key);
+    if (!account) {
+        account = g_new0(Account, 1);
+        account->key = *(const DiskKey *)key;
+        g_hash_table_add(disks->accounts, account);
+    }
+    account->latest = *(const DiskSums *)sums;
+}
+
+static void disks_read(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    Disks *disks = state;
+    map_read(disks->bpf->maps.disk_sums, note_sums, disks);
+}
+
+static void disks_start(void *state)
+{
+    Disks *disks = state;
+    disks_read(disks, NULL);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, disks->accounts);
+    for (Account *account; g_hash_table_iter_next(&iterator, (void **)&account, NULL);)
+        account->booked = account->latest;
+}
+
+static TenantId find_tenant(TenantMap *map, const DiskKey *key)
+{
+    if (key->payer_kind == PAYER_TENANT)
+        return (TenantId)key->payer;
+    const Hierarchy *io = hierarchy_get_io();
+    if (key->payer_kind == PAYER_CGROUP || io->id == tenant_map_hierarchy(map)->id)
+        return tenant_map_find_cgroup(map, key->payer)->id;
+    g_autofree char *path = hierarchy_find_path(io, key->payer);
+    return path ? tenant_map_find_path(map, path)->id : HOST_TENANT;
+}
+
+static Use *use_of(Disks *disks, const Account *account)
+{
+    DiskRow key = { .tenant = account->tenant,
+                    .device = writer_name(disks->writer, account->key.disk) };
+    Use *use = g_hash_table_lookup(disks->uses, &key);
+    if (!use) {
+        use = g_new0(Use, 1);
+        use->row = key;
+        g_strlcpy(use->disk, account->key.disk, sizeof use->disk);
+        g_hash_table_add(disks->uses, use);
+    }
+    return use;
+}
+
+static void book(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSums *before)
+{
+    row->reads += (Figure)(now->requests[0] - before->requests[0]);
+    row->writes += (Figure)(now->requests[1] - before->requests[1]);
+    row->read_bytes += (Figure)(now->bytes[0] - before->bytes[0]);
+    row->write_bytes += (Figure)(now->bytes[1] - before->bytes[1]);
+    row->queue_ns += (Figure)(now->queue_ns - before->queue_ns);
+    row->device_ns += (Figure)(now->device_ns - before->device_ns);
+    for (unsigned i = 0; i < LATENCY_BUCKETS; i++) {
+        uint32_t count = now->latencies[i] - before->latencies[i];
+        if (count > 0)
+            writer_add(writer,
+                       &(DiskBucketRow){ row->tenant, row->device, (Figure)latency_bucket_low_ns(i),
+                                         (Figure)latency_bucket_low_ns(i + 1), count });
+    }
+}
+
+// Returns whether the account is closed.
+static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
+{
+    Disks *disks = data;
+    Account *account = key;
+    if (memcmp(&account->latest, &account->booked, sizeof(DiskSums)) == 0)
+        return ++account->idle_ticks > IDLE_TICKS_KEPT &&
+               bpf_map__delete_elem(disks->bpf->maps.disk_sums, key, sizeof(DiskKey), 0) == 0;
+
+    if (!tenant_map_get(disks->map, account->tenant))
+        account->tenant = find_tenant(disks->map, &account->key);
+    book(disks->writer, &use_of(disks, account)->row, &account->latest, &account->booked);
+    account->booked = account->latest;
+    account->idle_ticks = 0;
+    return false;
+}
+
+static void read_limits(const Disks *disks, Use *use)
+{
+    const Tenant *tenant = tenant_map_get(disks->map, use->row.tenant);
+    char device[32];
+    if (tenant && tenant->cgroup && !tenant->is_gone &&
+        kernel_file_peek(device, sizeof device, "/sys/block/%s/dev", use->disk))
+        use->limits = io_limits_read(hierarchy_get_io(), tenant->cgroup, g_strchomp(device));
+}
+
+static void add_rows(const Disks *disks, Use *use, int64_t span_ns)
+{
+    writer_add(disks->writer, &use->row);
+    if (use->busy_ticks++ % TICKS_PER_LIMIT_READ == 0)
+        read_limits(disks, use);
+    g_autofree char *reached = io_limits_find_reached(&use->limits, &use->row, span_ns);
+    if (reached)
+        writer_add(disks->writer, &(DiskLimitRow){ use->row.tenant, use->row.device,
+                                                   writer_name(disks->writer, reached), span_ns });
+    use->row = (DiskRow){ .tenant = use->row.tenant, .device = use->row.device };
+}
+
+static void disks_flush(void *state, const Tick *tick)
+{
+    Disks *disks = state;
+    g_hash_table_foreach_remove(disks->accounts, book_account, disks);
+
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, disks->uses);
+    for (Use *use; g_hash_table_iter_next(&iterator, (void **)&use, NULL);) {
+        if (use->row.reads + use->row.writes + use->row.read_bytes + use->row.write_bytes > 0)
+            add_rows(disks, use, tick->end_ns - tick->start_ns);
+        else if (!tenant_map_get(disks->map, use->row.tenant))
+            g_hash_table_iter_remove(&iterator);
+    }
+
+    uint64_t losses = disks->bpf->bss->lost_requests;
+    if (losses > disks->booked_losses)
+        writer_count(disks->writer, "disk_requests_lost", (Figure)(losses - disks->booked_losses));
+    disks->booked_losses = losses;
+}
+
+static struct disks_bpf *load_program(const Collection *collection, GError **error)
+{
+    struct disks_bpf *bpf = disks_bpf__open();
+    if (bpf) {
+        bpf->rodata->tenants_on_v1 = tenant_map_hierarchy(collection->tenants)->id != 0;
+        bpf->rodata->host_tenant = HOST_TENANT;
+        if (disks_bpf__load(bpf) == 0 && disks_bpf__attach(bpf) == 0)
+            return bpf;
+    }
+    loader_fail("disks are not measured", error);
+    disks_bpf__destroy(bpf);
+    return NULL;
+}
+
+static void *disks_open(Collection *collection, GError **error)
+{
+    // The ledger has said why BPF cannot be used.
+    if (!collection->ledger)
+        return NULL;
+    struct disks_bpf *bpf = load_program(collection, error);
+    if (!bpf)
+        return NULL;
+    Disks *disks = g_new(Disks, 1);
+    *disks = (Disks){
+        .writer = collection->writer,
+        .map = collection->tenants,
+        .bpf = bpf,
+        .accounts = g_hash_table_new_full(hash_account, equal_accounts, g_free, NULL),
+        .uses = g_hash_table_new_full(hash_use, equal_uses, g_free, NULL),
+    };
+    tenant_map_watch(disks->map, on_tenant, disks);
+    return disks;
+}
+
+static void disks_stop(void *state)
+{
+    disks_bpf__detach(((Disks *)state)->bpf);
+}
+
+static void disks_free(void *state)
+{
+    Disks *disks = state;
+    tenant_map_unwatch(disks->map, on_tenant, disks);
+    disks_bpf__destroy(disks->bpf);
+    g_hash_table_unref(disks->accounts);
+    g_hash_table_unref(disks->uses);
+    g_free(disks);
+}
+
+const Source disks_source = {
+    .name = "disks",
+    .open = disks_open,
+    .start = disks_start,
+    .read = disks_read,
+    .flush = disks_flush,
+    .stop = disks_stop,
+    .free = disks_free,
+};

@@ -1,0 +1,37 @@
+// What the disks' BPF program and its loader share.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+    DISK_NAME_SIZE = 32,
+    // Four an octave, from 1024 ns to a minute. The last takes all that is longer.
+    LATENCY_BUCKETS = 108,
+};
+
+// How a request's tenant is known.
+typedef enum {
+    PAYER_TENANT,    // by its own id
+    PAYER_CGROUP,    // by a cgroup of the tenants' hierarchy
+    PAYER_IO_CGROUP, // by a cgroup of the I/O controller's
+} PayerKind;
+
+typedef struct DiskKey {
+    __u64 payer;
+    __u64 payer_kind;
+    char disk[DISK_NAME_SIZE];
+} DiskKey;
+
+// These only grow. The arrays of two are for reads, then writes.
+typedef struct DiskSums {
+    __u64 requests[2];
+    __u64 bytes[2];
+    __u64 queue_ns;
+    __u64 device_ns;
+    __u32 latencies[LATENCY_BUCKETS];
+} DiskSums;
+
+static inline __u64 latency_bucket_low_ns(__u64 bucket)
+{
+    return bucket < 4 ? bucket << 8 : (4 + bucket % 4) << (bucket / 4 + 7);
+}

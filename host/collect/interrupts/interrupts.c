@@ -1,0 +1,141 @@
+// The time that interrupts take out of each tenant's run time. The scheduler counts it as the
+// tenant's own, so no guest sees it as steal.
+
+#include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/map_reader.h"
+#include "host/collect/interrupts/shared.h"
+#include "host/collect/ledger/ledger.h"
+
+#include "host/collect/interrupts/interrupts.skel.h"
+
+// Each has tracepoints called NAME_entry and NAME_exit.
+static const struct {
+    const char *name;
+    bool is_soft;
+    bool is_optional; // x86's own vectors
+} kinds[] = {
+    { "irq_handler" },
+    { "softirq", .is_soft = true },
+    { "local_timer", .is_optional = true },
+    { "call_function", .is_optional = true },
+    { "call_function_single", .is_optional = true },
+};
+
+typedef struct {
+    Collection *collection;
+    struct interrupts_bpf *bpf;
+    GPtrArray *links;
+    uint64_t booked_losses;
+} Interrupts;
+
+static void destroy_link(void *link)
+{
+    bpf_link__destroy(link);
+}
+
+static bool attach(Interrupts *interrupts, const struct bpf_program *program, const char *kind,
+                   const char *edge)
+{
+    g_autofree char *tracepoint = g_strconcat(kind, edge, NULL);
+    struct bpf_link *link = bpf_program__attach_raw_tracepoint(program, tracepoint);
+    if (link)
+        g_ptr_array_add(interrupts->links, link);
+    return link;
+}
+
+// Exits come first, so that no entry is left without one.
+static bool attach_all(Interrupts *interrupts)
+{
+    const typeof(interrupts->bpf->progs) *programs = &interrupts->bpf->progs;
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        bool is_soft = kinds[i].is_soft;
+        bool is_attached =
+            attach(interrupts, is_soft ? programs->on_soft_exit : programs->on_hard_exit,
+                   kinds[i].name, "_exit") &&
+            attach(interrupts, is_soft ? programs->on_soft_entry : programs->on_hard_entry,
+                   kinds[i].name, "_entry");
+        if (!is_attached && !kinds[i].is_optional)
+            return false;
+    }
+    return true;
+}
+
+static void interrupts_free(void *state)
+{
+    Interrupts *interrupts = state;
+    g_ptr_array_unref(interrupts->links);
+    interrupts_bpf__destroy(interrupts->bpf);
+    g_free(interrupts);
+}
+
+static bool load_program(Interrupts *interrupts, GError **error)
+{
+    struct interrupts_bpf *bpf = interrupts->bpf = interrupts_bpf__open();
+    if (bpf && !ledger_share(interrupts->collection->ledger, bpf->obj, error))
+        return false;
+    if (bpf && interrupts_bpf__load(bpf) == 0 && attach_all(interrupts))
+        return true;
+    return loader_fail("interrupts are not measured", error);
+}
+
+static void *interrupts_open(Collection *collection, GError **error)
+{
+    if (!collection->ledger)
+        return NULL;
+    Interrupts *interrupts = g_new0(Interrupts, 1);
+    interrupts->collection = collection;
+    interrupts->links = g_ptr_array_new_with_free_func(destroy_link);
+    if (load_program(interrupts, error))
+        return interrupts;
+    interrupts_free(interrupts);
+    return NULL;
+}
+
+static void discard(const void *key G_GNUC_UNUSED, const void *sums G_GNUC_UNUSED,
+                    void *data G_GNUC_UNUSED)
+{
+}
+
+static void interrupts_start(void *state)
+{
+    map_drain(((Interrupts *)state)->bpf->maps.irq_sums, discard, NULL);
+}
+
+static void add_row(const void *key, const void *value, void *data)
+{
+    const Collection *collection = data;
+    const InterruptKey *place = key;
+    const InterruptSums *sums = value;
+    writer_add(collection->writer,
+               &(InterruptRow){
+                   .tenant = ledger_owner(collection->ledger, place->slot).tenant,
+                   .cpu = place->cpu,
+                   .hard_ns = (Figure)sums->hard_ns,
+                   .soft_ns = (Figure)sums->soft_ns,
+               });
+}
+
+static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    Interrupts *interrupts = state;
+    map_drain(interrupts->bpf->maps.irq_sums, add_row, interrupts->collection);
+    uint64_t losses = interrupts->bpf->bss->lost_interrupts;
+    if (losses > interrupts->booked_losses)
+        writer_count(interrupts->collection->writer, "interrupts_lost",
+                     (Figure)(losses - interrupts->booked_losses));
+    interrupts->booked_losses = losses;
+}
+
+static void interrupts_stop(void *state)
+{
+    g_ptr_array_set_size(((Interrupts *)state)->links, 0);
+}
+
+const Source interrupts_source = {
+    .name = "interrupts",
+    .open = interrupts_open,
+    .start = interrupts_start,
+    .read = interrupts_read,
+    .stop = interrupts_stop,
+    .free = interrupts_free,
+};
