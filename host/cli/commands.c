@@ -12,6 +12,7 @@ extern const Command export_command;
 extern const Command symbolize_command;
 extern const Command import_command;
 extern const Command serve_command;
+extern const Command doctor_command;
 
 const Command *const all_commands[] = {
     &list_command,
@@ -25,6 +26,7 @@ const Command *const all_commands[] = {
     &symbolize_command,
     &import_command,
     &serve_command,
+    &doctor_command,
     NULL,
 };
 // clang-format on
