@@ -114,9 +114,9 @@ class Host:
         def prepare():
             prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
             signal.signal(signal.SIGINT, signal.SIG_DFL)
-            os.sched_setaffinity(0, cpus or self.cpus)
             if cgroup and joins:
                 cgroup.add(0)
+            os.sched_setaffinity(0, cpus or self.cpus)  # Joining a cpuset may undo it.
 
         options.setdefault("stdin", subprocess.DEVNULL)
         process = subprocess.Popen(words(command), preexec_fn=prepare, **options)

@@ -42,8 +42,11 @@ static void enter_root(const char *root)
 static void become_container(char **argv)
 {
     char **word = argv + 3;
+    cpu_set_t cpus; // which joining a cpuset may reset
+    MUST(sched_getaffinity(0, sizeof(cpus), &cpus));
     for (; *word && strcmp(*word, "--") != 0; word++)
         join_cgroup(*word);
+    MUST(sched_setaffinity(0, sizeof(cpus), &cpus));
     if (!*word || !word[1])
         errx(2, "no command");
     enter_root(argv[1]);
