@@ -118,6 +118,12 @@ demo() {
     as_root "$python" -B tests/demo.py "$@"
 }
 
+bench() {
+    need bench
+    build_workloads
+    as_root env PYTHONPATH=tests "$python" -B -m bench "$@"
+}
+
 package() {
     need package
     build

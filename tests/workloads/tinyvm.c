@@ -2,9 +2,10 @@
 // software back end such as PVM runs at full speed. Once every vCPU runs, it prints "ready" and
 // their TIDs.
 //
-//     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N]
+//     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N] [-count N]
 //
-// -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit.
+// -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit. In mode timed,
+// the guest runs CPUID -count times, and the VMM then prints how long each took and ends.
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -16,6 +17,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -29,14 +31,15 @@ enum {
 // RSI holds an address just past the memory, where a store is an MMIO exit.
 static const struct {
     const char *name;
-    const char code[8];
+    const char code[12];
 } modes[] = {
-    { "spin", "\xeb\xfe" },                  // jmp .
-    { "idle", "\x88\x06\xeb\xfc" },          // mov %al, (%rsi)
-    { "mmio", "\x88\x06\xeb\xfc" },          //
-    { "pio", "\xe6\x80\xeb\xfc" },           // out %al, $0x80
-    { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" }, // xor %eax, %eax; cpuid
-    { "pause", "\xf3\x90\xeb\xfc" },         // pause
+    { "spin", "\xeb\xfe" },                                  // jmp .
+    { "idle", "\x88\x06\xeb\xfc" },                          // mov %al, (%rsi)
+    { "mmio", "\x88\x06\xeb\xfc" },                          //
+    { "pio", "\xe6\x80\xeb\xfc" },                           // out %al, $0x80
+    { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" },                 // xor %eax, %eax; cpuid
+    { "pause", "\xf3\x90\xeb\xfc" },                         // pause
+    { "timed", "\x31\xc0\x0f\xa2\xff\xcf\x75\xf8\x88\x06" }, // cpuid, %edi times; then a store
 };
 
 typedef struct {
@@ -46,7 +49,7 @@ typedef struct {
     struct kvm_run *run;
 } Vcpu;
 
-static long sleep_us;
+static long sleep_us, timed_count;
 static pthread_barrier_t all_running;
 
 #define CONTROL(fd, request, argument) control(fd, request, (uintptr_t)(argument), #request)
@@ -117,9 +120,9 @@ static void enter_long_mode(int kvm, int vcpu)
     enum {
         FLAGS_ALLOWING_IO = 0x3002
     };
-    struct kvm_regs general = { .rip = CODE_ADDRESS,
-                                .rsi = MEMORY_SIZE,
-                                .rflags = FLAGS_ALLOWING_IO };
+    struct kvm_regs general = {
+        .rip = CODE_ADDRESS, .rsi = MEMORY_SIZE, .rdi = timed_count, .rflags = FLAGS_ALLOWING_IO
+    };
     CONTROL(vcpu, KVM_SET_REGS, &general);
 }
 
@@ -129,6 +132,17 @@ __attribute__((noinline)) void serve_exit(const struct kvm_run *run)
         errx(1, "the guest stopped, with exit reason %u", run->exit_reason);
     if (sleep_us)
         usleep(sleep_us);
+}
+
+static void time_guest(const Vcpu *vcpu)
+{
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    CONTROL(vcpu->fd, KVM_RUN, 0);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    double taken_ns = (end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec);
+    printf("%.0f ns each\n", taken_ns / timed_count);
+    exit(0);
 }
 
 static void *run_vcpu(void *data)
@@ -145,6 +159,8 @@ static void *run_vcpu(void *data)
     vcpu->run->immediate_exit = 0;
     pthread_barrier_wait(&all_running);
 
+    if (timed_count)
+        time_guest(vcpu);
     for (;;)
         if (ioctl(vcpu->fd, KVM_RUN, 0) == 0)
             serve_exit(vcpu->run);
@@ -184,9 +200,13 @@ static void run_vm(const char *mode, int count, int stride)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        { "name", required_argument, NULL, 'n' },     { "vcpus", required_argument, NULL, 'v' },
-        { "stride", required_argument, NULL, 't' },   { "mode", required_argument, NULL, 'm' },
-        { "sleep-us", required_argument, NULL, 's' }, { 0 },
+        { "name", required_argument, NULL, 'n' },
+        { "vcpus", required_argument, NULL, 'v' },
+        { "stride", required_argument, NULL, 't' },
+        { "mode", required_argument, NULL, 'm' },
+        { "sleep-us", required_argument, NULL, 's' },
+        { "count", required_argument, NULL, 'c' },
+        { 0 },
     };
     const char *mode = "spin";
     int count = 1, stride = 1;
@@ -201,6 +221,8 @@ int main(int argc, char **argv)
             mode = optarg;
         if (option == 's')
             sleep_us = atol(optarg);
+        if (option == 'c')
+            timed_count = atol(optarg);
     }
     if (count < 1 || count > MAX_VCPUS)
         errx(2, "-vcpus takes 1 to %d", MAX_VCPUS);

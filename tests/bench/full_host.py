@@ -1,0 +1,172 @@
+"""What recording and reporting cost on a host full of tenants."""
+
+import socket
+import time
+import urllib.request
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+from bench.hour import generate_hour
+from bench.measure import MIB, Figure, Memory, Tool, interleave, paired_ratio, seconds_taken
+from harness.program import VIRTPROF, wait_for
+from harness.recording import Recording
+
+VIEWS = "tenants vcpus steal exits processes functions cpus timeline quality findings".split()
+BRIEF_CROWD = 0.05
+
+
+@dataclass
+class Cost:
+    path: object
+    cpu_seconds: float
+    memory: Memory
+    size: int
+
+
+def cost_of(host, command, path):
+    tool = Tool(host, command)
+    memory = tool.watch_until_done()
+    return Cost(path, tool.cpu_seconds, memory, path.stat().st_size)
+
+
+def record(host, seconds):
+    path = host.new_path("data")
+    return cost_of(host, [VIRTPROF, "record", "-o", path, "-d", seconds], path)
+
+
+def record_with_perf(host, seconds, *command):
+    path = host.new_path("perf")
+    return cost_of(host, ["perf", *command, "-o", path, "--", "sleep", seconds], path)
+
+
+def compare(what, unit, ours, theirs, most):
+    yield Figure(f"{what}: virtprof", median(ours), unit)
+    yield Figure(f"{what}: perf sched record", median(theirs), unit)
+    yield Figure(f"{what}: ratio", paired_ratio(ours, theirs), most=most)
+
+
+def coverage(recording, crowd):
+    tenants = [row for row in recording.rows("tenants") if row["tenant"] in crowd.names]
+    counted = {row["tenant"] for row in tenants if row["cpu_ns"]}
+    yield Figure(
+        "switches a second", sum(t["switches"] for t in tenants) / recording.duration_ns * 1e9
+    )
+    yield Figure(
+        f"tenants with no CPU figure, of {len(crowd.names)}", len(crowd.names - counted), most=0
+    )
+
+    culprits = Counter()
+    for row in recording.rows("steal"):
+        culprits[row["culprit"]] += row["wait_ns"] if row["culprit"] else 0
+    unattributed = recording.total("steal", "wait_ns", cause="unattributed")
+    yield Figure(
+        "unattributed wait", 100 * unattributed / recording.total("steal", "wait_ns"), "%", 2
+    )
+    ranking = [name for name, _ in culprits.most_common()]
+    yield Figure("the hog's place among the culprits", ranking.index("hog") + 1, most=1)
+
+
+def report_seconds(path, *options):
+    return median(seconds_taken([VIRTPROF, "report", path, *options]) for _ in range(3))
+
+
+def view_times(path, perf_path):
+    perf = median(seconds_taken(["perf", "report", "--stdio", "-i", perf_path]) for _ in range(3))
+    slowest, view = max((report_seconds(path, "--view", view), view) for view in VIEWS)
+    yield Figure("perf report, of perf record -a -g -F 99", perf, "s")
+    yield Figure("the summary", report_seconds(path), "s", most=round(perf, 3))
+    yield Figure(f"the slowest view ({view})", slowest, "s", most=round(perf, 3))
+
+
+def ten_seconds(host, crowd, is_brief):
+    crowd.gather(BRIEF_CROWD if is_brief else 1)
+    seconds = 2 if is_brief else 10
+    ours, theirs = interleave(
+        1 if is_brief else 3,
+        ours=lambda: record(host, seconds),
+        theirs=lambda: record_with_perf(host, seconds, "sched", "record"),
+    ).values()
+    yield from compare(
+        "CPU time", "s", *([c.cpu_seconds for c in r] for r in (ours, theirs)), most=1
+    )
+    yield from compare(
+        "file", "MiB", *([c.size / MIB for c in r] for r in (ours, theirs)), most=0.05
+    )
+    yield Figure("peak memory: perf sched record", max(c.memory.total for c in theirs) / MIB, "MiB")
+    yield Figure("peak memory: virtprof", max(c.memory.total for c in ours) / MIB, "MiB", most=100)
+    yield Figure("of which BPF maps", max(c.memory.maps for c in ours) / MIB, "MiB")
+    yield from coverage(Recording(ours[-1].path), crowd)
+    samples = record_with_perf(host, seconds, "record", "-a", "-g", "-F", 99)
+    yield from view_times(ours[-1].path, samples.path)
+
+
+def start_recorder(host):
+    tool = Tool(host, [VIRTPROF, "record", "-o", host.new_path("data")])
+    wait_for(lambda: "Recording to" in tool.output, "virtprof to start")
+    return tool
+
+
+def steady(host, crowd, is_brief):
+    crowd.gather(BRIEF_CROWD if is_brief else 1)
+    tool = start_recorder(host)
+    time.sleep(2 if is_brief else 25)
+    before, seconds = tool.cpu_seconds, 10 if is_brief else 40
+    time.sleep(seconds)
+    percent = 100 * (tool.cpu_seconds - before) / seconds
+    tool.interrupt()
+    yield Figure("record, share of one CPU", percent, "%", most=1)
+
+
+def hour(host, crowd, is_brief):
+    crowd.gather(BRIEF_CROWD if is_brief else 1)
+    model = record(host, 2 if is_brief else 10).path
+    crowd.disperse()
+    path = generate_hour(host, model, 60 if is_brief else 3600)
+    yield Figure("file", path.stat().st_size / MIB, "MiB")
+    yield Figure("the summary", report_seconds(path), "s", most=1)
+
+
+def growth(what, small, large):
+    yield Figure(f"{what}: CPU time grows by", large.cpu_seconds / small.cpu_seconds, most=10)
+    yield Figure(f"{what}: memory grows by", large.memory.total / small.memory.total, most=10)
+    yield Figure(f"{what}: the file grows by", large.size / small.size, most=10)
+
+
+def scale(host, crowd, is_brief):
+    whole, seconds = (BRIEF_CROWD, 1) if is_brief else (1, 5)
+    crowd.gather(whole / 10)
+    few = record(host, seconds)
+    crowd.gather(whole)
+    many = record(host, seconds)
+    yield from growth("ten times the tenants", few, many)
+    yield from growth("ten times the duration", many, record(host, 10 * seconds))
+
+
+def start_server(host):
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        address = f"127.0.0.1:{placeholder.getsockname()[1]}"
+    tool = Tool(host, [VIRTPROF, "serve", "--listen", address])
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return tool, lambda: opener.open(f"http://{address}/metrics").read()
+
+
+def soak(host, crowd, is_brief):
+    """Thirty minutes of record and of serve, which is scraped every 15 s."""
+    crowd.gather(BRIEF_CROWD if is_brief else 1)
+    server, scrape = start_server(host)
+    tools = {"record": start_recorder(host), "serve": server}
+    steps, scrapes = (2, 1) if is_brief else (6, 20)
+    for step in range(1, steps + 1):
+        percents = []
+        for _ in range(scrapes):
+            before = [tool.cpu_seconds for tool in tools.values()]
+            time.sleep(15)
+            scrape()
+            percents.append([(t.cpu_seconds - b) / 0.15 for t, b in zip(tools.values(), before)])
+        for (name, tool), shares in zip(tools.items(), zip(*percents)):
+            when = f"{name}, after {step * scrapes / 4:g} minutes"
+            yield Figure(f"{when}: share of one CPU", sum(shares) / scrapes, "%", most=1)
+            yield Figure(f"{when}: memory", tool.memory().total / MIB, "MiB")
+    for tool in tools.values():
+        tool.interrupt()
