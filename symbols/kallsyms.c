@@ -131,6 +131,21 @@ static int compare_symbols(const void *left, const void *right)
     return a->name < b->name ? -1 : a->name > b->name;
 }
 
+// The kernel lists its own symbols in order, so mostly only the modules' are left to sort.
+static void sort_symbols(GArray *array)
+{
+    Symbol *symbols = (Symbol *)array->data;
+    size_t sorted = 1;
+    while (sorted < array->len && symbols[sorted - 1].address <= symbols[sorted].address)
+        sorted++;
+    uint64_t lowest = UINT64_MAX;
+    for (size_t i = sorted; i < array->len; i++)
+        lowest = MIN(lowest, symbols[i].address);
+    while (sorted > 0 && symbols[sorted - 1].address > lowest)
+        sorted--;
+    qsort(symbols + sorted, array->len - sorted, sizeof *symbols, compare_symbols);
+}
+
 static bool refuse(GError **error, const char *name, const char *cause)
 {
     g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED, "%s: %s", name, cause);
@@ -145,7 +160,7 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
         return refuse(error, name,
                       "every address is zero\nhint: read it as root, with the sysctl "
                       "kernel.kptr_restrict below 2");
-    g_array_sort(table->symbols, compare_symbols);
+    sort_symbols(table->symbols);
 
     Module *kernel = module_at(table, KERNEL);
     kernel->start = kallsyms_address_of(table, "_text") ?: kallsyms_address_of(table, "_stext");
@@ -175,7 +190,7 @@ bool kallsyms_relocate(Kallsyms *table, const char *name, uint64_t address)
             g_array_index(table->symbols, Symbol, kept++) = symbol;
     }
     g_array_set_size(table->symbols, kept);
-    g_array_sort(table->symbols, compare_symbols);
+    sort_symbols(table->symbols);
     kernel->start += slide;
     kernel->end += kernel->end ? slide : 0;
     for (unsigned i = KERNEL + 1; i < table->modules->len; i++)

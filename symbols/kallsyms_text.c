@@ -29,7 +29,8 @@ static size_t split_words(char *text, const char **words, size_t capacity)
         if (!*text)
             break;
         words[count++] = text;
-        text += strcspn(text, " \t");
+        while (*text && !is_blank(*text))
+            text++;
         if (*text)
             *text++ = '\0';
     }

@@ -35,6 +35,7 @@ typedef struct {
     char **debug_dirs;
     bool is_offline;
     atomic_int spare_descriptors; // how many more may be held from one round to the next
+    atomic_uint warnings;
     GRWLock lock;
     Writer *writer;
 

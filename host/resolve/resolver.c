@@ -61,6 +61,10 @@ static gboolean is_same_stack(const void *left, const void *right)
 
 static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline)
 {
+    for (char *const *folder = debug_dirs; folder && *folder; folder++) {
+        if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
+            writer_warn(writer, "--debug-dir %s: there is no such folder", *folder);
+    }
     Resolver *resolver = g_new0(Resolver, 1);
     resolver->writer = writer;
     resolver->naming = naming_new(writer, debug_dirs, is_offline);

@@ -65,13 +65,13 @@ static size_t open_files(CodeFiles *files, const Batch *batch, MappedFile *mappe
     return count;
 }
 
-static void unwind_batch(CodeFiles *files, Symbolizer *symbolizer, Batch *batch)
+static bool unwind_batch(CodeFiles *files, Symbolizer *symbolizer, Batch *batch)
 {
     const UnwindJob *first = batch->jobs[0];
-    g_autoptr(Regions) listed = NULL;
-    if (!first->is_recorded_whole)
-        batch->listed = listed =
-            address_space_list(first->space, first->state.registers[USER_IP]).regions;
+    uint64_t address = first->state.registers[USER_IP];
+    g_autoptr(Regions) listed =
+        first->is_recorded_whole ? NULL : address_space_list(first->space, address).regions;
+    batch->listed = listed;
     choose_regions(batch);
     MappedFile mapped[MAX_UNWIND_FILES];
     size_t file_count = open_files(files, batch, mapped);
@@ -85,13 +85,11 @@ static void unwind_batch(CodeFiles *files, Symbolizer *symbolizer, Batch *batch)
     for (size_t i = 0; i < file_count; i++)
         close(mapped[i].fd);
 
-    for (size_t i = 0; i < batch->count; i++) {
-        if (results) {
-            batch->jobs[i]->result = g_array_index(results, Unwound, i);
-            g_array_ref(batch->jobs[i]->result.addresses);
-        }
-        batch->jobs[i]->is_done = true;
+    for (size_t i = 0; results && i < batch->count; i++) {
+        batch->jobs[i]->result = g_array_index(results, Unwound, i);
+        g_array_ref(batch->jobs[i]->result.addresses);
     }
+    return results || !file_count;
 }
 
 static int compare_jobs(const void *left, const void *right)
@@ -102,14 +100,20 @@ static int compare_jobs(const void *left, const void *right)
     return (uintptr_t)a->recorded < (uintptr_t)b->recorded ? -1 : a->recorded != b->recorded;
 }
 
-void unwinding_run(CodeFiles *files, const Round *round)
+unsigned unwinding_run(CodeFiles *files, const Round *round, unsigned max_failures)
 {
+    unsigned failures = 0;
     g_ptr_array_sort(round->unwinds, compare_jobs);
     UnwindJob *const *jobs = (UnwindJob *const *)round->unwinds->pdata;
     for (size_t start = 0, end = 0; start < round->unwinds->len; start = end) {
         while (end < round->unwinds->len && end - start < MAX_STACKS_AT_ONCE &&
                compare_jobs(&jobs[start], &jobs[end]) == 0)
             end++;
-        unwind_batch(files, round->symbolizer, &(Batch){ jobs + start, end - start });
+        if (failures < max_failures)
+            failures +=
+                !unwind_batch(files, round->symbolizer, &(Batch){ jobs + start, end - start });
+        for (size_t i = start; i < end; i++)
+            jobs[i]->is_done = true;
     }
+    return failures;
 }

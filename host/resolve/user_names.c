@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_REFUSALS = 8
+    MAX_REFUSALS = 8,
+    MAX_WARNINGS = 20, // for all tenants together
 };
 
 struct UserNames {
@@ -50,9 +51,12 @@ static uint64_t offset_of(const FrameJob *job)
 
 static void note_failure(UserNames *names, CodeFile *file, const GError *error)
 {
-    // Code in a file that is not ELF, as under Wine, is no fault.
     file->is_refused = true;
-    if (error->code != SYMBOLS_ERROR_FOREIGN && ++names->refusals <= MAX_REFUSALS)
+    // Code in a file that is not ELF, as under Wine, is no fault.
+    if (error->code == SYMBOLS_ERROR_FOREIGN)
+        return;
+    names->refusals += error->code != SYMBOLS_ERROR_MISMATCH;
+    if (names->naming->warnings++ < MAX_WARNINGS)
         naming_warn(names->naming, error);
 }
 
@@ -81,16 +85,26 @@ static const char *traced_build_id(const UserNames *names, const CodeFile *file)
     return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
 }
 
-static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf)
+static int open_vdso(void)
 {
-    if (!elf->build_id)
-        return -1;
-    if (file->kind != CODE_IN_VDSO)
-        return symbolizer_find(round->symbolizer, elf, true);
     int hold = hold_vdso();
     int fd = hold_reopen(hold);
     if (hold >= 0)
         close(hold);
+    return fd;
+}
+
+static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf, GError **error)
+{
+    if (!elf->build_id)
+        return -1;
+    int fd =
+        file->kind == CODE_IN_VDSO ? open_vdso() : symbolizer_find(round->symbolizer, elf, true);
+    if (fd < 0)
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
+                    "%s: no file here has its build id, %s" HINT
+                    "give --debug-dir a folder with that file, or with what `perf archive` made",
+                    elf->path, elf->build_id);
     return fd;
 }
 
@@ -102,7 +116,7 @@ static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *f
     g_autoptr(Root) root = is_offline ? root_new("/", NULL) : root_of_space(last->space);
     ElfFile elf = { -1, file->backing->path, traced_build_id(names, file), open_in_root,
                     root ?: code_files_last_root(names->files) };
-    elf.fd = is_offline ? open_traced(round, file, &elf) : open_live(names, file, jobs);
+    elf.fd = is_offline ? open_traced(round, file, &elf, error) : open_live(names, file, jobs);
     if (elf.fd < 0)
         return NULL;
 
@@ -224,7 +238,7 @@ bool user_names_run(UserNames *names, const Round *round)
         else
             dropped++;
     }
-    unwinding_run(names->files, round);
+    names->refusals += unwinding_run(names->files, round, MAX_REFUSALS - names->refusals);
 
     bool has_more = false;
     const GPtrArray *files = code_files_list(names->files);

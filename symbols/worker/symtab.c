@@ -58,7 +58,10 @@ static int rank(const Match *match)
     int binding = GELF_ST_BIND(match->symbol.st_info);
     int underscores = (int)MIN(strspn(match->name, "_"), 7);
     bool is_function = GELF_ST_TYPE(match->symbol.st_info) != STT_NOTYPE;
-    return is_function * 64 + (binding != STB_LOCAL) * 32 - underscores * 2 + (binding != STB_WEAK);
+    int merit =
+        is_function * 64 + (binding != STB_LOCAL) * 32 - underscores * 2 + (binding != STB_WEAK);
+    // Like perf, we take the longest of those that are left.
+    return merit * 256 + (int)strnlen(match->name, 255);
 }
 
 static void offer(Match *best, const Match *match)
