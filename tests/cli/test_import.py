@@ -149,6 +149,11 @@ def test_a_trace_reads_the_same_however_it_was_saved(tmp_path, text, saving):
     assert (figures(saved), saved.warnings) == (figures(text), text.warnings)
 
 
+def test_no_break_spaces_are_spaces(tmp_path, text):
+    pasted = imported(tmp_path, capture("trace.txt").decode().replace(" ", "\u00a0"))
+    assert figures(pasted) == figures(text)
+
+
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_kallsyms_reads_the_same_however_it_was_saved(tmp_path, samples, saving):
     (tmp_path / "kallsyms").write_bytes(SAVINGS[saving](KALLSYMS.read_text()))

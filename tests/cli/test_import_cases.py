@@ -36,6 +36,16 @@ def test_sleep_is_not_wait(tmp_path):
     assert (row["halted_ns"], row["guest_ns"]) == (None, None)
 
 
+def test_blame_holds_when_waits_are_too_many_to_follow_each(tmp_path):
+    """In each 100 microseconds the victim runs for 20, a neighbour for 20 and the host for 60."""
+    turns = [(0, 9, 7), (0.02, 7, 8), (0.04, 8, 9)]
+    trace = "".join(switch(n / 10 + ms, a, "R", b) for n in range(20000) for ms, a, b in turns)
+    recording = imported(tmp_path, trace)
+    blamed = {row["cause"]: row["wait_ns"] for row in recording.rows("steal", victim="vm-7")}
+    expected = {"neighbour": 0.2, "host": 0.6}
+    assert {c: recording.share(blamed[c]) for c in expected} == pytest.approx(expected, abs=0.024)
+
+
 def test_the_idle_task_never_waits(tmp_path):
     trace = switch(0, 0, "R", 7) + switch(1, 0, "R", 8, cpu=1) + switch(50, 7, "S", 0)
     recording = imported(tmp_path, trace + switch(60, 8, "S", 0, cpu=1))

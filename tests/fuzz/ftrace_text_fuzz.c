@@ -1,4 +1,4 @@
-#include "tests/fixtures/import_bytes.h"
+#include "tests/fixtures/trace_bytes.h"
 
 #include <glib.h>
 #include <stdint.h>
@@ -8,6 +8,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(GString) trace = g_string_new("#\n");
     g_string_append_len(trace, (const char *)data, (gssize)size);
-    import_bytes(trace->str, trace->len);
+    trace_bytes_read(trace->str, trace->len);
     return 0;
 }

@@ -1,5 +1,6 @@
 """Files that this machine's perf makes, against what perf itself reads in them."""
 
+import re
 import subprocess
 from collections import Counter
 
@@ -35,3 +36,43 @@ def test_functions_have_the_samples_that_perf_gives_them(tmp_path, form):
     for function in ("hot_alpha", "hot_beta"):
         assert recording.row("functions", function=function)["self_samples"] == expected[function]
     assert recording.row("functions", function="main")["inclusive_samples"] > 0
+
+
+@pytest.fixture(scope="module")
+def switches(module_host):
+    """The manual's command, while a VM and a container share a CPU."""
+    host = module_host
+    tenants = host.vm("web-01", cpus=[host.cpu]), host.container("batch", cpus=[host.cpu])
+    data = host.new_path("perf.data")
+    manual = (program.CHECKOUT / "docs/import.md").read_text()
+    command = re.search(r"^perf (kvm --host.*?) -- sleep", manual.replace("\\\n", ""), re.M)[1]
+    perf(*command.replace("perf.data", str(data)).split(), "-N", "--no-bpf-event", "--", "sleep", 1)
+    host.stop_all()
+    return data, *tenants
+
+
+def test_switches_agree_with_perf_script(tmp_path, switches):
+    data, vm, container = switches
+    text = perf("script", "-i", data, "-G", "--ns", "-F", "comm,pid,tid,cpu,time,event,trace")
+    by_text, by_records = imported(tmp_path, text), imported(tmp_path, data)
+
+    def departures(tid):
+        return len(re.findall(rf" prev_pid={tid} prev_prio=".encode(), text))
+
+    assert by_records.row("tenants", tenant="batch")["switches"] == departures(container.pid) > 0
+    assert by_records.row("vcpus", tenant=f"vm-{vm.pid}")["host_tid"] == vm.tids[0]
+    assert by_records.row(
+        "steal", victim=f"vm-{vm.pid}", role="vcpu", cause="neighbour", culprit="batch"
+    )
+    assert by_text.quality("trace_switches") == text.count(b"sched:sched_switch:")
+
+
+def test_switches_are_recognized_when_their_format_was_cut_off(tmp_path, switches):
+    data, _, _ = switches
+    header = perf("report", "--header-only", "-i", data).decode()
+    whole = imported(tmp_path, data)
+    cut = imported(
+        tmp_path, data.read_bytes()[: int(re.search(r"feat offset +: (\d+)", header)[1])]
+    )
+    assert cut.quality("trace_switches") == whole.quality("trace_switches")
+    assert "truncated" in cut.stderr

@@ -49,10 +49,23 @@ static bool is_broken_event(const Reader *reader, const TextLine *line)
            (line->is_cut && line->text[0] == ' ' && line->text[strspn(line->text, " ")]);
 }
 
+// Web pages and mail keep a trace's columns in line with no-break spaces.
+static void make_spaces_plain(char *text)
+{
+    char *out = strstr(text, "\u00a0");
+    for (const char *in = out; in && (*out = *in++); out++) {
+        if (g_str_has_prefix(in - 1, "\u00a0")) {
+            *out = ' ';
+            in++;
+        }
+    }
+}
+
 static void read_line(Reader *reader, const TextLine *line)
 {
     TraceEvent event;
     reader->line++;
+    make_spaces_plain(line->text);
     FtraceLine result = ftrace_line_parse(line->text, &event);
     if (result == FTRACE_LINE_EVENT) {
         reader->events++;

@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+// Over two years: only a damaged time gets there, and it must not overflow our sums.
+#define MAX_LENGTH_NS (INT64_C(1) << 56)
+
 typedef struct {
     TraceSink sink;
     Writer *writer;
@@ -47,7 +50,7 @@ static bool advance(Import *import, int64_t trace_time_ns)
     if (!import->has_begun)
         import->origin_ns = trace_time_ns;
     import->has_begun = true;
-    int64_t time_ns = trace_time_ns - import->origin_ns;
+    int64_t time_ns = MIN(trace_time_ns - import->origin_ns, MAX_LENGTH_NS);
     import->late_events += time_ns < import->now_ns - SLACK_NS;
     import->now_ns = MAX(import->now_ns, time_ns);
     if (time_ns <= import->interval_start_ns + NS_PER_S)

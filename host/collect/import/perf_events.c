@@ -1,17 +1,10 @@
 #include "host/collect/import/perf_events.h"
 
-#include <event-parse.h>
-
-static void event_free(void *data)
-{
-    PerfEvent *event = data;
-    g_free(event->name);
-    g_free(event);
-}
+#include <stdio.h>
 
 void perf_events_init(PerfEvents *events)
 {
-    events->list = g_ptr_array_new_with_free_func(event_free);
+    events->list = g_ptr_array_new_with_free_func(g_free);
     events->by_id = g_hash_table_new(NULL, NULL);
 }
 
@@ -33,6 +26,7 @@ bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error)
     }
     PerfEvent *event = g_new0(PerfEvent, 1);
     memcpy(&event->attr, attr.at, MIN(attr.left, sizeof event->attr));
+    g_snprintf(event->name, sizeof event->name, "%u:0x%llx", event->attr.type, event->attr.config);
     g_ptr_array_add(events->list, event);
     while (ids.left >= sizeof(uint64_t))
         g_hash_table_insert(events->by_id, GSIZE_TO_POINTER(bytes_u64(&ids)), event);
@@ -69,36 +63,40 @@ PerfEvent *perf_events_find(const PerfEvents *events, Bytes record)
     return id ? g_hash_table_lookup(events->by_id, GSIZE_TO_POINTER(id)) : first;
 }
 
-// libtraceevent gets only the fields. It is not made for hostile input, least of all in the C
-// expression that prints an event, and we have no use for that.
-static struct tep_event *parse_fields(struct tep_handle *tep, const char *system, const char *text)
+// Finds a line such as "field:char prev_comm[16]; offset:8; size:16; signed:1;". libtraceevent's
+// parser is not made for hostile input, and these lines are all that we need.
+static bool find_field(void *text, const char *name, FormatField *field)
 {
-    const char *print = strstr(text, "\nprint fmt:");
-    if (!print)
-        return NULL;
-    g_autofree char *fields = g_strdup_printf("%.*s\nprint fmt: \"\"\n", (int)(print - text), text);
-    struct tep_event *format = NULL;
-    return tep_parse_format(tep, &format, fields, strlen(fields), system) ? NULL : format;
+    enum {
+        MAX_LINE_BYTES = 256
+    };
+    for (const char *at = text; (at = strstr(at, "\tfield:")); at++) {
+        g_autofree char *line = g_strndup(at, MAX_LINE_BYTES);
+        char declaration[128];
+        if (sscanf(line, " field:%127[^;]; offset:%6d; size:%6d;", declaration, &field->offset,
+                   &field->size) != 3)
+            continue;
+        field->is_dynamic = g_str_has_prefix(declaration, "__data_loc ");
+        field->is_plain = !strpbrk(declaration, "*[");
+        if (g_str_has_suffix(declaration, "]") && strchr(declaration, '['))
+            *strrchr(declaration, '[') = '\0';
+        const char *last_word = strrchr(g_strdelimit(declaration, "*", ' '), ' ');
+        if (last_word && g_str_equal(last_word + 1, name))
+            return true;
+    }
+    return false;
 }
 
-static bool bind_event(PerfEvent *event, const char *system, const char *name, const char *text,
-                       GError **error)
+static bool bind_event(PerfEvent *event, const char *name, char *text, GError **error)
 {
     event->has_format = true;
-    if (trace_kind_of(name, strlen(name)) == TRACE_OTHER)
-        return true;
-    struct tep_handle *tep = tep_alloc();
-    tep_set_loglevel(TEP_LOG_NONE);
-    struct tep_event *format = parse_fields(tep, system, text);
-    if (!format)
-        g_set_error(error, IMPORT_ERROR, 0, "the format of %s is damaged", name);
-    bool is_bound = format && tracepoint_bind(&event->tracepoint, format, error);
-    tep_free(tep);
-    return is_bound;
+    return trace_kind_of(name, strlen(name)) == TRACE_OTHER ||
+           tracepoint_bind(&event->tracepoint, &(TracepointFormat){ name, false, find_field, text },
+                           error);
 }
 
 // A format starts with the lines "name: NAME" and "ID: NUMBER".
-static bool bind_format(PerfEvents *events, const char *system, Bytes format, GError **error)
+static bool bind_format(PerfEvents *events, Bytes format, GError **error)
 {
     enum {
         MAX_FORMAT_BYTES = 1 << 20
@@ -112,16 +110,16 @@ static bool bind_format(PerfEvents *events, const char *system, Bytes format, GE
     for (unsigned i = 0; i < events->list->len; i++) {
         PerfEvent *event = events->list->pdata[i];
         if (perf_event_is_tracepoint(event) && event->attr.config == config && !event->has_format &&
-            !bind_event(event, system, name, text, error))
+            !bind_event(event, name, text, error))
             return false;
     }
     return true;
 }
 
-static bool bind_system(PerfEvents *events, const char *system, Bytes *data, GError **error)
+static bool bind_system(PerfEvents *events, Bytes *data, GError **error)
 {
     for (uint32_t count = bytes_u32(data); count && !data->is_short; count--) {
-        if (!bind_format(events, system, bytes_take_part(data, bytes_u64(data)), error))
+        if (!bind_format(events, bytes_take_part(data, bytes_u64(data)), error))
             return false;
     }
     return true;
@@ -136,10 +134,11 @@ bool perf_events_bind_formats(PerfEvents *events, Bytes data, GError **error)
         bytes_text(&data);
         bytes_take(&data, bytes_u64(&data));
     }
-    if (!bind_system(events, "ftrace", &data, error))
+    if (!bind_system(events, &data, error))
         return false;
     for (uint32_t count = bytes_u32(&data); count && !data.is_short; count--) {
-        if (!bind_system(events, bytes_text(&data), &data, error))
+        bytes_text(&data); // the name of a system
+        if (!bind_system(events, &data, error))
             return false;
     }
     return true;

@@ -8,7 +8,7 @@
 
 typedef struct {
     struct perf_event_attr attr; // as much of it as we know
-    char *name;                  // NULL if the file does not say
+    char name[64];               // its type and number, unless the file has a better one
     bool has_format;
     Tracepoint tracepoint;
 } PerfEvent;

@@ -29,8 +29,8 @@ static void read_event_names(Bytes section, PerfEvents *events)
         uint32_t id_count = bytes_u32(&section);
         const char *name = take_string(&section);
         bytes_take_array(&section, id_count, sizeof(uint64_t));
-        if (*name && !event->name)
-            event->name = g_strdup(name);
+        if (*name)
+            g_strlcpy(event->name, name, sizeof event->name);
     }
 }
 

@@ -72,11 +72,9 @@ static void begin(Reader *reader)
 {
     reader->has_begun = true;
     for (unsigned i = 0; i < reader->events.list->len; i++) {
-        PerfEvent *event = reader->events.list->pdata[i];
+        const PerfEvent *event = reader->events.list->pdata[i];
         reader->sink->expect(reader->sink,
                              is_sampling(event) ? TRACE_SAMPLE : event->tracepoint.kind);
-        if (!event->name)
-            event->name = g_strdup_printf("%u:0x%llx", event->attr.type, event->attr.config);
         if (is_sampling(event) && event->attr.sample_type & PERF_SAMPLE_STACK_USER)
             trace_warn(reader->sink, "user stacks that perf copied for DWARF are not unwound" HINT
                                      "record with `--call-graph fp`, or with `virtprof record`");

@@ -46,6 +46,15 @@ static void wind_watchdog(void)
     setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = 10 }, NULL);
 }
 
+static bool find_field(void *format, const char *name, FormatField *field)
+{
+    const struct tep_format_field *found = tep_find_any_field(format, name);
+    if (found)
+        *field = (FormatField){ found->offset, found->size, found->flags & TEP_FIELD_IS_DYNAMIC,
+                                !(found->flags & (TEP_FIELD_IS_POINTER | TEP_FIELD_IS_ARRAY)) };
+    return found;
+}
+
 static const Tracepoint *find_tracepoint(Child *child, struct tep_event *format)
 {
     Tracepoint *tracepoint = g_hash_table_lookup(child->tracepoints, format);
@@ -53,7 +62,9 @@ static const Tracepoint *find_tracepoint(Child *child, struct tep_event *format)
         return tracepoint;
     tracepoint = g_new(Tracepoint, 1);
     g_hash_table_insert(child->tracepoints, format, tracepoint);
-    return tracepoint_bind(tracepoint, format, &child->error) ? tracepoint : NULL;
+    TracepointFormat fields = { format->name, tep_is_file_bigendian(format->tep), find_field,
+                                format };
+    return tracepoint_bind(tracepoint, &fields, &child->error) ? tracepoint : NULL;
 }
 
 static int send_record(struct tracecmd_input *handle, struct tep_record *record,

@@ -1,6 +1,5 @@
 #include "host/collect/import/tracepoint.h"
 
-#include <event-parse.h>
 #include <string.h>
 
 #define KIND(kind) (1u << (kind))
@@ -32,48 +31,51 @@ static bool is_text(TracepointField field)
     return field == FIELD_OWN_COMM || field == FIELD_COMM;
 }
 
-static bool bind_field(Tracepoint *tracepoint, TracepointField field, struct tep_event *format,
-                       const char *name, GError **error)
+static bool format_has(const TracepointFormat *format, const char *name)
 {
-    const struct tep_format_field *found = tep_find_any_field(format, name);
-    if (!found) {
+    return format->find(format->data, name, &(FormatField){ 0 });
+}
+
+static bool bind_field(Tracepoint *tracepoint, TracepointField field,
+                       const TracepointFormat *format, const char *name, GError **error)
+{
+    FormatField found;
+    if (!format->find(format->data, name, &found)) {
         g_set_error(error, IMPORT_ERROR, 0, "the format of %s has no field %s", format->name, name);
         return false;
     }
-    bool is_dynamic = found->flags & TEP_FIELD_IS_DYNAMIC;
-    int size = found->size;
-    bool is_number = (size == 1 || size == 2 || size == 4 || size == 8) &&
-                     !(found->flags & (TEP_FIELD_IS_POINTER | TEP_FIELD_IS_ARRAY));
-    bool is_string = is_dynamic ? size == 4 : size > 0 && size <= UINT16_MAX;
-    if (found->offset < 0 || found->offset > UINT16_MAX ||
+    int size = found.size;
+    bool is_number = (size == 1 || size == 2 || size == 4 || size == 8) && found.is_plain;
+    bool is_string = found.is_dynamic ? size == 4 : size > 0 && size <= UINT16_MAX;
+    if (found.offset < 0 || found.offset > UINT16_MAX ||
         !(is_text(field) ? is_string : is_number)) {
         g_set_error(error, IMPORT_ERROR, 0, "in the format of %s, the field %s is not %s",
                     format->name, name, is_text(field) ? "text" : "a number");
         return false;
     }
-    tracepoint->fields[field] = (FieldPlace){ found->offset, size, is_dynamic };
+    tracepoint->fields[field] = (FieldPlace){ found.offset, size, found.is_dynamic };
     return true;
 }
 
-static bool bind_exit(Tracepoint *tracepoint, struct tep_event *format, GError **error)
+static bool bind_exit(Tracepoint *tracepoint, const TracepointFormat *format, GError **error)
 {
-    if (tep_find_field(format, "esr_ec"))
+    if (format_has(format, "esr_ec"))
         return bind_field(tracepoint, FIELD_REASON, format, "ret", error) &&
                bind_field(tracepoint, FIELD_ARM_CLASS, format, "esr_ec", error);
     return bind_field(tracepoint, FIELD_REASON, format, "exit_reason", error) &&
            bind_field(tracepoint, FIELD_ISA, format, "isa", error);
 }
 
-bool tracepoint_bind(Tracepoint *tracepoint, struct tep_event *format, GError **error)
+bool tracepoint_bind(Tracepoint *tracepoint, const TracepointFormat *format, GError **error)
 {
     *tracepoint = (Tracepoint){
         .kind = trace_kind_of(format->name, strlen(format->name)),
-        .is_big_endian = tep_is_file_bigendian(format->tep),
+        .is_big_endian = format->is_big_endian,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
         if (!(wanted[i].kinds & KIND(tracepoint->kind)))
             continue;
-        if (wanted[i].is_optional && !tep_find_field(format, wanted[i].name))
+        if (wanted[i].is_optional && !format_has(format, wanted[i].name))
             continue;
         if (!bind_field(tracepoint, wanted[i].field, format, wanted[i].name, error))
             return false;

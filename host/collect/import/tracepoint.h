@@ -3,8 +3,6 @@
 
 #include "host/collect/import/trace.h"
 
-struct tep_event;
-
 typedef enum {
     FIELD_OWN_COMM,
     FIELD_OWN_TID,
@@ -33,8 +31,23 @@ typedef struct {
     FieldPlace fields[FIELD_COUNT];
 } Tracepoint;
 
+typedef struct {
+    int offset;
+    int size;
+    bool is_dynamic;
+    bool is_plain; // neither a pointer nor an array
+} FormatField;
+
+// A tracepoint's format, wherever it came from.
+typedef struct {
+    const char *name;
+    bool is_big_endian;
+    bool (*find)(void *data, const char *field_name, FormatField *field);
+    void *data;
+} TracepointFormat;
+
 // Fails if the format lacks a field that we need, or if one has an impossible size.
-bool tracepoint_bind(Tracepoint *tracepoint, struct tep_event *format, GError **error);
+bool tracepoint_bind(Tracepoint *tracepoint, const TracepointFormat *format, GError **error);
 
 // Sets the event's kind, its current TID and what is particular to the kind. Fails if the record is
 // shorter than its format.

@@ -29,6 +29,7 @@ struct Replay {
     Cpu *cpus[REPLAY_MAX_CPUS];
     uint64_t now_ns;
     uint64_t flushed_ns;
+    uint64_t switches;                 // since then
     uint64_t seen_ns[REPLAY_MAX_CPUS]; // when each CPU last showed who was running
     bool has_entries;
     Blanks blanks;
@@ -197,10 +198,23 @@ void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid)
         catch_up(replay, cpu, tid);
 }
 
+// Every wait of an interval is blamed, until it has had so many that a sample of the short ones
+// will do.
+static void pace_blame(Replay *replay, uint64_t switches)
+{
+    enum {
+        MANY_SWITCHES = 4096,
+        SAMPLING_PERIOD_NS = 1 << 18
+    };
+    replay->switches = switches;
+    books_notebook(replay->books)->period_ns = switches < MANY_SWITCHES ? 1 : SAMPLING_PERIOD_NS;
+}
+
 void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave how, pid_t next)
 {
     if (!begin_event(replay, time_ns, cpu))
         return;
+    pace_blame(replay, replay->switches + 1);
     Player *player = catch_up(replay, cpu, prev);
     if (player) {
         ThreadState state = how == LEAVE_DEAD ? THREAD_ENDED : THREAD_WAITING;
@@ -352,6 +366,7 @@ static void read_player(Replay *replay, Player *player, bool ends_detail)
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
     replay->flushed_ns = replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
+    pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->players->len; slot++) {
         Player *player = player_at(replay, slot);
         if (player && player->has_begun)
