@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import full_host, hooks
+from bench import full_host, hooks, importing, serving
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "steady": full_host.steady,
     "hour": full_host.hour,
     "scale": full_host.scale,
+    "import": importing.sched_record,
+    "serve": serving.serve,
     "soak": full_host.soak,
 }
 ONLY_BY_NAME = ["soak"]
