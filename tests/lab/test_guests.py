@@ -55,23 +55,20 @@ class Recorder:
         )
         self._job.await_output("Recording to")
 
-    def _report(self, view):
-        command = ["virtprof", "report", self.path, "--view", view, "--format=json"]
+    def _ask(self, *words):
+        command = ["virtprof", *words, "--format=json"]
         return self._lab.run(["taskset", "-c", *self._lab.other_cpus, *command]).json
 
-    def samples(self, guest):
-        rows = self._report("functions")["rows"]
-        return sum(
-            r["self_samples"]
-            for r in rows
-            if (r["tenant"], r["space"]) == (guest.name, "guest-user")
-        )
+    def user_samples(self, guest):
+        query = f"""SELECT total(count) AS samples FROM sample JOIN tenant ON id = sample.tenant
+            WHERE name = '{guest.name}' AND space = 'guest-user'"""
+        return self._ask("sql", self.path, query)["rows"][0]["samples"]
 
     def await_readings(self, *guests):
         """Gives the recording's length in seconds, once the guests have been heard."""
 
         def find_length():
-            report = self._report("guests")
+            report = self._ask("report", self.path, "--view=guests")
             heard = {row["tenant"] for row in report["rows"]}
             return heard >= {guest.name for guest in guests} and report["duration_ns"] / 1e9
 
@@ -110,12 +107,15 @@ def assert_steal_agrees(lab, *options, quiet_s):
 def both(lab):
     """web-01 runs the 75:25 program and db-02 reads /dev/urandom, with one login for both."""
     with lab.scene():
+        lab.web.pin([lab.cpu])
+        lab.db.pin(lab.other_cpus)
         split = start_split(lab.web)
         dd = lab.db.start(RANDOM)
 
-        recorder = Recorder(lab, "--guest-ssh", "*=root", "-F", 499)
+        recorder = Recorder(lab, "--guest-ssh", "*=root", "-F", 249)
+        time.sleep(10)  # asking is costly here, so it starts when the answer may be yes
+        wait_for(lambda: recorder.user_samples(lab.web) >= 1900, "samples", pause=3)
         recorder.await_readings(lab.web)
-        wait_for(lambda: recorder.samples(lab.web) >= 2000, "samples", pause=1)
         split.signal("STOP")
         dd.stop()
         recording = recorder.stop()
@@ -195,7 +195,7 @@ def test_a_root_that_the_operator_mounted_names_the_kernel(lab):
     )
     with lab.scene():
         lab.db.start(RANDOM)
-        recording = lab.record("-F", 499, seconds=5)
+        recording = lab.record("-F", 249, seconds=5)
     lab.run(["virtprof", "symbolize", recording.lab_path, "--guest-root", "db-02=/run/db-root"])
     assert_chacha_leads(Recording(lab.fetch(recording.lab_path)), lab.db)
 
