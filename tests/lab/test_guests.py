@@ -36,7 +36,9 @@ def kernel_functions(recording, guest):
 def assert_chacha_leads(recording, guest):
     rows = kernel_functions(recording, guest)
     assert "chacha" in rows[0]["function"]
-    unnamed = sum(row["self_samples"] for row in rows if re.search(r"unknown\]|\+0x", row["function"]))
+    unnamed = sum(
+        row["self_samples"] for row in rows if re.search(r"unknown\]|\+0x", row["function"])
+    )
     assert unnamed < 0.02 * sum(row["self_samples"] for row in rows)
 
 
