@@ -41,6 +41,14 @@ static void free_cgroup(void *data)
     g_free(cgroup);
 }
 
+// The claim of the outermost container around a tenant, or its own. It counts all that are inside.
+static Claim *outermost_claim(const CgroupTenants *cgroups, const Tenant *tenant)
+{
+    while (tenant && tenant->parent)
+        tenant = registry_get(cgroups->registry, tenant->parent);
+    return tenant ? g_hash_table_lookup(cgroups->claims, tenant->cgroup) : NULL;
+}
+
 // Frees the place that a tenant had, unless a successor holds it by now.
 static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
 {
@@ -50,8 +58,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
     if (cgroup_tenants_peek(cgroups, tenant->cgroup) == tenant)
         g_hash_table_remove(cgroups->claims, tenant->cgroup);
 
-    const Tenant *parent = registry_get(cgroups->registry, tenant->parent);
-    Claim *outer = parent ? g_hash_table_lookup(cgroups->claims, parent->cgroup) : NULL;
+    Claim *outer = tenant->parent ? outermost_claim(cgroups, tenant) : NULL;
     if (outer && outer->nested_count > 0 && tenant->kind == TENANT_CONTAINER)
         outer->nested_count--;
 }
@@ -109,7 +116,7 @@ static Tenant *add_tenant(CgroupTenants *cgroups, const CgroupOwner *owner, cons
 
 static bool admits_nested(const CgroupTenants *cgroups, const Tenant *parent)
 {
-    Claim *claim = g_hash_table_lookup(cgroups->claims, parent->cgroup);
+    Claim *claim = outermost_claim(cgroups, parent);
     if (!claim || claim->nested_count >= MAX_NESTED_TENANTS)
         return false;
     claim->nested_count++;
@@ -162,9 +169,10 @@ static Cgroup *note_cgroup(CgroupTenants *cgroups, uint64_t cgroup_id, const cha
         *cgroup = (Cgroup){ .id = cgroup_id, .path = g_strdup(path) };
         g_hash_table_insert(cgroups->by_id, &cgroup->id, cgroup);
 
-        // Ids grow, so this one replaces a cgroup whose removal we have not heard of.
+        // It may replace a cgroup whose removal we have not heard of.
         const Claim *claim = g_hash_table_lookup(cgroups->claims, path);
-        if (claim && claim->cgroup_id != 0 && claim->cgroup_id < cgroup_id)
+        if (claim && claim->cgroup_id != 0 && claim->cgroup_id != cgroup_id &&
+            hierarchy_find_id(cgroups->hierarchy, path) == cgroup_id)
             end_claim(cgroups, path, claim->cgroup_id);
     }
     cgroup->seen_in_scan = cgroups->scan;
