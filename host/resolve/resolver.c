@@ -276,7 +276,8 @@ static RowId add_stack(Resolver *resolver, const HostStack *stack, AddressSpace 
     if (user.depth && !resolver->naming->is_offline) {
         size_t depth = count_true_frames(space, user);
         resolver->user_stacks++;
-        resolver->cut_stacks += depth < user.depth || (unwound ? !unwound->is_whole : depth == 1);
+        // Even a good chain of frame pointers ends in the C library's data, above main.
+        resolver->cut_stacks += unwound ? !unwound->is_whole || depth < user.depth : depth == 1;
         user.depth = depth;
     }
     RowId caller = push_chain(resolver, 0, stack->tenant, space, user);
