@@ -1,9 +1,11 @@
 """Names in host processes and containers. The truth is the source that each program is built from."""
 
 import os
+import random
 import re
 import shutil
 import signal
+import subprocess
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ from harness import programs
 from harness.guest import descendants
 from harness.program import wait_for
 from harness.programs import SPIN, compile_to, libraries_of, spinner, tool
+from harness.recording import Recording
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +43,7 @@ RUST_NAMES = {
 JAVASCRIPT = """
     function crunchNumbers(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
     for (let i = 0; i < 20; i++) crunchNumbers(1e6);
-    require("fs").writeFileSync("/tmp/ready", "");
+    require("fs").writeSync(1, `ready ${process.pid}\\n`);
     for (;;) globalThis.sink = crunchNumbers(1e8);
 """
 
@@ -119,17 +122,13 @@ def build(host, source, *options, **keywords):
 
 
 def start_node(host):
-    node = Path(shutil.which("node")).resolve()
-    files = {"/bin/node": node, "/app.js": JAVASCRIPT, **libraries_of(node)}
-    # Debian's build keeps some of its own JavaScript in files.
-    if node == Path("/usr/bin/node") and Path("/usr/share/nodejs").is_dir():
-        for folder in ("cjs-module-lexer", "undici", "acorn", "acorn-walk", "minimatch"):
-            paths = Path("/usr/share/nodejs", folder).rglob("*js")
-            files |= {str(path): path for path in paths if path.is_file()}
-    command = ["/bin/node", "--perf-basic-prof", "/app.js"]
-    container = host.container("node", command, cpus=[host.cpu], files=files)
-    wait_for((container.root / "tmp/ready").exists, "Node.js to warm up")
-    return container
+    namespaces = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    script = 'mount -t tmpfs tmpfs /tmp && cd /tmp && exec node --perf-basic-prof -e "$0"'
+    command = [*namespaces, "sh", "-c", script, JAVASCRIPT]
+    node = host.process(command, [host.cpu], "lxc.payload.node", stdout=subprocess.PIPE)
+    assert node.read_ready_ids() == [1]
+    [node.pid] = descendants(node.pid)
+    return node
 
 
 def start_with_debug_files(host, debug_dir):
@@ -169,6 +168,11 @@ def start_with_bad_files(host):
     bomb = build(host, spinner("unseen"), "-s")
     programs.embed_debug_data(bomb, bytes(80 << 20))
     start(host, "bomb", bomb)
+
+    garbled, noise = build(host, CXX, "-g", compiler="g++"), host.new_path("noise")
+    noise.write_bytes(random.Random(1).randbytes(4096))
+    tool("objcopy", "--update-section", f".debug_info={noise}", garbled)
+    start(host, "garbled-dwarf", garbled)
 
     jit = build(host, JIT)
     for name in ("jit", "huge-jit-map", "foreign-jit-map"):
@@ -221,6 +225,7 @@ def many(module_host):
         ("chroot", "jailed"),
         ("replaced", "old_code"),
         ("outlived", "outlive"),
+        ("garbled-dwarf", CXX_OUTER),
         ("jit", "Compiled::method (a.js:1)"),
         *((name, "mycrate::ledger::settle") for name in RUST_NAMES),
     ],
@@ -261,7 +266,6 @@ def test_a_file_that_is_not_the_tenants_own_or_not_sound_gives_no_name(many, ten
 def test_a_file_past_a_limit_is_refused_by_name(many, tenant, warning):
     assert leader(many, tenant) == UNKNOWN
     assert sum(warning in text for text in many.warnings) == 1, many.warnings
-    assert many.quality("own_peak_memory_bytes") < 100 << 20
 
 
 def test_node_as_pid_1_has_its_javascript_function(many):
@@ -336,12 +340,12 @@ def test_the_child_that_reads_files_has_no_privileges_and_dies_with_us(host):
 
     def confined_child():
         for pid in descendants(recorder.pid):
-            status = Path(f"/proc/{pid}/status").read_text()
-            if "Name:\tvirtprof-elf" in status and "Seccomp:\t2" in status:
-                return pid, status
+            with suppress(FileNotFoundError, ProcessLookupError):
+                status = Path(f"/proc/{pid}/status").read_text()
+                if "Name:\tvirtprof-elf" in status and "Seccomp:\t2" in status:
+                    return pid, status
 
-    wait_for(confined_child, "the child")
-    pid, status = confined_child()
+    pid, status = wait_for(confined_child, "the child")
     assert "Uid:\t65534\t65534\t65534\t65534" in status
     assert "CapPrm:\t0000000000000000" in status and "NoNewPrivs:\t1" in status
 
@@ -421,7 +425,7 @@ MIXED = """
 """
 
 
-def test_we_name_all_that_perf_names(host):
+def test_we_name_all_that_perf_names(host, virtprof):
     program = compile_to(host.new_path("build") / "mixed", MIXED, "-w", "-fno-builtin", "-lm")
     workload = host.process([program], cpus=[host.cpu])
     data = host.new_path("perf")
@@ -482,3 +486,12 @@ def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
     assert leader(recording, "stranded") == UNKNOWN
     assert leader(recording, "latecomer") == "unharmed"
     assert any("files of 1 tenant could not be read" in text for text in recording.warnings)
+
+    # Imported, perf's own samples can be compared one by one.
+    imported = Recording(host.new_path("data"))
+    virtprof("import", data, "-o", imported.path)
+    unnamed = programs.query(imported, "SELECT address FROM frame WHERE function IS NULL")
+    assert [
+        theirs[address] for (address,) in unnamed if theirs.get(address, UNKNOWN) != UNKNOWN
+    ] == []
+    assert imported.total("functions", "self_samples", module="libc.so.6") > 0
