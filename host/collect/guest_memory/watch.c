@@ -24,6 +24,7 @@ struct GuestWatch {
     GuestKernel *kernel; // the one that runs
     uint64_t jiffies;
     unsigned still_samples; // since its clock last moved, or since the last search
+    bool has_just_ticked;
     bool has_given_kallsyms;
     GuestMappings *mappings;
 
@@ -94,7 +95,12 @@ static bool reopen_memory(GuestWatch *watch, GuestNews *news)
 
 static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestNews *news)
 {
-    if (guest_kernel_has_ticked(watch->memory, watch->kernel, watch->jiffies)) {
+    // Samples come late, so those after a tick may be from before it, of a guest that is now
+    // paused.
+    if (watch->has_just_ticked)
+        watch->still_samples = 0;
+    watch->has_just_ticked = guest_kernel_has_ticked(watch->memory, watch->kernel, watch->jiffies);
+    if (watch->has_just_ticked) {
         watch->jiffies = guest_load(watch->memory, watch->kernel->jiffies);
         watch->still_samples = 0;
         // Walks also fail once the slots have changed, as when memory is plugged in.
