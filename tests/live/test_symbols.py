@@ -455,6 +455,15 @@ def test_we_name_all_that_perf_names(host, virtprof):
     assert [row for row in both if row[2] == "mixed" and row[0] != row[1]] == []
     assert {"labs@plt", "time@plt"} & {ours for _, ours, _ in frames}
 
+    # Imported, perf's own samples can be compared one by one.
+    imported = Recording(host.new_path("data"))
+    virtprof("import", data, "-o", imported.path)
+    unnamed = programs.query(imported, "SELECT address FROM frame WHERE function IS NULL")
+    assert [
+        theirs[address] for (address,) in unnamed if theirs.get(address, UNKNOWN) != UNKNOWN
+    ] == []
+    assert imported.total("functions", "self_samples", module="libc.so.6") > 0
+
 
 @pytest.mark.extended
 def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
@@ -486,12 +495,3 @@ def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
     assert leader(recording, "stranded") == UNKNOWN
     assert leader(recording, "latecomer") == "unharmed"
     assert any("files of 1 tenant could not be read" in text for text in recording.warnings)
-
-    # Imported, perf's own samples can be compared one by one.
-    imported = Recording(host.new_path("data"))
-    virtprof("import", data, "-o", imported.path)
-    unnamed = programs.query(imported, "SELECT address FROM frame WHERE function IS NULL")
-    assert [
-        theirs[address] for (address,) in unnamed if theirs.get(address, UNKNOWN) != UNKNOWN
-    ] == []
-    assert imported.total("functions", "self_samples", module="libc.so.6") > 0
