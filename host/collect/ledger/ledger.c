@@ -8,7 +8,6 @@
 
 // The period of blame doubles while notes come faster than this, and halves when they are few.
 enum {
-    LEAST_PERIOD_NS = 1 << 20,
     MOST_PERIOD_NS = 1 << 28,
     NOTES_PER_S = 2000,
     NOTES_PER_CPU_S = 100,
@@ -179,9 +178,10 @@ static void start_ledger(void *state)
 {
     Ledger *ledger = state;
     uint64_t time_ns = ledger->collection->origin_ns;
-    ledger->probe->notebook->period_ns = LEAST_PERIOD_NS;
     books_notebook(ledger->books)->period_ns = LEAST_PERIOD_NS;
     take_reading(ledger, time_ns, true);
+    probe_drain(ledger->probe); // of the notes from before the window, which opening drops
+    ledger->note_count = 0;
     books_open(ledger->books, time_ns);
     ledger->booked_losses = ledger->losses;
 }

@@ -242,7 +242,7 @@ static const char *start_probe(Probe *probe, Collection *collection, int hierarc
     if (!bpf)
         return "cannot open the ledger's BPF program";
     bpf->rodata->hierarchy_id = hierarchy_id;
-    bpf->bss->notebook.period_ns = 1ull << 31;
+    bpf->bss->notebook.period_ns = LEAST_PERIOD_NS;
     choose_throttle_clock(probe, bpf);
     choose_exit_format(probe, bpf, collection->writer);
     size_maps(probe, bpf);

@@ -7,6 +7,10 @@
 
 struct bpf_object;
 
+enum {
+    LEAST_PERIOD_NS = 1 << 20, // of the notebook, which starts with it
+};
+
 typedef struct {
     void (*on_note)(void *data, const Note *note);
     void (*on_news)(void *data, const News *news);
