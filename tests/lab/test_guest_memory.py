@@ -1,0 +1,230 @@
+"""--guest-memory, on unmodified guests that virtprof never logs in to."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from pytest import approx
+
+from harness.guest import assert_named_by_own_kallsyms
+from harness.program import CHECKOUT, WORKLOADS, run, wait_for
+from harness.recording import Recording
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+
+RANDOM = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"]
+NAMES = ("ash", "birch")
+
+
+def start_copies(guest, cpus, names=NAMES):
+    """Copies of a static program run at the same addresses, and differ only in name.
+
+    Gives the (vCPU, name, PID) of each. It takes one job, since a busy guest is slow to answer.
+    """
+    lines = [f"cp $(command -v spin) /tmp/{name}" for name in names]
+    for cpu, name in zip(cpus, names):
+        lines.append(f"taskset -c {cpu} /tmp/{name} & echo $!")
+    job = guest.start("\n".join([*lines, "echo started; wait"]))
+    job.await_output("started")
+    return list(zip(cpus, names, map(int, job.output().split()[:-1])))
+
+
+def user_samples(recording, guest):
+    """By vCPU, process and the file of the sampled instruction."""
+    query = f"""
+        SELECT v.vcpu, p.name, p.pid, m.path, sum(s.count) AS count FROM sample s
+        JOIN tenant t ON t.id = s.tenant JOIN vcpu v ON v.id = s.vcpu
+        JOIN process p ON p.id = s.process JOIN stack ON stack.id = s.stack
+        JOIN frame f ON f.id = stack.frame LEFT JOIN module m ON m.id = f.module
+        WHERE t.name = '{guest.name}' AND s.space = 'guest-user' GROUP BY 1, 2, 3, 4"""
+    return run("sql", recording.path, query, "--format=json").rows
+
+
+def right_share(recording, guest, places):
+    """PLACES has the (vCPU, name, PID) of each busy process."""
+    rows = user_samples(recording, guest)
+    right = {
+        (row["vcpu"], row["name"], row["pid"]): row["count"]
+        for row in rows
+        if row["path"] == f"/tmp/{row['name']}"
+    }
+    assert all(right.get(place, 0) >= 20 for place in places), rows
+    return sum(right[place] for place in places) / sum(row["count"] for row in rows)
+
+
+def folded(recording, guest):
+    """Each stack, as a list with its outermost frame first, and its count."""
+    text = run("export", recording.path, "--format=folded", "--tenant", guest.name).stdout
+    pairs = (line.rsplit(" ", 1) for line in text.splitlines())
+    return [(stack.split(";"), int(count)) for stack, count in pairs]
+
+
+def root_with_copies(folder):
+    (folder / "tmp").mkdir(parents=True)
+    for name in NAMES:
+        (folder / "tmp" / name).write_bytes((WORKLOADS / "spin").read_bytes())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def busy(lab):
+    with lab.scene():
+        dd = lab.db.start(RANDOM, cpus=[1])
+        places = {lab.db: start_copies(lab.db, [0, 1]), lab.web: start_copies(lab.web, [0, 0])}
+        recording = lab.record("--guest-memory", "-F", 249, seconds=14)
+    return recording, places, dd.pid
+
+
+def test_user_samples_have_the_right_process(busy):
+    recording, places, _ = busy
+    for guest in places:
+        assert right_share(recording, guest, places[guest]) >= 0.95
+    assert "--guest-memory" not in recording.stderr
+
+
+def test_with_no_root_a_frame_is_its_file_and_offset(lab, busy):
+    recording, _, _ = busy
+    rows = recording.rows("functions", tenant=lab.web.name, space="guest-user", module="ash")
+    assert rows and all(re.fullmatch(r"ash\+0x[0-9a-f]+", row["function"]) for row in rows)
+
+
+def test_a_root_names_the_frames_exactly_later(virtprof, busy, tmp_path):
+    recording, places, _ = busy
+    named = Recording(tmp_path / "named.data")
+    named.path.write_bytes(recording.path.read_bytes())
+    root = root_with_copies(tmp_path / "root")
+    roots = [f"--guest-root={guest.name}={root}" for guest in places]
+    virtprof("symbolize", named.path, *roots, status=None)  # It may miss the root's kallsyms.
+
+    rows = named.rows("functions", space="guest-user")
+    hot = [row for row in rows if row["function"] in ("hot_alpha", "hot_beta")]
+    assert not any(row["inferred"] for row in hot)
+    samples = sum(row["self_samples"] for row in hot)
+    alpha = sum(row["self_samples"] for row in hot if row["function"] == "hot_alpha")
+    assert alpha / samples == approx(0.75, abs=0.05), samples
+    for guest in places:
+        stacks = [(s, count) for s, count in folded(named, guest) if s[-1].startswith("hot_")]
+        under_main = sum(count for s, count in stacks if s[-2].startswith("main"))
+        assert under_main >= 0.9 * sum(count for _, count in stacks) > 0
+
+
+def test_kernel_functions_are_named_under_the_process_that_called(lab, busy):
+    recording, _, _ = busy
+    assert_named_by_own_kallsyms(recording, lab.db)
+    rows = recording.rows("functions", tenant=lab.db.name, space="guest-kernel")
+    unnamed = sum(row["self_samples"] for row in rows if row["function"] == "[unknown]")
+    assert unnamed < 0.02 * sum(row["self_samples"] for row in rows)
+
+    stacks = [(s, count) for s, count in folded(recording, lab.db) if "chacha" in s[-1]]
+    from_dd = sum(count for s, count in stacks if "dd" in s and s[-2].startswith("libc.so.6+0x"))
+    assert from_dd >= 0.9 * sum(count for _, count in stacks) >= 20
+
+
+@pytest.mark.extended
+def test_a_process_that_runs_in_the_kernel_has_its_pid(lab, busy):
+    recording, _, dd_pid = busy
+    assert recording.row("processes", tenant=lab.db.name, process="dd")["pid"] == dd_pid
+
+
+@pytest.mark.extended
+def test_only_the_guests_asked_for_are_read(lab):
+    for guest in lab.web, lab.db:
+        start_copies(guest, [0], ["ash"])
+    recording = lab.record("--guest-memory=web-*")
+    assert [row["tenant"] for row in recording.rows("processes", process="ash")] == ["web-01"]
+
+
+def resident_kib(lab, guest):
+    return int(re.search(r"VmRSS:\s+(\d+)", lab.read(f"/proc/{guest.pid}/status"))[1])
+
+
+@pytest.mark.extended
+def test_a_large_guest_is_read_without_growing(lab):
+    """With four levels of page tables, and isolation; the other guests have five, and none."""
+    guest = lab.spare_guest(memory_mib=6144, boot_options="no5lvl mitigations=auto pti=on")
+    flags = guest.run("grep -m1 ^flags /proc/cpuinfo").stdout.split()
+    assert "pti" in flags and "la57" not in flags
+    places = start_copies(guest, [0, 0])
+
+    before_kib = resident_kib(lab, guest)
+    recording = lab.record("--guest-memory=spare-*", "-F", 199, seconds=10)
+    assert resident_kib(lab, guest) < 1.01 * before_kib
+    assert right_share(recording, guest, places) >= 0.95
+    stacks = [(s, count) for s, count in folded(recording, guest) if s[-1].startswith("ash+0x")]
+    assert sum(count for s, count in stacks if s[-2].startswith("ash+0x")) >= 0.9 * sum(
+        count for _, count in stacks
+    )
+
+
+@pytest.mark.extended
+def test_a_rebooted_guest_is_found_again(lab):
+    guest = lab.spare_guest()
+    path = lab.new_path("data")
+    recorder = lab.start(["virtprof", "record", "-o", path, "--guest-memory=spare-*"])
+    recorder.await_output("Recording to")
+
+    def await_process(name):
+        report = ["virtprof", "report", path, "--view=processes", "--format=json"]
+        wait_for(lambda: json.dumps(name) in lab.run(report).stdout, name, pause=1)
+
+    places = start_copies(guest, [0], ["ash"])
+    await_process("ash")
+    guest.undo.pop()  # Its job ends with the boot.
+    lab.virsh(f"reset {guest.name}")
+    guest.reconnect()
+    places += start_copies(guest, [0], ["birch"])
+    await_process("birch")
+    guest.run([*RANDOM, "count=100"])
+    recorder.signal("TERM")
+    stderr = recorder.wait()
+
+    recording = Recording(lab.fetch(path), stderr)
+    for _, name, pid in places:
+        assert recording.row("processes", tenant=guest.name, process=name)["pid"] == pid
+    assert recording.stderr.count("--guest-memory") <= 1
+    assert any("chacha" in stack[-1] and "dd" in stack for stack, _ in folded(recording, guest))
+
+
+OLD_INIT = """#!/tmp/busybox sh
+/tmp/busybox mount -t devtmpfs dev /dev
+/tmp/ash & ash=$!
+/tmp/birch & birch=$!
+/tmp/busybox dd if=/dev/urandom of=/dev/null bs=1M &
+/tmp/busybox sleep 1
+echo "running $ash $birch."
+wait
+"""
+
+
+def boot_debian_11(lab, name):
+    """Under bare QEMU, with no disk. Gives the PIDs of its two copies of spin."""
+    unpack = "source vm-images/debian.sh; unpacked bullseye linux-image-amd64"
+    folder = subprocess.check_output(["bash", "-ec", unpack], cwd=CHECKOUT, text=True).strip()
+    [kernel] = Path(folder, "boot").glob("vmlinuz-5.10.*")
+    root = lab.new_path("root")
+    lab.run(f"mkdir -p {root}/tmp {root}/dev")
+    lab.write(f"{root}.kernel", kernel.read_bytes())
+    lab.write(f"{root}/init", OLD_INIT)
+    lab.run(
+        f"""cd {root}; chmod +x init; cp $(command -v busybox) tmp
+        for name in {" ".join(NAMES)}; do cp $(command -v spin) tmp/$name; done
+        find . | busybox cpio -o -H newc >{root}.initrd"""
+    )
+    options = "-enable-kvm -cpu host -m 256 -nodefaults -display none -serial stdio".split()
+    options += ["-name", name, "-kernel", f"{root}.kernel", "-initrd", f"{root}.initrd"]
+    options += ["-append", "console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check"]
+    qemu = lab.start(["qemu-system-x86_64", *options], cpus=[lab.cpu])
+    found = wait_for(lambda: re.search(r"running (\d+) (\d+)\.", qemu.output()), name, pause=1)
+    return map(int, found.groups())
+
+
+@pytest.mark.extended
+def test_a_guest_from_before_linux_6_is_read(lab):
+    guest = SimpleNamespace(name="old-04")
+    places = [(0, name, pid) for name, pid in zip(NAMES, boot_debian_11(lab, guest.name))]
+    recording = lab.record("--guest-memory=old-*", "-F", 199, seconds=10)
+    assert right_share(recording, guest, places) >= 0.95
+    assert any("chacha" in s[-1] and "busybox" in s for s, _ in folded(recording, guest))
