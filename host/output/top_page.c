@@ -11,10 +11,9 @@ static const struct {
     const char *title;
     size_t most_rows;
 } sections[] = {
-    { "vcpus", "vCPUs", 16 },
-    { "steal", "Culprits", 5 },
-    { "exits", "Exits", 5 },
-    { "functions", "Hot functions", 20 },
+    { "vcpus", "vCPUs", 16 }, { "steal", "Culprits", 5 },
+    { "exits", "Exits", 5 },  { "functions", "Hot functions", 12 },
+    { "disks", "Disks", 4 },  { "nets", "Network", 4 },
 };
 
 static const char *const help[] = {

@@ -65,6 +65,15 @@ def test_enter_opens_the_chosen_tenant(top):
     top.expect(r"^batch +container +0.0%")
 
 
+def test_a_tenants_page_has_its_disks_and_network(tmp_path):
+    io_rows = "disk tenant=2 device=vda reads=7\nnet tenant=2 interface=vnet3 rx_bytes=9\n"
+    recording = stage(tmp_path / "data", scene() + io_rows + contended(1))
+    with Terminal(tmp_path, "top", recording.path) as top:
+        top.expect(FOOT)
+        top.press("Enter", "NPage")
+        top.expect(r"^Disks\n.*\nvda .*\nNetwork\n.*\nvnet3 ")
+
+
 def test_a_recording_steps_and_plays(top):
     top.press("Right")
     top.expect(r"2/3 at 10 s.*\n.*\nweb-01 +vm +100.0% +0.0%")

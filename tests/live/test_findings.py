@@ -5,9 +5,17 @@ from pathlib import Path
 
 import pytest
 
+from harness.cgroup import IS_V2
 from harness.terminal import Terminal
 
 pytestmark = pytest.mark.slow
+
+
+def favour(tenant):
+    """Whatever else this machine is doing gives way to it, so that the staged fault stands out."""
+    name, most = ("cpu.weight", "1000") if IS_V2 else ("cpu.shares", "10240")
+    tenant.cgroup.file("cpu", name).write_text(most)
+    return tenant
 
 
 def codes(recording, tenant):
@@ -22,8 +30,8 @@ def ticks(cpus):
 
 
 def test_a_neighbour_is_named_and_so_is_the_pinning(host):
-    web = host.vm("web", cpus=[host.cpu])
-    host.container("batch", cpus=[host.cpu])
+    web = favour(host.vm("web", cpus=[host.cpu]))
+    favour(host.container("batch", cpus=[host.cpu]))
     recorder = host.start_recording("-d", 2)
     before = ticks(host.other_cpus)
     recording = recorder.wait()
@@ -39,7 +47,7 @@ def test_a_neighbour_is_named_and_so_is_the_pinning(host):
 
 
 def test_a_limit_is_the_tenants_own(host):
-    web = host.vm("web", cpus=[host.cpu], limit=0.25)
+    web = favour(host.vm("web", cpus=[host.cpu], limit=0.25))
     recording = host.record(seconds=2)
     finding = recording.row("findings", code="own-quota", tenant="web")
     assert finding["severity"] == "critical" and "limit is 25% of a CPU" in finding["evidence"]
@@ -47,13 +55,13 @@ def test_a_limit_is_the_tenants_own(host):
 
 
 def test_own_threads_and_host_work(host):
-    web = host.vm("web", cpus=[host.cpu], vcpus=2)
+    web = favour(host.vm("web", cpus=[host.cpu], vcpus=2))
     recording = host.record(seconds=1)
     assert "own-threads" in codes(recording, web)
     web.stop()
 
-    db = host.vm("db", cpus=[host.cpu])
-    host.process(["spin"], cpus=[host.cpu], cgroup="system.slice/virtprof-backup.service")
+    db = favour(host.vm("db", cpus=[host.cpu]))
+    favour(host.process(["spin"], cpus=[host.cpu], cgroup="virtprof-backup.service"))
     recording = host.record(seconds=1)
     finding = recording.row("findings", code="host-work", tenant="db")
     assert "behind service virtprof-backup" in finding["finding"]
@@ -61,8 +69,8 @@ def test_own_threads_and_host_work(host):
 
 
 def test_an_idle_vm_and_a_busy_one_that_is_alone_are_healthy(host, virtprof):
-    idle = host.vm("calm-idle", cpus=host.other_cpus, mode="idle")
-    busy = host.vm("calm-busy", cpus=[host.cpu])
+    idle = favour(host.vm("calm-idle", cpus=host.other_cpus, mode="idle"))
+    busy = favour(host.vm("calm-busy", cpus=[host.cpu]))
     recording = host.record(seconds=2, watch=[idle, busy])
     if max(recording.truth.wait(idle), recording.truth.wait(busy)) > 0.03:
         pytest.skip("by schedstat, something else on this machine kept them waiting")
@@ -71,8 +79,8 @@ def test_an_idle_vm_and_a_busy_one_that_is_alone_are_healthy(host, virtprof):
 
 
 def test_top_follows_the_host_in_batch_mode(host, virtprof):
-    host.vm("web", cpus=[host.cpu])
-    host.container("batch", cpus=[host.cpu])
+    favour(host.vm("web", cpus=[host.cpu]))
+    favour(host.container("batch", cpus=[host.cpu]))
     # It looks on from the other CPUs, so that it is no culprit itself.
     aside = ["taskset", "-c", ",".join(map(str, host.other_cpus))]
     result = virtprof("top", "-b", "-n", 3, "-d", 0.5, "--format", "json", prefix=aside)
@@ -86,10 +94,10 @@ def test_top_follows_the_host_in_batch_mode(host, virtprof):
 
 
 def test_top_on_a_terminal_sees_a_tenant_come_and_holds_it_while_paused(host, tmp_path):
-    host.vm("web", cpus=[host.cpu])
+    favour(host.vm("web", cpus=[host.cpu]))
     with Terminal(tmp_path, "top", "-d", 0.3) as top:
         top.expect(r"^web +vm")
-        batch = host.container("batch", cpus=[host.cpu])
+        batch = favour(host.container("batch", cpus=[host.cpu]))
         top.expect(r"^web +vm .* batch$")
         top.press("/", "batch", "Enter", "Enter")
         top.expect(r"hot_alpha")
