@@ -4,7 +4,7 @@ import bisect
 import os
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from harness.host import fill_root
@@ -79,13 +79,22 @@ def assert_named_by_own_kallsyms(recording, guest):
 
 
 def descendants(pid):
+    children = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError):
+                children += map(
+                    int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+                )
+    return children + [each for child in children for each in descendants(child)]
+
+
+def descendants_named(pid, name):
     found = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            children = [int(word) for word in path.read_text().split()]
-        except OSError:
-            continue
-        found += children + [each for child in children for each in descendants(child)]
+    for each in descendants(pid):
+        with suppress(OSError):
+            if Path(f"/proc/{each}/comm").read_text() == f"{name}\n":
+                found.append(each)
     return found
 
 

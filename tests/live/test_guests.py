@@ -9,7 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.guest import NamespaceGuest, boot_id, descendants, frames, is_running, stage_samples
+from harness.guest import (
+    NamespaceGuest,
+    boot_id,
+    descendants,
+    descendants_named,
+    frames,
+    is_running,
+    stage_samples,
+)
 from harness.program import PATIENCE, WORKLOADS, wait_for
 from harness.recording import Recording
 
@@ -55,20 +63,12 @@ def test_a_failed_login_gives_one_warning_and_a_whole_recording(host, guest):
     assert recording.row("vcpus", tenant="web")
 
 
-def sshfs_of(pid):
-    return [
-        p
-        for p in descendants(pid)
-        if is_running(p) and Path(f"/proc/{p}/comm").read_text() == "sshfs\n"
-    ]
-
-
 def await_mount(recorder):
     """Gives all the children, once a guest's root is being read."""
 
     def has_reader():
         try:
-            return sshfs_of(recorder.pid) and any(
+            return descendants_named(recorder.pid, "sshfs") and any(
                 "kallsyms" in os.listdir(f"/proc/{pid}/fd/1/proc")
                 for pid in descendants(recorder.pid)
                 if os.path.isdir(f"/proc/{pid}/fd/1/proc")
@@ -86,7 +86,7 @@ def test_no_mount_is_seen_and_no_child_is_left(host, guest, ending):
     recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
     children = await_mount(recorder)
     assert "guest:/" not in Path("/proc/self/mounts").read_text()
-    [sshfs] = sshfs_of(recorder.pid)
+    [sshfs] = descendants_named(recorder.pid, "sshfs")
     assert Path(f"/proc/{sshfs}").stat().st_uid == 65534
     recorder.process.send_signal(ending)
     recorder.process.wait(PATIENCE)
@@ -116,7 +116,7 @@ def test_a_guest_that_stops_answering_is_given_up(host, guest):
     host.vm("web")
     recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
     children = await_mount(recorder)
-    [server] = [p for p in children if Path(f"/proc/{p}/comm").read_text() == "sftp-server\n"]
+    [server] = descendants_named(recorder.pid, "sftp-server")
     os.kill(server, signal.SIGSTOP)
     start = time.monotonic()
     time.sleep(2)
