@@ -52,6 +52,11 @@ class Cgroup:
             self.file("cpu", "cpu.cfs_period_us").write_text(str(period_us))
             self.file("cpu", "cpu.cfs_quota_us").write_text(str(quota or -1))
 
+    def weigh(self, times):
+        """Against a cgroup of the usual weight."""
+        name, usual = ("cpu.weight", 100) if IS_V2 else ("cpu.shares", 1024)
+        self.file("cpu", name).write_text(str(times * usual))
+
     def usage_ns(self):
         if IS_V2:
             return read_fields(self.file("cpu", "cpu.stat"))["usage_usec"] * 1000

@@ -29,12 +29,12 @@ def as_in_the_unit():
 
 @pytest.fixture(scope="module")
 def scene(module_host):
-    """Two busy containers share a CPU with the VM, which so waits for two thirds of its time."""
+    """The container `batch` takes most of a CPU from a VM and from another container."""
     host = module_host
     folder = host.new_path("flight")
     vm = host.vm("web-01", cpus=[host.cpu])
-    host.container("batch", cpus=[host.cpu], uid=4711)
-    host.container('odd"name\\', cpus=[host.cpu], limit=0.2)
+    host.container("batch", cpus=[host.cpu], uid=4711).cgroup.weigh(8)
+    host.container('odd"name\\', cpus=[host.cpu])
     recorder = Server(host, "--dir", folder, "--interval", 1, prefix=as_in_the_unit())
     plain = Server(host)
     prometheus = Prometheus(host, [recorder, plain])
