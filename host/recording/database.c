@@ -178,8 +178,16 @@ static bool check_format(sqlite3 *database, const char *path, GError **error)
     return false;
 }
 
+static GRWLock opening;
+
+GRWLockWriterLocker *database_bar_opening(void)
+{
+    return g_rw_lock_writer_locker_new(&opening);
+}
+
 sqlite3 *database_open(const char *path, bool to_change, GError **error)
 {
+    g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&opening);
     bool is_in_memory = g_str_has_prefix(path, MEMORY_LOCATION_PREFIX);
     if (!is_in_memory && !check_file(path, to_change, error))
         return NULL;

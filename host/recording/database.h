@@ -8,6 +8,10 @@
 // The result is inside a transaction, so it sees one state of the file.
 sqlite3 *database_open(const char *path, bool to_change, GError **error);
 
+// Keeps this process's threads from opening any file until the result is freed. One that came while
+// a file and its journal are being replaced could pair the old one with the new.
+GRWLockWriterLocker *database_bar_opening(void);
+
 // Copies SOURCE into the empty file at PATH, and returns that open, with no journal.
 sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error);
 

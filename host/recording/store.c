@@ -259,7 +259,10 @@ bool store_move(Store *store, const char *spare, GError **error)
     sqlite3 *copy = store_sync(store, error) ? database_copy(store->database, spare, error) : NULL;
     if (!copy)
         return false;
+    // Once the copy has its name, a reader could keep us from changing its kind of journal.
+    sqlite3_exec(copy, writing_sql, NULL, NULL, NULL);
     sqlite3_close(copy);
+    g_autoptr(GRWLockWriterLocker) bar = database_bar_opening();
     g_hash_table_remove_all(store->upserts);
     g_clear_pointer(&store->database, sqlite3_close);
     return new_file_replace(spare, store->location, error) && open_database(store, error) &&

@@ -144,8 +144,8 @@ def test_every_query_of_the_dashboard_runs(scene):
         queries.append(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1])
     for query in queries:
         scene.prometheus.query(query)
-        # The scene has no guest helper and no traffic, and this KVM may trace no exits.
-        if not re.search("guest_steal|disk|network|exits|vcpu_run", query):
+        # The scene has no guest helper, traffic or losses, and this KVM may trace no exits.
+        if not re.search("guest_steal|disk|network|exits|vcpu_run|quality", query):
             wait_for(lambda: scene.prometheus.query(query), query, pause=0.3)
 
 

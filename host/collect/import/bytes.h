@@ -59,6 +59,7 @@ static inline uint64_t bytes_u64(Bytes *bytes)
 // Text that ends with a NUL. Past the end it is empty.
 static inline const char *bytes_text(Bytes *bytes)
 {
-    const char *text = bytes_take(bytes, strnlen((const char *)bytes->at, bytes->left) + 1);
+    size_t length = bytes->at ? strnlen((const char *)bytes->at, bytes->left) : 0;
+    const char *text = bytes_take(bytes, length + 1);
     return text ? text : "";
 }

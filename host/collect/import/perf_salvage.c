@@ -32,7 +32,7 @@ static uint64_t field(const Witness *witness, size_t offset, size_t size)
 
 static bool is_comm(const Witness *witness, size_t offset)
 {
-    return witness->raw[offset] && memchr(witness->raw + offset, 0, TRACE_COMM_SIZE);
+    return memchr(witness->raw + offset, 0, TRACE_COMM_SIZE);
 }
 
 // The thread that leaves the CPU is the one that made the record.
@@ -54,8 +54,8 @@ static bool note_switch(Salvage *salvage, const Witness *witness)
 static bool fits_wakeup(const Witness *witness)
 {
     int32_t priority = (int32_t)field(witness, 28, 4);
-    return witness->size == 36 && is_comm(witness, 8) && priority >= -1 && priority < 140 &&
-           field(witness, 32, 4) < TRACE_MAX_CPUS;
+    return witness->size == 36 && witness->raw[8] && is_comm(witness, 8) && priority >= -1 &&
+           priority < 140 && field(witness, 32, 4) < TRACE_MAX_CPUS;
 }
 
 // Another thread is named, and goes on to run.
