@@ -1,6 +1,7 @@
 // What virtprof itself takes in user space and system calls, its children included.
 
 #include "host/collect/source.h"
+#include "mapping/kernel_file.h"
 
 #include <sys/resource.h>
 
@@ -16,6 +17,14 @@ static int64_t cpu_ns_of(const struct rusage *usage)
            (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }
 
+// Not ru_maxrss, which survives exec and so may be that of whoever started us.
+static int64_t read_peak_bytes(void)
+{
+    g_autofree char *status = kernel_file_read(NULL, "/proc/self/status");
+    const char *kibibytes = status ? kernel_text_find(status, "VmHWM") : NULL;
+    return kibibytes ? g_ascii_strtoll(kibibytes, NULL, 10) * 1024 : 0;
+}
+
 // Counts are summed over a window, so the peak is stored as its rises.
 static void own_cost_count(void *state)
 {
@@ -24,10 +33,10 @@ static void own_cost_count(void *state)
     getrusage(RUSAGE_SELF, &self);
     getrusage(RUSAGE_CHILDREN, &children);
     int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children);
-    int64_t peak_bytes = self.ru_maxrss * 1024;
+    int64_t peak_bytes = MAX(read_peak_bytes(), cost->peak_bytes);
 
     writer_count(cost->writer, "own_cpu_ns", MAX(cpu_ns - cost->cpu_ns, 0));
-    writer_count(cost->writer, "own_peak_memory_bytes", MAX(peak_bytes - cost->peak_bytes, 0));
+    writer_count(cost->writer, "own_peak_memory_bytes", peak_bytes - cost->peak_bytes);
     cost->cpu_ns = cpu_ns;
     cost->peak_bytes = peak_bytes;
 }
