@@ -10,7 +10,7 @@
 // Each has one thread, whose TID is its id.
 enum {
     IDLE,
-    VICTIM = 2,
+    VICTIM = SLOT_FIRST,
     HOG,
     NAPPER,
 };
@@ -109,10 +109,10 @@ static void test_migration_settles_the_old_cpu(Story *story, G_GNUC_UNUSED const
     read_at(story, 100 * MS);
     g_assert_cmpint(blamed(story->writer, HOG), ==, 30 * MS);
     g_assert_cmpint(blamed(story->writer, NAPPER), ==, 10 * MS);
-    const char *placed = "SELECT %s FROM placement WHERE tenant = 2 AND cpu = %d";
-    g_assert_cmpint(audit_figure(story->writer, placed, "wait_ns", 0), ==, 30 * MS);
-    g_assert_cmpint(audit_figure(story->writer, placed, "wait_ns", 1), ==, 10 * MS);
-    g_assert_cmpint(audit_figure(story->writer, placed, "run_ns", 1), ==, 60 * MS);
+    const char *placed = "SELECT %s FROM placement WHERE tenant = %d AND cpu = %d";
+    g_assert_cmpint(audit_figure(story->writer, placed, "wait_ns", VICTIM, 0), ==, 30 * MS);
+    g_assert_cmpint(audit_figure(story->writer, placed, "wait_ns", VICTIM, 1), ==, 10 * MS);
+    g_assert_cmpint(audit_figure(story->writer, placed, "run_ns", VICTIM, 1), ==, 60 * MS);
 }
 
 static void test_starved_thread_shows_in_each_reading(Story *story, G_GNUC_UNUSED const void *data)

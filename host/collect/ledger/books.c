@@ -351,10 +351,11 @@ static void place_rest(Books *books, Account *account)
 
 static void book_blame(Books *books, Owner victim, const Note *note)
 {
-    Cause cause = note->blame.is_covered ? CAUSE_WAKEUP : CAUSE_UNATTRIBUTED;
+    Slot slot = note->blame.culprit;
+    Cause cause = slot == SLOT_IDLE ? CAUSE_WAKEUP : CAUSE_UNATTRIBUTED;
     RowId tenant = 0;
-    if (note->blame.is_covered && note->blame.culprit != SLOT_IDLE) {
-        const Owner *culprit = &find_owned_account(books, note->blame.culprit)->owner;
+    if (slot != SLOT_IDLE && slot != SLOT_FORGOTTEN) {
+        const Owner *culprit = &find_owned_account(books, slot)->owner;
         cause = blame_cause(&victim, culprit);
         tenant = culprit->tenant;
     }

@@ -46,7 +46,7 @@ static __always_inline Cpu *ledger_this_cpu(void)
     return ledger_cpu(bpf_get_smp_processor_id());
 }
 
-// NULL for SLOT_UNKNOWN and SLOT_IDLE. Its thread.budget has the phase and the exit being handled.
+// NULL below SLOT_FIRST. Its thread.budget has the phase and the exit being handled.
 static __always_inline LiveThread *ledger_thread(Slot slot)
 {
     return slot >= SLOT_FIRST ? bpf_map_lookup_elem(&ledger_threads, &slot) : NULL;

@@ -1,10 +1,9 @@
 // What can be had without BPF: each thread's run and wait time from schedstat, and an estimate of
 // quota from cpu.stat. A thread that ends loses its time since the last reading.
 #include "host/collect/source.h"
+#include "mapping/kernel_file.h"
 #include "mapping/tenant_map.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 // A thread is often moved or named soon after it starts, and seldom later.
@@ -44,15 +43,8 @@ typedef struct {
 static bool read_schedstat(pid_t tid, Schedstat *result)
 {
     char text[96];
-    snprintf(text, sizeof(text), "/proc/%d/schedstat", tid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    if (!kernel_file_peek(text, sizeof(text), "/proc/%d/schedstat", tid))
         return false;
-    ssize_t length = read(fd, text, sizeof(text) - 1);
-    close(fd);
-    if (length <= 0)
-        return false;
-    text[length] = '\0';
     char *rest = text;
     result->run_ns = g_ascii_strtoll(rest, &rest, 10);
     result->wait_ns = g_ascii_strtoll(rest, &rest, 10);
@@ -69,11 +61,8 @@ static void watched_free(void *data)
 
 static char *find_limited_cgroup(const Hierarchy *hierarchy, pid_t tid)
 {
-    g_autofree char *file = g_strdup_printf("/proc/%d/cgroup", tid);
-    g_autofree char *text = NULL;
-    g_autofree char *path = NULL;
-    if (g_file_get_contents(file, &text, NULL, NULL))
-        path = hierarchy_pick_path(hierarchy, text);
+    g_autofree char *text = kernel_file_read(NULL, "/proc/%d/cgroup", tid);
+    g_autofree char *path = text ? hierarchy_pick_path(hierarchy, text) : NULL;
     return path && hierarchy_read_limits(hierarchy, path).quota_us ? g_steal_pointer(&path) : NULL;
 }
 
@@ -90,12 +79,11 @@ static void look_up(Fallback *fallback, Watched *thread)
         find_limited_cgroup(tenant_map_hierarchy(fallback->tenants), thread->tid);
 }
 
-static void watch_process(Fallback *fallback, const char *pid)
+static void watch_process(Fallback *fallback, pid_t pid)
 {
-    g_autofree char *path = g_strconcat("/proc/", pid, "/task", NULL);
-    g_autoptr(GDir) tasks = g_dir_open(path, 0, NULL);
-    for (const char *name; tasks && (name = g_dir_read_name(tasks));) {
-        pid_t tid = (pid_t)g_ascii_strtoll(name, NULL, 10);
+    g_autoptr(GArray) tids = kernel_directory_ids("/proc/%d/task", pid);
+    for (unsigned i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
         if (g_hash_table_contains(fallback->threads, GINT_TO_POINTER(tid)))
             continue;
         Watched thread = { .tid = tid, .tenant = HOST_TENANT };
@@ -107,17 +95,15 @@ static void watch_process(Fallback *fallback, const char *pid)
 // The last field of /proc/loadavg is the newest PID, so an unchanged one spares us the search.
 static void watch_new_threads(Fallback *fallback)
 {
-    g_autofree char *text = NULL;
-    const char *forks = g_file_get_contents("/proc/loadavg", &text, NULL, NULL) ? text : "";
-    forks = strrchr(forks, ' ');
+    g_autofree char *text = kernel_file_read(NULL, "/proc/loadavg");
+    const char *forks = text ? strrchr(text, ' ') : NULL;
     if (forks && g_strcmp0(forks, fallback->forks) == 0)
         return;
     g_free(fallback->forks);
     fallback->forks = g_strdup(forks);
-    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-    for (const char *name; processes && (name = g_dir_read_name(processes));)
-        if (g_ascii_isdigit(*name))
-            watch_process(fallback, name);
+    g_autoptr(GArray) pids = kernel_directory_ids("/proc");
+    for (unsigned i = 0; i < pids->len; i++)
+        watch_process(fallback, g_array_index(pids, pid_t, i));
 }
 
 // The most that the cgroup, or any above it, has been throttled since the last reading.

@@ -1,12 +1,7 @@
 // Feeds the scheduler's events to the state machine.
-#include "host/collect/ledger/kvm.bpf.h"
+#include "host/collect/ledger/mend.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
-
-enum {
-    TASK_RUNNING = 0,
-    TASK_DEAD = 0x80,
-};
 
 struct task_struct___with_cpu {
     unsigned int cpu;
@@ -37,72 +32,6 @@ static __always_inline Change change_to_waiting(struct task_struct *task, __u32 
     return change;
 }
 
-// Mending. Some kernels hide a task's events from BPF, and tracing skips a program that is already
-// running. The scheduler's own time stamps then tell what was missed.
-
-static __always_inline __u64 time_of_stamp(__u64 stamp, __u64 clock, __u64 now_ns)
-{
-    return stamp ? excess(now_ns, excess(clock, stamp)) : now_ns;
-}
-
-// For a thread that is no longer on the CPU where it was last seen. Returns when it left.
-__noinline __u64 mend_departure(Slot slot, __u64 now_ns)
-{
-    LiveThread *live = ledger_thread(slot);
-    if (!live)
-        return now_ns;
-    const Schedule *schedule = &live->thread.schedule;
-    struct task_struct *task = (struct task_struct *)live->task;
-    __u32 state = BPF_CORE_READ(task, __state);
-    __u64 left_ns = time_of_stamp(BPF_CORE_READ(task, se.exec_start),
-                                  BPF_CORE_READ(task, se.cfs_rq, rq, clock_task), now_ns);
-    left_ns = greater(left_ns, schedule->since_ns);
-    if (state == TASK_DEAD || BPF_CORE_READ(task, pid) != live->identity.tid)
-        end_slot(slot, left_ns);
-    else
-        apply_change(slot, &(Change){ left_ns, sleeping_state(live), schedule->cpu }, false);
-    return left_ns;
-}
-
-// For a thread that comes on a CPU without having been seen to wait for it.
-static __always_inline void mend_wait(struct task_struct *task, Slot slot, const LiveThread *live,
-                                      __u32 number, const Cpu *cpu, __u64 now_ns)
-{
-    if (live->thread.schedule.state == THREAD_RUNNING)
-        mend_departure(slot, now_ns);
-    __u64 queued_ns =
-        time_of_stamp(task->sched_info.last_queued, task->se.cfs_rq->rq->clock, now_ns);
-    Change change = { queued_ns, THREAD_WAITING, number, excess(cpu->log_end, LOG_LENGTH / 2) };
-    apply_change(slot, &change, false);
-}
-
-// For a CPU whose running task is not the one that was last seen to come on it.
-static __always_inline void mend_cpu(struct task_struct *task, __u32 number, Cpu *cpu, __u64 now_ns)
-{
-    Slot slot = find_slot(task, number, now_ns);
-    Slot seen = cpu->current;
-    if (slot == seen)
-        return;
-    __u64 arrived_ns = now_ns;
-    if (task->pid)
-        arrived_ns =
-            time_of_stamp(task->sched_info.last_arrival, task->se.cfs_rq->rq->clock, now_ns);
-    arrived_ns = greater(arrived_ns, cpu_last_switch_ns(cpu));
-
-    const LiveThread *live = ledger_thread(seen);
-    if (live && live->thread.schedule.state == THREAD_RUNNING &&
-        live->thread.schedule.cpu == number) {
-        __u64 left_ns = lesser(mend_departure(seen, now_ns), arrived_ns);
-        cpu_switch(cpu, left_ns, task->pid ? SLOT_UNKNOWN : SLOT_IDLE);
-    }
-    if (seen != SLOT_UNKNOWN)
-        cpu->gaps++;
-    if (cpu->log_end)
-        cpu_switch(cpu, arrived_ns, slot);
-    cpu->current = slot;
-    apply_change(slot, &(Change){ arrived_ns, THREAD_RUNNING, number }, true);
-}
-
 // The scheduler's events
 
 static __always_inline void leave(struct task_struct *task, bool is_preempted, __u32 number,
@@ -128,15 +57,14 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
         end_slot(slot, now_ns);
 }
 
-static __always_inline Slot arrive(struct task_struct *task, __u32 number, const Cpu *cpu,
-                                   __u64 now_ns)
+static __always_inline Slot arrive(struct task_struct *task, __u32 number, __u64 now_ns)
 {
     Slot slot = find_slot(task, number, now_ns);
     const LiveThread *live = ledger_thread(slot);
     if (!live)
         return slot;
     if (live->thread.schedule.state != THREAD_WAITING)
-        mend_wait(task, slot, live, number, cpu, now_ns);
+        mend_wait(slot, number, now_ns);
     apply_change(slot, &(Change){ now_ns, THREAD_RUNNING, number }, task_knows_throttling(task));
     return slot;
 }
@@ -150,7 +78,7 @@ static __always_inline void catch_up(struct task_struct *task, __u32 number, Cpu
     if (live && live->task == (__u64)task)
         cpu_switch(cpu, now_ns, renew_slot(address_of(task), cpu->current, number, now_ns));
     else
-        mend_cpu(task, number, cpu, now_ns);
+        mend_cpu(number, find_slot(task, number, now_ns), now_ns);
 }
 
 SEC("tp_btf/sched_switch")
@@ -163,7 +91,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     __u64 now_ns = bpf_ktime_get_ns();
     catch_up(prev, number, cpu, now_ns);
     leave(prev, is_preempted, number, cpu, now_ns);
-    cpu_switch(cpu, now_ns, arrive(next, number, cpu, now_ns));
+    cpu_switch(cpu, now_ns, arrive(next, number, now_ns));
     return 0;
 }
 
@@ -176,8 +104,13 @@ static __always_inline int wake(struct task_struct *task)
     __u64 now_ns = bpf_ktime_get_ns();
     Slot slot = peek_slot(task);
     const LiveThread *live = ledger_thread(slot);
-    if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule))
-        return 0;
+    if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule)) {
+        // Most often it was only about to sleep.
+        if (cpu->gaps)
+            mend_sleep(slot, now_ns);
+        if (live->task && !schedule_is_asleep(&live->thread.schedule))
+            return 0;
+    }
     if (!is_up_to_date(live, task))
         slot = renew_slot(address_of(task), slot, number, now_ns);
     Change change = change_to_waiting(task, number, cpu, now_ns);

@@ -9,9 +9,12 @@
 // The period of blame doubles while notes come faster than this, and halves when they are few.
 enum {
     MOST_PERIOD_NS = 1 << 28,
-    NOTES_PER_S = 2000,
+    NOTES_PER_S = 5000,
     NOTES_PER_CPU_S = 100,
 };
+
+// Where events have gone missing, an open span of this length is checked against the kernel.
+#define SUSPECT_SPAN_NS 1000000
 
 // What the kernel has lost, in the order of loss_names.
 typedef struct {
@@ -123,6 +126,11 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
     if (!__atomic_load_n(&live->identity.tid, __ATOMIC_ACQUIRE) ||
         !books_want_thread(ledger->books, slot, &live->thread.schedule))
         return false;
+
+    const Schedule *seen = &live->thread.schedule;
+    if (!schedule_is_asleep(seen) && probe->cpus[seen->cpu].gaps &&
+        seen->since_ns + SUSPECT_SPAN_NS < time_ns)
+        probe_check_awake(probe, slot);
 
     Thread thread = probe_copy_thread(probe, slot);
     const Schedule *schedule = &thread.schedule;

@@ -14,11 +14,14 @@ void notebook_write(Notebook *notebook, const Note *note);
 
 #define MACHINE static inline __attribute__((always_inline))
 
-// Some 6.1 kernels refuse a loop, however bounded, that the compiler has entered in its middle.
+// Some 6.1 kernels refuse a loop, however bounded, that the compiler has entered in its middle. And
+// the verifier walks a global function only once, but takes its pointers to be possibly NULL.
 #ifdef __bpf__
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define VERIFIED_ONCE __attribute__((noinline))
 #else
 #define UNROLLED
+#define VERIFIED_ONCE MACHINE
 #endif
 
 enum {
@@ -79,8 +82,10 @@ MACHINE void cpu_switch(Cpu *cpu, __u64 time_ns, Slot next)
 }
 
 // Bisects the log, from position FIRST on, for whoever ran at an instant.
-MACHINE void cpu_find_culprit(const Cpu *cpu, __u64 first, __u64 time_ns, Note *note)
+VERIFIED_ONCE Slot cpu_find_culprit(const struct Cpu *cpu, __u64 first, __u64 time_ns)
 {
+    if (!cpu)
+        return SLOT_FORGOTTEN;
     __u64 end = cpu->log_end;
     __u64 oldest = greater(first, excess(end, LOG_LENGTH - 1));
     __u64 position = oldest;
@@ -94,8 +99,9 @@ MACHINE void cpu_find_culprit(const Cpu *cpu, __u64 first, __u64 time_ns, Note *
         __asm__("" : "+r"(is_past));
         position += step * is_past;
     }
-    note->blame.culprit = position < end ? cpu->log[position % LOG_LENGTH].slot : cpu->current;
-    note->blame.is_covered = position > first ? position > oldest : true;
+    if (position == oldest && oldest > first)
+        return SLOT_FORGOTTEN;
+    return position < end ? cpu->log[position % LOG_LENGTH].slot : cpu->current;
 }
 
 MACHINE ThrottleMark *cpu_throttle_mark(Cpu *cpu, __u64 group)
@@ -151,7 +157,7 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
         __u64 instant_ns = wait->start_ns + offset_ns;
         if (offset_ns >= wait->head_ns)
             instant_ns += wait->quota_ns;
-        cpu_find_culprit(cpu, schedule->log_start, instant_ns, &note);
+        note.blame.culprit = cpu_find_culprit(cpu, schedule->log_start, instant_ns);
         notebook_write(notebook, &note);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "host/collect/bpf/loader.h"
 #include "host/collect/ledger/ledger.skel.h"
+#include "mapping/kernel_file.h"
 
 #include <bpf/bpf.h>
 #include <event-parse.h>
@@ -37,20 +38,18 @@ static unsigned round_up_to_power(unsigned number)
     return 1u << g_bit_storage(number - 1);
 }
 
+// The limit may have been lowered since some threads began, or may yet be raised.
 static unsigned read_tid_limit(void)
 {
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents("/proc/sys/kernel/pid_max", &text, NULL, NULL))
-        return MOST_TIDS;
-    // The limit may have been lowered since some threads began, or may yet be raised.
-    return CLAMP(8 * g_ascii_strtoull(text, NULL, 10), TIDS_PER_PAGE, MOST_TIDS);
+    int64_t limit = kernel_file_number(MOST_TIDS, "/proc/sys/kernel/pid_max");
+    return CLAMP(8 * limit, TIDS_PER_PAGE, MOST_TIDS);
 }
 
 static unsigned count_threads(void)
 {
-    g_autofree char *text = NULL;
-    g_file_get_contents("/proc/loadavg", &text, NULL, NULL);
-    const char *slash = text ? strchr(text, '/') : NULL;
+    char text[128];
+    const char *slash =
+        kernel_file_peek(text, sizeof(text), "/proc/loadavg") ? strchr(text, '/') : NULL;
     return slash ? MIN(g_ascii_strtoull(slash + 1, NULL, 10), MOST_TIDS) : 0;
 }
 
@@ -245,6 +244,7 @@ static const char *start_probe(Probe *probe, Collection *collection, int hierarc
     bpf->bss->notebook.period_ns = LEAST_PERIOD_NS;
     choose_throttle_clock(probe, bpf);
     choose_exit_format(probe, bpf, collection->writer);
+    kernel_forget_types();
     size_maps(probe, bpf);
     if (ledger_bpf__load(bpf) != 0)
         return "cannot load the ledger's BPF program";
@@ -324,15 +324,24 @@ Thread probe_copy_thread(const Probe *probe, Slot slot)
     }
 }
 
-uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns)
+static bool run_program(const struct bpf_program *program, uint64_t first, uint64_t second)
 {
-    struct ledger_bpf *bpf = probe->handles->bpf;
-    uint64_t arguments[] = { group, time_ns };
+    uint64_t arguments[] = { first, second };
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
     wind_run_queue_clock();
-    if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.ask_throttle_clock), &options) != 0)
-        return 0;
-    return bpf->bss->asked_throttle_clock;
+    return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
+}
+
+uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns)
+{
+    const struct ledger_bpf *bpf = probe->handles->bpf;
+    bool has_run = run_program(bpf->progs.ask_throttle_clock, group, time_ns);
+    return has_run ? bpf->bss->asked_throttle_clock : 0;
+}
+
+void probe_check_awake(Probe *probe, Slot slot)
+{
+    run_program(probe->handles->bpf->progs.check_awake, slot, 0);
 }
 
 void probe_release_slot(Probe *probe, Slot slot)

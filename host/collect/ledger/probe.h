@@ -50,6 +50,9 @@ Thread probe_copy_thread(const Probe *probe, Slot slot);
 
 uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 
+// Mends the books of a thread that seems awake, if it has gone to sleep unseen.
+void probe_check_awake(Probe *probe, Slot slot);
+
 // Hands back the slot of a thread that has ended.
 void probe_release_slot(Probe *probe, Slot slot);
 

@@ -45,15 +45,8 @@ static __noinline void notebook_write(Notebook *unused, const Note *note)
 
 // The functions that are not static are so that the verifier walks them once, not once for each way
 // of reaching them. It takes their pointers to be possibly NULL, and wants the struct's own name.
-
-__noinline int report_wait(Slot slot, const struct Wait *wait)
-{
-    LiveThread *live = ledger_thread(slot);
-    Cpu *cpu = live ? ledger_cpu(live->thread.schedule.cpu) : NULL;
-    if (cpu && wait)
-        wait_report(&live->thread.schedule, slot, cpu, &notebook, wait);
-    return 0;
-}
+// Older verifiers allow a chain of calls 512 bytes of stack, with each frame rounded up to 32, so
+// no chain here is more than four deep.
 
 // KNOWS_THROTTLING says whether a wait that ends here may have held any quota.
 __noinline int apply_change(Slot slot, const struct Change *change, bool knows_throttling)
@@ -69,14 +62,14 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
         if (schedule->throttle_group && (knows_throttling || kernel_throttles_tasks()))
             clock = throttle_clock(schedule->throttle_group, change->time_ns);
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
-        report_wait(slot, &wait);
+        wait_report(schedule, slot, cpu, &notebook, &wait);
     }
     schedule_change(schedule, slot, &notebook, change);
     sequence_close(&schedule->sequence);
     return 0;
 }
 
-__noinline int end_slot(Slot slot, __u64 time_ns)
+static __always_inline int end_slot(Slot slot, __u64 time_ns)
 {
     LiveThread *live = ledger_thread(slot);
     if (!live || !live->task)

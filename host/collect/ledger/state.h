@@ -11,6 +11,7 @@ typedef __u32 Slot;
 enum {
     SLOT_UNKNOWN, // a thread that was not seen, or for which there was no room
     SLOT_IDLE,
+    SLOT_FORGOTTEN, // whoever ran before the oldest entry of a CPU's log
     SLOT_FIRST,
 };
 
@@ -137,7 +138,6 @@ typedef struct Note {
         struct {
             __u64 weight_ns;
             Slot culprit;
-            __u32 is_covered; // else the log did not reach back that far
         } blame;
         struct {
             __u64 run_ns; // the thread's totals

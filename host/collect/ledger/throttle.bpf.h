@@ -54,16 +54,20 @@ static __always_inline __u64 group_on_cpu(struct task_group *group, __u32 cpu)
     return address;
 }
 
+// The clock of an idle CPU stands still, so that of this one may be nearer the truth.
+static __always_inline __u64 run_queue_clock(struct rq *queue)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    return greater(BPF_CORE_READ(queue, clock), current->se.cfs_rq->rq->clock);
+}
+
 static __always_inline __u64 read_kernel_clock(struct cfs_rq *group)
 {
     __u64 total_ns = BPF_CORE_READ(group, throttled_clock_self_time);
     __u64 since_ns = BPF_CORE_READ(group, throttled_clock_self);
     if (!since_ns)
         return total_ns;
-    // The clock of an idle CPU stands still, and a throttled group's CPU is often idle.
-    struct task_struct *current = bpf_get_current_task_btf();
-    __u64 now_ns = greater(BPF_CORE_READ(group, rq, clock), current->se.cfs_rq->rq->clock);
-    return total_ns + excess(now_ns, since_ns);
+    return total_ns + excess(run_queue_clock(BPF_CORE_READ(group, rq)), since_ns);
 }
 
 static __always_inline ThrottleClock *start_own_clock(__u64 group, __u64 time_ns)
