@@ -107,6 +107,9 @@ static void update_lists(Store *store)
         "vfs-containers/containers.json",     "vfs-containers/volatile-containers.json",
         "btrfs-containers/containers.json",   "btrfs-containers/volatile-containers.json",
     };
+    g_auto(GStrv) folder = root_list(store->root, store->storage_folder, 0, NULL);
+    if (!folder)
+        return;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     uint64_t stamp = 0;
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {

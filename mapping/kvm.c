@@ -140,7 +140,7 @@ static Vcpu *match_by_name(const char *name, GArray *vcpus)
     for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
         int index = number_after(name, prefixes[i]);
         if (index >= 0 && index < (int)vcpus->len)
-            return &g_array_index(vcpus, Vcpu, index);
+            return vcpus_find(vcpus, g_array_index(vcpus, Vcpu, index).kvm_id);
     }
     return NULL;
 }

@@ -153,7 +153,7 @@ static __always_inline Submission *submission_of(__u32 tid)
 
 // On a full device, most of the queueing is the wait for a free request, which starts here.
 SEC("tp_btf/block_bio_queue")
-int on_submit(void *context)
+int on_submit(void)
 {
     __u32 tid = bpf_get_current_pid_tgid();
     Submission *submission = submission_of(tid);

@@ -51,7 +51,7 @@ static __always_inline InterruptSums *current_sums(void)
 }
 
 SEC("raw_tp")
-int on_hard_entry(void *context)
+int on_hard_entry(void)
 {
     Nesting *nesting = nesting_if_busy();
     if (nesting)
@@ -60,7 +60,7 @@ int on_hard_entry(void *context)
 }
 
 SEC("raw_tp")
-int on_hard_exit(void *context)
+int on_hard_exit(void)
 {
     Nesting *nesting = nesting_if_busy();
     if (!nesting || !nesting->hard_start_ns)
@@ -77,7 +77,7 @@ int on_hard_exit(void *context)
 }
 
 SEC("raw_tp")
-int on_soft_entry(void *context)
+int on_soft_entry(void)
 {
     Nesting *nesting = nesting_if_busy();
     if (nesting)
@@ -86,7 +86,7 @@ int on_soft_entry(void *context)
 }
 
 SEC("raw_tp")
-int on_soft_exit(void *context)
+int on_soft_exit(void)
 {
     Nesting *nesting = nesting_if_busy();
     if (!nesting || !nesting->soft_start_ns)

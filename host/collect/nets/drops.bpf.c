@@ -40,7 +40,7 @@ struct {
 } drop_counts SEC(".maps");
 
 SEC("tp_btf/kfree_skb")
-int BPF_PROG(on_drop, struct sk_buff *packet, void *location, __u32 reason)
+int BPF_PROG(on_drop, struct sk_buff *packet, void *location __attribute__((unused)), __u32 reason)
 {
     const struct net_device *device = packet->dev;
     if (!device || device->nd_net.net->ns.inum != our_namespace)
