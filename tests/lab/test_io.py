@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.extended]
 
 MIB = 1 << 20
 DISK = "vdc"
@@ -84,7 +84,6 @@ def test_finding_names_both_the_flooder_of_a_slow_disk_and_its_victim(lab):
     assert "flooder.service filled" in finding["finding"] and DISK in finding["finding"]
 
 
-@pytest.mark.extended
 def test_packets_for_a_paused_guest_are_its_drops(lab):
     def send():
         lab.run(f"exec 3>/dev/udp/{guest.address}/9; for i in {{1..5000}}; do echo x >&3; done")
