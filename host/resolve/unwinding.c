@@ -29,6 +29,13 @@ static void note_address(Batch *batch, uint64_t address)
     batch->regions[batch->region_count++] = region;
 }
 
+// Most words are small numbers, text or pointers into the stack itself.
+static bool may_be_code(uint64_t word, const UserState *state)
+{
+    return word >= 0x10000 && !(word >> 56) &&
+           word - state->registers[USER_SP] >= state->stack_size;
+}
+
 // A process may map hundreds of libraries. Only those that a stack points into can matter, and the
 // words nearest its top matter most.
 static void choose_regions(Batch *batch)
@@ -44,7 +51,8 @@ static void choose_regions(Batch *batch)
             if (at + sizeof word > state->stack_size)
                 continue;
             memcpy(&word, (const char *)state->stack + at, sizeof word);
-            note_address(batch, word);
+            if (may_be_code(word, state))
+                note_address(batch, word);
             has_more = true;
         }
     }

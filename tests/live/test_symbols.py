@@ -88,6 +88,21 @@ def start(host, name, program, files=None, **options):
     return host.container(name, ["/usr/bin/app"], cpus=[host.cpu], files=files, **options)
 
 
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def record_work(host, pids, seconds, *options, prefix=()):
+    """Records until each process has had SECONDS of CPU, however busy the machine is."""
+
+    def await_work():
+        for pid, goal in [(pid, cpu_seconds(pid) + seconds) for pid in pids]:
+            wait_for(lambda: cpu_seconds(pid) >= goal, f"process {pid} to run")
+
+    return host.record(*options, seconds=None, during=await_work, prefix=prefix)
+
+
 class Crowd:
     """Stands in for a host, and keeps each tenant stopped so that it does not slow the next's start."""
 
@@ -107,10 +122,10 @@ class Crowd:
     def process(self, *arguments, **options):
         return self.pause(self._host.process(*arguments, **options))
 
-    def record(self, *arguments, **options):
+    def record(self, seconds_each, *options, **keywords):
         for pid in self._pids:
             os.kill(pid, signal.SIGCONT)
-        recording = self._host.record(*arguments, **options)
+        recording = record_work(self._host, self._pids, seconds_each, *options, **keywords)
         for pid in self._pids:
             os.kill(pid, signal.SIGKILL)
         self._host.stop_all()
@@ -211,7 +226,7 @@ def many(module_host):
     replaced = start(host, "replaced", build(host, spinner("old_code")))
     build(host, spinner("new_code")).replace(replaced.root / "usr/bin/app")
 
-    return host.record("-F", 997, "--debug-dir", debug_dir, seconds=4)
+    return host.record(0.15, "-F", 997, "--debug-dir", debug_dir)
 
 
 @pytest.mark.parametrize(
@@ -369,7 +384,7 @@ def test_more_tenants_than_spare_descriptors_are_all_named(host):
     for name in names:
         start(host, name, program)
     limit = 200 + 8 * os.cpu_count()
-    recording = host.record("-F", 997, seconds=3, prefix=["prlimit", f"--nofile={limit}:{limit}"])
+    recording = host.record(0.08, "-F", 997, prefix=["prlimit", f"--nofile={limit}:{limit}"])
     assert {leader(recording, name) for name in names} == {"crowded"}
 
 
@@ -390,8 +405,8 @@ NO_FRAME_POINTERS = """
 def test_only_dwarf_unwinds_a_container_without_frame_pointers(host, virtprof, call_graph):
     program = host.new_path("build") / "app"
     compile_to(program, NO_FRAME_POINTERS, "-fomit-frame-pointer")
-    start(host, "bare", program, libraries_of(program))
-    recording = host.record("-F", 499, "--call-graph", call_graph, seconds=2)
+    bare = start(host, "bare", program, libraries_of(program))
+    recording = record_work(host, [bare.pid], 1, "-F", 499, "--call-graph", call_graph)
 
     stacks = programs.stacks(virtprof, recording, "--tenant", "bare")
     under_main = sum(count for stack, count in stacks.items() if "main" in stack)
@@ -482,8 +497,7 @@ def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
     wait_for(Path(f"/proc/{server.pid}/root{mount}/app").exists, "the mount")
     enter = ["nsenter", "--mount", "--target", server.pid, mount / "app"]
     stranded = host.process(enter, cpus=[host.cpu], cgroup="lxc.payload.stranded")
-    stat = Path(f"/proc/{stranded.pid}/stat")
-    wait_for(lambda: int(stat.read_text().split()[13]) > 20, "it to have faulted its code in")
+    wait_for(lambda: cpu_seconds(stranded.pid) > 0.2, "it to have faulted its code in")
     os.kill(server.pid, signal.SIGSTOP)
 
     try:
