@@ -3,10 +3,18 @@
 import pytest
 from pytest import approx
 
+from harness.cgroup import IS_V2
 from harness.host import everywhere
 from harness.program import wait_for
 
 pytestmark = pytest.mark.slow
+
+
+def favour(tenant):
+    """Whatever else this machine runs must not keep a tenant from reaching its limit."""
+    name, weight = ("cpu.weight", 3200) if IS_V2 else ("cpu.shares", 32768)
+    tenant.cgroup.file("cpu", name).write_text(str(weight))
+    return tenant
 
 
 def share(recording, **where):
@@ -14,7 +22,7 @@ def share(recording, **where):
 
 
 def test_a_limited_vm_alone_waits_for_quota(host):
-    vm = host.vm("capped", cpus=[host.cpu], limit=0.25)
+    vm = favour(host.vm("capped", cpus=[host.cpu], limit=0.25))
     recording = host.record(seconds=6, watch=[vm])
     assert share(recording) == approx(recording.truth.wait(vm), abs=0.02)
     assert share(recording) == approx(0.75, abs=0.03)
@@ -23,8 +31,8 @@ def test_a_limited_vm_alone_waits_for_quota(host):
 
 
 def test_a_limited_vm_beside_a_hog_waits_for_both(host):
-    vm = host.vm("capped", cpus=[host.cpu], limit=0.25)
-    host.container("hog", cpus=[host.cpu])
+    vm = favour(host.vm("capped", cpus=[host.cpu], limit=0.25))
+    favour(host.container("hog", cpus=[host.cpu]))
     recording = host.record(seconds=6, watch=[vm])
     wait, throttled = recording.truth.wait(vm), recording.truth.throttled(vm)
     assert share(recording) == approx(wait, abs=0.02)
@@ -39,7 +47,7 @@ def test_a_limited_vm_beside_a_hog_waits_for_both(host):
 @everywhere
 def test_a_wait_that_is_open_at_both_edges_is_quota(host):
     """Each spell of throttling is longer than the recording."""
-    vm = host.vm("capped", cpus=[host.cpu])
+    vm = favour(host.vm("capped", cpus=[host.cpu]))
     vm.cgroup.limit(0.01, period_us=1_000_000)
     wait_for(vm.cgroup.throttled_ns, "the limit to bite")
     for _ in range(2):
@@ -51,7 +59,7 @@ def test_a_wait_that_is_open_at_both_edges_is_quota(host):
 
 @everywhere
 def test_vcpus_under_one_limit_wait_for_each_other_and_never_for_an_idle_cpu(host):
-    vm = host.vm("capped", cpus=[host.cpu], limit=0.4, vcpus=3)
+    vm = favour(host.vm("capped", cpus=[host.cpu], limit=0.4, vcpus=3))
     recording = host.record(seconds=2, watch=[vm])
     run = recording.share(recording.row("tenants", tenant="capped")["cpu_ns"])
     # Whenever one of them runs, the two others wait.
@@ -61,7 +69,7 @@ def test_vcpus_under_one_limit_wait_for_each_other_and_never_for_an_idle_cpu(hos
 
 
 def test_without_bpf_quota_comes_from_cpu_stat(host):
-    vm = host.vm("capped", cpus=[host.cpu])
+    vm = favour(host.vm("capped", cpus=[host.cpu]))
     vm.cgroup.limit(0.25, period_us=20_000)
     recording = host.record("--without", "bpf", seconds=2, watch=[vm])
     assert share(recording, cause="quota") == approx(recording.truth.throttled(vm), abs=0.03)

@@ -106,9 +106,9 @@ def side_by_side(module_host):
             cpus=host.other_cpus,
         )
         recorders = {
+            "without BPF": host.start_recording("-d", 3, "--without", "bpf"),
             "plain": host.start_recording("-d", 3),
             "few files": host.start_recording("-d", 3, prefix=["prlimit", "--nofile=1024:1024"]),
-            "without BPF": host.start_recording("-d", 3, "--without", "bpf"),
         }
         recordings = {name: recorder.wait() for name, recorder in recorders.items()}
         assert perf.process.wait() == 0

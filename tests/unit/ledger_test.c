@@ -236,6 +236,21 @@ static void test_quota_is_cut_at_each_edge(const void *data)
     g_assert_cmpint(blamed(writer, IDLE), ==, 0);
 }
 
+static void test_a_late_copy_adds_no_wall_time(void)
+{
+    g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
+    Books *books = books_new(writer, &(Clerk){ own_tenant });
+    Thread thread = { 0 };
+    schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
+    schedule_change(&thread.schedule, VICTIM, NULL, &(Change){ 130 * MS, THREAD_BLOCKED });
+    books_read_thread(books, VICTIM, &thread, NULL, 100 * MS, 0);
+    books_flush(books, &(Closing){ 100 * MS, .ends_detail = true });
+    audit_commit(writer, 100 * MS);
+    books_free(books);
+    g_assert_cmpint(budget(writer, "run_ns"), ==, 100 * MS);
+    g_assert_cmpint(budget(writer, "wall_ns"), ==, 100 * MS);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -250,6 +265,7 @@ int main(int argc, char **argv)
     ADD_STORY(polling_is_not_guest_time);
     ADD_STORY(entries_and_exits_need_not_pair);
     g_test_add_func("/ledger/each_time_lies_in_its_bucket", test_each_time_lies_in_its_bucket);
+    g_test_add_func("/ledger/a_late_copy_adds_no_wall_time", test_a_late_copy_adds_no_wall_time);
     g_test_add_data_func("/ledger/quota/window_opens_before_the_throttle", GINT_TO_POINTER(4),
                          test_quota_is_cut_at_each_edge);
     g_test_add_data_func("/ledger/quota/window_opens_while_throttled", GINT_TO_POINTER(30),

@@ -146,6 +146,23 @@ bool books_want_thread(const Books *books, Slot slot, const Schedule *schedule)
     return account->state > THREAD_HALTED || may_be_vcpu || account->exit.reason;
 }
 
+// A thread is copied a little after the instant of the reading, and may have moved on by then. How
+// it spent that time is not known, so it comes off each state in proportion, until the next
+// reading.
+static void take_back(Totals *totals, uint64_t late_ns)
+{
+    uint64_t wall_ns = 0;
+    for (ThreadState state = 0; state < THREAD_ENDED; state++)
+        wall_ns += totals->state_ns[state];
+    late_ns = lesser(late_ns, wall_ns);
+    for (ThreadState state = 0; late_ns && state < THREAD_ENDED; state++) {
+        uint64_t part_ns = (unsigned __int128)late_ns * totals->state_ns[state] / wall_ns;
+        wall_ns -= totals->state_ns[state];
+        totals->state_ns[state] -= part_ns;
+        late_ns -= part_ns;
+    }
+}
+
 void books_read_thread(Books *books, Slot slot, const Thread *original, Cpu *cpu, uint64_t time_ns,
                        uint64_t throttle_clock)
 {
@@ -173,6 +190,8 @@ void books_read_thread(Books *books, Slot slot, const Thread *original, Cpu *cpu
     memcpy(reading.totals.phase_ns, thread.budget.phase_ns, sizeof(reading.totals.phase_ns));
     // A vCPU may have changed phase since TIME_NS.
     reading.totals.state_ns[THREAD_RUNNING] = thread.budget.since_run_ns;
+    if (schedule->state != THREAD_ENDED)
+        take_back(&reading.totals, excess(schedule->since_ns, time_ns));
     g_array_append_val(books->readings, reading);
 }
 
