@@ -102,7 +102,7 @@ static __always_inline void cross(ExitReason reason)
 }
 
 SEC("raw_tp/kvm_entry")
-int on_kvm_entry(void *context)
+int BPF_PROG(on_kvm_entry)
 {
     if (!counters.has_entries)
         counters.has_entries = true;
@@ -146,7 +146,7 @@ int BPF_PROG(on_kvm_fpu, int is_loading)
 }
 
 SEC("raw_tp/kvm_vcpu_wakeup")
-int on_kvm_halted(void *context)
+int BPF_PROG(on_kvm_halted)
 {
     LiveThread *live = ledger_thread(peek_slot(bpf_get_current_task_btf()));
     if (!live || !live->vcpu)

@@ -162,7 +162,7 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 
 // A thread that moves itself may run for long before its next switch. Interrupts are off here.
 SEC("tp_btf/cgroup_attach_task")
-int on_cgroup_attach(void *context)
+int BPF_PROG(on_cgroup_attach)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 number = bpf_get_smp_processor_id();

@@ -33,7 +33,7 @@ static __always_inline void tell(void *item, __u64 size)
 }
 
 // User space takes the notes at each reading, and is woken only if they pile up before then.
-static __noinline void notebook_write(Notebook *unused, const Note *note)
+static __noinline void notebook_write(__attribute__((unused)) Notebook *to, const Note *note)
 {
     if (bpf_ringbuf_output(&notes, (void *)note, sizeof(*note), BPF_RB_NO_WAKEUP) != 0)
         __sync_fetch_and_add(&counters.lost_notes, 1);
