@@ -102,13 +102,13 @@ def side_by_side(module_host):
     with Truth(busy) as truth:
         perf = host.process(
             ["perf", "record", "-q", "-e", "sched:sched_switch", "-C", host.cpu, "-o", perf_data]
-            + ["--no-buildid", "--", "sleep", "4"],
+            + ["--no-buildid", "--", "sleep", "5"],
             cpus=host.other_cpus,
         )
         recorders = {
-            "without BPF": host.start_recording("-d", 3, "--without", "bpf"),
-            "plain": host.start_recording("-d", 3),
-            "few files": host.start_recording("-d", 3, prefix=["prlimit", "--nofile=1024:1024"]),
+            "without BPF": host.start_recording("-d", 4, "--without", "bpf"),
+            "plain": host.start_recording("-d", 4),
+            "few files": host.start_recording("-d", 4, prefix=["prlimit", "--nofile=1024:1024"]),
         }
         recordings = {name: recorder.wait() for name, recorder in recorders.items()}
         assert perf.process.wait() == 0
