@@ -10,9 +10,11 @@ SELECT shown.id, kind, total(cpu_ns), total(wait_ns), total(quota_ns), sum(switc
 FROM shown CROSS JOIN usage ON usage.tenant = shown.id
 WHERE kind != 'host'
 GROUP BY shown.id
--- A daemon that waits a little is nobody's complaint.
+-- A daemon that waits a little is nobody's complaint, and nor is the session that we run in.
 HAVING kind != 'service' OR (SELECT coalesce(tenant, victim) NOT NULL FROM filter)
-    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window);
+    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window)
+    AND (SELECT total(iif(process.name = 'virtprof', -count, count)) >= 0
+        FROM sample LEFT JOIN process ON process.id = sample.process WHERE sample.tenant = shown.id);
 
 DROP TABLE IF EXISTS temp.fact_vcpu;
 CREATE TEMP TABLE fact_vcpu AS
