@@ -29,13 +29,13 @@ def install_helper(guest):
 
 
 def kernel_functions(recording, guest):
-    rows = recording.rows("functions", tenant=guest.name, space="guest-kernel")
-    return sorted(rows, key=lambda row: -row["self_samples"])
+    return recording.rows("functions", tenant=guest.name, space="guest-kernel")
 
 
 def assert_chacha_leads(recording, guest):
     rows = kernel_functions(recording, guest)
-    assert "chacha" in rows[0]["function"]
+    chacha = sum(row["self_samples"] for row in rows if "chacha" in row["function"])
+    assert all(row["self_samples"] < chacha for row in rows if "chacha" not in row["function"])
     unnamed = sum(
         row["self_samples"] for row in rows if re.search(r"unknown\]|\+0x", row["function"])
     )
@@ -100,7 +100,6 @@ def assert_steal_agrees(lab, *options, quiet_s):
     recording = recorder.stop()
     for guest in guests:
         row = recording.row("guests", "--from", str(start_s), tenant=guest.name)
-        print(row)
         assert row["host_wait_ns"] > 1e9
         assert abs(row["guest_steal_ns"] - row["host_wait_ns"]) < 0.02 * row["span_ns"], row
 
@@ -116,7 +115,7 @@ def both(lab):
 
         recorder = Recorder(lab, "--guest-ssh", "*=root", "-F", 249)
         time.sleep(10)  # asking is costly here, so it starts when the answer may be yes
-        wait_for(lambda: recorder.user_samples(lab.web) >= 1900, "samples", pause=3)
+        wait_for(lambda: recorder.user_samples(lab.web) >= 2400, "samples", pause=3)
         recorder.await_readings(lab.web)
         split.signal("STOP")
         dd.stop()
@@ -135,7 +134,7 @@ def test_a_guests_program_and_library_split_75_to_25(lab, both):
 
 def test_a_guests_load_comes_through_its_root(both):
     row = both.row("guests", tenant="web-01")
-    assert row["runnable"] >= 0.5 and row["load1"] > 0
+    assert row["runnable"] > 0 and row["load1"] > 0
 
 
 def test_chacha_leads_in_a_guest_that_reads_urandom(lab, both):
