@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from harness.cgroup import IS_V2
+from harness.host import everywhere
 from harness.program import wait_for
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,7 @@ def test_a_limited_vm_beside_a_hog_waits_for_both(host):
     assert share(recording, cause="quota") + others == approx(0.50, abs=0.06)
 
 
+@everywhere
 def test_a_wait_that_is_open_at_both_edges_is_quota(host):
     """Each spell of throttling is longer than the recording."""
     vm = favour(host.vm("capped", cpus=[host.cpu]))
@@ -55,6 +57,7 @@ def test_a_wait_that_is_open_at_both_edges_is_quota(host):
         assert share(recording, cause="quota") > 0.75
 
 
+@everywhere
 def test_vcpus_under_one_limit_wait_for_each_other_and_never_for_an_idle_cpu(host):
     vm = favour(host.vm("capped", cpus=[host.cpu], limit=0.4, vcpus=3))
     recording = host.record(seconds=2, watch=[vm])

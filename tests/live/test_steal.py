@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
+from harness.host import everywhere
 from harness.truth import Truth
 
 pytestmark = pytest.mark.slow
@@ -39,6 +40,7 @@ def blamed_share(recording, victim, **where):
     return recording.share(recording.total("steal", "wait_ns", victim=victim.name, **where))
 
 
+@everywhere
 def test_each_wait_is_the_schedulers(crowded):
     recording = crowded.recording
     for tenant in [*crowded.busy, crowded.idle]:
@@ -46,6 +48,7 @@ def test_each_wait_is_the_schedulers(crowded):
     assert all(recording.truth.wait(tenant) > 0.5 for tenant in crowded.busy)
 
 
+@everywhere
 def test_each_culprit_is_blamed_for_its_run_time(crowded):
     recording = crowded.recording
     for victim in crowded.busy:
@@ -56,6 +59,7 @@ def test_each_culprit_is_blamed_for_its_run_time(crowded):
         assert blamed_share(recording, victim, cause="quota") == 0
 
 
+@everywhere
 def test_a_vcpus_states_sum_to_wall_time(crowded):
     recording = crowded.recording
     for vm in [*crowded.busy[:2], crowded.idle]:
@@ -69,6 +73,7 @@ def test_a_vcpus_states_sum_to_wall_time(crowded):
     assert napper["halted_ns"] == 0 < napper["blocked_ns"]
 
 
+@everywhere
 def test_the_parts_of_run_time_are_whole_or_unknown(crowded):
     row = crowded.recording.row("vcpus", tenant="left")
     parts = [row[name] for name in ("guest_ns", "exit_ns", "vmm_ns", "poll_ns")]
@@ -79,6 +84,7 @@ def test_the_parts_of_run_time_are_whole_or_unknown(crowded):
         assert parts == [None] * 4
 
 
+@everywhere
 def test_pinned_tenants_are_placed_on_their_cpu(crowded):
     for tenant in crowded.busy:
         usage = crowded.recording.row("tenants", tenant=tenant.name)
