@@ -134,7 +134,7 @@ def test_overflow_is_counted_and_the_totals_stay_right(host):
     steady = host.container("steady", cpus=[host.cpu])
     recorder = host.start_recording()
     with stopped(recorder):
-        churn(host, "-count", 60_000, cgroup="lxc.payload.storm")
+        churn(host, "-count", 60_000, "-parallel", 16, cgroup="lxc.payload.storm")
     recording = recorder.stop()
     assert recording.quality("threads_without_room") > 0
     assert recording.quality("wait_samples_lost") > 0
