@@ -123,7 +123,6 @@ def test_kernel_functions_are_named_under_the_process_that_called(lab, busy):
     assert from_dd >= 0.9 * sum(count for _, count in stacks) >= 20
 
 
-@pytest.mark.extended
 def test_a_process_that_runs_in_the_kernel_has_its_pid(lab, busy):
     recording, _, dd_pid = busy
     assert recording.row("processes", tenant=lab.db.name, process="dd")["pid"] == dd_pid
