@@ -169,7 +169,7 @@ static void wait_until(Collector *collector, int64_t due_ns)
 {
     int64_t left_ms = (MAX(due_ns - elapsed_ns(collector), 0) + 999999) / 1000000;
     guint timer;
-    timer = g_timeout_add(left_ms, on_due, &timer);
+    timer = g_timeout_add_full(G_PRIORITY_HIGH, left_ms, on_due, &timer, NULL);
     while (timer && !collector->is_stopping && !g_atomic_int_get(&collector->is_hurried))
         g_main_context_iteration(NULL, TRUE);
     g_atomic_int_set(&collector->is_hurried, false);

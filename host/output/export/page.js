@@ -45,8 +45,9 @@ function drawPreamble() {
 /** @param {Object[]} findings */
 function findingList(findings) {
     const item = (row) => {
-        const node = element("div.finding", element("p", row.finding), row.evidence && element("p.faint", row.evidence),
-            ...(row.advice ?? "").split("\n").filter(Boolean).map((line) => element("p", line)));
+        // The advice ends with its command.
+        const advice = row.command ? [row.advice.slice(0, -row.command.length), element("code", row.command)] : [row.advice];
+        const node = element("div.finding", element("p", row.finding), element("p.faint", row.evidence), element("p", ...advice));
         node.classList.add(row.severity);
         return node;
     };

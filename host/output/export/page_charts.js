@@ -37,17 +37,18 @@ function heatMap(steal, duration_ns) {
     return firstFew(waitsBy(steal, (row) => row.victim_key), 12, (victims) => {
         const { columns, keyOf } = heatColumns(victims.flatMap((victim) => victim.rows));
         const cells = victims.map((victim) => new Map(waitsBy(victim.rows, keyOf).map((g) => [g.key, g.wait_ns])));
-        // A quiet host stays pale.
-        const hottest = Math.max(0.25 * duration_ns, ...cells.map((row) => Math.max(...row.values())));
+        // A quiet host stays pale, and one tenant with many threads does not wash out the rest.
+        const longest = Math.max(...cells.map((row) => Math.max(...row.values())));
+        const hottest = Math.min(Math.max(longest, 0.25 * duration_ns), duration_ns);
 
         const cell = (victim, column, wait_ns) => {
             const points = 100 * wait_ns / duration_ns;
             const node = element("td.number", points < 0.05 ? "" : points.toFixed(points < 10 ? 1 : 0));
-            node.style.background = `color-mix(in srgb, var(--wait) ${75 * wait_ns / hottest}%, var(--panel))`;
+            node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(wait_ns / hottest, 1)}%, var(--panel))`;
             return titled(node, `${victim} waited ${spell("wait_ns", wait_ns)}: ${column.heading}`);
         };
         return element("div",
-            element(columns.length > 8 ? "table.heat.crowded" : "table.heat",
+            element(columns.length > 5 ? "table.heat.crowded" : "table.heat",
                 element("tr", element("td"), ...columns.map((c) => titled(element("th", c.heading), c.heading))),
                 ...victims.map(({ rows: [{ victim }] }, i) => element("tr", titled(element("td", victim), victim),
                     ...columns.map((column) => cell(victim, column, cells[i].get(column.key) ?? 0))))),

@@ -43,11 +43,11 @@ static bool write_tables(FILE *out, Analysis *analysis, GError **error)
                         error);
 }
 
-// Each step's load is its tenants' time over that of the intervals in it.
+// The window, cut into steps of equal length.
 typedef struct {
-    double wall_ns[TIMELINE_STEPS];
     GHashTable *tenants; // Track by key
-    int64_t last_start_ns;
+    double start_ns;
+    double step_ns;
     unsigned steps;
 } Timeline;
 
@@ -56,31 +56,33 @@ typedef struct {
     double wait_ns[TIMELINE_STEPS];
 } Track;
 
-static void timeline_add(Timeline *timeline, Span window, const Table *table, size_t row)
+// An interval's time is spread over the steps that it overlaps.
+static void timeline_add(Timeline *timeline, const Table *table, size_t row)
 {
     const char *key = table_text(table, row, "tenant_key") ?: "";
     Track *track = g_hash_table_lookup(timeline->tenants, key);
     if (!track)
         g_hash_table_insert(timeline->tenants, g_strdup(key), track = g_new0(Track, 1));
 
-    Span span = { table_figure(table, row, "start_ns"), table_figure(table, row, "end_ns") };
-    double length_ns = (double)span.end_ns - (double)span.start_ns;
-    double part = ((double)span.start_ns + length_ns / 2 - (double)window.start_ns) /
-                  (double)MAX(window.end_ns - window.start_ns, 1);
-    unsigned step = CLAMP(part * timeline->steps, 0, timeline->steps - 1);
-    if (span.start_ns != timeline->last_start_ns)
-        timeline->wall_ns[step] += length_ns;
-    timeline->last_start_ns = span.start_ns;
-    track->cpu_ns[step] += (double)MAX(table_figure(table, row, "cpu_ns"), 0);
-    track->wait_ns[step] += (double)MAX(table_figure(table, row, "wait_ns"), 0);
+    double from =
+        ((double)table_figure(table, row, "start_ns") - timeline->start_ns) / timeline->step_ns;
+    double to =
+        ((double)table_figure(table, row, "end_ns") - timeline->start_ns) / timeline->step_ns;
+    double cpu_ns = (double)MAX(table_figure(table, row, "cpu_ns"), 0);
+    double wait_ns = (double)MAX(table_figure(table, row, "wait_ns"), 0);
+    for (unsigned step = CLAMP(from, 0, timeline->steps);
+         from < to && step < MIN(to, timeline->steps); step++) {
+        double part = (MIN(to, step + 1) - MAX(from, step)) / (to - from);
+        track->cpu_ns[step] += part * cpu_ns;
+        track->wait_ns[step] += part * wait_ns;
+    }
 }
 
 // In thousandths of a CPU.
 static void write_loads(FILE *out, const Timeline *timeline, const double *time_ns)
 {
     for (unsigned step = 0; step < timeline->steps; step++)
-        fprintf(out, "%c%.0f", step ? ',' : '[',
-                1000 * time_ns[step] / MAX(timeline->wall_ns[step], 1));
+        fprintf(out, "%c%.0f", step ? ',' : '[', 1000 * time_ns[step] / timeline->step_ns);
     fputc(']', out);
 }
 
@@ -92,14 +94,13 @@ static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
         return false;
     Span window = recording_window(analysis_recording(analysis));
     g_autoptr(GHashTable) tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    int64_t seconds = ((window.end_ns - window.start_ns) / (NS_PER_S / 2) + 1) / 2;
-    Timeline timeline = { .tenants = tenants,
-                          .last_start_ns = -1,
-                          .steps = CLAMP(seconds, 1, TIMELINE_STEPS) };
+    double length_ns = (double)MAX(window.end_ns - window.start_ns, 1);
+    unsigned steps = CLAMP(length_ns / 1e9 + 0.5, 1, TIMELINE_STEPS);
+    Timeline timeline = { tenants, (double)window.start_ns, length_ns / steps, steps };
     GError *fault = NULL;
     do
         for (size_t row = 0; row < table_length(table); row++)
-            timeline_add(&timeline, window, table, row);
+            timeline_add(&timeline, table, row);
     while (table_turn_page(table, &fault));
     if (fault) {
         g_propagate_error(error, fault);
