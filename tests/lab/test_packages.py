@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from harness.program import CHECKOUT
+from harness.program import CHECKOUT, wait_for
 
 pytestmark = pytest.mark.lab
 
@@ -33,6 +33,27 @@ def installed(lab):
 
 def test_the_packaged_program_does_the_main_job(lab, installed):
     check_the_main_job(lab, "/usr/bin/virtprof")
+
+
+def test_the_hardened_unit_still_sees_who_steals_from_whom(lab, installed):
+    fetch = "busybox wget -qO- http://127.0.0.1:9762/metrics"
+    lab.undo.append(lambda: lab.run("systemctl stop virtprof; rm -rf /var/lib/virtprof"))
+    lab.run("systemctl start virtprof")
+    for guest in lab.web, lab.db:
+        guest.pin([lab.cpu])
+        guest.start(["spin"])
+
+    def blames_db():
+        lab.run("systemctl is-active virtprof || { journalctl -u virtprof; false; }")
+        lines = lab.run(fetch, status=None).stdout.splitlines()
+        return any('victim="web-01"' in line and 'culprit="db-02"' in line for line in lines)
+
+    wait_for(blames_db, "the metrics to blame db-02", pause=1)
+    journal = lab.run(
+        "journalctl -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID virtprof)"
+    ).stdout
+    assert "Serving on" in journal
+    assert "not permitted" not in journal and "denied" not in journal, journal
 
 
 def test_the_packaged_helper_runs(lab, installed):

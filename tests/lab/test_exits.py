@@ -1,0 +1,75 @@
+"""VM exits of a real guest that reads an I/O port, against perf."""
+
+import re
+from collections import Counter
+
+import pytest
+
+pytestmark = pytest.mark.lab
+
+READS = 10_000
+PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}
+
+
+@pytest.fixture(scope="module")
+def recording(lab):
+    """The guest is paused as either tool starts and ends, so both see the very same exits.
+
+    A hog shares its CPU, so that it has to wait in the middle of exits.
+    """
+    guest, trace = lab.web, lab.new_path("perf")
+    vcpu = guest.tids[0]
+
+    def read_ports():
+        lab.virsh(f"resume {guest.name}")
+        guest.run(["ports", READS])
+        lab.virsh(f"suspend {guest.name}")
+
+    with lab.scene():
+        guest.run(["ports", 1])
+        guest.pin([lab.cpu])
+        lab.start(["spin"], cpus=[lab.cpu])
+        lab.undo.append(lambda: lab.run(f"virsh resume {guest.name}", status=None))
+        lab.virsh(f"suspend {guest.name}")
+        perf = ["perf", "record", "-B", "-N", "-m", "16M", "-e", "kvm:kvm_exit", "-t", vcpu]
+        perf = lab.start(
+            [*perf, "-o", trace, "--", "sh", "-c", "echo started; exec sleep 1d"],
+            cpus=lab.other_cpus,
+        )
+        perf.await_output("started")
+        recording = lab.record("-F", 499, seconds=None, watch=[guest], during=read_ports)
+        perf.signal("INT")
+        perf.wait(status=None)
+    events = lab.run(["perf", "script", "-F", "trace", "-i", trace]).stdout
+    recording.perf_counts = Counter(re.findall(r"reason (.+?) rip", events))
+    return recording
+
+
+def test_exits_are_counted_as_perf_counts_them(recording):
+    counts = {row["reason"]: row["count"] for row in recording.rows("exits", tenant="web-01")}
+    assert recording.perf_counts["io"] >= READS
+    assert counts == pytest.approx(dict(recording.perf_counts), rel=0.02)
+
+
+def test_handling_time_is_free_of_waiting_and_sleeping(lab, recording):
+    handling, waiting, sleeping = (
+        recording.share(recording.total("exits", column, tenant="web-01"))
+        for column in ("handling_ns", "wait_ns", "sleep_ns")
+    )
+    in_guest = recording.share(recording.row("vcpus", tenant="web-01")["guest_ns"])
+    assert handling + in_guest == pytest.approx(recording.truth.run(lab.web), abs=0.02)
+    assert waiting == pytest.approx(recording.truth.wait(lab.web), abs=0.02)
+    assert waiting > 0.1
+    assert sleeping > 0
+
+
+def test_an_exit_shows_the_host_code_that_served_it(recording):
+    rows = recording.rows("functions", "--exit", "io", "--tenant", "web-01")
+    kernel = {row["function"] for row in rows if row["space"] == "host-kernel"}
+    modules = {row["module"] for row in rows if row["space"] == "host-user"}
+    assert "kvm_arch_vcpu_ioctl_run" in kernel
+    assert kernel & PORT_FUNCTIONS
+    assert any("qemu-system-x86_64" in module for module in modules)
+    assert {row["space"] for row in rows} == {"host-kernel", "host-user"}
+    others = recording.rows("functions", "--exit", "interrupt", "--tenant", "web-01")
+    assert not PORT_FUNCTIONS & {row["function"] for row in others}
