@@ -4,7 +4,7 @@ import pytest
 
 from harness.recording import Recording
 
-pytestmark = [pytest.mark.lab, pytest.mark.extended]
+pytestmark = pytest.mark.lab
 
 TENANTS = {"web-01", "batch"}
 
