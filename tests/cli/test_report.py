@@ -349,6 +349,14 @@ def test_our_own_work_is_no_finding_against_the_session(tmp_path, process, count
     assert len(stage(tmp_path / "data", script).rows("findings")) == count
 
 
+def test_an_exit_storm_weighs_the_time_that_it_takes(tmp_path):
+    script = """usage tenant=2 role=vcpu cpu_ns=900ms wait_ns=0
+        exit tenant=2 reason=io count=90000 handling_ns=450ms
+        seconds 1"""
+    finding = stage(tmp_path / "data", scene() + script).row("findings", code="exit-storm")
+    assert (finding["impact_fraction"], finding["severity"]) == (0.45, "critical")
+
+
 def test_a_healthy_host_gets_one_line(virtprof, changing):
     text = virtprof("report", changing.path, "--from", "10", "--view", "findings").stdout
     assert text.startswith("Healthy") and text.count("\n") == 1
