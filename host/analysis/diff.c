@@ -6,7 +6,7 @@
 
 enum {
     MAX_NAMES = 4,
-    MAX_RATES = 4,
+    MAX_RATES = 5,
     SIDES = 2
 };
 
@@ -23,8 +23,7 @@ typedef struct {
 } Rate;
 
 typedef struct {
-    const char
-        *proof; // SQL that gives a row if the recording measures this, even if the view is empty
+    const char *proof; // SQL that gives a row if this was measured, even if the view is empty
     const char *names[MAX_NAMES + 1];
     Rate rates[MAX_RATES + 1];
     const Display *layout;
@@ -36,7 +35,8 @@ typedef struct {
         "change_" name, "CHANGE", SHOW_CHANGE                                                      \
     }
 
-const char *const diff_views[] = { "tenants", "steal", "exits", "functions", NULL };
+const char *const diff_views[] = { "tenants", "steal",      "exits",    "functions", "disks",
+                                   "nets",    "interrupts", "counters", NULL };
 
 // clang-format off
 static const Comparison comparisons[] = {
@@ -71,6 +71,37 @@ static const Comparison comparisons[] = {
         LAYOUT(TRIO("cpu_fraction", "CPU"), { "tenant", "TENANT" }, { "function", "FUNCTION" },
                { "space", "SPACE", .is_minor = true },
                { "change_samples_rate", "SAMPLES/S", SHOW_CHANGE, .is_minor = true }),
+    },
+    {
+        "SELECT 1 FROM disk LIMIT 1",
+        { "tenant", "device" },
+        { { "device_ns", "device_fraction" }, { "queue_ns", "queue_fraction" },
+          { "requests", "requests_rate", PER_SECOND }, { "read_bytes", "read_bytes_rate", PER_SECOND },
+          { "write_bytes", "write_bytes_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, { "device", "DEVICE" }, TRIO("requests_rate", "REQ/S"),
+               TRIO("device_fraction", "BUSY")),
+    },
+    {
+        "SELECT 1 FROM net LIMIT 1",
+        { "tenant" }, // an interface gets a new name when its tenant restarts
+        { { "rx_bytes", "rx_bytes_rate", PER_SECOND }, { "tx_bytes", "tx_bytes_rate", PER_SECOND },
+          { "rx_dropped", "rx_dropped_rate", PER_SECOND },
+          { "tx_dropped", "tx_dropped_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, TRIO("rx_bytes_rate", "RX B/S"),
+               TRIO("tx_bytes_rate", "TX B/S"),
+               { "change_rx_dropped_rate", "RX DROPS/S", SHOW_CHANGE }),
+    },
+    {
+        "SELECT 1 FROM interrupt LIMIT 1",
+        { "tenant" },
+        { { "hard_ns", "hard_fraction" }, { "soft_ns", "soft_fraction" } },
+        LAYOUT({ "tenant", "TENANT" }, TRIO("hard_fraction", "HARD"), TRIO("soft_fraction", "SOFT")),
+    },
+    {
+        "SELECT 1 FROM counter LIMIT 1",
+        { "tenant", "event" },
+        { { "count", "count_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, { "event", "EVENT" }, TRIO("count_rate", "COUNT/S")),
     },
 };
 // clang-format on

@@ -75,7 +75,7 @@ static int run(const Command *command, int argc, char **argv)
     g_autofree char *view = NULL;
     const GOptionEntry entries[] = {
         { "view", 0, 0, G_OPTION_ARG_FILENAME, &view,
-          "All the rows of one view: tenants, steal, exits or functions", "VIEW" },
+          "All the rows of one view, such as tenants, steal, functions or disks", "VIEW" },
         { NULL },
     };
     Filter filter;

@@ -417,6 +417,26 @@ def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
         assert changes == pytest.approx([0] * len(changes))
 
 
+def test_diff_compares_disks_nets_interrupts_and_counters(virtprof, tmp_path):
+    def recording(name, load, seconds):
+        script = f"""
+            tenant id=2 name=web-01 key=web-01 kind=vm
+            disk tenant=2 device=sda reads={load} writes=1 queue_ns=0 device_ns={load}ms
+            net tenant=2 interface=vnet{load} rx_bytes={load}000 tx_bytes=0 rx_dropped=0 tx_dropped=0
+            interrupt tenant=2 cpu=0 hard_ns={load}ms soft_ns=0
+            counter tenant=2 event=faults count={load} enabled_ns=1000ms running_ns=1000ms
+            seconds {seconds}
+        """
+        (tmp_path / name).mkdir()
+        return stage(tmp_path / name / "data", script)
+
+    views = read_diff(virtprof, recording("a", 250, 10), recording("b", 750, 20))
+    assert pick(views["disks"], "a_requests_rate", "change_device_fraction") == [(251, 0.5)]
+    assert pick(views["nets"], "change_rx_bytes_rate") == [(500_000,)]
+    assert pick(views["interrupts"], "b_hard_fraction") == [(0.75,)]
+    assert pick(views["counters"], "event", "change_count_rate") == [("faults", 500)]
+
+
 def test_diff_gives_rates_with_the_largest_change_first(virtprof, busy, tmp_path):
     after = stage(tmp_path / "data", scene(hz=1000) + calm(4, hz=1000))
     views = read_diff(virtprof, busy, after)
