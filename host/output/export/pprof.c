@@ -136,6 +136,7 @@ static void put_sample(Profile *profile, const FlameNode *leaf)
 {
     g_autoptr(GByteArray) sample = g_byte_array_new();
     g_autoptr(GByteArray) packed = g_byte_array_new();
+    const char *space = leaf->frame->space;
     const FlameNode *process = leaf;
     for (; process->frame; process = process->parent)
         put_varint(packed, frame_id(profile, process->frame));
@@ -151,7 +152,7 @@ static void put_sample(Profile *profile, const FlameNode *leaf)
     put_pair(profile, sample, SAMPLE_LABEL, "tenant_key", tenant->tenant_key);
     put_pair(profile, sample, SAMPLE_LABEL, "kind", tenant->kind);
     put_pair(profile, sample, SAMPLE_LABEL, "process", process->name);
-    put_pair(profile, sample, SAMPLE_LABEL, "space", leaf->frame->space);
+    put_pair(profile, sample, SAMPLE_LABEL, "space", space);
     put_message(profile->bytes, PROFILE_SAMPLE, sample);
 }
 
