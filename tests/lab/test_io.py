@@ -20,6 +20,11 @@ def scope_of(guest):
     return guest.cgroup.split("/libvirt/")[0]
 
 
+def fill_disk(guest, mib):
+    """A read of blocks that were never written reaches no device."""
+    guest.run(f"dd if=/dev/zero of=/dev/vdb bs=1M count={mib} oflag=direct conv=fsync")
+
+
 @pytest.fixture(scope="module")
 def busy(lab):
     """A guest reads past the caches and another sends, while a container fills the page cache."""
@@ -31,6 +36,7 @@ def busy(lab):
 
     folder = "/scratch/io-test"
     script = "read _ </io/go; dd if=/dev/zero of=/io/file bs=1M count=64; echo >/io/done; sleep 999"
+    fill_disk(lab.web, 64)
     with lab.scene():
         lab.undo.append(lambda: lab.run(f"rm -rf {folder}"))
         lab.run(f"rm -rf {folder}; mkdir {folder}; mkfifo {folder}/go {folder}/done")
@@ -72,6 +78,7 @@ def test_finding_names_both_the_flooder_of_a_slow_disk_and_its_victim(lab):
     read = "exec dd if=/dev/vdb of=/dev/null iflag=direct"
     lab.run("dd if=/dev/zero of=/scratch/flood bs=1M count=16 oflag=direct")
     lab.undo.append(lambda: lab.run("rm /scratch/flood"))
+    fill_disk(lab.web, 16)
     lab.limit_disk(40)
     flood = "dd if=/scratch/flood of=/dev/null bs=4k iflag=direct"
     scope = ["systemd-run", "--quiet", "--collect", "--unit", "flooder"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.cgroup import IS_V2
+from harness.host import everywhere
 
 MIB = 1 << 20
 
@@ -55,6 +56,7 @@ def run(tenant):
     assert tenant.process.returncode == 0
 
 
+@everywhere
 def test_each_tenant_is_charged_once_for_what_it_moved(host, disk):
     dd = "exec dd status=none bs=64k"
     reader = start_held(host, "reader", f"{dd} if={disk.path} of=/dev/null count=128 iflag=direct")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.host import everywhere
 from harness.program import VIRTPROF
 
 
@@ -21,6 +22,7 @@ def hiding(folder):
     return ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {folder} && exec "$@"', "-"]
 
 
+@everywhere
 def test_it_agrees_with_the_machine_and_explains_each_gap(doctor):
     parts = doctor()
     truth = {

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.cgroup import Cgroup
+from harness.host import everywhere
 from harness.program import wait_for
 
 PASSWD = "root:x:0:0::/:/bin/sh\nonly-in-here:x:4242:4242::/:/bin/sh\n"
@@ -28,6 +29,7 @@ def ask(virtprof):
     return run
 
 
+@everywhere
 def test_vcpus_are_numbered_from_zero_despite_gaps_in_kvms_ids(host, ask):
     name = unique("kiln")
     options = ["-stride", 2, "-sleep-us", 100_000]
@@ -67,6 +69,7 @@ def test_vm_in_a_pod_is_one_vm_with_a_parent(host, ask):
     assert (row["kind"], row["parent"]) == ("vm", container[:12])
 
 
+@everywhere
 def test_host_pid_and_inner_pid_lead_to_each_other(host, ask):
     name = unique("maple")
     container = host.container(name, uid=4242, files={"etc/passwd": PASSWD}, limit=0.05)
