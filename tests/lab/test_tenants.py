@@ -34,7 +34,9 @@ def test_guests_have_libvirts_names_uuids_and_threads(lab, quiet):
 
 
 def test_a_vhost_thread_belongs_to_its_guest(lab):
-    tid = lab.run(f"pgrep -x vhost-{lab.db.pid}").stdout.split()[0]
+    # It is a kernel thread in Linux 6.1, and one of QEMU's own in 6.12.
+    threads = map(str.split, lab.run("ps -eL -o tid= -o comm=").stdout.splitlines())
+    tid = next(tid for tid, *name in threads if name == [f"vhost-{lab.db.pid}"])
     [row] = lab.run(f"virtprof which {tid} --format json").rows
     assert (row["tenant"], row["role"]) == ("db-02", "vhost")
 
