@@ -89,7 +89,7 @@ void cli_progress(const char *text)
 }
 
 // GOption takes "-F 99" but not "-F99". No switch of ours is a digit, so that much is safe to
-// split.
+// split, unless it is the value of a long option.
 static char **detach_numbers(int *argc, char **argv)
 {
     GPtrArray *words = g_ptr_array_new();
@@ -97,7 +97,9 @@ static char **detach_numbers(int *argc, char **argv)
     for (int i = 0; i < *argc; i++) {
         char *word = argv[i];
         in_options = in_options && strcmp(word, "--") != 0;
-        if (in_options && word[0] == '-' && g_ascii_isalpha(word[1]) && g_ascii_isdigit(word[2])) {
+        bool is_value = i > 0 && g_str_has_prefix(argv[i - 1], "--") && !strchr(argv[i - 1], '=');
+        if (in_options && !is_value && word[0] == '-' && g_ascii_isalpha(word[1]) &&
+            g_ascii_isdigit(word[2])) {
             g_ptr_array_add(words, g_strndup(word, 2));
             word += 2;
         }

@@ -11,9 +11,10 @@ static const struct {
     const char *title;
     size_t most_rows;
 } sections[] = {
-    { "vcpus", "vCPUs", 16 }, { "steal", "Culprits", 5 },
-    { "exits", "Exits", 5 },  { "functions", "Hot functions", 12 },
-    { "disks", "Disks", 4 },  { "nets", "Network", 4 },
+    { "vcpus", "vCPUs", 16 },          { "steal", "Culprits", 5 },
+    { "exits", "Exits", 5 },           { "functions", "Hot functions", 12 },
+    { "disks", "Disks", 4 },           { "nets", "Network", 4 },
+    { "interrupts", "Interrupts", 4 }, { "counters", "Counters", 4 },
 };
 
 static const char *const help[] = {

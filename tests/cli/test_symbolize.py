@@ -11,6 +11,7 @@ from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, s
 from harness.program import WORKLOADS
 from harness.recording import Recording
 from harness.stage import stage
+from harness.traces import public
 
 FIRST, SECOND, PAST_THE_END = TEXT + 0x1010, TEXT + 0x2010, TEXT + 0x3010
 MODULE = 0xFFFFFFFFC0A00000
@@ -59,6 +60,20 @@ def test_kernel_and_module_functions_are_named(name_web, data):
     assert functions(data) == dict(zip(addresses, ["first", "second", None, "poll", None]))
     assert Recording(data).row("functions", function="poll")["module"] == "[virtio_net]"
     assert not Recording(data).row("functions", function="first")["inferred"]
+
+
+def test_a_32_bit_kernels_table_is_read(virtprof, data):
+    script = f"""
+        tenant id=2 name=web key=web kind=vm
+        module id=3 tenant=2
+        frame id=4 space=guest-kernel module=3 address={0xC012F870}
+        stack id=5 frame=4
+        sample tenant=2 space=guest-kernel stack=5 count=1
+        seconds 1
+    """
+    stage(data, script)
+    virtprof("symbolize", data, "--guestkallsyms", public("blazesym-kallsyms.xz"))
+    assert functions(data) == {0xC012F870: "abort_creds"}
 
 
 @pytest.mark.parametrize("folders", [("4001", "4002"), ("web", "db"), ("4001", "db")])

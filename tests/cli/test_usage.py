@@ -32,6 +32,7 @@ def test_the_version_is_one_line(virtprof):
         (["record", "-F1000000"], "0 to 10000"),
         (["record", "--call-graph", "lbr"], "fp or dwarf"),
         (["record", "--without", "bfp"], "bpf"),
+        (["import", "a.txt", "--guest-memory"], "only while samples are taken"),
         (["\x1b[2J"], r"\x1b[2J"),
     ],
 )

@@ -98,8 +98,9 @@ def test_packets_for_a_paused_guest_are_its_drops(lab):
     guest = lab.spare_guest()
     # The host must go on knowing the address of a guest that cannot answer for it.
     [mac] = guest.read("/sys/class/net/eth0/address").split()
-    lab.run(f"ip neighbour replace {guest.address} lladdr {mac} dev virbr0")
-    lab.undo.append(lambda: lab.run(f"ip neighbour del {guest.address} dev virbr0"))
+    bridge = lab.run(f"basename $(readlink /sys/class/net/{guest.tap}/master)").stdout.strip()
+    lab.run(f"ip neighbour replace {guest.address} lladdr {mac} dev {bridge}")
+    lab.undo.append(lambda: lab.run(f"ip neighbour del {guest.address} dev {bridge}"))
     lab.virsh(f"suspend {guest.name}")
     counter = f"/sys/class/net/{guest.tap}/statistics/tx_dropped"
     before = int(lab.read(counter))

@@ -58,10 +58,10 @@ def test_a_command_that_cannot_run_leaves_the_earlier_recording_in_place(host, v
 
 def test_the_file_is_private_to_the_user_behind_sudo_and_keeps_the_note(host, virtprof):
     sudo = {**os.environ, "SUDO_UID": "1234", "SUDO_GID": "2345"}
-    virtprof("record", "-d0.1", "--note", "-5% since Monday", env=sudo, cwd=host.folder)
+    virtprof("record", "-d0.1", "--note", "-v2 since Monday", env=sudo, cwd=host.folder)
     status = (host.folder / "virtprof.data").stat()
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 2345, 0o600)
-    assert "-5% since Monday" in virtprof("report", cwd=host.folder).stdout
+    assert "-v2 since Monday" in virtprof("report", cwd=host.folder).stdout
 
 
 @pytest.mark.slow
