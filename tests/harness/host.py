@@ -24,7 +24,7 @@ prctl = ctypes.CDLL(None).prctl
 
 # Where this machine is a guest, time that its own host takes is in no thread's counters.
 MOST_MACHINE_STEAL = 0.01
-MOST_TAKES = 4
+MOST_TAKES = 8
 
 
 class Tenant:
@@ -172,15 +172,17 @@ class Host:
         looked at, where it can be.
         """
         options = ["-d", seconds, *options] if seconds else options
+        takes = []
         for _ in range(MOST_TAKES):
             before = machine_steal_ns(self.cpu)
             recording = self._take(options, watch, during, prefix, ends_itself=bool(seconds))
             start, end = recording.truth.window
             steal = (machine_steal_ns(self.cpu) - before - 10_000_000) / (end - start)
+            takes.append((steal, recording))
             if during or not watch or steal <= MOST_MACHINE_STEAL:
                 break
             warnings.warn(f"this machine's hypervisor took {steal:.1%} of CPU {self.cpu}")
-        return recording
+        return min(takes, key=lambda take: take[0])[1]
 
     def _take(self, options, watch, during, prefix, ends_itself):
         allowed = os.sched_getaffinity(0)

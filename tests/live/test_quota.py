@@ -51,7 +51,7 @@ def test_a_wait_that_is_open_at_both_edges_is_quota(host):
     vm.cgroup.limit(0.01, period_us=1_000_000)
     wait_for(vm.cgroup.throttled_ns, "the limit to bite")
     for _ in range(2):
-        recording = host.record(seconds=0.6)
+        recording = host.record(seconds=0.6, watch=[vm])
         assert share(recording) > 0.85
         assert share(recording, cause="wakeup") + share(recording, cause="unattributed") < 0.1
         assert share(recording, cause="quota") > 0.75
@@ -60,7 +60,7 @@ def test_a_wait_that_is_open_at_both_edges_is_quota(host):
 @everywhere
 def test_vcpus_under_one_limit_wait_for_each_other_and_never_for_an_idle_cpu(host):
     vm = favour(host.vm("capped", cpus=[host.cpu], limit=0.4, vcpus=3))
-    recording = host.record(seconds=2, watch=[vm])
+    recording = host.record(seconds=6, watch=[vm])
     run = recording.share(recording.row("tenants", tenant="capped")["cpu_ns"])
     # Whenever one of them runs, the two others wait.
     assert share(recording) == approx(3 - run, abs=0.03)
