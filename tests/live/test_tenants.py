@@ -34,11 +34,11 @@ def test_vcpus_are_numbered_from_zero_despite_gaps_in_kvms_ids(host, ask):
     name = unique("kiln")
     options = ["-stride", 2, "-sleep-us", 100_000]
     vm = host.vm(f"{name},debug-threads=on", vcpus=3, mode="idle", options=options)
+    threads = {int(task.name) for task in Path(f"/proc/{vm.pid}/task").iterdir()}
     rows = ask("list", "--threads", tenant=name)
 
     vcpus = [(row["vcpu"], row["host_tid"]) for row in rows if row["role"] == "vcpu"]
     assert vcpus == list(enumerate(vm.tids))
-    threads = {int(task.name) for task in Path(f"/proc/{vm.pid}/task").iterdir()}
     assert threads <= {row["host_tid"] for row in rows}
     [row] = ask("which", vm.tids[2])
     assert (row["tenant"], row["kind"], row["host_pid"], row["vcpu"]) == (name, "vm", vm.pid, 2)
