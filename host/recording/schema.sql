@@ -67,7 +67,9 @@ CREATE TABLE module (
     name TEXT,          -- as views show it: "libc.so.6", "[kernel]"
     path TEXT,
     build_id TEXT,
-    boot_id TEXT        -- of the guest that it ran in
+    boot_id TEXT,       -- of the guest that it ran in
+    file_size INTEGER,  -- these two from the guest's inode, when the file was sampled
+    file_mtime_s INTEGER
 );
 
 CREATE TABLE frame (

@@ -11,7 +11,7 @@ enum {
 // The rows that one guest has in this epoch and boot.
 typedef struct {
     GHashTable *frames;  // of Frame
-    GHashTable *modules; // "[kernel]", a file's path or "" -> the id of a row that is not yet named
+    GHashTable *modules; // what describes a module -> the id of a row that is not yet named
     bool is_gone;
     int gone_ticks;
 } Guest;
@@ -84,6 +84,16 @@ static void settle(void *data, const GuestQuestion *question, const char *boot_i
                    field_text("boot_id", boot_id));
 }
 
+static RowId add_module(GuestNames *names, const ModuleRow *module, GuestStamp stamp)
+{
+    RowId id = module_row_add(names->writer, module);
+    if (stamp.size)
+        writer_put(names->writer, "module", field_id("id", id),
+                   field_figure("file_size", stamp.size),
+                   field_bits("file_mtime_s", stamp.mtime_s));
+    return id;
+}
+
 static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
                                const GuestAnswer *answer)
 {
@@ -91,9 +101,10 @@ static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names->named, key));
     if (!id) {
-        id = module_row_add(names->writer,
-                            &(ModuleRow){ question->tenant, answer->module, answer->path,
-                                          answer->build_id, question->boot_id });
+        id = add_module(names,
+                        &(ModuleRow){ question->tenant, answer->module, answer->path,
+                                      answer->build_id, question->boot_id },
+                        question->stamp);
         g_hash_table_insert(names->named, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     }
     return id;
@@ -162,10 +173,11 @@ static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const Gu
 {
     const char *name = address->is_kernel ? "[kernel]" : NULL;
     const char *path = address->is_kernel ? NULL : address->path;
-    const char *key = name ?: path ?: "";
+    g_autofree char *file_key = path ? guest_stamp_key(path, address->stamp) : NULL;
+    const char *key = name ?: file_key ?: "";
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(guest->modules, key));
     if (!id) {
-        id = module_row_add(names->writer, &(ModuleRow){ tenant, name, path });
+        id = add_module(names, &(ModuleRow){ tenant, name, path }, address->stamp);
         g_hash_table_insert(guest->modules, g_strdup(key), GSIZE_TO_POINTER(id));
     }
     return id;
@@ -182,6 +194,7 @@ static void ask(GuestNames *names, RowId tenant, const Frame *frame, const Guest
         .address = address->address,
         .path = address->is_kernel ? NULL : (char *)address->path,
         .file_offset = address->file_offset,
+        .stamp = address->stamp,
         .seen_us = settings->is_live ? g_get_real_time() : settings->start_us,
     };
     if (guest_options_give_files(settings->options) ||

@@ -13,9 +13,10 @@ typedef struct GuestNames GuestNames;
 typedef struct {
     uint64_t address;
     bool is_kernel;
-    // Where guest memory or the input told them. The name is then exact, not inferred.
+    // Where guest memory told them. The name is then exact, not inferred.
     const char *path; // of the mapped file; unless it starts at the guest's root, it is only shown
     uint64_t file_offset;
+    GuestStamp stamp;
 } GuestAddress;
 
 GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings);

@@ -12,6 +12,7 @@ enum {
     GUEST_ERROR_SILENT,  // it has kept us waiting in vain
     GUEST_ERROR_REFUSED, // trying again soon would not help
     GUEST_ERROR_ABSENT,  // --guestmount has no root for this guest
+    GUEST_ERROR_CHANGED, // a file is not known to be the one that was sampled
 };
 
 // GLOB=USER[@HOST[:PORT]]

@@ -16,6 +16,8 @@ enum {
     ADDRESS,
     PATH,
     FILE_OFFSET,
+    FILE_SIZE,
+    FILE_MTIME_S,
     BOOT_ID,
     IS_NAMED
 };
@@ -42,14 +44,15 @@ static RowId find_module(Job *job, const GuestQuestion *question, const GuestAns
         return id;
     g_autofree char *name =
         answer->module ? g_strdup(answer->module) : g_path_get_basename(answer->path);
-    recording_change(job->recording,
-                     "INSERT INTO module (tenant, name, path, build_id, boot_id) "
-                     "VALUES (:tenant, :name, :path, :build_id, :boot_id)",
-                     FIELDS(field_id("tenant", question->tenant), field_text("name", name),
-                            field_text("path", answer->path),
-                            field_text("build_id", answer->build_id),
-                            field_text("boot_id", question->boot_id)),
-                     &job->fault);
+    recording_change(
+        job->recording,
+        "INSERT INTO module (tenant, name, path, build_id, boot_id, file_size, file_mtime_s) "
+        "SELECT tenant, :name, :path, :build_id, :boot_id, file_size, file_mtime_s "
+        "FROM module WHERE id = :module",
+        FIELDS(field_id("module", question->module), field_text("name", name),
+               field_text("path", answer->path), field_text("build_id", answer->build_id),
+               field_text("boot_id", question->boot_id)),
+        &job->fault);
     id = sqlite3_last_insert_rowid(recording_database(job->recording));
     g_hash_table_insert(job->modules, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     return id;
@@ -83,6 +86,24 @@ static char *text_at(sqlite3_stmt *row, int column)
     return (char *)sqlite3_column_text(row, column);
 }
 
+// Its strings are the row's.
+static GuestQuestion question_at(sqlite3_stmt *row, int64_t start_us)
+{
+    return (GuestQuestion){
+        .tenant = sqlite3_column_int64(row, TENANT),
+        .frame = sqlite3_column_int64(row, FRAME),
+        .module = sqlite3_column_int64(row, MODULE),
+        .is_kernel = sqlite3_column_int(row, IS_KERNEL),
+        .address = sqlite3_column_int64(row, ADDRESS),
+        .path = text_at(row, PATH),
+        .file_offset = sqlite3_column_int64(row, FILE_OFFSET),
+        .stamp = { sqlite3_column_int64(row, FILE_SIZE), sqlite3_column_int64(row, FILE_MTIME_S) },
+        .is_named = sqlite3_column_int(row, IS_NAMED),
+        .boot_id = text_at(row, BOOT_ID),
+        .seen_us = start_us,
+    };
+}
+
 // Frames that have a name are asked about too, so that a guest that has rebooted is always refused.
 static bool ask_all(Job *job, GuestCrew *crew, int64_t start_us, GError **error)
 {
@@ -98,19 +119,9 @@ static bool ask_all(Job *job, GuestCrew *crew, int64_t start_us, GError **error)
             guest_crew_identify(crew, last = tenant, &identity);
         if (sqlite3_column_type(row, FRAME) == SQLITE_NULL)
             continue;
-        GuestQuestion question = {
-            .tenant = tenant,
-            .frame = sqlite3_column_int64(row, FRAME),
-            .module = sqlite3_column_int64(row, MODULE),
-            .is_kernel = sqlite3_column_int(row, IS_KERNEL),
-            .address = sqlite3_column_int64(row, ADDRESS),
-            .path = text_at(row, PATH),
-            .file_offset = sqlite3_column_int64(row, FILE_OFFSET),
-            .boot_id = text_at(row, BOOT_ID),
-            .seen_us = start_us,
-        };
+        GuestQuestion question = question_at(row, start_us);
         guest_inbox_ask(guest_visit_inbox(guest_crew_visit(crew, tenant)), &question);
-        if (!sqlite3_column_int(row, IS_NAMED))
+        if (!question.is_named)
             g_hash_table_add(job->unnamed, GSIZE_TO_POINTER(question.frame));
     }
     if (fault)

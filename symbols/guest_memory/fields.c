@@ -8,44 +8,49 @@ enum {
     // Anonymous structs can be made to nest for ever, and to fan out at each level.
     MAX_NESTING = 8,
     MAX_MEMBERS_VISITED = 1 << 16,
+    MAX_SPELLINGS = 3,
     NOT_FOUND = -1,
 };
 
 static const struct {
     const char *owner;
-    const char *member;
+    const char *members[MAX_SPELLINGS]; // the latest first
 } names[FIELD_COUNT] = {
-    [FIELD_TASK_TGID] = { "task_struct", "tgid" },
-    [FIELD_TASK_LEADER] = { "task_struct", "group_leader" },
-    [FIELD_TASK_NAME] = { "task_struct", "comm" },
-    [FIELD_TASK_MM] = { "task_struct", "mm" },
-    [FIELD_TASK_STACK] = { "task_struct", "stack" },
-    [FIELD_MM_PGD] = { "mm_struct", "pgd" },
-    [FIELD_MM_TREE] = { "mm_struct", "mm_mt" },
-    [FIELD_TREE_ROOT] = { "maple_tree", "ma_root" },
-    [FIELD_MM_RED_BLACK] = { "mm_struct", "mm_rb" },
-    [FIELD_VMA_RED_BLACK] = { "vm_area_struct", "vm_rb" },
-    [FIELD_VMA_START] = { "vm_area_struct", "vm_start" },
-    [FIELD_VMA_END] = { "vm_area_struct", "vm_end" },
-    [FIELD_VMA_MM] = { "vm_area_struct", "vm_mm" },
-    [FIELD_VMA_PAGE_OFFSET] = { "vm_area_struct", "vm_pgoff" },
-    [FIELD_VMA_FILE] = { "vm_area_struct", "vm_file" },
-    [FIELD_FILE_PATH] = { "file", "f_path" },
-    [FIELD_DENTRY_PARENT] = { "dentry", "d_parent" },
-    [FIELD_DENTRY_NAME] = { "dentry", "d_name" },
-    [FIELD_DENTRY_HASH] = { "dentry", "d_hash" },
-    [FIELD_MOUNT_PARENT] = { "mount", "mnt_parent" },
-    [FIELD_MOUNT_POINT] = { "mount", "mnt_mountpoint" },
-    [FIELD_MOUNT_VFS] = { "mount", "mnt" },
-    [FIELD_NAMESPACE_INIT] = { "pid_namespace", "child_reaper" },
-    [FIELD_TASK_FS] = { "task_struct", "fs" },
-    [FIELD_FS_ROOT] = { "fs_struct", "root" },
-    [FIELD_MODULE_LIST] = { "module", "list" },
-    [FIELD_MODULE_NAME] = { "module", "name" },
-    [FIELD_MODULE_SYMBOLS] = { "module", "kallsyms" },
-    [FIELD_SYMBOLS_TABLE] = { "mod_kallsyms", "symtab" },
-    [FIELD_SYMBOLS_COUNT] = { "mod_kallsyms", "num_symtab" },
-    [FIELD_SYMBOLS_NAMES] = { "mod_kallsyms", "strtab" },
+    [FIELD_TASK_TGID] = { "task_struct", { "tgid" } },
+    [FIELD_TASK_LEADER] = { "task_struct", { "group_leader" } },
+    [FIELD_TASK_NAME] = { "task_struct", { "comm" } },
+    [FIELD_TASK_MM] = { "task_struct", { "mm" } },
+    [FIELD_TASK_STACK] = { "task_struct", { "stack" } },
+    [FIELD_MM_PGD] = { "mm_struct", { "pgd" } },
+    [FIELD_MM_TREE] = { "mm_struct", { "mm_mt" } },
+    [FIELD_TREE_ROOT] = { "maple_tree", { "ma_root" } },
+    [FIELD_MM_RED_BLACK] = { "mm_struct", { "mm_rb" } },
+    [FIELD_VMA_RED_BLACK] = { "vm_area_struct", { "vm_rb" } },
+    [FIELD_VMA_START] = { "vm_area_struct", { "vm_start" } },
+    [FIELD_VMA_END] = { "vm_area_struct", { "vm_end" } },
+    [FIELD_VMA_MM] = { "vm_area_struct", { "vm_mm" } },
+    [FIELD_VMA_PAGE_OFFSET] = { "vm_area_struct", { "vm_pgoff" } },
+    [FIELD_VMA_FILE] = { "vm_area_struct", { "vm_file" } },
+    [FIELD_FILE_PATH] = { "file", { "f_path" } },
+    [FIELD_DENTRY_PARENT] = { "dentry", { "d_parent" } },
+    [FIELD_DENTRY_NAME] = { "dentry", { "d_name" } },
+    [FIELD_DENTRY_HASH] = { "dentry", { "d_hash" } },
+    [FIELD_MOUNT_PARENT] = { "mount", { "mnt_parent" } },
+    [FIELD_MOUNT_POINT] = { "mount", { "mnt_mountpoint" } },
+    [FIELD_MOUNT_VFS] = { "mount", { "mnt" } },
+    [FIELD_NAMESPACE_INIT] = { "pid_namespace", { "child_reaper" } },
+    [FIELD_TASK_FS] = { "task_struct", { "fs" } },
+    [FIELD_FS_ROOT] = { "fs_struct", { "root" } },
+    [FIELD_FILE_INODE] = { "file", { "f_inode" } },
+    [FIELD_INODE_SIZE] = { "inode", { "i_size" } },
+    // The older two are a timespec64, which starts with its seconds.
+    [FIELD_INODE_MTIME] = { "inode", { "i_mtime_sec", "__i_mtime", "i_mtime" } },
+    [FIELD_MODULE_LIST] = { "module", { "list" } },
+    [FIELD_MODULE_NAME] = { "module", { "name" } },
+    [FIELD_MODULE_SYMBOLS] = { "module", { "kallsyms" } },
+    [FIELD_SYMBOLS_TABLE] = { "mod_kallsyms", { "symtab" } },
+    [FIELD_SYMBOLS_COUNT] = { "mod_kallsyms", { "num_symtab" } },
+    [FIELD_SYMBOLS_NAMES] = { "mod_kallsyms", { "strtab" } },
 };
 
 const char *guest_field_struct(GuestField field)
@@ -55,7 +60,7 @@ const char *guest_field_struct(GuestField field)
 
 const char *guest_field_member(GuestField field)
 {
-    return names[field].member;
+    return names[field].members[0];
 }
 
 typedef struct {
@@ -95,11 +100,20 @@ static void find_structs(const struct btf *btf, const struct btf_type *owners[FI
     }
 }
 
+static int64_t find_field(const struct btf *btf, const struct btf_type *owner, GuestField field)
+{
+    const char *const *members = names[field].members;
+    int64_t offset = NOT_FOUND;
+    for (int i = 0; i < MAX_SPELLINGS && members[i] && offset == NOT_FOUND; i++)
+        offset = find_member(&(MemberSearch){ btf, members[i] }, owner, 0);
+    return offset;
+}
+
 static bool find_fields(const struct btf *btf, const struct btf_type *const *owners,
                         GuestField first, GuestField end, GuestFields *fields)
 {
     for (GuestField field = first; field < end; field++) {
-        int64_t offset = find_member(&(MemberSearch){ btf, names[field].member }, owners[field], 0);
+        int64_t offset = find_field(btf, owners[field], field);
         if (offset == NOT_FOUND || offset > MAX_OFFSET)
             return false;
         fields->offsets[field] = offset;
@@ -118,7 +132,8 @@ bool guest_fields_parse(const void *btf_bytes, size_t size, GuestFields *fields)
     fields->has_maple_tree = find_fields(btf, owners, FIELD_MM_TREE, FIELD_MM_RED_BLACK, fields);
     bool has_red_black = find_fields(btf, owners, FIELD_MM_RED_BLACK, FIELD_VMA_START, fields);
     fields->has_files = (fields->has_maple_tree || has_red_black) &&
-                        find_fields(btf, owners, FIELD_VMA_START, FIELD_MODULE_LIST, fields);
+                        find_fields(btf, owners, FIELD_VMA_START, FIELD_FILE_INODE, fields);
+    fields->has_stamps = find_fields(btf, owners, FIELD_FILE_INODE, FIELD_MODULE_LIST, fields);
     fields->has_modules = find_fields(btf, owners, FIELD_MODULE_LIST, FIELD_COUNT, fields);
     btf__free(btf);
     return has_tasks;

@@ -35,6 +35,10 @@ typedef enum {
     FIELD_TASK_FS,
     FIELD_FS_ROOT,
 
+    FIELD_FILE_INODE, // from here, what a file's stamp takes
+    FIELD_INODE_SIZE,
+    FIELD_INODE_MTIME,
+
     FIELD_MODULE_LIST, // from here, what naming modules takes
     FIELD_MODULE_NAME,
     FIELD_MODULE_SYMBOLS,
@@ -48,12 +52,13 @@ typedef struct {
     uint32_t offsets[FIELD_COUNT]; // in bytes
     bool has_maple_tree;
     bool has_files;
+    bool has_stamps;
     bool has_modules;
 } GuestFields;
 
 // Fails unless the BTF has at least the fields of tasks.
 bool guest_fields_parse(const void *btf_bytes, size_t size, GuestFields *fields);
 
-// The names of a field's struct and member.
+// The names of a field's struct and member, in the latest kernels.
 const char *guest_field_struct(GuestField field);
 const char *guest_field_member(GuestField field);

@@ -162,6 +162,26 @@ static char *read_path(const Reader *reader, uint64_t file)
     return prepend_component(reader, dentry, path) ? g_ref_string_new(path->str + 1) : NULL;
 }
 
+static GuestStamp read_stamp(const Reader *reader, uint64_t file)
+{
+    if (!reader->kernel->fields.has_stamps)
+        return (GuestStamp){ 0 };
+    uint64_t inode = load_field(reader, file, FIELD_FILE_INODE);
+    GuestStamp stamp = { (int64_t)load_field(reader, inode, FIELD_INODE_SIZE),
+                         (int64_t)load_field(reader, inode, FIELD_INODE_MTIME) };
+    return stamp.size > 0 ? stamp : (GuestStamp){ 0 };
+}
+
+static GuestPlace read_place(const Reader *reader, uint64_t vma)
+{
+    uint64_t file = load_field(reader, vma, FIELD_VMA_FILE);
+    if (!file)
+        return (GuestPlace){ g_ref_string_new("[anon]") };
+    return (GuestPlace){ read_path(reader, file),
+                         load_field(reader, vma, FIELD_VMA_PAGE_OFFSET) * GUEST_PAGE_BYTES,
+                         read_stamp(reader, file) };
+}
+
 // The guest runs on while we read, so the process is checked afterwards.
 static bool read_mapping(const Reader *reader, const GuestWalk *walk, uint64_t address,
                          Mapping *mapping)
@@ -169,15 +189,11 @@ static bool read_mapping(const Reader *reader, const GuestWalk *walk, uint64_t a
     uint64_t vma = reader->kernel->fields.has_maple_tree
                        ? search_maple_tree(reader, walk->mm, address)
                        : search_red_black_tree(reader, walk->mm, address);
-    uint64_t file = load_field(reader, vma, FIELD_VMA_FILE);
     *mapping = (Mapping){ .start = load_field(reader, vma, FIELD_VMA_START),
                           .end = load_field(reader, vma, FIELD_VMA_END) };
     if (address < mapping->start || address >= mapping->end)
         return false;
-    mapping->place.path = file ? read_path(reader, file) : g_ref_string_new("[anon]");
-    if (file)
-        mapping->place.file_offset =
-            load_field(reader, vma, FIELD_VMA_PAGE_OFFSET) * GUEST_PAGE_BYTES;
+    mapping->place = read_place(reader, vma);
     if (load_field(reader, vma, FIELD_VMA_MM) == walk->mm &&
         load_field(reader, walk->task, FIELD_TASK_MM) == walk->mm &&
         (uint32_t)load_field(reader, walk->task, FIELD_TASK_TGID) == walk->pid)
@@ -235,7 +251,8 @@ void guest_mappings_find(GuestMappings *mappings, const GuestMemory *memory,
         Mapping mapping;
         if (find_mapping(&reader, walk, address, known, &mapping) && mapping.place.path)
             places[i] = (GuestPlace){ g_ref_string_acquire(mapping.place.path),
-                                      mapping.place.file_offset + (address - mapping.start) };
+                                      mapping.place.file_offset + (address - mapping.start),
+                                      mapping.place.stamp };
     }
 }
 

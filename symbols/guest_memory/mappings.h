@@ -2,12 +2,14 @@
 #pragma once
 
 #include "symbols/guest_memory/kernel.h"
+#include "symbols/guest_memory/stamp.h"
 
 typedef struct {
     // From the guest's root. A file that cannot be reached from there (it was deleted, or is a
     // container's) has only its name, and memory without a file is "[anon]". NULL if unknown.
     char *path; // a GRefString
     uint64_t file_offset;
+    GuestStamp stamp;
 } GuestPlace;
 
 // Remembers the mappings that it has read. It belongs to one thread.

@@ -1,14 +1,17 @@
 """Naming guests' addresses from their files: here, copies of roots and staged recordings."""
 
 import gzip
+import lzma
 import os
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
 from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, stage_samples
-from harness.program import WORKLOADS
+from harness.program import DATA, WORKLOADS
 from harness.recording import Recording
 from harness.stage import stage
 from harness.traces import public
@@ -217,6 +220,77 @@ def test_a_jit_map_in_the_guest_is_read(name_web, data):
     files["proc/9/root/tmp/perf-1.map"] = "400100 80 JS:*render app.js:3\n"
     name_web([0x400110], files)
     assert functions(data) == {0x400110: "JS:*render app.js:3"}
+
+
+MTIME_S = 1_700_000_000
+
+
+def stage_sampled_files(data, *stamps, function=None):
+    """As --guest-memory leaves them: frames 10, 11... in /bin/spin, each with its (size, mtime)."""
+    offset = symbols_of(SPIN)["hot_beta"] - 0x400000
+    lines = ["tenant id=2 name=web key=web kind=vm"]
+    for row, stamp in enumerate(stamps, 10):
+        lines += [
+            f"module id={row} tenant=2 name=spin path=/bin/spin"
+            + (" file_size={} file_mtime_s={}".format(*stamp) if stamp else ""),
+            f"frame id={row} space=guest-user module={row} address={row} file_offset={offset}"
+            + (f" function={function}" if function else ""),
+            f"stack id={row} frame={row}",
+            f"sample tenant=2 space=guest-user stack={row} count=1",
+        ]
+    stage(data, "\n".join([*lines, "seconds 1"]))
+
+
+@pytest.fixture
+def spin_root(tmp_path):
+    """As SFTP does, a recording has only the whole seconds of a time."""
+    root = make_root(tmp_path / "web", {"bin/spin": SPIN})
+    os.utime(root / "bin/spin", (0, MTIME_S + 0.75))
+    return root
+
+
+def test_only_the_file_that_was_sampled_gives_names(virtprof, data, spin_root):
+    size = SPIN.stat().st_size
+    stage_sampled_files(data, (size, MTIME_S), (size, MTIME_S + 1), (size + 1, MTIME_S))
+    stderr = virtprof("symbolize", data, "--guest-root", f"web={spin_root}").stderr
+    assert stderr.count("web: /bin/spin gives no names: its size or time") == 1
+    assert frames(data, "web") == {
+        10: ("spin", "hot_beta", 0),
+        11: ("spin", None, 0),
+        12: ("spin", None, 0),
+    }
+
+    os.utime(spin_root / "bin/spin", (0, MTIME_S + 1))
+    virtprof("symbolize", data, "--guest-root", f"web={spin_root}")
+    assert functions(data) == {10: "hot_beta", 11: "hot_beta", 12: None}
+
+
+def test_a_file_with_no_recorded_size_and_time_gives_no_names(virtprof, data, spin_root):
+    stage_sampled_files(data, None)
+    stderr = virtprof("symbolize", data, "--guest-root", f"web={spin_root}").stderr
+    assert "web: /bin/spin gives no names: the size and time" in stderr
+    assert functions(data) == {10: None}
+
+
+def test_a_changed_file_is_told_of_beside_a_missing_kallsyms(virtprof, data, spin_root):
+    stage_sampled_files(data, (1, MTIME_S))
+    with closing(sqlite3.connect(data)) as database, database:
+        database.execute(
+            "INSERT INTO frame (space, module, address) VALUES ('guest-kernel', 10, -9)"
+        )
+    stderr = virtprof("symbolize", data, "--guest-root", f"web={spin_root}", status=1).stderr
+    assert "web: proc/kallsyms" in stderr and "web: /bin/spin gives no names" in stderr
+
+
+def test_a_file_that_changed_after_it_was_named_is_no_matter(virtprof, data, spin_root):
+    stage_sampled_files(data, (1, MTIME_S), function="earlier")
+    assert "warning" not in virtprof("symbolize", data, "--guest-root", f"web={spin_root}").stderr
+    assert functions(data) == {10: "earlier"}
+
+
+def test_a_recording_of_format_1_can_be_given_names(virtprof, data):
+    data.write_bytes(lzma.decompress((DATA / "format-1.data.xz").read_bytes()))
+    assert "named 0 more addresses on the host and 0 in" in virtprof("symbolize", data).stderr
 
 
 def test_a_guest_with_another_boot_id_is_refused(virtprof, data, tmp_path):

@@ -1,6 +1,7 @@
 """--guest-memory, on unmodified guests that virtprof never logs in to."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -17,6 +18,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 RANDOM = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"]
 NAMES = ("ash", "birch")
+MTIME_S = 1_700_000_000  # of the copies, in the guests and in their stand-in roots
 
 
 def start_copies(guest, cpus, names=NAMES):
@@ -25,6 +27,7 @@ def start_copies(guest, cpus, names=NAMES):
     Gives the (vCPU, name, PID) of each. It takes one job, since a busy guest is slow to answer.
     """
     lines = [f"cp $(command -v spin) /tmp/{name}" for name in names]
+    lines.append(f"touch -d @{MTIME_S} " + " ".join(f"/tmp/{name}" for name in names))
     for cpu, name in zip(cpus, names):
         lines.append(f"taskset -c {cpu} /tmp/{name} & echo $!")
     job = guest.start("\n".join([*lines, "echo started; wait"]))
@@ -66,7 +69,25 @@ def root_with_copies(folder):
     (folder / "tmp").mkdir(parents=True)
     for name in NAMES:
         (folder / "tmp" / name).write_bytes((WORKLOADS / "spin").read_bytes())
+        os.utime(folder / "tmp" / name, (MTIME_S, MTIME_S))
     return folder
+
+
+def stamps(recording, guest, path):
+    """Each (size, mtime) that was recorded for the file."""
+    query = f"""
+        SELECT DISTINCT file_size, file_mtime_s FROM module m JOIN tenant t ON t.id = m.tenant
+        WHERE t.name = '{guest.name}' AND m.path = '{path}'"""
+    rows = run("sql", recording.path, query, "--format=json").rows
+    return [(row["file_size"], row["file_mtime_s"]) for row in rows]
+
+
+def assert_only_ash_is_named(recording, guest, stderr):
+    rows = recording.rows("functions", tenant=guest.name, space="guest-user")
+    assert ("ash", "hot_alpha") in [(row["module"], row["function"]) for row in rows]
+    in_birch = [row["function"] for row in rows if row["module"] == "birch"]
+    assert in_birch and all(function.startswith("birch+0x") for function in in_birch)
+    assert stderr.count(f"{guest.name}: /tmp/birch gives no names") == 1, stderr
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +132,24 @@ def test_a_root_names_the_frames_exactly_later(virtprof, busy, tmp_path):
         assert under_main >= 0.9 * sum(count for _, count in stacks) > 0
 
 
+def test_a_file_has_the_size_and_time_that_its_guest_shows(lab, busy):
+    """One is on tmpfs, and one on a disk."""
+    recording, _, _ = busy
+    for path in "/tmp/ash", "/usr/lib/x86_64-linux-gnu/libc.so.6":
+        shown = lab.db.run(["stat", "-c", "%s %Y", path]).stdout
+        assert stamps(recording, lab.db, path) == [tuple(map(int, shown.split()))]
+
+
+def test_a_program_that_has_changed_gives_no_names_later(virtprof, lab, busy, tmp_path):
+    recording, _, _ = busy
+    named = Recording(tmp_path / "named.data")
+    named.path.write_bytes(recording.path.read_bytes())
+    root = root_with_copies(tmp_path / "root")
+    os.utime(root / "tmp/birch", (MTIME_S + 1, MTIME_S + 1))
+    result = virtprof("symbolize", named.path, f"--guest-root=web-01={root}", status=None)
+    assert_only_ash_is_named(named, lab.web, result.stderr)
+
+
 def test_kernel_functions_are_named_under_the_process_that_called(lab, busy):
     recording, _, _ = busy
     assert_named_by_own_kallsyms(recording, lab.db)
@@ -134,6 +173,20 @@ def test_only_the_guests_asked_for_are_read(lab):
         start_copies(guest, [0], ["ash"])
     recording = lab.record("--guest-memory=web-*")
     assert [row["tenant"] for row in recording.rows("processes", process="ash")] == ["web-01"]
+
+
+@pytest.mark.extended
+def test_a_program_that_is_replaced_in_mid_recording_gives_no_names(lab):
+    pids = " ".join(str(pid) for _, _, pid in start_copies(lab.web, [0, 0]))
+
+    def replace():
+        """They are stopped, so that the guest has time to serve its files."""
+        lab.await_cpu_time(lab.web, 15)
+        lab.web.run(f"kill -STOP {pids}; cp /tmp/birch /tmp/new; mv /tmp/new /tmp/birch")
+
+    options = ["--guest-memory=web-*", "--guest-ssh", "web-01=root"]
+    recording = lab.record(*options, seconds=None, during=replace)
+    assert_only_ash_is_named(recording, lab.web, recording.stderr)
 
 
 def resident_kib(lab, guest):
@@ -210,6 +263,7 @@ def boot_debian_11(lab, name):
     lab.run(
         f"""cd {root}; chmod +x init; cp $(command -v busybox) tmp
         for name in {" ".join(NAMES)}; do cp $(command -v spin) tmp/$name; done
+        touch -d @{MTIME_S} tmp/ash
         find . | busybox cpio -o -H newc >{root}.initrd"""
     )
     options = "-enable-kvm -cpu host -m 256 -nodefaults -display none -serial stdio".split()
@@ -227,3 +281,4 @@ def test_a_guest_from_before_linux_6_is_read(lab):
     recording = lab.record("--guest-memory=old-*", "-F", 199, seconds=10)
     assert right_share(recording, guest, places) >= 0.95
     assert any("chacha" in s[-1] and "busybox" in s for s, _ in folded(recording, guest))
+    assert stamps(recording, guest, "/tmp/ash") == [((WORKLOADS / "spin").stat().st_size, MTIME_S)]

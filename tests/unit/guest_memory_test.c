@@ -81,6 +81,8 @@ static void test_whole(Guest *guest, G_GNUC_UNUSED const void *options)
     g_assert_cmpstr(find_path(guest), ==, "/usr/bin/app");
     g_assert_cmphex(guest->places[0].file_offset, ==, 0x1010);
     g_assert_cmphex(guest->places[2].file_offset, ==, 0x2566);
+    g_assert_cmpint(guest->places[2].stamp.size, ==, IMAGE_APP_BYTES);
+    g_assert_cmpint(guest->places[2].stamp.mtime_s, ==, IMAGE_APP_MTIME_S);
 
     g_autofree char *kallsyms = read_kallsyms(guest);
     g_assert_nonnull(strstr(kallsyms, "\nffffffff9a000100 t chacha_permute\n"));
@@ -188,6 +190,15 @@ static void test_unreachable_files(Guest *guest, G_GNUC_UNUSED const void *optio
     g_assert_cmpstr(find_path(guest), ==, "[anon]");
 }
 
+static void test_no_stamp(Guest *guest, const void *options)
+{
+    if (!options)
+        guest_image_set(guest->image, guest->image->inode, FIELD_INODE_SIZE, UINT64_MAX);
+    g_assert_true(walk(guest, IMAGE_IP));
+    g_assert_cmpstr(find_path(guest), ==, "/usr/bin/app");
+    g_assert_cmpint(guest->places[0].stamp.size, ==, 0);
+}
+
 static void test_looping_tree(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     uint64_t root = guest->image->tree_root;
@@ -279,7 +290,10 @@ int main(int argc, char **argv)
     add("five-levels", test_whole, &(ImageOptions){ .has_five_levels = true });
     add("page-table-isolation", test_whole, &(ImageOptions){ .has_isolation = true });
     add("newer-kernel", test_whole, &(ImageOptions){ .has_fred = true, .has_new_layout = true });
-    add("older-kernel", test_whole, &(ImageOptions){ .is_old = true });
+    add("older-kernel", test_whole, &(ImageOptions){ .is_old = true, .mtime_member = "i_mtime" });
+    add("inode-of-linux-6.8", test_whole, &(ImageOptions){ .mtime_member = "__i_mtime" });
+    add("unknown-inode-gives-no-stamp", test_no_stamp, &(ImageOptions){ .mtime_member = "other" });
+    add("forged-size-gives-no-stamp", test_no_stamp, NULL);
     add("six-gib-stay-untouched", test_large_guest, &(ImageOptions){ .high_bytes = 4ULL << 30 });
     add("data-is-no-frame", test_data_is_no_frame, NULL);
     add("endless-stacks-end", test_endless_stacks, NULL);

@@ -2,13 +2,17 @@
 #include "host/resolve/guest_names.h"
 #include "tests/fixtures/scratch.h"
 
+#include <elf.h>
+#include <utime.h>
+
 enum {
     TENANT = 2,
+    APP_TEXT = 0x400000,
     PATIENCE_ROUNDS = 6000,
     ROUND_US = 20 * 1000
 };
 
-static const GuestAddress address = { 0xffffffff9a001010, .is_kernel = true };
+static const GuestAddress in_kernel = { 0xffffffff9a001010, .is_kernel = true };
 
 // The id comes last: a guest is not reachable before its symbols are there.
 static void boot(Scratch *scratch, int number, const char *function)
@@ -20,25 +24,64 @@ static void boot(Scratch *scratch, int number, const char *function)
     scratch_write(scratch, "root/proc/sys/kernel/random/boot_id", id, -1);
 }
 
-static char *read_function(Writer *writer, RowId frame)
+static char *read_text(Writer *writer, const char *query, RowId id)
 {
     g_assert_true(writer_sync(writer, NULL));
     g_autoptr(Recording) recording = recording_open(writer_location(writer), NULL);
     g_assert_nonnull(recording);
     g_autoptr(sqlite3_stmt) row =
-        recording_query(recording, "SELECT function FROM frame WHERE id = :id",
-                        FIELDS(field_id("id", frame)), NULL);
+        recording_query(recording, query, FIELDS(field_id("id", id)), NULL);
     g_assert_true(recording_next(recording, row, NULL));
     return g_strdup((const char *)sqlite3_column_text(row, 0));
 }
 
+static char *read_function(Writer *writer, RowId frame)
+{
+    return read_text(writer, "SELECT function FROM frame WHERE id = :id", frame);
+}
+
+// The guest `web`, with a root in the scratch, in a run that names as it goes.
+typedef struct {
+    Scratch *scratch;
+    GuestOptions options;
+    Writer *writer;
+    GuestNames *names;
+} Run;
+
+static void ignore_root(RowId tenant G_GNUC_UNUSED, GuestRoot *root G_GNUC_UNUSED,
+                        void *data G_GNUC_UNUSED)
+{
+}
+
+static void set_up(Run *run, G_GNUC_UNUSED const void *data)
+{
+    run->scratch = scratch_new();
+    boot(run->scratch, 1, "before");
+    g_autofree char *option = g_strconcat("web=", scratch_path(run->scratch, "root"), NULL);
+    g_assert_true(guest_paths_add(&run->options.roots, option, NULL));
+    g_autofree char *moved_to = NULL;
+    run->writer = writer_new(scratch_path(run->scratch, "data"), &moved_to, NULL);
+    run->names = guest_names_new(run->writer,
+                                 &(GuestNamesSettings){ &run->options, .is_live = true,
+                                                        .is_endless = true, .watch = ignore_root });
+    guest_names_identify(run->names, TENANT, &(GuestIdentity){ .name = "web" });
+}
+
+static void tear_down(Run *run, G_GNUC_UNUSED const void *data)
+{
+    guest_names_free(run->names);
+    writer_free(run->writer);
+    guest_options_clear(&run->options);
+    scratch_free(run->scratch);
+}
+
 // Samples the address until its frame has that name.
-static RowId await_name(GuestNames *names, Writer *writer, const char *expected)
+static RowId await_name(const Run *run, const GuestAddress *address, const char *expected)
 {
     for (int round = 0; round < PATIENCE_ROUNDS; round++) {
-        guest_names_tick(names);
-        RowId frame = guest_names_frame(names, TENANT, &address);
-        g_autofree char *function = read_function(writer, frame);
+        guest_names_tick(run->names);
+        RowId frame = guest_names_frame(run->names, TENANT, address);
+        g_autofree char *function = read_function(run->writer, frame);
         if (g_strcmp0(function, expected) == 0)
             return frame;
         g_usleep(ROUND_US);
@@ -46,36 +89,93 @@ static RowId await_name(GuestNames *names, Writer *writer, const char *expected)
     g_assert_not_reached();
 }
 
-static void ignore_root(RowId tenant G_GNUC_UNUSED, GuestRoot *root G_GNUC_UNUSED,
-                        void *data G_GNUC_UNUSED)
+static void test_each_boot_is_named(Run *run, G_GNUC_UNUSED const void *data)
 {
+    RowId first = await_name(run, &in_kernel, "before");
+    boot(run->scratch, 2, "after");
+    g_assert_cmpint(await_name(run, &in_kernel, "after"), !=, first);
+    g_autofree char *kept = read_function(run->writer, first);
+    g_assert_cmpstr(kept, ==, "before");
 }
 
-static void test_an_endless_run_names_each_boot_as_it_goes(void)
+// Makes /app a program that has one function, at the start of its file and of its mapping.
+static GuestAddress install(const Run *run, const char *function, time_t mtime_s)
 {
-    g_autoptr(Scratch) scratch = scratch_new();
-    boot(scratch, 1, "before");
-    g_auto(GuestOptions) options = { 0 };
-    g_autofree char *option = g_strconcat("web=", scratch_path(scratch, "root"), NULL);
-    g_assert_true(guest_paths_add(&options.roots, option, NULL));
-    g_autofree char *moved_to = NULL;
-    g_autoptr(Writer) writer = writer_new(scratch_path(scratch, "data"), &moved_to, NULL);
-    g_autoptr(GuestNames) names =
-        guest_names_new(writer, &(GuestNamesSettings){ &options, .is_live = true,
-                                                       .is_endless = true, .watch = ignore_root });
-    guest_names_identify(names, TENANT, &(GuestIdentity){ .name = "web" });
+    struct Program {
+        Elf64_Ehdr head;
+        Elf64_Phdr segment;
+        Elf64_Shdr sections[4];
+        Elf64_Sym symbols[2];
+        char names[32];
+    } program = {
+        { { 0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+          ET_EXEC,
+          EM_X86_64,
+          EV_CURRENT,
+          .e_phoff = offsetof(struct Program, segment),
+          .e_shoff = offsetof(struct Program, sections),
+          .e_ehsize = sizeof(Elf64_Ehdr),
+          sizeof(Elf64_Phdr),
+          1,
+          sizeof(Elf64_Shdr),
+          4,
+          3 },
+        { PT_LOAD, PF_R | PF_X, 0, APP_TEXT, APP_TEXT, sizeof program, sizeof program },
+        { [1] = { 0, SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, APP_TEXT, 0, 64 },
+          [2] = { 0, SHT_SYMTAB, 0, 0, offsetof(struct Program, symbols), sizeof program.symbols, 3,
+                  1, 8, sizeof(Elf64_Sym) },
+          [3] = { 0, SHT_STRTAB, 0, 0, offsetof(struct Program, names), sizeof program.names } },
+        { [1] = { 1, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, 1, APP_TEXT, 64 } },
+    };
+    g_strlcpy(program.names + 1, function, sizeof program.names - 1);
+    const char *path = scratch_write(run->scratch, "root/app", &program, sizeof program);
+    g_assert_no_errno(utime(path, &(struct utimbuf){ mtime_s, mtime_s }));
+    return (GuestAddress){ APP_TEXT + 8, .path = "/app", .file_offset = 8,
+                           .stamp = { sizeof program, mtime_s } };
+}
 
-    RowId first = await_name(names, writer, "before");
-    boot(scratch, 2, "after");
-    g_assert_cmpint(await_name(names, writer, "after"), !=, first);
-    g_autofree char *kept = read_function(writer, first);
-    g_assert_cmpstr(kept, ==, "before");
+static void test_a_replaced_program_lends_no_name(Run *run, G_GNUC_UNUSED const void *data)
+{
+    GuestAddress in_old = install(run, "old", 1000), in_new = install(run, "new", 2000);
+    RowId old_frame = guest_names_frame(run->names, TENANT, &in_old);
+    g_assert_cmpint(await_name(run, &in_new, "new"), !=, old_frame);
+    guest_names_finish(run->names);
+
+    g_autofree char *function = read_function(run->writer, old_frame);
+    g_assert_null(function);
+    g_autofree char *stamp = read_text(run->writer,
+                                       "SELECT path || ' ' || file_mtime_s FROM frame JOIN module "
+                                       "ON module.id = frame.module WHERE frame.id = :id",
+                                       old_frame);
+    g_assert_cmpstr(stamp, ==, "/app 1000");
+    g_autofree char *warning = read_text(run->writer, "SELECT text FROM warning WHERE :id", 1);
+    g_assert_true(g_str_has_prefix(warning, "web: /app gives no names"));
+}
+
+// The maps show the same inode throughout, as when a file system gives a number out again.
+static void test_a_kept_copy_ends_with_its_file(Run *run, G_GNUC_UNUSED const void *data)
+{
+    scratch_write(run->scratch, "root/proc/1/maps", "400000-401000 r-xp 0 fe:01 7 /app\n", -1);
+    install(run, "old", 1000);
+    await_name(run, &(GuestAddress){ APP_TEXT + 8 }, "old");
+    install(run, "new", 2000);
+    RowId frame = guest_names_frame(run->names, TENANT, &(GuestAddress){ APP_TEXT + 9 });
+    guest_names_finish(run->names);
+    g_autofree char *function = read_function(run->writer, frame);
+    g_assert_cmpstr(function, ==, "new");
+}
+
+static void add(const char *name, void (*test)(Run *, const void *))
+{
+    g_autofree char *path = g_strconcat("/guest_names/", name, NULL);
+    g_test_add(path, Run, NULL, set_up, test, tear_down);
 }
 
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/guest_names/an_endless_run_names_each_boot_as_it_goes",
-                    test_an_endless_run_names_each_boot_as_it_goes);
+    add("an_endless_run_names_each_boot_as_it_goes", test_each_boot_is_named);
+    add("a_replaced_program_lends_no_name", test_a_replaced_program_lends_no_name);
+    add("a_kept_copy_ends_with_its_file", test_a_kept_copy_ends_with_its_file);
     return g_test_run();
 }

@@ -104,7 +104,8 @@ static void on_files_found(const GuestPlace *places, void *data)
         push_guest_frame(collection, sample,
                          (GuestAddress){ .address = walk->frames[i],
                                          .path = places ? places[i].path : NULL,
-                                         .file_offset = places ? places[i].file_offset : 0 });
+                                         .file_offset = places ? places[i].file_offset : 0,
+                                         .stamp = places ? places[i].stamp : (GuestStamp){ 0 } });
     if (sample->space == SPACE_GUEST_KERNEL)
         push_sampled_address(collection, sample);
     release(pending->sampler, sample);

@@ -79,31 +79,37 @@ static int64_t take_replies(GuestFiles *files, Target target)
     return size < 0 ? -1 : result;
 }
 
-static void explain(GuestFiles *files, int code, const ReaderRequest *request, GError **error)
+static void explain(GuestFiles *files, int code, const char *path, int64_t max_size, GError **error)
 {
     if (files->fault)
         g_propagate_error(error, g_error_copy(files->fault));
     else if (code == EFBIG)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED,
-                    "%s is larger than the limit of %" G_GINT64_FORMAT " KiB", request->path,
-                    request->max_size / 1024);
+                    "%s is larger than the limit of %" G_GINT64_FORMAT " KiB", path,
+                    max_size / 1024);
+    else if (code == EILSEQ)
+        g_set_error(
+            error, GUEST_ERROR, GUEST_ERROR_CHANGED,
+            "%s gives no names: its size or time is not that of the file that was sampled" HINT
+            "give `symbolize` a root with that file; a copy must keep its time, as with `cp -p`",
+            path);
     else
-        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(code), "%s: %s", request->path,
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(code), "%s: %s", path,
                     code == EBADFD ? "not a regular file" : g_strerror(code));
 }
 
-// Negative on failure.
-static int64_t ask(GuestFiles *files, ReaderVerb verb, const char *path, size_t max_size,
-                   Target target, GError **error)
+// Puts PATH into the request. The result is negative on failure.
+static int64_t ask(GuestFiles *files, ReaderRequest *request, const char *path, Target target,
+                   GError **error)
 {
-    ReaderRequest request = { .verb = verb, .max_size = (int64_t)max_size };
     int64_t result = -ENAMETOOLONG;
-    if (g_strlcpy(request.path, path, sizeof request.path) < sizeof request.path && !files->fault) {
-        send(files->socket, &request, sizeof request, MSG_NOSIGNAL);
+    if (g_strlcpy(request->path, path, sizeof request->path) < sizeof request->path &&
+        !files->fault) {
+        send(files->socket, request, sizeof *request, MSG_NOSIGNAL);
         result = take_replies(files, target);
     }
     if (result < 0)
-        explain(files, (int)-result, &request, error);
+        explain(files, (int)-result, path, request->max_size, error);
     return result;
 }
 
@@ -135,9 +141,7 @@ GuestFiles *guest_files_new(int directory_fd, const char *directory, int patienc
 
     int64_t result = take_replies(files, (Target){ .fd = -1 });
     if (result < 0) {
-        ReaderRequest request = { 0 };
-        g_strlcpy(request.path, directory, sizeof request.path);
-        explain(files, (int)-result, &request, error);
+        explain(files, (int)-result, directory, 0, error);
         return NULL;
     }
     files->patience_s = MIN(patience_s, GUEST_STALL_S);
@@ -167,7 +171,7 @@ const GError *guest_files_fault(const GuestFiles *files)
 
 int64_t guest_files_size(GuestFiles *files, const char *path)
 {
-    int64_t size = ask(files, READER_SIZE, path, 0, (Target){ .fd = -1 }, NULL);
+    int64_t size = ask(files, &(ReaderRequest){ READER_SIZE }, path, (Target){ .fd = -1 }, NULL);
     return MAX(size, -1);
 }
 
@@ -175,7 +179,8 @@ static char *read_text(GuestFiles *files, ReaderVerb verb, const char *path, siz
                        GError **error)
 {
     GString *text = g_string_new(NULL);
-    return g_string_free(text, ask(files, verb, path, max_size, (Target){ text }, error) < 0);
+    ReaderRequest request = { verb, (int64_t)max_size };
+    return g_string_free(text, ask(files, &request, path, (Target){ text }, error) < 0);
 }
 
 char *guest_files_read(GuestFiles *files, const char *path, size_t max_size, GError **error)
@@ -191,15 +196,14 @@ char **guest_files_list(GuestFiles *files, const char *path, GError **error)
     return names ? g_strsplit(names, "/", 0) : NULL;
 }
 
-static int fetch(GuestFiles *files, ReaderVerb verb, const char *path, size_t max_size,
-                 GError **error)
+static int fetch(GuestFiles *files, ReaderRequest *request, const char *path, GError **error)
 {
     int fd = memfd_create("guest-file", MFD_CLOEXEC);
     if (fd < 0) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "%s: %s", path, g_strerror(errno));
         return -1;
     }
-    if (ask(files, verb, path, max_size, (Target){ .fd = fd }, error) < 0) {
+    if (ask(files, request, path, (Target){ .fd = fd }, error) < 0) {
         close(fd);
         return -1;
     }
@@ -209,10 +213,30 @@ static int fetch(GuestFiles *files, ReaderVerb verb, const char *path, size_t ma
 
 int guest_files_fetch(GuestFiles *files, const char *path, size_t max_size, GError **error)
 {
-    return fetch(files, READER_READ, path, max_size, error);
+    return fetch(files, &(ReaderRequest){ READER_READ, (int64_t)max_size }, path, error);
 }
 
-int guest_files_fetch_no_link(GuestFiles *files, const char *path, size_t max_size, GError **error)
+int guest_files_fetch_stamped(GuestFiles *files, const char *path, GuestStamp stamp, GError **error)
 {
-    return fetch(files, READER_READ_NO_LINK, path, max_size, error);
+    return fetch(files, &(ReaderRequest){ READER_READ_STAMPED, GUEST_MAX_FILE_BYTES, stamp }, path,
+                 error);
+}
+
+static bool read_stamp(GuestFiles *files, ReaderVerb verb, const char *path, GuestStamp *stamp,
+                       GError **error)
+{
+    if (ask(files, &(ReaderRequest){ verb }, path, (Target){ .fd = -1 }, error) < 0)
+        return false;
+    *stamp = files->reply.stamp;
+    return true;
+}
+
+bool guest_files_stamp(GuestFiles *files, const char *path, GuestStamp *stamp, GError **error)
+{
+    return read_stamp(files, READER_STAMP, path, stamp, error);
+}
+
+bool guest_files_stamp_no_link(GuestFiles *files, const char *path, GuestStamp *stamp)
+{
+    return read_stamp(files, READER_STAMP_NO_LINK, path, stamp, NULL);
 }

@@ -6,6 +6,8 @@
 // GUEST_ERROR.
 #pragma once
 
+#include "symbols/guest_memory/stamp.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,8 +42,13 @@ char *guest_files_read(GuestFiles *files, const char *path, size_t max_size, GEr
 // A descriptor of a copy of the file, in memory; or -1.
 int guest_files_fetch(GuestFiles *files, const char *path, size_t max_size, GError **error);
 
-// The same, but it fails where the last part of the path is a symlink.
-int guest_files_fetch_no_link(GuestFiles *files, const char *path, size_t max_size, GError **error);
+// The same, up to GUEST_MAX_FILE_BYTES, but a file with another stamp is GUEST_ERROR_CHANGED.
+int guest_files_fetch_stamped(GuestFiles *files, const char *path, GuestStamp stamp,
+                              GError **error);
+
+// The stamp that a file has now. The second fails where the last part of the path is a symlink.
+bool guest_files_stamp(GuestFiles *files, const char *path, GuestStamp *stamp, GError **error);
+bool guest_files_stamp_no_link(GuestFiles *files, const char *path, GuestStamp *stamp);
 
 // The names in a directory. Free the result with g_strfreev().
 char **guest_files_list(GuestFiles *files, const char *path, GError **error);

@@ -112,23 +112,23 @@ bool guest_process_has_own_root(GuestFiles *files, pid_t pid)
     return common && !g_str_equal(own, common);
 }
 
-int guest_process_fetch_mapped(GuestFiles *files, const GuestMapping *mapping, GError **error)
+char *guest_process_find_mapped(GuestFiles *files, const GuestMapping *mapping, GuestStamp *stamp,
+                                GError **error)
 {
     // Where the guest follows its own symlinks, this is the very file, even if it has been deleted.
     g_autofree char *link = g_strdup_printf("proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
                                             mapping->start, mapping->end);
-    int fd = guest_files_fetch_no_link(files, link, GUEST_MAX_FILE_BYTES, NULL);
-    if (fd >= 0)
-        return fd;
+    if (guest_files_stamp_no_link(files, link, stamp))
+        return g_steal_pointer(&link);
     if (g_str_has_suffix(mapping->path, " (deleted)") ||
         guest_process_has_own_root(files, mapping->pid)) {
         g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
                     "%s can be reached only through the guest's /proc" HINT
                     "use --guest-ssh, or mount with -o follow_symlinks",
                     mapping->path);
-        return -1;
+        return NULL;
     }
-    return guest_files_fetch(files, mapping->path, GUEST_MAX_FILE_BYTES, error);
+    return guest_files_stamp(files, mapping->path, stamp, error) ? g_strdup(mapping->path) : NULL;
 }
 
 static pid_t read_inner_pid(GuestFiles *files, pid_t pid)

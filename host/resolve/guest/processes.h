@@ -10,6 +10,9 @@ bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GErro
 // Whether the process has a root of its own, as in a container, where its paths mean other files.
 bool guest_process_has_own_root(GuestFiles *files, pid_t pid);
 
-// These give a copy of a file, or -1: the file that is mapped, and the process's JIT map.
-int guest_process_fetch_mapped(GuestFiles *files, const GuestMapping *mapping, GError **error);
+// The path at which the root has the file that is mapped, and that file's stamp; or NULL.
+char *guest_process_find_mapped(GuestFiles *files, const GuestMapping *mapping, GuestStamp *stamp,
+                                GError **error);
+
+// A copy of the process's JIT map, or -1.
 int guest_process_fetch_jit_map(GuestFiles *files, pid_t pid);

@@ -27,3 +27,9 @@ char *guest_answer_module_key(const GuestQuestion *question, const GuestAnswer *
     return g_strdup_printf("%" G_GINT64_FORMAT " %s %s", question->module, answer->build_id ?: "",
                            answer->path ?: answer->module);
 }
+
+char *guest_stamp_key(const char *name, GuestStamp stamp)
+{
+    return g_strdup_printf("%" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s", stamp.size,
+                           stamp.mtime_s, name);
+}

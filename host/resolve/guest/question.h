@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/recording/rows.h"
+#include "symbols/guest_memory/stamp.h"
 
 #include <glib.h>
 #include <stdbool.h>
@@ -14,6 +15,8 @@ typedef struct {
     uint64_t address;
     char *path; // of the file that holds the address, where that is known; else NULL
     uint64_t file_offset;
+    GuestStamp stamp; // that file had; no file with another gives the name
+    bool is_named;    // already, so that it only shows whether the guest is the one recorded
     // The boot that it belongs to is told by its id where that is known, else by the time, as
     // g_get_real_time() has it. With neither, it is taken for the present boot's.
     char *boot_id;
@@ -37,6 +40,9 @@ typedef struct {
 
 // Equal for answers that can share a row of `module`.
 char *guest_answer_module_key(const GuestQuestion *question, const GuestAnswer *answer);
+
+// Equal for one version of the file that NAME stands for.
+char *guest_stamp_key(const char *name, GuestStamp stamp);
 
 // Where the work of a guest's thread goes. The calls come from that thread.
 typedef struct {

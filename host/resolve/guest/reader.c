@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -57,21 +58,53 @@ static int64_t send_contents(int fd, int64_t claimed, int64_t max_size)
     }
 }
 
+// A mount may remember what it was told of a file that has been replaced since, so the guest is
+// asked afresh.
+static int64_t read_stamp(int fd)
+{
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status) != 0)
+        return -errno;
+    reply.stamp = (GuestStamp){ (int64_t)status.stx_size, status.stx_mtime.tv_sec };
+    return 0;
+}
+
+static int64_t check_stamp(int fd, GuestStamp wanted)
+{
+    int64_t result = read_stamp(fd);
+    bool is_same = reply.stamp.size == wanted.size && reply.stamp.mtime_s == wanted.mtime_s;
+    return result < 0 || is_same ? result : -EILSEQ;
+}
+
+static int64_t send_stamped(int fd, const ReaderRequest *request)
+{
+    int64_t result = check_stamp(fd, request->stamp);
+    if (result >= 0)
+        result = send_contents(fd, request->stamp.size, request->max_size);
+    return result < 0 ? result : check_stamp(fd, request->stamp);
+}
+
 // Merely opening a device or a FIFO has effects, so the file is looked at first.
 static int64_t serve_file(const ReaderRequest *request)
 {
     struct stat status;
-    int no_link = request->verb == READER_READ_NO_LINK ? O_NOFOLLOW : 0;
+    int no_link = request->verb == READER_STAMP_NO_LINK ? O_NOFOLLOW : 0;
     if (look_up(request->path, O_PATH | no_link) != HANDLE_FD || fstat(HANDLE_FD, &status) != 0)
         return -errno;
     if (!S_ISREG(status.st_mode))
         return -EBADFD;
     if (request->verb == READER_SIZE)
         return status.st_size;
+    if (request->verb == READER_STAMP || request->verb == READER_STAMP_NO_LINK)
+        return read_stamp(HANDLE_FD);
     if (status.st_size > request->max_size)
         return -EFBIG;
     int fd = open("/proc/self/fd/2", O_RDONLY | O_NONBLOCK);
-    return fd < 0 ? -errno : send_contents(fd, status.st_size, request->max_size);
+    if (fd < 0)
+        return -errno;
+    return request->verb == READER_READ_STAMPED
+               ? send_stamped(fd, request)
+               : send_contents(fd, status.st_size, request->max_size);
 }
 
 static int64_t serve_list(const ReaderRequest *request)

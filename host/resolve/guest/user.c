@@ -1,9 +1,12 @@
 #include "host/resolve/guest/user.h"
 
+#include "host/recording/error.h"
 #include "host/resolve/guest/processes.h"
+#include "host/resolve/guest_options.h"
 #include "symbols/jit_map.h"
 #include "symbols/symbolizer.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -13,13 +16,14 @@ enum {
 
 struct GuestUser {
     char **debug_dirs;
-    GHashTable *kept; // GuestMapping.key -> the descriptor of a copy
+    GHashTable *kept; // a file and its stamp -> the descriptor of a copy
     size_t kept_bytes;
 };
 
 // The questions that fall in one file, or in one process's own memory.
 typedef struct {
     GuestMapping mapping; // any one of its mappings; with no PID if the questions gave the path
+    GuestStamp stamp;     // if they did
     GPtrArray *questions;
     GArray *offsets;
 } Group;
@@ -65,33 +69,55 @@ static void group_free(void *data)
 static void add_to_group(GHashTable *groups, const GuestMapping *mapping, GuestQuestion *question,
                          uint64_t offset)
 {
-    Group *group = g_hash_table_lookup(groups, mapping->key);
+    g_autofree char *key = guest_stamp_key(mapping->key, question->stamp);
+    Group *group = g_hash_table_lookup(groups, key);
     if (!group) {
         group = g_new(Group, 1);
-        *group = (Group){ *mapping, g_ptr_array_new(), g_array_new(false, false, sizeof offset) };
-        g_hash_table_insert(groups, (char *)mapping->key, group);
+        *group = (Group){ *mapping, question->stamp, g_ptr_array_new(),
+                          g_array_new(false, false, sizeof offset) };
+        g_hash_table_insert(groups, g_steal_pointer(&key), group);
     }
     g_ptr_array_add(group->questions, question);
     g_array_append_val(group->offsets, offset);
 }
 
-// A path alone does not tell whether the file has been replaced, so such a file is not kept.
-static int fetch(Job *job, const GuestMapping *mapping, GError **error)
+// Where the root has the group's file, and the stamp that it must have there; or NULL.
+static char *find_file(const Job *job, GuestStamp *stamp, GError **error)
+{
+    const GuestMapping *mapping = &job->group->mapping;
+    if (mapping->pid)
+        return guest_process_find_mapped(job->files, mapping, stamp, error);
+    *stamp = job->group->stamp;
+    if (stamp->size > 0)
+        return g_strdup(mapping->path);
+    g_set_error(error, GUEST_ERROR, GUEST_ERROR_CHANGED,
+                "%s gives no names: the size and time of the file that was sampled could not be "
+                "read from the guest's memory" HINT
+                "without --guest-memory, --guest-ssh infers names from the running processes",
+                mapping->path);
+    return NULL;
+}
+
+// A new file may get the path and the inode number of an old one, so copies are kept by stamp too.
+static int fetch(Job *job, GError **error)
 {
     GuestUser *user = job->user;
+    GuestStamp stamp;
+    g_autofree char *path = find_file(job, &stamp, error);
+    if (!path)
+        return -1;
+    g_autofree char *key = guest_stamp_key(job->group->mapping.key, stamp);
     void *kept;
-    if (!mapping->pid)
-        return guest_files_fetch(job->files, mapping->path, GUEST_MAX_FILE_BYTES, error);
-    if (g_hash_table_lookup_extended(user->kept, mapping->key, NULL, &kept))
+    if (g_hash_table_lookup_extended(user->kept, key, NULL, &kept))
         return dup(GPOINTER_TO_INT(kept));
 
-    int fd = guest_process_fetch_mapped(job->files, mapping, error);
-    off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
-    if (size < 0 || lseek(fd, 0, SEEK_SET) != 0 || user->kept_bytes + size > MAX_KEPT_BYTES ||
+    int fd = guest_files_fetch_stamped(job->files, path, stamp, error);
+    struct stat copy;
+    if (fd < 0 || fstat(fd, &copy) != 0 || user->kept_bytes + copy.st_size > MAX_KEPT_BYTES ||
         g_hash_table_size(user->kept) == MAX_KEPT_FILES)
         return fd;
-    g_hash_table_insert(user->kept, g_strdup(mapping->key), GINT_TO_POINTER(fd));
-    user->kept_bytes += size;
+    g_hash_table_insert(user->kept, g_steal_pointer(&key), GINT_TO_POINTER(fd));
+    user->kept_bytes += copy.st_size;
     return dup(fd);
 }
 
@@ -110,7 +136,7 @@ static ElfNames *read_names(Job *job, GError **error)
 {
     const Group *group = job->group;
     ElfFile file = { .path = group->mapping.path, .open = open_debug_file, .root = job };
-    if ((file.fd = fetch(job, &group->mapping, error)) < 0)
+    if ((file.fd = fetch(job, error)) < 0)
         return NULL;
     ElfNames *names = symbolizer_name(job->symbolizer, &file, (uint64_t *)group->offsets->data,
                                       group->offsets->len, error);
@@ -119,7 +145,7 @@ static ElfNames *read_names(Job *job, GError **error)
 }
 
 // Without names, the frames still get their file.
-static bool answer_file(Job *job, GError **error)
+static void answer_file(Job *job, GError **error)
 {
     const Group *group = job->group;
     g_autoptr(ElfNames) names = read_names(job, error);
@@ -136,10 +162,9 @@ static bool answer_file(Job *job, GError **error)
         };
         job->sink->answer(job->sink->data, group->questions->pdata[i], &answer);
     }
-    return names != NULL;
 }
 
-static bool answer_memory(Job *job, GError **error)
+static void answer_memory(Job *job, GError **error)
 {
     const Group *group = job->group;
     bool is_vdso = g_str_equal(group->mapping.path, "[vdso]");
@@ -157,21 +182,24 @@ static bool answer_memory(Job *job, GError **error)
     }
     if (fd >= 0)
         close(fd);
-    return fd < 0 || is_read;
 }
 
-static void answer_groups(Job *job, GHashTable *groups, GError **first_fault)
+static void answer_groups(Job *job, GHashTable *groups, GError **told)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, groups);
     for (void *group; g_hash_table_iter_next(&iterator, NULL, &group);) {
-        GError **error = *first_fault ? NULL : first_fault;
+        g_autoptr(GError) fault = NULL;
         job->group = group;
         job->has_own_root = -1;
         if (job->group->mapping.is_file)
-            answer_file(job, error);
+            answer_file(job, &fault);
         else
-            answer_memory(job, error);
+            answer_memory(job, &fault);
+        if (!*told || g_error_matches(fault, GUEST_ERROR, GUEST_ERROR_CHANGED)) {
+            g_clear_error(told);
+            *told = g_steal_pointer(&fault);
+        }
     }
 }
 
@@ -184,9 +212,17 @@ static int compare_questions(const void *a, const void *b)
     return (one->address > other->address) - (one->address < other->address);
 }
 
+static void drop_named(GArray *questions)
+{
+    for (guint i = questions->len; i-- > 0;)
+        if (g_array_index(questions, GuestQuestion, i).is_named)
+            g_array_remove_index_fast(questions, i);
+}
+
 bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, const GuestSink *sink,
                        GError **error)
 {
+    drop_named(questions);
     g_array_sort(questions, compare_questions);
     GuestQuestion *all = (GuestQuestion *)questions->data;
     g_autofree uint64_t *addresses = g_new(uint64_t, questions->len);
@@ -196,7 +232,8 @@ bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, co
 
     GError *fault = NULL;
     g_autoptr(GuestMeanings) meanings = guest_meanings_new(addresses, raw_count);
-    g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, group_free);
+    g_autoptr(GHashTable) groups =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, group_free);
     bool has_maps = raw_count && guest_processes_read_maps(files, meanings, &fault);
     for (size_t i = 0; has_maps && i < raw_count; i++) {
         const GuestMapping *mapping = guest_meanings_find(meanings, i);

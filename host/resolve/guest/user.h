@@ -11,6 +11,7 @@ typedef struct GuestUser GuestUser;
 GuestUser *guest_user_new(char **debug_dirs);
 void guest_user_free(GuestUser *user);
 
-// Answers what it can, and reorders QUESTIONS. The error tells of the first thing that failed.
+// Answers what it can. It reorders QUESTIONS, and removes those that have a name. The error tells
+// of a file that has changed, if there is one; else of the first thing that failed.
 bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, const GuestSink *sink,
                        GError **error);

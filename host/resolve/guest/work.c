@@ -10,6 +10,14 @@ enum {
     REFUSED_RETRY_S = 600, // failed logins are logged, and may get us banned
 };
 
+// What a warning is about. A guest gets one of each kind at most.
+typedef enum {
+    LOSS_OF_SOME,   // of its user names; not told after a loss of all
+    LOSS_OF_ALL,    // of its kernel's names, or of all that it has
+    LOSS_TO_CHANGE, // of the names in a file that is not the one sampled
+    LOSS_KINDS,
+} Loss;
+
 typedef struct {
     GuestCommons *commons;
     const GuestNamesSettings *settings;
@@ -26,17 +34,18 @@ typedef struct {
     int64_t retry_delay_s;
     int64_t watch_us;
     int64_t answer_us[GUEST_SPACE_COUNT];
-    bool has_warned;
+    bool has_warned[LOSS_KINDS];
 } Work;
 
-static void warn(Work *work, const char *message, bool is_fatal)
+static void warn(Work *work, const char *message, Loss loss)
 {
-    if (work->has_warned || guest_inbox_await(work->inbox, 0) == GUEST_CANCELLED)
+    if (work->has_warned[loss] || (loss == LOSS_OF_SOME && work->has_warned[LOSS_OF_ALL]) ||
+        guest_inbox_await(work->inbox, 0) == GUEST_CANCELLED)
         return;
     const GuestSink *sink = &work->commons->sink;
     g_autofree char *text = g_strdup_printf("%s: %s", work->identity.name ?: "a guest", message);
-    sink->warn(sink->data, text, is_fatal);
-    work->has_warned = true;
+    sink->warn(sink->data, text, loss == LOSS_OF_ALL);
+    work->has_warned[loss] = true;
 }
 
 static void warn_of_reboot(Work *work)
@@ -47,7 +56,7 @@ static void warn_of_reboot(Work *work)
                "names"
              : "it has rebooted since the recording, so its symbols no longer fit" HINT
                "give --guest-ssh to `record` itself, or --guestkallsyms with a copy from that boot",
-         true);
+         LOSS_OF_ALL);
 }
 
 static void take_turn(Work *work)
@@ -71,7 +80,7 @@ static void lose_root(Work *work, GError *fault)
         is_refused ? REFUSED_RETRY_S : CLAMP(work->retry_delay_s * 2, 1, MAX_RETRY_S);
     work->retry_us = g_get_monotonic_time() + work->retry_delay_s * SECOND;
     if (is_refused || (work->settings->is_endless && work->retry_delay_s > 4))
-        warn(work, fault->message, true);
+        warn(work, fault->message, LOSS_OF_ALL);
 }
 
 static bool check_root(Work *work)
@@ -88,7 +97,8 @@ static void check_boot(Work *work)
     if (guest_namer_check_boot(work->namer, work->root)) {
         warn_of_reboot(work);
         guest_inbox_note_reboot(work->inbox);
-        work->has_warned = work->has_warned && !work->settings->is_endless;
+        if (work->settings->is_endless)
+            memset(work->has_warned, 0, sizeof work->has_warned);
     }
     check_root(work);
 }
@@ -152,7 +162,7 @@ static void take_kallsyms(Work *work)
     g_autoptr(GError) error = NULL;
     if (guest_inbox_take_kallsyms(work->inbox, &text) &&
         !guest_namer_set_kallsyms(work->namer, text, &error))
-        warn(work, error->message, true);
+        warn(work, error->message, LOSS_OF_ALL);
 }
 
 static bool can_do_without_root(const Work *work, GuestSpace space)
@@ -183,8 +193,10 @@ static void answer(Work *work, GuestSpace space)
     }
     if (!check_root(work) && needs_root)
         put_back(work, questions);
+    else if (g_error_matches(error, GUEST_ERROR, GUEST_ERROR_CHANGED))
+        warn(work, error->message, LOSS_TO_CHANGE);
     else if (error)
-        warn(work, error->message, space == GUEST_KERNEL);
+        warn(work, error->message, space == GUEST_KERNEL ? LOSS_OF_ALL : LOSS_OF_SOME);
     work->answer_us[space] = space == GUEST_USER ? next_time_us(start_us, 2, 30) : 0;
 }
 
@@ -258,9 +270,9 @@ static void work_at_end(Work *work)
     if (has_gone_too && !work->settings->is_endless)
         warn(work,
              "it was shut down or destroyed during the recording, before its symbols were read",
-             true);
+             LOSS_OF_ALL);
     else if (work->fault && !has_gone_too && (!is_absent || has_questions(work)))
-        warn(work, work->fault->message, true);
+        warn(work, work->fault->message, LOSS_OF_ALL);
 }
 
 // What stays unanswered is still marked with its boot, for `symbolize`.

@@ -1,5 +1,5 @@
 // The work of a guest's own thread: it reaches the guest's root, keeps track of its boots, and
-// answers the questions put to it. Whatever goes wrong there stays there, and gives one warning.
+// answers the questions put to it. Whatever goes wrong there stays there, and is told once.
 #pragma once
 
 #include "host/resolve/guest/inbox.h"
