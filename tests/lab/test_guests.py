@@ -51,6 +51,7 @@ class Recorder:
 
     def __init__(self, lab, *options):
         self._lab = lab
+        self.ending_s = None  # from the signal to the end of the process
         self.path = lab.new_path("data")
         self._job = lab.start(
             ["virtprof", "record", "-o", self.path, *options], cpus=lab.other_cpus
@@ -77,8 +78,10 @@ class Recorder:
         return wait_for(find_length, "readings", pause=0.5)
 
     def stop(self):
+        start = time.monotonic()
         self._job.signal("TERM")
         stderr = self._job.wait(timeout=400)
+        self.ending_s = time.monotonic() - start
         return Recording(self._lab.fetch(self.path), stderr)
 
 
@@ -253,3 +256,20 @@ def test_a_guests_fate_costs_one_warning_and_only_its_own_names(lab, fate, cause
     assert not any("chacha" in row["function"] for row in kernel_functions(recording, spare))
     assert warnings_about(recording, lab.db) == []
     assert_named_by_own_kallsyms(recording, lab.db)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("fate, cause", [("suspend", "paused"), ("destroy", "destroyed")])
+def test_a_lost_guest_holds_the_end_up_for_under_a_minute(lab, fate, cause):
+    """No other guest is logged in to: the limit is on silence, and one that answers has more time."""
+    spare = lab.spare_guest()
+    recorder = Recorder(lab, "--guest-ssh", "spare-*=root")
+    recorder.await_readings(spare)
+    spare.run([*RANDOM, "count=100"])
+    lab.virsh(f"{fate} {spare.name}")
+    time.sleep(3)
+    recording = recorder.stop()
+    assert recorder.ending_s < 60
+    [warning] = warnings_about(recording, spare)
+    assert cause in warning
+    assert kernel_functions(recording, spare)
