@@ -10,7 +10,6 @@ _virtprof_values() {
         index($1, option) == 1 {
             under = 1
             values = substr($1, length(option) + 1)
-            if (values == "FORMAT") values = "text|json|csv"
             if (gsub(/\|/, "\n", values)) print values
         }'
 }

@@ -2,9 +2,7 @@
 #include "host/cli/commands.h"
 #include "host/recording/error.h"
 
-#include <errno.h>
 #include <locale.h>
-#include <stdio.h>
 #include <string.h>
 
 static int refuse_command(const char *name)
@@ -39,10 +37,5 @@ int main(int argc, char **argv)
     // Only the character set: numbers and messages stay the same for scripts.
     setlocale(LC_CTYPE, "");
 
-    int status = run(argc, argv);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    if (status == EXIT_SUCCESS)
-        cli_say("virtprof: cannot write the output: %s", g_strerror(errno));
-    return EXIT_FAILURE;
+    return cli_finish(run(argc, argv));
 }

@@ -38,7 +38,7 @@ is_nested && !/^      / { print ".RE"; is_nested = 0 }
 
 /^[A-Z].*:$/ {
     section = $0 ~ /^Commands/ ? "Commands" : substr($0, 1, length($0) - 1)
-    print ".SH " toupper(section == "Application Options" ? "Options" : section)
+    print ".SH " toupper(section)
     next
 }
 

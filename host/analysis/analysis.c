@@ -188,19 +188,27 @@ static bool find_victim(Analysis *analysis, const char *typed, RowId *victim, GE
     return true;
 }
 
-static bool match_tenants(Analysis *analysis, const char *glob, GError **error)
+static bool match_tenant(Analysis *analysis, const char *glob, GError **error)
 {
-    if (!glob)
-        return recording_run(analysis->recording, "INSERT INTO matching SELECT id FROM tenant",
-                             error);
     g_autoptr(Table) found = find_tenants(analysis, glob, true, error);
     if (!found)
         return false;
     for (size_t row = 0; row < table_length(found); row++)
-        if (!execute(analysis, "INSERT INTO matching VALUES (:id)",
+        if (!execute(analysis, "INSERT OR IGNORE INTO matching VALUES (:id)",
                      FIELDS(field_id("id", table_figure(found, row, "id"))), error))
             return false;
     return table_length(found) > 0 || refuse_tenant(analysis, glob, error);
+}
+
+static bool match_tenants(Analysis *analysis, const char *const *globs, GError **error)
+{
+    if (!globs)
+        return recording_run(analysis->recording, "INSERT INTO matching SELECT id FROM tenant",
+                             error);
+    for (const char *const *glob = globs; *glob; glob++)
+        if (!match_tenant(analysis, *glob, error))
+            return false;
+    return true;
 }
 
 static bool check_reason(Analysis *analysis, const char *reason, GError **error)
@@ -223,12 +231,12 @@ bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
     analysis->filter = *filter;
     return recording_run(analysis->recording,
                          "DELETE FROM filter; DELETE FROM matching; DELETE FROM subject", error) &&
-           match_tenants(analysis, filter->tenant, error) &&
+           match_tenants(analysis, filter->tenants, error) &&
            (!filter->victim || find_victim(analysis, filter->victim, &victim, error)) &&
            (!filter->reason || check_reason(analysis, filter->reason, error)) &&
-           execute(analysis, "INSERT INTO filter VALUES (:tenant, :victim, :reason)",
-                   FIELDS(field_text("tenant", filter->tenant), field_id("victim", victim),
-                          field_text("reason", filter->reason)),
+           execute(analysis, "INSERT INTO filter VALUES (:has_tenants, :victim, :reason)",
+                   FIELDS(field_figure("has_tenants", filter->tenants != NULL),
+                          field_id("victim", victim), field_text("reason", filter->reason)),
                    error) &&
            recording_run(analysis->recording,
                          victim ? "INSERT INTO subject SELECT victim FROM filter"

@@ -1,7 +1,7 @@
 // A recording seen through the filters. Beside the recording's own tables, its SQL has:
 //
 //     shown          the rows of `tenant` that the filters let through
-//     filter         one row: tenant (the glob), victim (an id) and reason, each null if not given
+//     filter         one row: has_tenants (a flag); victim (an id) and reason, null if not given
 //     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
 //
 // and the aggregate of percentile.h.
@@ -14,10 +14,10 @@ typedef struct Analysis Analysis;
 
 // NULL lets everything through.
 typedef struct {
-    const char *tenant; // a name, a key, or a glob of names
-    const char *victim; // a name or a key
-    const char *reason; // of an exit, in any case
-    const char *from;   // seconds into the recording, or a time of day (see moment.h)
+    const char *const *tenants; // each a name, a key, or a glob of names; ends with NULL
+    const char *victim;         // a name or a key
+    const char *reason;         // of an exit, in any case
+    const char *from;           // seconds into the recording, or a time of day (see moment.h)
     const char *to;
 } Filter;
 
@@ -28,7 +28,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
 void analysis_free(Analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, analysis_free)
 
-// Replaces the tenant, victim and reason, and keeps the window. FILTER's strings are borrowed.
+// Replaces the tenants, victim and reason, and keeps the window. FILTER's strings are borrowed.
 bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error);
 
 Recording *analysis_recording(const Analysis *analysis);

@@ -1,6 +1,6 @@
 -- What analysis.h promises. The filters are applied by filling `filter` and `matching`.
 
-CREATE TEMP TABLE IF NOT EXISTS filter (tenant TEXT, victim INTEGER, reason TEXT);
+CREATE TEMP TABLE IF NOT EXISTS filter (has_tenants INTEGER, victim INTEGER, reason TEXT);
 
 -- The tenants that --tenant matches.
 CREATE TEMP TABLE IF NOT EXISTS matching (id INTEGER PRIMARY KEY);

@@ -21,7 +21,7 @@ static bool gather_facts(Analysis *analysis, GError **error)
     Recording *recording = analysis_recording(analysis);
     Filter filter = *analysis_filter(analysis);
     g_autofree char *steal =
-        g_strconcat("UPDATE filter SET tenant = NULL;" // a victim's wait is judged whole
+        g_strconcat("UPDATE filter SET has_tenants = 0;" // a victim's wait is judged whole
                     "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS ",
                     view_steal_sql, NULL);
     cpu_list_register(recording_database(recording));

@@ -58,22 +58,28 @@ static void append_list(GString *text, const char *const *names, size_t count, c
     }
 }
 
-char *nearest_hint(const char *typed, const char *const *names, const char *plural)
+char *nearest_guess(const char *typed, const char *const *names)
 {
     g_autoptr(GPtrArray) nearest = find_nearest(typed, names);
+    if (nearest->len == 0)
+        return NULL;
+    GString *hint = g_string_new("did you mean ");
+    append_list(hint, (const char *const *)nearest->pdata, nearest->len, " or ");
+    return g_string_free(g_string_append_c(hint, '?'), false);
+}
+
+char *nearest_hint(const char *typed, const char *const *names, const char *plural)
+{
+    char *guess = nearest_guess(typed, names);
+    if (guess)
+        return guess;
     size_t count = g_strv_length((char **)names);
+    if (count == 0)
+        return g_strdup_printf("there are no %s", plural);
     GString *hint = g_string_new(NULL);
-    if (nearest->len > 0) {
-        g_string_append(hint, "did you mean ");
-        append_list(hint, (const char *const *)nearest->pdata, nearest->len, " or ");
-        g_string_append_c(hint, '?');
-    } else if (count == 0) {
-        g_string_printf(hint, "there are no %s", plural);
-    } else {
-        g_string_printf(hint, "the %s are ", plural);
-        append_list(hint, names, MIN(count, MAX_LISTED), count > MAX_LISTED ? ", " : " and ");
-        if (count > MAX_LISTED)
-            g_string_append_printf(hint, " and %zu more", count - MAX_LISTED);
-    }
+    g_string_printf(hint, "the %s are ", plural);
+    append_list(hint, names, MIN(count, MAX_LISTED), count > MAX_LISTED ? ", " : " and ");
+    if (count > MAX_LISTED)
+        g_string_append_printf(hint, " and %zu more", count - MAX_LISTED);
     return g_string_free(hint, false);
 }

@@ -1,4 +1,4 @@
-// What every command shares: its entry in the table, option parsing, and the way to complain.
+// What every command shares: its entry in the table, and the way to complain.
 #pragma once
 
 #include <glib.h>
@@ -13,14 +13,12 @@ typedef struct Command {
     const char *arguments; // as in "[FILE]"
     const char *summary;
     const char *example;
+    bool runs_program; // whose options are not ours
     int (*run)(const struct Command *command, int argc, char **argv);
 } Command;
 
-// Parses the command's own ENTRIES (or NULL) and any further GOptionGroups, which it takes over;
-// the list ends with NULL. It leaves the other arguments from argv[1] on, and exits on --help or
-// bad usage. Take text as G_OPTION_ARG_FILENAME, which passes any bytes in any locale.
-void cli_parse(const Command *command, int *argc, char ***argv, const GOptionEntry *entries,
-               ...) G_GNUC_NULL_TERMINATED;
+// As in "virtprof report".
+char *command_spell(const Command *command);
 
 // These print to standard error, with control characters escaped, and return the exit status.
 int cli_fail(const GError *error);
@@ -31,3 +29,6 @@ void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 // Rewrites one line on a terminal, and does nothing elsewhere. NULL clears it.
 void cli_progress(const char *text);
+
+// The status to exit with: STATUS, unless standard output could not be written.
+int cli_finish(int status);

@@ -111,7 +111,7 @@ static gboolean take_without(const char *option, const char *text, void *data, G
     return TRUE;
 }
 
-GOptionGroup *collect_options_group(CollectOptions *options)
+OptionGroup *collect_options_group(CollectOptions *options)
 {
     CollectSettings *settings = &options->settings;
     settings->interval_ns = NS_PER_S;
@@ -120,23 +120,21 @@ GOptionGroup *collect_options_group(CollectOptions *options)
     settings->show_progress = cli_progress;
 
     const GOptionEntry entries[] = {
-        { "frequency", 'F', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_frequency,
+        { "frequency", 'F', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_frequency,
           "Samples a second on each CPU (99); 0 for none", "HZ" },
-        { "event", 'e', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_events,
+        { "event", 'e', OPTION_RAW | OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_events,
           "Count events by tenant, named as for perf; the first drives the samples", "EVENT,..." },
-        { "count", 'c', G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_period,
+        { "count", 'c', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_period,
           "With -e, take a sample for every COUNT events", "COUNT" },
-        { "call-graph", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_call_graph,
+        { "call-graph", 0, OPTION_RAW, G_OPTION_ARG_CALLBACK, take_call_graph,
           "Find callers by frame pointers, or by unwind tables", "fp|dwarf" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,
           "Look for debug files in this folder of the host too", "DIR" },
-        { "without", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_without,
+        { "without", 0, OPTION_RAW | OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_without,
           "Leave out sources, such as disks or nets, or all use of bpf", "NAME,..." },
         { 0 },
     };
-    GOptionGroup *group = g_option_group_new("collect", "Collecting:", "", settings, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
+    return option_group_new("Collecting:", entries, settings);
 }
 
 void collect_options_clear(CollectOptions *options)

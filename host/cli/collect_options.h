@@ -1,7 +1,7 @@
 // The options of every command that collects:
 //
 //     g_auto(CollectOptions) options = { 0 };
-//     cli_parse(command, &argc, &argv, entries, collect_options_group(&options),
+//     options_parse(command, &argc, argv, entries, collect_options_group(&options),
 //               guest_options_group(&options.guests), NULL);
 //     collector_new(&options.settings, writer, &error);
 #pragma once
@@ -15,7 +15,7 @@ typedef struct {
 } CollectOptions;
 
 // Sets the defaults, which the command may change before or after parsing.
-GOptionGroup *collect_options_group(CollectOptions *options);
+OptionGroup *collect_options_group(CollectOptions *options);
 
 void collect_options_clear(CollectOptions *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CollectOptions, collect_options_clear)

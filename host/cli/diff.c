@@ -9,26 +9,10 @@ enum {
     SECTION_ROWS = 8
 };
 
-typedef struct {
-    Recording *recording;
-    Analysis *analysis;
-} Side;
-
-static void side_clear(Side *side)
+static bool open_side(Input *side, const char *path, const Filter *filter, GError **error)
 {
-    g_clear_pointer(&side->analysis, analysis_free);
-    g_clear_pointer(&side->recording, recording_free);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Side, side_clear)
-
-static bool side_open(Side *side, const char *path, const Filter *filter, GError **error)
-{
-    side->recording = input_open(path, error);
-    if (!side->recording)
-        return false;
-    side->analysis = analysis_new(side->recording, filter, error);
-    if (!side->analysis)
+    // What is wrong with a filter may be so in only one of the two.
+    if (!input_open(side, path, filter, error) && side->recording)
         g_prefix_error(error, "%s: ", path);
     return side->analysis;
 }
@@ -60,9 +44,9 @@ static bool print_every_view(Analysis *a, Analysis *b, Format format, GError **e
 static bool compare(char **paths, const char *view, const Filter *filter, Format format,
                     GError **error)
 {
-    g_auto(Side) a = { 0 };
-    g_auto(Side) b = { 0 };
-    if (!side_open(&a, paths[0], filter, error) || !side_open(&b, paths[1], filter, error))
+    g_auto(Input) a = { 0 };
+    g_auto(Input) b = { 0 };
+    if (!open_side(&a, paths[0], filter, error) || !open_side(&b, paths[1], filter, error))
         return false;
     if (!view && format != FORMAT_CSV)
         return print_every_view(a.analysis, b.analysis, format, error);
@@ -80,8 +64,8 @@ static int run(const Command *command, int argc, char **argv)
     };
     Filter filter;
     Format format;
-    cli_parse(command, &argc, &argv, entries, input_filter_options(&filter), print_options(&format),
-              NULL);
+    options_parse(command, &argc, argv, entries, input_filter_options(&filter),
+                  print_options(&format), NULL);
     if (argc != 3)
         return cli_usage(command, "diff takes two recordings");
     if (view && !g_strv_contains(diff_views, view)) {

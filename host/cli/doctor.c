@@ -52,7 +52,7 @@ static bool can_record(const GArray *checks)
 static int run(const Command *command, int argc, char **argv)
 {
     Format format;
-    cli_parse(command, &argc, &argv, NULL, print_options(&format), NULL);
+    options_parse(command, &argc, argv, NULL, print_options(&format), NULL);
     if (argc > 1)
         return cli_usage(command, "%s: unexpected argument", argv[1]);
 

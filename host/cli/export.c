@@ -72,18 +72,17 @@ static bool write_file(const char *path, ExportFunc *write, Analysis *analysis, 
     return true;
 }
 
-static bool export(const char *input, const Filter *filter, const ExportFormat *format,
+static bool export(const char *path, const Filter *filter, const ExportFormat *format,
                    const char *output, GError **error)
 {
-    g_autoptr(Recording) recording = input_open(input, error);
-    g_autoptr(Analysis) analysis = recording ? analysis_new(recording, filter, error) : NULL;
-    if (!analysis)
+    g_auto(Input) input = { 0 };
+    if (!input_open(&input, path, filter, error))
         return false;
-    const GPtrArray *warnings = recording_warnings(recording);
+    const GPtrArray *warnings = recording_warnings(input.recording);
     for (guint i = 0; i < warnings->len; i++)
         cli_warn(warnings->pdata[i]);
-    return output ? write_file(output, format->write, analysis, error)
-                  : format->write(stdout, analysis, error);
+    return output ? write_file(output, format->write, input.analysis, error)
+                  : format->write(stdout, input.analysis, error);
 }
 
 static int run(const Command *command, int argc, char **argv)
@@ -98,7 +97,7 @@ static int run(const Command *command, int argc, char **argv)
         { 0 },
     };
     Filter filter;
-    cli_parse(command, &argc, &argv, entries, input_filter_options(&filter), NULL);
+    options_parse(command, &argc, argv, entries, input_filter_options(&filter), NULL);
     if (argc > 2)
         return cli_usage(command, "%s: export reads one file" HINT "name the output with -o",
                          argv[2]);

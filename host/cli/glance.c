@@ -50,8 +50,8 @@ static int glance(const Command *command, int argc, char **argv)
     g_autofree char *summary = summarize_program(command);
     Command program = *command;
     program.summary = summary;
-    cli_parse(&program, &argc, &argv, entries, print_options(&format),
-              collect_options_group(&options), guest_options_group(&options.guests), NULL);
+    options_parse(&program, &argc, argv, entries, print_options(&format),
+                  collect_options_group(&options), guest_options_group(&options.guests), NULL);
 
     if (wants_version) {
         puts("virtprof " VIRTPROF_VERSION);

@@ -1,6 +1,7 @@
 #include "host/cli/guest_options.h"
 
 #include "guest/wire.h"
+#include "host/recording/error.h"
 
 static gboolean on_ssh(const char *option G_GNUC_UNUSED, const char *value, void *options,
                        GError **error)
@@ -35,20 +36,32 @@ static gboolean on_vsock(const char *option, const char *value, void *data, GErr
     return true;
 }
 
-GOptionGroup *guest_options_group(GuestOptions *options)
+static gboolean refuse_live(const char *option, const char *value G_GNUC_UNUSED,
+                            void *data G_GNUC_UNUSED, GError **error)
 {
-    const int raw = G_OPTION_FLAG_FILENAME;
-    const int optional = G_OPTION_FLAG_FILENAME | G_OPTION_FLAG_OPTIONAL_ARG;
+    g_set_error(error, GUEST_ERROR, 0,
+                "%s works only while samples are taken" HINT "give it to record, top or serve",
+                option);
+    return false;
+}
+
+static OptionGroup *group_new(GuestOptions *options, bool is_live)
+{
+    const int many = OPTION_RAW | OPTION_REPEATS;
+    const int optional = OPTION_RAW | G_OPTION_FLAG_OPTIONAL_ARG;
+    const int live = is_live ? 0 : G_OPTION_FLAG_HIDDEN;
     const GOptionEntry entries[] = {
-        { "guest-ssh", 0, raw, G_OPTION_ARG_CALLBACK, on_ssh,
+        { "guest-ssh", 0, many, G_OPTION_ARG_CALLBACK, on_ssh,
           "Log in to these guests; with no HOST, libvirt gives it", "GLOB=USER[@HOST[:PORT]]" },
-        { "guest-root", 0, raw, G_OPTION_ARG_CALLBACK, on_named_path,
+        { "guest-root", 0, many, G_OPTION_ARG_CALLBACK, on_named_path,
           "Where a guest's root is already mounted", "NAME=DIR" },
-        { "guest-memory", 0, optional, G_OPTION_ARG_CALLBACK, on_memory,
+        { "guest-memory", 0, live | many | optional, G_OPTION_ARG_CALLBACK,
+          is_live ? on_memory : refuse_live,
           "Read processes, stacks and kernel symbols from guests' memory", "[GLOB]" },
-        { "guest-vsock", 0, optional, G_OPTION_ARG_CALLBACK, on_vsock,
-          "Listen on vsock for virtprof-guest", "[PORT]" },
-        { "guest-serial", 0, raw, G_OPTION_ARG_CALLBACK, on_named_path,
+        { "guest-vsock", 0, live | optional, G_OPTION_ARG_CALLBACK,
+          is_live ? on_vsock : refuse_live, "Listen on vsock for virtprof-guest", "[PORT]" },
+        { "guest-serial", 0, live | many, G_OPTION_ARG_CALLBACK,
+          is_live ? on_named_path : refuse_live,
           "Hear virtprof-guest on the socket of a virtio-serial port", "NAME=SOCKET" },
         { "guestmount", 0, 0, G_OPTION_ARG_FILENAME, &options->mount,
           "Guests' roots, as DIR/PID or DIR/NAME, or one bare root", "DIR" },
@@ -58,10 +71,17 @@ GOptionGroup *guest_options_group(GuestOptions *options)
           "A copy of a guest's /proc/modules", "FILE" },
         { "guestvmlinux", 0, 0, G_OPTION_ARG_FILENAME, &options->vmlinux,
           "A guest's kernel image, with its symbols", "FILE" },
-        G_OPTION_ENTRY_NULL,
+        { 0 },
     };
-    GOptionGroup *group =
-        g_option_group_new("guest", "Guest options:", "Show the guest options", options, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
+    return option_group_new("Guests:", entries, options);
+}
+
+OptionGroup *guest_options_group(GuestOptions *options)
+{
+    return group_new(options, true);
+}
+
+OptionGroup *guest_options_file_group(GuestOptions *options)
+{
+    return group_new(options, false);
 }

@@ -43,12 +43,10 @@ static int import(const Command *command, int argc, char **argv)
           "Also look here for binaries and debug files, by build id", "DIR" },
         { 0 },
     };
-    cli_parse(command, &argc, &argv, entries, guest_options_group(&guests), NULL);
+    options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);
     const char *path = output ?: "virtprof.data";
     if (argc != 2)
         return cli_usage(command, "give one trace to import, or - for standard input");
-    if (guests.memory)
-        return cli_usage(command, "--guest-memory works only while samples are taken");
     if (is_same_file(argv[1], path))
         return cli_usage(command, "%s is both the input and the output", path);
     return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress });

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-GOptionGroup *input_filter_options(Filter *filter)
+OptionGroup *input_filter_options(Filter *filter)
 {
     const GOptionEntry entries[] = {
-        { "tenant", 0, 0, G_OPTION_ARG_FILENAME, &filter->tenant,
-          "Only the tenants with this name, key or pattern", "GLOB" },
+        { "tenant", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &filter->tenants,
+          "Only the tenants with this name, key or pattern; it may be repeated", "GLOB" },
         { "victim", 0, 0, G_OPTION_ARG_FILENAME, &filter->victim,
           "Only this tenant's waits, and the code that ran during them", "TENANT" },
         { "exit", 0, 0, G_OPTION_ARG_FILENAME, &filter->reason,
@@ -19,9 +19,7 @@ GOptionGroup *input_filter_options(Filter *filter)
         { NULL },
     };
     *filter = (Filter){ 0 };
-    GOptionGroup *group = g_option_group_new("filters", "Filters:", "Filters", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
+    return option_group_new("Filters:", entries, NULL);
 }
 
 bool input_import(const char *path, const ImportSettings *settings, Writer *writer, GError **error)
@@ -51,7 +49,7 @@ static Recording *open_trace(const char *path, GError **error)
     return recording_open(writer_location(writer), error);
 }
 
-Recording *input_open(const char *path, GError **error)
+Recording *input_open_recording(const char *path, GError **error)
 {
     path = path ?: "virtprof.data";
     if (g_str_equal(path, "-"))
@@ -71,6 +69,19 @@ Recording *input_open(const char *path, GError **error)
     else if (other)
         g_propagate_error(error, g_steal_pointer(&other));
     return recording;
+}
+
+bool input_open(Input *input, const char *path, const Filter *filter, GError **error)
+{
+    input->recording = input_open_recording(path, error);
+    input->analysis = input->recording ? analysis_new(input->recording, filter, error) : NULL;
+    return input->analysis;
+}
+
+void input_clear(Input *input)
+{
+    g_clear_pointer(&input->analysis, analysis_free);
+    g_clear_pointer(&input->recording, recording_free);
 }
 
 int input_fail(const Command *command, const GError *error)

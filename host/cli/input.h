@@ -2,14 +2,25 @@
 #pragma once
 
 #include "host/analysis/analysis.h"
-#include "host/cli/cli.h"
+#include "host/cli/options.h"
 #include "host/collect/import/import.h"
 
-// For cli_parse(). FILTER starts empty, and what it is given lasts as long as the process.
-GOptionGroup *input_filter_options(Filter *filter);
+// For options_parse(). FILTER starts empty, and what it is given lasts as long as the process.
+OptionGroup *input_filter_options(Filter *filter);
 
 // Opens a FILE argument; NULL is virtprof.data. Another tool's trace is imported, into memory.
-Recording *input_open(const char *path, GError **error);
+Recording *input_open_recording(const char *path, GError **error);
+
+// Such a recording, seen through the filters.
+typedef struct {
+    Recording *recording;
+    Analysis *analysis;
+} Input;
+
+// INPUT starts as all zeros, and must be cleared even after a failure.
+bool input_open(Input *input, const char *path, const Filter *filter, GError **error);
+void input_clear(Input *input);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Input, input_clear)
 
 // Imports the trace at PATH, or with "-" the one on standard input.
 bool input_import(const char *path, const ImportSettings *settings, Writer *writer, GError **error);

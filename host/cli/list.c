@@ -57,7 +57,7 @@ static int run(const Command *command, int argc, char **argv)
         { NULL },
     };
     Format format;
-    cli_parse(command, &argc, &argv, entries, print_options(&format), NULL);
+    options_parse(command, &argc, argv, entries, print_options(&format), NULL);
     if (argc > 1)
         return cli_usage(command, "%s: unexpected argument", argv[1]);
 

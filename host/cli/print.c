@@ -24,22 +24,20 @@ static gboolean take_format(const char *option, const char *value, void *data, G
         }
     }
     g_autofree char *hint = nearest_hint(value, names, "formats");
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s %s: no such format; %s",
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s %s: no such format" HINT "%s",
                 option, value, hint);
     return false;
 }
 
-GOptionGroup *print_options(Format *format)
+OptionGroup *print_options(Format *format)
 {
     static const GOptionEntry entries[] = {
-        { "format", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_format,
-          "Print text (the default), json or csv", "FORMAT" },
+        { "format", 0, OPTION_RAW, G_OPTION_ARG_CALLBACK, take_format, "How to print (text)",
+          "text|json|csv" },
         { NULL },
     };
     *format = FORMAT_TEXT;
-    GOptionGroup *group = g_option_group_new("output", "Output:", "Output options", format, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
+    return option_group_new("Output:", entries, format);
 }
 
 unsigned print_width(void)

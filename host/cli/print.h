@@ -2,10 +2,11 @@
 #pragma once
 
 #include "host/analysis/analysis.h"
+#include "host/cli/options.h"
 #include "host/output/output.h"
 
-// For cli_parse(). FORMAT starts as text.
-GOptionGroup *print_options(Format *format);
+// For options_parse(). FORMAT starts as text.
+OptionGroup *print_options(Format *format);
 
 // Text fits the terminal. With text and CSV, the table's warnings go to standard error.
 bool print_table(Table *table, Format format, GError **error);

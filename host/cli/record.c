@@ -126,15 +126,14 @@ static int record(const Command *command, int argc, char **argv)
         { "note", 0, 0, G_OPTION_ARG_FILENAME, &note, "Why, for whoever reads it later", "TEXT" },
         { 0 },
     };
-    cli_parse(command, &argc, &argv, entries, collect_options_group(&options),
-              guest_options_group(&options.guests), NULL);
+    options_parse(command, &argc, argv, entries, collect_options_group(&options),
+                  guest_options_group(&options.guests), NULL);
 
     g_autoptr(GError) error = NULL;
     int64_t duration_ns = 0;
     if (duration && !collect_options_parse_duration("-d", duration, &duration_ns, &error))
         return cli_usage(command, "%s", error->message);
     options.settings.note = note;
-    argv[argc] = NULL;
     return record_to(path ?: "virtprof.data", &options.settings, duration_ns,
                      &(Workload){ .argv = argv + 1 });
 }
@@ -144,5 +143,6 @@ const Command record_command = {
     .arguments = "[-- COMMAND...]",
     .summary = "Record the whole host to a file",
     .example = "sudo virtprof record -d 30 --note 'web-01 is slow' -o slow.data",
+    .runs_program = true,
     .run = record,
 };

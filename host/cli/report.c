@@ -40,14 +40,11 @@ static bool print_view(Analysis *analysis, const View *view, Format format, GErr
 static bool report(const char *path, const View *view, const Filter *filter, Format format,
                    GError **error)
 {
-    g_autoptr(Recording) recording = input_open(path, error);
-    if (!recording)
+    g_auto(Input) input = { 0 };
+    if (!input_open(&input, path, filter, error))
         return false;
-    g_autoptr(Analysis) analysis = analysis_new(recording, filter, error);
-    if (!analysis)
-        return false;
-    return view ? print_view(analysis, view, format, error)
-                : print_summary(analysis, format, error);
+    return view ? print_view(input.analysis, view, format, error)
+                : print_summary(input.analysis, format, error);
 }
 
 static int run(const Command *command, int argc, char **argv)
@@ -60,8 +57,8 @@ static int run(const Command *command, int argc, char **argv)
     };
     Filter filter;
     Format format;
-    cli_parse(command, &argc, &argv, entries, input_filter_options(&filter), print_options(&format),
-              NULL);
+    options_parse(command, &argc, argv, entries, input_filter_options(&filter),
+                  print_options(&format), NULL);
     if (argc > 2)
         return cli_usage(command, "%s: report reads one file", argv[2]);
     const char *path = argc > 1 ? argv[1] : NULL;

@@ -177,8 +177,8 @@ static int serve(const Command *command, int argc, char **argv)
           "SECS" },
         { 0 },
     };
-    cli_parse(command, &argc, &argv, entries, collect_options_group(&options.collect),
-              guest_options_group(&options.collect.guests), NULL);
+    options_parse(command, &argc, argv, entries, collect_options_group(&options.collect),
+                  guest_options_group(&options.collect.guests), NULL);
     CollectSettings *settings = &options.collect.settings;
     settings->is_endless = settings->always_detail = true;
     g_autoptr(GError) error = NULL;

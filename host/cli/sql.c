@@ -7,13 +7,10 @@
 static bool print_query(const char *path, const char *sql, const Filter *filter, Format format,
                         GError **error)
 {
-    g_autoptr(Recording) recording = input_open(path, error);
-    if (!recording)
+    g_auto(Input) input = { 0 };
+    if (!input_open(&input, path, filter, error))
         return false;
-    g_autoptr(Analysis) analysis = analysis_new(recording, filter, error);
-    if (!analysis)
-        return false;
-    g_autoptr(Table) table = query_run(analysis, sql, error);
+    g_autoptr(Table) table = query_run(input.analysis, sql, error);
     return table && print_table(table, format, error);
 }
 
@@ -21,8 +18,8 @@ static int run(const Command *command, int argc, char **argv)
 {
     Filter filter;
     Format format;
-    cli_parse(command, &argc, &argv, NULL, input_filter_options(&filter), print_options(&format),
-              NULL);
+    options_parse(command, &argc, argv, NULL, input_filter_options(&filter), print_options(&format),
+                  NULL);
     if (argc < 2 || (argc == 2 && g_file_test(argv[1], G_FILE_TEST_EXISTS)))
         return cli_usage(command, "the query is missing");
     if (argc > 3)

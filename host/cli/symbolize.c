@@ -33,11 +33,9 @@ static int symbolize(const Command *command, int argc, char **argv)
           "Where else to look for programs and debug files", "DIR" },
         { 0 },
     };
-    cli_parse(command, &argc, &argv, entries, guest_options_group(&guests), NULL);
+    options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);
     if (argc > 2)
         return cli_usage(command, "%s: it takes one recording", argv[2]);
-    if (guests.memory)
-        return cli_usage(command, "--guest-memory works only while samples are taken");
     GuestNamesSettings settings = { &guests, debug_dirs, .show_progress = cli_progress };
     return symbolize_file(argc > 1 ? argv[1] : "virtprof.data", &settings);
 }

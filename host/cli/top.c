@@ -165,7 +165,7 @@ static void replay_on_screen(Top *top, int64_t delay_ns)
 
 static void replay(Top *top, const char *path, bool is_batch, int64_t delay_ns)
 {
-    top->recording = input_open(path, &top->error);
+    top->recording = input_open_recording(path, &top->error);
     top->periods = top->recording ? periods_list(top->recording, &top->error) : NULL;
     if (!top->periods)
         return;
@@ -224,15 +224,18 @@ static int run(const Command *command, int argc, char **argv)
     g_auto(CollectOptions) options = { 0 };
     g_autofree char *delay = NULL;
     gboolean is_batch = false;
+    const char *live_option = NULL;
     Top top = { 0 };
     const GOptionEntry entries[] = {
         { "batch", 'b', 0, G_OPTION_ARG_NONE, &is_batch, "Print each refresh, for scripts" },
-        { "count", 'n', 0, G_OPTION_ARG_INT, &top.most_frames, "Stop after so many", "COUNT" },
+        { "iterations", 'n', 0, G_OPTION_ARG_INT, &top.most_frames, "Stop after so many refreshes",
+          "COUNT" },
         { "delay", 'd', 0, G_OPTION_ARG_FILENAME, &delay, "Time between refreshes (1)", "SECS" },
         { NULL },
     };
-    cli_parse(command, &argc, &argv, entries, print_options(&top.format),
-              collect_options_group(&options), guest_options_group(&options.guests), NULL);
+    options_parse(command, &argc, argv, entries, print_options(&top.format),
+                  option_group_watch(collect_options_group(&options), &live_option),
+                  option_group_watch(guest_options_group(&options.guests), &live_option), NULL);
     g_autoptr(GError) error = NULL;
     if (delay &&
         !collect_options_parse_duration("-d", delay, &options.settings.interval_ns, &error))
@@ -241,6 +244,9 @@ static int run(const Command *command, int argc, char **argv)
         return cli_usage(command, "-n %d: the count cannot be negative", top.most_frames);
     if (argc > 2)
         return cli_usage(command, "%s: top reads one file", argv[2]);
+    if (argc > 1 && live_option)
+        return cli_usage(command, "--%s is for a live top, and %s is already recorded", live_option,
+                         argv[1]);
 
     is_batch |= top.format != FORMAT_TEXT || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO);
     top.watches = g_array_new(false, false, sizeof(guint));

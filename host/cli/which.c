@@ -98,7 +98,7 @@ static int run(const Command *command, int argc, char **argv)
         { NULL },
     };
     Format format;
-    cli_parse(command, &argc, &argv, entries, print_options(&format), NULL);
+    options_parse(command, &argc, argv, entries, print_options(&format), NULL);
     if (argc != (cgroup ? 1 : 2))
         return cli_usage(command, "give one of PID, TENANT:PID and --cgroup PATH");
 

@@ -104,7 +104,7 @@ bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview
     add_line(page, grid_heading(grid), STYLE_HEADING);
     add_line(page, grid_row(grid, row), STYLE_PLAIN);
 
-    Filter filter = { .tenant = table_text(overview, row, "tenant_key") };
+    Filter filter = { .tenants = COLUMNS(table_text(overview, row, "tenant_key")) };
     if (!add_worst_finding(page, analysis, &filter, width, error))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {

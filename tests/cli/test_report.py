@@ -162,6 +162,8 @@ def test_many_cut_stacks_are_warned_of(tmp_path, cut, warnings):
     [
         ("tenants", ["--tenant", "*-0?"], "tenant", ["web-01", "db-02"]),
         ("tenants", ["--tenant", "container/3"], "tenant", ["batch"]),
+        ("tenants", ["--tenant", "batch", "--tenant", "?[ab]*"], "tenant", ["batch", "db-02"]),
+        ("tenants", ["--tenant", "web-01", "--tenant=vm/4"], "tenant", ["web-01", "db-02"]),
         ("tenants", ["--victim", "uuid-2"], "tenant", ["web-01"]),
         ("steal", ["--victim", "batch"], "culprit", ["web-01", "host"]),
         ("steal", ["--victim", "batch", "--tenant", "host"], "culprit", ["host"]),
@@ -199,6 +201,8 @@ def test_a_window_that_cuts_a_detail_period_keeps_its_totals_and_says_so(changin
         (["--view", "zzzzzz"], 2, "the views are tenants, vcpus"),
         (["--format", "jsno"], 2, "did you mean json?"),
         (["--tenant", "web01"], 1, "did you mean web-01?"),
+        (["--tenant", "batch", "--tenant", "web01"], 1, "did you mean web-01?"),
+        (["--tenant", "-n3"], 1, "-n3: the recording has no such tenant"),
         (["--victim", "Batch"], 1, "did you mean batch?"),
         (["--exit", "htl"], 1, "did you mean hlt?"),
         (["--from", "noon"], 2, "noon: not a time"),

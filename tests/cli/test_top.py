@@ -142,3 +142,8 @@ def test_batch_mode_prints_each_step(virtprof, path):
     assert virtprof("top", path, "-b", "-n", 2).stdout.count("TENANT") == 2
     rows = csv.DictReader(io.StringIO(virtprof("top", path, "-b", "--format", "csv").stdout))
     assert [row["kind"] for row in rows].count("vm") == 6
+
+
+@pytest.mark.parametrize("words", ["--batch -n2", "-bn2", "-bn 2", "--iterations=2", "-n 2 --"])
+def test_options_may_be_spelled_as_for_getopt(virtprof, path, words):
+    assert virtprof("top", *words.split(), path).stdout.count("TENANT") == 2

@@ -17,6 +17,19 @@ def test_each_command_is_listed_and_has_help_with_an_example(virtprof, command):
     assert "--bogus" in virtprof(command, "--bogus", status=2).stderr
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_two_options_share_a_name(virtprof, command):
+    listed = re.findall(r"^  (?:(-\w), )?(--[\w-]+)", virtprof(command, "--help").stdout, re.M)
+    names = [name for pair in listed for name in pair if name]
+    assert "--help" in names and len(set(names)) == len(names)
+
+
+@pytest.mark.parametrize("command", ["import", "symbolize"])
+def test_what_needs_a_running_guest_is_not_offered_for_a_file(virtprof, command):
+    offered = re.findall(r"^  (--guest-\w+)", virtprof(command, "--help").stdout, re.M)
+    assert offered == ["--guest-ssh", "--guest-root"]
+
+
 def test_the_version_is_one_line(virtprof):
     assert re.fullmatch(r"virtprof \d+\.\d+\.\d+\n", virtprof("--version").stdout)
 
@@ -33,6 +46,18 @@ def test_the_version_is_one_line(virtprof):
         (["record", "--call-graph", "lbr"], "fp or dwarf"),
         (["record", "--without", "bfp"], "bpf"),
         (["import", "a.txt", "--guest-memory"], "only while samples are taken"),
+        (["import", "a.txt", "--guest-serial", "a=b"], "only while samples are taken"),
+        (["record", "-d", "1", "--duration=2"], "--duration is given twice"),
+        (["record", "-F1", "-F", "2"], "-F is given twice"),
+        (["report", "--victim", "a", "--victim", "b"], "--victim is given twice"),
+        (["list", "--format", "csv", "--format", "json"], "--format is given twice"),
+        (["import", "a", "--guestkallsyms", "b", "--guestkallsyms", "c"], "given twice"),
+        (["report", "--tenants", "a"], "did you mean --tenant?"),
+        (["report", "--view"], "--view needs a value"),
+        (["list", "--threads=no"], "--threads takes no value"),
+        (["top", "-bx"], "-x: no such option"),
+        (["top", "a.data", "-F", "999"], "--frequency is for a live top"),
+        (["top", "--guest-memory", "a.data"], "--guest-memory is for a live top"),
         (["\x1b[2J"], r"\x1b[2J"),
     ],
 )
@@ -41,6 +66,7 @@ def test_bad_usage_names_its_cause_and_makes_no_file(virtprof, tmp_path, argumen
     assert not list(tmp_path.iterdir())
 
 
-def test_output_that_cannot_be_written_is_a_failure(virtprof):
-    result = virtprof("--version", prefix=["sh", "-c", 'exec "$@" >/dev/full', "sh"], status=1)
+@pytest.mark.parametrize("option", ["--version", "--help"])
+def test_output_that_cannot_be_written_is_a_failure(virtprof, option):
+    result = virtprof(option, prefix=["sh", "-c", 'exec "$@" >/dev/full', "sh"], status=1)
     assert "No space left" in result.stderr

@@ -11,7 +11,7 @@ FROM shown CROSS JOIN usage ON usage.tenant = shown.id
 WHERE kind != 'host'
 GROUP BY shown.id
 -- A daemon that waits a little is nobody's complaint, and nor is the session that we run in.
-HAVING kind != 'service' OR (SELECT coalesce(tenant, victim) NOT NULL FROM filter)
+HAVING kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
     OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window)
     AND (SELECT total(iif(process.name = 'virtprof', -count, count)) >= 0
         FROM sample LEFT JOIN process ON process.id = sample.process WHERE sample.tenant = shown.id);

@@ -44,8 +44,8 @@ static void show_wait(Finding *finding, const char *cause)
 static char *find_hottest(Finding *finding, const char *culprit_key, const char *view,
                           const char *column)
 {
-    Filter filter = { .victim = finding_text(finding, "key"), .tenant = culprit_key };
-    if (finding->error || !filter.victim || !filter.tenant)
+    Filter filter = { .victim = finding_text(finding, "key"), .tenants = COLUMNS(culprit_key) };
+    if (finding->error || !filter.victim || !culprit_key)
         return NULL;
     g_autoptr(Table) table = view_table_through(finding->analysis, view, &filter, &finding->error);
     // A damaged key that names no one tenant costs only this detail.

@@ -25,5 +25,5 @@ SELECT v.name AS victim, v.key AS victim_key, role, cause, c.name AS culprit, c.
     wait_ns
 FROM filter CROSS JOIN part CROSS JOIN tenant AS v ON v.id = part.victim
 LEFT JOIN tenant AS c ON c.id = part.culprit
-WHERE wait_ns > 0 AND (filter.victim IS NULL OR filter.tenant IS NULL OR c.id IN matching)
+WHERE wait_ns > 0 AND (filter.victim IS NULL OR NOT filter.has_tenants OR c.id IN matching)
 ORDER BY wait_ns DESC, v.name, v.key, role, cause, c.key

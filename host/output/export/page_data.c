@@ -188,11 +188,14 @@ static bool write_flame(FILE *out, Analysis *analysis, GError **error)
 static void write_filters(FILE *out, const Filter *filter)
 {
     const char *const pairs[][2] = {
-        { "--tenant", filter->tenant }, { "--victim", filter->victim },
-        { "--exit", filter->reason },   { "--from", filter->from },
+        { "--victim", filter->victim },
+        { "--exit", filter->reason },
+        { "--from", filter->from },
         { "--to", filter->to },
     };
     g_autoptr(GString) text = g_string_new(NULL);
+    for (const char *const *tenant = filter->tenants; tenant && *tenant; tenant++)
+        g_string_append_printf(text, " --tenant %s", *tenant);
     for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
         if (pairs[i][1])
             g_string_append_printf(text, " %s %s", pairs[i][0], pairs[i][1]);

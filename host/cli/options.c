@@ -1,0 +1,206 @@
+#include "host/cli/options.h"
+
+#include "host/analysis/nearest.h"
+#include "host/recording/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct OptionGroup {
+    const char *title;
+    GArray *entries; // ends with an empty one
+    void *data;
+    const char **given;
+};
+
+typedef struct {
+    GPtrArray *groups;
+    char **rest;      // the words that are still to be read
+    GPtrArray *words; // for GOption: each option by itself, and then its value
+    GHashTable *seen; // of entries
+    GError *error;
+} Scanner;
+
+OptionGroup *option_group_new(const char *title, const GOptionEntry *entries, void *data)
+{
+    OptionGroup *group = g_new(OptionGroup, 1);
+    *group = (OptionGroup){ title, g_array_new(true, false, sizeof(GOptionEntry)), data };
+    for (const GOptionEntry *entry = entries; entry && entry->long_name; entry++)
+        g_array_append_val(group->entries, *entry);
+    return group;
+}
+
+static void option_group_free(void *data)
+{
+    OptionGroup *group = data;
+    g_array_unref(group->entries);
+    g_free(group);
+}
+
+OptionGroup *option_group_watch(OptionGroup *group, const char **given)
+{
+    group->given = given;
+    return group;
+}
+
+static const GOptionEntry *entries_of(const OptionGroup *group)
+{
+    return &g_array_index(group->entries, GOptionEntry, 0);
+}
+
+#define refuse(scanner, ...)                                                                       \
+    g_set_error(&(scanner)->error, G_OPTION_ERROR, G_OPTION_ERROR_FAILED, __VA_ARGS__)
+
+static void refuse_unknown(Scanner *scanner, const char *option)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, true);
+    for (unsigned i = 0; i < scanner->groups->len; i++)
+        for (const GOptionEntry *entry = entries_of(scanner->groups->pdata[i]); entry->long_name;
+             entry++)
+            if (!(entry->flags & G_OPTION_FLAG_HIDDEN))
+                g_ptr_array_add(names, g_strconcat("--", entry->long_name, NULL));
+    g_autofree char *hint =
+        option[1] == '-' ? nearest_guess(option, (const char *const *)names->pdata) : NULL;
+    refuse(scanner, "%s: no such option%s%s", option, hint ? HINT : "", hint ?: "");
+}
+
+// OPTION is "--name" or "-n".
+static const GOptionEntry *find_entry(Scanner *scanner, const char *option)
+{
+    for (unsigned i = 0; i < scanner->groups->len; i++) {
+        const OptionGroup *group = scanner->groups->pdata[i];
+        for (const GOptionEntry *entry = entries_of(group); entry->long_name; entry++) {
+            if (option[1] == '-' ? !g_str_equal(option + 2, entry->long_name)
+                                 : option[1] != entry->short_name)
+                continue;
+            if (group->given)
+                *group->given = entry->long_name;
+            return entry;
+        }
+    }
+    refuse_unknown(scanner, option);
+    return NULL;
+}
+
+static bool may_repeat(const GOptionEntry *entry)
+{
+    return entry->flags & OPTION_REPEATS || entry->arg == G_OPTION_ARG_NONE ||
+           entry->arg == G_OPTION_ARG_FILENAME_ARRAY;
+}
+
+// VALUE is what came in the same word as OPTION, if anything did.
+static void take(Scanner *scanner, const GOptionEntry *entry, const char *option, const char *value)
+{
+    bool is_optional = entry->flags & G_OPTION_FLAG_OPTIONAL_ARG;
+    bool needs_value = entry->arg != G_OPTION_ARG_NONE && !is_optional;
+    if (needs_value && !value && *scanner->rest)
+        value = *scanner->rest++;
+
+    if (!g_hash_table_add(scanner->seen, (void *)entry) && !may_repeat(entry))
+        refuse(scanner, "%s is given twice" HINT "it takes one value", option);
+    else if (needs_value && !value)
+        refuse(scanner, "%s needs a value: %s", option, entry->arg_description);
+    else if (entry->arg == G_OPTION_ARG_NONE && value)
+        refuse(scanner, "%s takes no value", option);
+
+    g_ptr_array_add(scanner->words, is_optional && value ? g_strconcat(option, "=", value, NULL)
+                                                         : g_strdup(option));
+    if (needs_value)
+        g_ptr_array_add(scanner->words, g_strdup(value));
+}
+
+static void scan_long(Scanner *scanner, const char *word)
+{
+    const char *equals = strchrnul(word, '=');
+    g_autofree char *option = g_strndup(word, equals - word);
+    const GOptionEntry *entry = find_entry(scanner, option);
+    if (entry)
+        take(scanner, entry, option, *equals ? equals + 1 : NULL);
+}
+
+// Switches may share a word, and the last may be an option with its value.
+static void scan_short(Scanner *scanner, const char *word)
+{
+    for (const char *letter = word + 1; *letter && !scanner->error; letter++) {
+        const char option[] = { '-', *letter, '\0' };
+        const GOptionEntry *entry = find_entry(scanner, option);
+        if (!entry)
+            return;
+        bool is_switch = entry->arg == G_OPTION_ARG_NONE;
+        take(scanner, entry, option, !is_switch && letter[1] ? letter + 1 : NULL);
+        if (!is_switch)
+            return;
+    }
+}
+
+// Moves the operands to the front of ARGV, and returns its new length.
+static int scan(Scanner *scanner, const Command *command, char **argv)
+{
+    int argc = 1;
+    bool in_options = true;
+    for (scanner->rest = argv + 1; *scanner->rest && !scanner->error;) {
+        char *word = *scanner->rest++;
+        if (!in_options || word[0] != '-' || !word[1]) {
+            argv[argc++] = word;
+            in_options &= !command->runs_program;
+        } else if (g_str_equal(word, "--")) {
+            in_options = false;
+        } else if (word[1] == '-') {
+            scan_long(scanner, word);
+        } else {
+            scan_short(scanner, word);
+        }
+    }
+    argv[argc] = NULL;
+    return argc;
+}
+
+static GOptionContext *context_new(const Command *command, const GPtrArray *groups)
+{
+    GOptionContext *context = g_option_context_new(command->arguments);
+    g_autofree char *spelling = command_spell(command);
+    g_autofree char *example = g_strdup_printf("Example:\n  %s", command->example);
+    g_set_prgname(spelling);
+    g_option_context_set_summary(context, command->summary);
+    g_option_context_set_description(context, example);
+    g_option_context_set_help_enabled(context, FALSE);
+    for (unsigned i = 0; i < groups->len; i++) {
+        const OptionGroup *ours = groups->pdata[i];
+        GOptionGroup *group = g_option_group_new(ours->title, ours->title, "", ours->data, NULL);
+        g_option_group_add_entries(group, entries_of(ours));
+        g_option_context_add_group(context, group);
+    }
+    return context;
+}
+
+void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries, ...)
+{
+    gboolean wants_help = FALSE;
+    GOptionEntry help = { "help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help" };
+    OptionGroup *own = option_group_new("Options:", entries, NULL);
+    g_array_append_val(own->entries, help);
+
+    g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(option_group_free);
+    va_list others;
+    va_start(others, entries);
+    for (OptionGroup *group = own; group; group = va_arg(others, OptionGroup *))
+        g_ptr_array_add(groups, group);
+    va_end(others);
+
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    Scanner scanner = { groups, .words = g_ptr_array_new(), .seen = seen };
+    g_ptr_array_add(scanner.words, g_strdup(argv[0]));
+    *argc = scan(&scanner, command, argv);
+    g_ptr_array_add(scanner.words, NULL);
+    g_auto(GStrv) words = (char **)g_ptr_array_free(scanner.words, FALSE);
+
+    g_autoptr(GOptionContext) context = context_new(command, groups);
+    if (scanner.error || !g_option_context_parse_strv(context, &words, &scanner.error))
+        exit(cli_usage(command, "%s", scanner.error->message));
+    if (wants_help) {
+        g_autofree char *text = g_option_context_get_help(context, FALSE, NULL);
+        fputs(text, stdout);
+        exit(cli_finish(EXIT_SUCCESS));
+    }
+}

@@ -1,0 +1,28 @@
+// A command's options. GOption stores their values and lays out the help, but we tell options from
+// operands ourselves, as getopt would: GOption takes neither -F99 nor -bn3, lets a repeat replace
+// an earlier value, and gives an option whose value is optional the next word.
+#pragma once
+
+#include "host/cli/cli.h"
+
+enum {
+    // Flags for a GOptionEntry. Text is taken as G_OPTION_ARG_FILENAME or with OPTION_RAW, which
+    // pass any bytes in any locale.
+    OPTION_RAW = G_OPTION_FLAG_FILENAME,
+    OPTION_REPEATS = 1 << 16, // its callback adds to the earlier values, as an array does
+};
+
+// Options that several commands share.
+typedef struct OptionGroup OptionGroup;
+
+// ENTRIES is copied. DATA goes to its callbacks.
+OptionGroup *option_group_new(const char *title, const GOptionEntry *entries, void *data);
+
+// Has options_parse() set *GIVEN to the long name of one of GROUP's options, if any is given.
+// Returns GROUP.
+OptionGroup *option_group_watch(OptionGroup *group, const char **given);
+
+// Parses the command's own ENTRIES (or NULL) and any further OptionGroups, which it takes over; the
+// list ends with NULL. It leaves the operands from argv[1] on, and exits on --help or bad usage.
+void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries,
+                   ...) G_GNUC_NULL_TERMINATED;
