@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from harness.cgroup import IS_V2
 from harness.terminal import Terminal
 
 pytestmark = pytest.mark.slow
@@ -13,8 +12,7 @@ pytestmark = pytest.mark.slow
 
 def favour(tenant):
     """Whatever else this machine is doing gives way to it, so that the staged fault stands out."""
-    name, most = ("cpu.weight", "1000") if IS_V2 else ("cpu.shares", "10240")
-    tenant.cgroup.file("cpu", name).write_text(most)
+    tenant.cgroup.weigh(10)
     return tenant
 
 

@@ -3,7 +3,6 @@
 import pytest
 from pytest import approx
 
-from harness.cgroup import IS_V2
 from harness.host import everywhere
 from harness.program import wait_for
 
@@ -12,8 +11,7 @@ pytestmark = pytest.mark.slow
 
 def favour(tenant):
     """Whatever else this machine runs must not keep a tenant from reaching its limit."""
-    name, weight = ("cpu.weight", 3200) if IS_V2 else ("cpu.shares", 32768)
-    tenant.cgroup.file("cpu", name).write_text(str(weight))
+    tenant.cgroup.weigh(32)
     return tenant
 
 
