@@ -1,5 +1,6 @@
-"""./dev demo: stages a noisy neighbour on this machine, and profiles it."""
+"""Stages a noisy neighbour on this machine, and profiles it."""
 
+import argparse
 import os
 import shlex
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 from harness.host import Host
 from harness.program import BUILD, VIRTPROF
 
-RECORDING = BUILD / "demo.data"
+RECORDING = "demo.data"
 
 
 def stage_tenants(host):
@@ -27,22 +28,29 @@ def stage_tenants(host):
     host.container("batch", cpus=cpu)
 
 
-def show(*arguments, lines=None):
+def show(folder, *arguments, lines=None):
     print(f"\n$ virtprof {shlex.join(arguments)}", flush=True)
     width = {**os.environ, "COLUMNS": str(shutil.get_terminal_size((100, 24)).columns)}
-    output = subprocess.check_output([VIRTPROF, *arguments], cwd=BUILD, env=width, text=True)
+    output = subprocess.check_output([VIRTPROF, *arguments], cwd=folder, env=width, text=True)
     print("".join(output.splitlines(keepends=True)[:lines]), end="")
 
 
 def main():
-    RECORDING.unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as folder, Host(Path(folder)) as host:
+    parser = argparse.ArgumentParser(prog="./dev demo", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=BUILD, help="for the recording")
+    parser.add_argument("--seconds", default="5")
+    options = parser.parse_args()
+    folder = options.folder
+
+    (folder / RECORDING).unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, Host(Path(scratch)) as host:
         stage_tenants(host)
-        show("record", "-d", "5", "-o", RECORDING.name)
-    show("report", RECORDING.name)
-    show("report", RECORDING.name, "--view", "steal", "--victim", "web-01", lines=4)
-    show("report", RECORDING.name, "--view", "functions", "--victim", "web-01", lines=4)
-    print(f"\nThe tenants are gone. Try: build/virtprof top build/{RECORDING.name}")
+        show(folder, "record", "-d", options.seconds, "-o", RECORDING)
+    show(folder, "report", RECORDING)
+    for view in "steal", "functions":
+        show(folder, "report", RECORDING, "--view", view, "--victim", "web-01", lines=6)
+    program, recording = os.path.relpath(VIRTPROF), os.path.relpath(folder / RECORDING)
+    print(f"\nThe tenants are gone. Try: {program} top {recording}")
 
 
 if __name__ == "__main__":
