@@ -16,11 +16,11 @@ _virtprof_values() {
 
 _virtprof_words() {
     local help=$1 option=$2 word=$3
-    if [[ $option == --* ]] && grep -q -- " $option=[^[]" <<<"$help"; then
+    if [[ $option == --* ]] && grep -q -- " $option=" <<<"$help"; then
         _virtprof_values "$option" <<<"$help"
     elif [[ $word == -* ]]; then
         grep -oP '^  (-\w, )?\K--[\w-]+' <<<"$help"
-    elif ((COMP_CWORD == 1)); then
+    elif ((COMP_CWORD == 1)) || [[ $option == help ]]; then
         awk '/^Commands/ { on = 1; next } !NF { on = 0 } on { print $1 }' <<<"$help"
     fi
 }

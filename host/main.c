@@ -7,6 +7,10 @@
 
 static int refuse_command(const char *name)
 {
+    if (g_file_test(name, G_FILE_TEST_IS_REGULAR))
+        return cli_usage(&glance_command,
+                         "%s is a file, not a command" HINT "read it with: virtprof report %s",
+                         name, name);
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (const Command *const *command = all_commands; *command; command++)
         g_ptr_array_add(names, (char *)(*command)->name);

@@ -4,7 +4,6 @@ function roff(text) {
     gsub(/\\/, "\\e", text)
     gsub(/-/, "\\-", text)
     gsub(/'/, "\\(aq", text)
-    gsub(/…/, "...", text)
     return "\\&" text
 }
 

@@ -13,6 +13,8 @@ enum {
     MAX_KEYS_LISTED = 8
 };
 
+static const RowId NOBODY = INT64_MAX;
+
 struct Analysis {
     Recording *recording;
     Filter filter;
@@ -90,13 +92,22 @@ static void free_pager(void *data)
     g_free(pager);
 }
 
+// A join may repeat a name, and a reader of JSON would keep only one of the values. So they are
+// numbered, as SQLite does in a subquery.
 static Table *table_for(Analysis *analysis, const char *view, sqlite3_stmt *query)
 {
     int width = sqlite3_column_count(query);
-    g_autofree const char **columns = g_new0(const char *, width + 1);
-    for (int column = 0; column < width; column++)
-        columns[column] = sqlite3_column_name(query, column);
-    return analysis_table(analysis, view, columns);
+    g_auto(GStrv) columns = g_new0(char *, width + 1);
+    for (int column = 0; column < width; column++) {
+        const char *own = sqlite3_column_name(query, column);
+        char *name = g_strdup(own);
+        for (unsigned number = 1; g_strv_contains((const char *const *)columns, name); number++) {
+            g_free(name);
+            name = g_strdup_printf("%s:%u", own, number);
+        }
+        columns[column] = name;
+    }
+    return analysis_table(analysis, view, (const char *const *)columns);
 }
 
 Table *analysis_pages(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error)
@@ -129,10 +140,12 @@ static bool execute(Analysis *analysis, const char *sql, const Field *fields, si
     return nothing;
 }
 
-// Fails, suggesting some of the names that NAMES_SQL selects.
+// Fails, suggesting some of the names that NAMES_SQL selects, unless the filter allows absence.
 static bool refuse_name(Analysis *analysis, const char *typed, const char *noun,
                         const char *names_sql, GError **error)
 {
+    if (analysis->filter.allows_absent)
+        return true;
     g_autoptr(Table) table = analysis_select(analysis, names_sql, NULL, 0, error);
     if (!table)
         return false;
@@ -180,6 +193,7 @@ static bool find_victim(Analysis *analysis, const char *typed, RowId *victim, GE
     g_autoptr(Table) found = find_tenants(analysis, typed, false, error);
     if (!found)
         return false;
+    *victim = NOBODY;
     if (table_length(found) == 0)
         return refuse_tenant(analysis, typed, error);
     if (table_length(found) > 1)

@@ -19,6 +19,7 @@ typedef struct {
     const char *reason;         // of an exit, in any case
     const char *from;           // seconds into the recording, or a time of day (see moment.h)
     const char *to;
+    bool allows_absent; // a name that matches nothing lets nothing through, and is no error
 } Filter;
 
 // FILTER may be NULL. Without `from` and `to` the window stays as it is. A name that matches

@@ -23,7 +23,9 @@ typedef struct {
 } Rate;
 
 typedef struct {
-    const char *proof; // SQL that gives a row if this was measured, even if the view is empty
+    // SQL that gives a row if this was measured, even if the view is empty. Where it has a column
+    // for a rate's source, that must not be null either.
+    const char *proof;
     const char *names[MAX_NAMES + 1];
     Rate rates[MAX_RATES + 1];
     const Display *layout;
@@ -41,7 +43,8 @@ const char *const diff_views[] = { "tenants", "steal",      "exits",    "functio
 // clang-format off
 static const Comparison comparisons[] = {
     {
-        NULL,
+        "SELECT max(cpu_ns) AS cpu_ns, max(wait_ns) AS wait_ns, max(quota_ns) AS quota_ns,"
+        " max(switches) AS switches FROM usage",
         { "tenant", "kind" },
         { { "cpu_ns", "cpu_fraction" }, { "wait_ns", "wait_fraction" },
           { "quota_ns", "quota_fraction" }, { "switches", "switches_rate", PER_SECOND } },
@@ -57,7 +60,7 @@ static const Comparison comparisons[] = {
                { "culprit", "CULPRIT" }, TRIO("wait_fraction", "WAIT")),
     },
     {
-        "SELECT 1 FROM exit LIMIT 1",
+        "SELECT handling_ns FROM exit LIMIT 1",
         { "tenant", "reason" },
         { { "handling_ns", "handling_fraction" }, { "count", "exits_rate", PER_SECOND } },
         LAYOUT({ "tenant", "TENANT" }, { "reason", "REASON" }, TRIO("exits_rate", "EXITS/S"),
@@ -152,6 +155,13 @@ static Match *find_match(Matcher *matcher, const Table *table, size_t row)
     return match;
 }
 
+static bool proves(const Table *proof, const char *source)
+{
+    int column = table_column(proof, source);
+    return table_length(proof) > 0 &&
+           (column < 0 || table_cell(proof, 0, column).kind != CELL_NULL);
+}
+
 static void add_side(Matcher *matcher, int side, Analysis *analysis, const Table *table)
 {
     Figure sample_hz = recording_meta_figure(analysis_recording(analysis), "sample_hz");
@@ -162,10 +172,13 @@ static void add_side(Matcher *matcher, int side, Analysis *analysis, const Table
         [PER_SECOND] = seconds,
     };
     const Rate *rates = matcher->comparison->rates;
-    const char *proof_sql = matcher->comparison->proof;
-    g_autoptr(Table) proof = proof_sql ? analysis_select(analysis, proof_sql, NULL, 0, NULL) : NULL;
-    for (int i = 0; proof && table_length(table) == 0 && rates[i].source; i++)
-        matcher->is_measured[side][i] = table_length(proof) > 0 && divisors[rates[i].scale] > 0;
+    g_autoptr(Table) proof =
+        table_length(table) == 0
+            ? analysis_select(analysis, matcher->comparison->proof, NULL, 0, NULL)
+            : NULL;
+    for (int i = 0; proof && rates[i].source; i++)
+        matcher->is_measured[side][i] =
+            proves(proof, rates[i].source) && divisors[rates[i].scale] > 0;
     for (size_t row = 0; row < table_length(table); row++) {
         Match *match = find_match(matcher, table, row);
         for (int i = 0; rates[i].source; i++) {
@@ -232,6 +245,22 @@ static const Comparison *find_comparison(const char *view)
         if (g_str_equal(diff_views[i], view))
             return &comparisons[i];
     g_assert_not_reached();
+}
+
+static bool either_knows(Analysis *a, Analysis *b, const Filter *name, GError **error)
+{
+    return analysis_refilter(b, name, NULL) || analysis_refilter(a, name, error);
+}
+
+bool diff_check_filter(Analysis *a, Analysis *b, GError **error)
+{
+    Filter filter = *analysis_filter(a);
+    for (const char *const *tenant = filter.tenants; tenant && *tenant; tenant++)
+        if (!either_knows(a, b, &(Filter){ .tenants = COLUMNS(*tenant) }, error))
+            return false;
+    return either_knows(a, b, &(Filter){ .victim = filter.victim }, error) &&
+           either_knows(a, b, &(Filter){ .reason = filter.reason }, error) &&
+           analysis_refilter(a, &filter, error) && analysis_refilter(b, &filter, error);
 }
 
 Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error)

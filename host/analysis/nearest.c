@@ -34,7 +34,7 @@ static size_t edit_distance(const char *a, const char *b)
 static GPtrArray *find_nearest(const char *typed, const char *const *names)
 {
     GPtrArray *nearest = g_ptr_array_new();
-    size_t limit = 1 + strlen(typed) / 3;
+    size_t limit = MAX(strlen(typed) / 3, 1);
     for (const char *const *name = names; *name; name++) {
         size_t distance = edit_distance(typed, *name);
         if (distance > 1 && strlen(typed) > 1 && strstr(*name, typed))

@@ -6,7 +6,7 @@ main_cause AS MATERIALIZED (
         FROM steal GROUP BY victim_key, cause, culprit_key)
     GROUP BY victim_key),
 exited AS MATERIALIZED (SELECT tenant_key, sum(count) AS exits FROM exits GROUP BY tenant_key)
-SELECT start_ns, tenant, t.tenant_key, kind, cpu_ns, wait_ns,
+SELECT start_ns, end_ns, tenant, t.tenant_key, kind, cpu_ns, wait_ns,
     iif(kind = 'vm' AND wait_ns NOT NULL, CAST(coalesce(steal_ns, 0) AS INTEGER), NULL) AS steal_ns,
     quota_ns, cause, culprit, culprit_key,
     iif(cause != 'self' AND culprit NOT NULL, culprit, '(' || cause || ')') AS blame, exits

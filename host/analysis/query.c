@@ -98,5 +98,12 @@ Table *query_run(Analysis *analysis, const char *sql, GError **error)
                     "the query: a recording is read-only" HINT "give one SELECT statement");
         return NULL;
     }
-    return analysis_pages(analysis, "sql", g_steal_pointer(&query), error);
+    g_autoptr(GError) fault = NULL;
+    Table *table = analysis_pages(analysis, "sql", g_steal_pointer(&query), &fault);
+    // Any other code is the file's fault.
+    if (fault && sqlite3_errcode(database) == SQLITE_ERROR)
+        explain_fault(sqlite3_errmsg(database), error);
+    else if (fault)
+        g_propagate_error(error, g_steal_pointer(&fault));
+    return table;
 }

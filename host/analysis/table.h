@@ -102,7 +102,6 @@ typedef struct {
 
 #define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })
 
-// LAYOUT ends with an empty entry and must outlive the table. Without one, text shows every column
-// but the keys.
+// LAYOUT ends with an empty entry and must outlive the table. Without one, text shows every column.
 void table_set_layout(Table *table, const Display *layout);
 const Display *table_layout(const Table *table);

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#define DEFAULT_RECORDING "virtprof.data"
+
 enum {
     EXIT_USAGE = 2
 };

@@ -86,7 +86,7 @@ static gboolean take_events(const char *option, const char *text, void *data, GE
         if (!settings->events || !g_strv_contains((const char *const *)settings->events, *name))
             append_names(&settings->events, (const char *const[]){ *name, NULL });
     }
-    if (*names && g_strv_length(settings->events) <= MAX_EVENTS)
+    if (g_strv_length(settings->events) <= MAX_EVENTS)
         return TRUE;
     g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s takes from 1 to %d events",
                 option, MAX_EVENTS);
@@ -109,6 +109,17 @@ static gboolean take_without(const char *option, const char *text, void *data, G
 
     append_names(&settings->without, (const char *const *)names);
     return TRUE;
+}
+
+static gboolean check_settings(GOptionContext *context G_GNUC_UNUSED,
+                               GOptionGroup *group G_GNUC_UNUSED, void *data, GError **error)
+{
+    const CollectSettings *settings = data;
+    if (!settings->sample_period || settings->events)
+        return TRUE;
+    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_FAILED,
+                "-c needs an event to count" HINT "add -e EVENT, or set the clock's rate with -F");
+    return FALSE;
 }
 
 OptionGroup *collect_options_group(CollectOptions *options)
@@ -134,7 +145,9 @@ OptionGroup *collect_options_group(CollectOptions *options)
           "Leave out sources, such as disks or nets, or all use of bpf", "NAME,..." },
         { 0 },
     };
-    return option_group_new("Collecting:", entries, settings);
+    OptionGroup *group = option_group_new("Collecting:", entries, settings);
+    option_group_set_check(group, check_settings);
+    return group;
 }
 
 void collect_options_clear(CollectOptions *options)

@@ -1,5 +1,6 @@
 #include "host/analysis/diff.h"
 #include "host/analysis/nearest.h"
+#include "host/analysis/views.h"
 #include "host/cli/input.h"
 #include "host/cli/print.h"
 
@@ -46,7 +47,8 @@ static bool compare(char **paths, const char *view, const Filter *filter, Format
 {
     g_auto(Input) a = { 0 };
     g_auto(Input) b = { 0 };
-    if (!open_side(&a, paths[0], filter, error) || !open_side(&b, paths[1], filter, error))
+    if (!open_side(&a, paths[0], filter, error) || !open_side(&b, paths[1], filter, error) ||
+        !diff_check_filter(a.analysis, b.analysis, error))
         return false;
     if (!view && format != FORMAT_CSV)
         return print_every_view(a.analysis, b.analysis, format, error);
@@ -54,18 +56,27 @@ static bool compare(char **paths, const char *view, const Filter *filter, Format
     return table && print_table(table, format, error);
 }
 
+static char *describe_views(void)
+{
+    GString *text = g_string_new("Show all the rows of one view:");
+    for (const char *const *name = diff_views; *name; name++)
+        options_append_value(text, *name, view_find(*name, NULL)->summary);
+    return g_string_free(text, false);
+}
+
 static int run(const Command *command, int argc, char **argv)
 {
     g_autofree char *view = NULL;
+    g_autofree char *view_help = describe_views();
     const GOptionEntry entries[] = {
-        { "view", 0, 0, G_OPTION_ARG_FILENAME, &view,
-          "All the rows of one view, such as tenants, steal, functions or disks", "VIEW" },
+        { "view", 0, 0, G_OPTION_ARG_FILENAME, &view, view_help, "VIEW" },
         { NULL },
     };
     Filter filter;
     Format format;
     options_parse(command, &argc, argv, entries, input_filter_options(&filter),
                   print_options(&format), NULL);
+    filter.allows_absent = true;
     if (argc != 3)
         return cli_usage(command, "diff takes two recordings");
     if (view && !g_strv_contains(diff_views, view)) {

@@ -1,5 +1,6 @@
 #include "host/output/export/export.h"
 #include "host/analysis/nearest.h"
+#include "host/cli/destination.h"
 #include "host/cli/input.h"
 #include "host/recording/new_file.h"
 
@@ -109,11 +110,13 @@ static int run(const Command *command, int argc, char **argv)
     if (!output && !format->is_for_terminals && isatty(STDOUT_FILENO))
         return cli_usage(command, "%s is not for a terminal" HINT "name a file with -o",
                          format->name);
-    if (g_strcmp0(output, "-") == 0)
+    if (g_strcmp0(output, "-") == 0 || g_strcmp0(output, "/dev/stdout") == 0)
         g_clear_pointer(&output, g_free);
-    return export(argc > 1 ? argv[1] : NULL, &filter, format, output, &error)
-               ? EXIT_SUCCESS
-               : input_fail(command, error);
+    const char *path = argc > 1 ? argv[1] : DEFAULT_RECORDING;
+    if (output && !destination_check_apart(output, path, &error))
+        return cli_usage(command, "%s", error->message);
+    return export(path, &filter, format, output, &error) ? EXIT_SUCCESS
+                                                         : input_fail(command, error);
 }
 
 const Command export_command = {

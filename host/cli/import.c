@@ -1,15 +1,8 @@
 #include "host/analysis/units.h"
 #include "host/cli/commands.h"
+#include "host/cli/destination.h"
 #include "host/cli/guest_options.h"
 #include "host/cli/input.h"
-
-#include <sys/stat.h>
-
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
 
 static int import_to(const char *input, const char *path, const ImportSettings *settings)
 {
@@ -44,11 +37,13 @@ static int import(const Command *command, int argc, char **argv)
         { 0 },
     };
     options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);
-    const char *path = output ?: "virtprof.data";
+    const char *path = output ?: DEFAULT_RECORDING;
     if (argc != 2)
         return cli_usage(command, "give one trace to import, or - for standard input");
-    if (is_same_file(argv[1], path))
-        return cli_usage(command, "%s is both the input and the output", path);
+    g_autoptr(GError) error = NULL;
+    if (!destination_check_recording(path, &error) ||
+        !destination_check_apart(path, argv[1], &error))
+        return cli_usage(command, "%s", error->message);
     return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress });
 }
 

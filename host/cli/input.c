@@ -51,7 +51,7 @@ static Recording *open_trace(const char *path, GError **error)
 
 Recording *input_open_recording(const char *path, GError **error)
 {
-    path = path ?: "virtprof.data";
+    path = path ?: DEFAULT_RECORDING;
     if (g_str_equal(path, "-"))
         return open_trace(path, error);
     g_autoptr(GError) own = NULL;

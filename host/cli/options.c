@@ -11,6 +11,7 @@ struct OptionGroup {
     const char *title;
     GArray *entries; // ends with an empty one
     void *data;
+    GOptionParseFunc check;
     const char **given;
 };
 
@@ -36,6 +37,11 @@ static void option_group_free(void *data)
     OptionGroup *group = data;
     g_array_unref(group->entries);
     g_free(group);
+}
+
+void option_group_set_check(OptionGroup *group, GOptionParseFunc check)
+{
+    group->check = check;
 }
 
 OptionGroup *option_group_watch(OptionGroup *group, const char **given)
@@ -103,6 +109,8 @@ static void take(Scanner *scanner, const GOptionEntry *entry, const char *option
         refuse(scanner, "%s needs a value: %s", option, entry->arg_description);
     else if (entry->arg == G_OPTION_ARG_NONE && value)
         refuse(scanner, "%s takes no value", option);
+    else if (value && !*value && !(entry->flags & OPTION_MAY_BE_EMPTY))
+        refuse(scanner, "%s is given an empty value", option);
 
     g_ptr_array_add(scanner->words, is_optional && value ? g_strconcat(option, "=", value, NULL)
                                                          : g_strdup(option));
@@ -169,9 +177,19 @@ static GOptionContext *context_new(const Command *command, const GPtrArray *grou
         const OptionGroup *ours = groups->pdata[i];
         GOptionGroup *group = g_option_group_new(ours->title, ours->title, "", ours->data, NULL);
         g_option_group_add_entries(group, entries_of(ours));
+        g_option_group_set_parse_hooks(group, NULL, ours->check);
         g_option_context_add_group(context, group);
     }
     return context;
+}
+
+static void print_help(GOptionContext *context)
+{
+    g_autofree char *laid_out = g_option_context_get_help(context, FALSE, NULL);
+    g_autoptr(GString) text = g_string_new(laid_out);
+    g_string_replace(text, "=[", "[=", 0); // of an optional value
+    g_string_replace(text, "\u2026", "...", 0);
+    fputs(text->str, stdout);
 }
 
 void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries, ...)
@@ -199,8 +217,12 @@ void options_parse(const Command *command, int *argc, char **argv, const GOption
     if (scanner.error || !g_option_context_parse_strv(context, &words, &scanner.error))
         exit(cli_usage(command, "%s", scanner.error->message));
     if (wants_help) {
-        g_autofree char *text = g_option_context_get_help(context, FALSE, NULL);
-        fputs(text, stdout);
+        print_help(context);
         exit(cli_finish(EXIT_SUCCESS));
     }
+}
+
+void options_append_value(GString *description, const char *value, const char *meaning)
+{
+    g_string_append_printf(description, "\n      %-12s%s", value, meaning);
 }

@@ -10,6 +10,7 @@ enum {
     // pass any bytes in any locale.
     OPTION_RAW = G_OPTION_FLAG_FILENAME,
     OPTION_REPEATS = 1 << 16, // its callback adds to the earlier values, as an array does
+    OPTION_MAY_BE_EMPTY = 1 << 17,
 };
 
 // Options that several commands share.
@@ -17,6 +18,9 @@ typedef struct OptionGroup OptionGroup;
 
 // ENTRIES is copied. DATA goes to its callbacks.
 OptionGroup *option_group_new(const char *title, const GOptionEntry *entries, void *data);
+
+// CHECK gets the group's data once all options are read, and its failure is bad usage.
+void option_group_set_check(OptionGroup *group, GOptionParseFunc check);
 
 // Has options_parse() set *GIVEN to the long name of one of GROUP's options, if any is given.
 // Returns GROUP.
@@ -26,3 +30,6 @@ OptionGroup *option_group_watch(OptionGroup *group, const char **given);
 // list ends with NULL. It leaves the operands from argv[1] on, and exits on --help or bad usage.
 void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries,
                    ...) G_GNUC_NULL_TERMINATED;
+
+// Adds a value to the list in an option's description, where man pages and completion find it.
+void options_append_value(GString *description, const char *value, const char *meaning);

@@ -1,6 +1,7 @@
 #include "host/analysis/units.h"
 #include "host/cli/collect_options.h"
 #include "host/cli/commands.h"
+#include "host/cli/destination.h"
 #include "host/cli/progress.h"
 
 #include <glib-unix.h>
@@ -123,7 +124,8 @@ static int record(const Command *command, int argc, char **argv)
           "FILE" },
         { "duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration,
           "How long (until Ctrl-C, or until COMMAND exits)", "SECS" },
-        { "note", 0, 0, G_OPTION_ARG_FILENAME, &note, "Why, for whoever reads it later", "TEXT" },
+        { "note", 0, OPTION_MAY_BE_EMPTY, G_OPTION_ARG_FILENAME, &note,
+          "Why, for whoever reads it later", "TEXT" },
         { 0 },
     };
     options_parse(command, &argc, argv, entries, collect_options_group(&options),
@@ -133,8 +135,10 @@ static int record(const Command *command, int argc, char **argv)
     int64_t duration_ns = 0;
     if (duration && !collect_options_parse_duration("-d", duration, &duration_ns, &error))
         return cli_usage(command, "%s", error->message);
-    options.settings.note = note;
-    return record_to(path ?: "virtprof.data", &options.settings, duration_ns,
+    if (path && !destination_check_recording(path, &error))
+        return cli_usage(command, "%s", error->message);
+    options.settings.note = note && *note ? note : NULL;
+    return record_to(path ?: DEFAULT_RECORDING, &options.settings, duration_ns,
                      &(Workload){ .argv = argv + 1 });
 }
 

@@ -13,7 +13,7 @@ static char *describe_views(void)
 {
     GString *text = g_string_new("Show one view in place of the summary:");
     for (const View *view = views_all(); view->name; view++)
-        g_string_append_printf(text, "\n      %-12s%s", view->name, view->summary);
+        options_append_value(text, view->name, view->summary);
     return g_string_free(text, false);
 }
 

@@ -35,9 +35,9 @@ static int symbolize(const Command *command, int argc, char **argv)
     };
     options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);
     if (argc > 2)
-        return cli_usage(command, "%s: it takes one recording", argv[2]);
+        return cli_usage(command, "%s: symbolize reads one file", argv[2]);
     GuestNamesSettings settings = { &guests, debug_dirs, .show_progress = cli_progress };
-    return symbolize_file(argc > 1 ? argv[1] : "virtprof.data", &settings);
+    return symbolize_file(argc > 1 ? argv[1] : DEFAULT_RECORDING, &settings);
 }
 
 const Command symbolize_command = {

@@ -13,6 +13,15 @@ enum {
 #define THREAD_COLUMNS "host_pid", "host_tid", "pid", "tid", "user", "thread", "role", "vcpu"
 
 // clang-format off
+static const Display tenant_layout[] = {
+    { "tenant", "TENANT" },
+    { "kind", "KIND" },
+    { "runtime", "RUNTIME" },
+    { "id", "ID" },
+    { "parent", "PARENT" },
+    { NULL },
+};
+
 static const Display thread_layout[] = {
     { "tenant", "TENANT" },
     { "kind", "KIND" },
@@ -55,10 +64,9 @@ TenantMap *tenant_table_map_host(GError **error)
 
 Table *tenant_table_new(const char *view, bool with_threads)
 {
-    if (!with_threads)
-        return table_new(view, COLUMNS(TENANT_COLUMNS));
-    Table *table = table_new(view, COLUMNS(TENANT_COLUMNS, THREAD_COLUMNS));
-    table_set_layout(table, thread_layout);
+    Table *table = table_new(view, with_threads ? COLUMNS(TENANT_COLUMNS, THREAD_COLUMNS)
+                                                : COLUMNS(TENANT_COLUMNS));
+    table_set_layout(table, with_threads ? thread_layout : tenant_layout);
     return table;
 }
 

@@ -184,14 +184,6 @@ static const char *default_heading(Grid *grid, const char *name)
     return g_string_chunk_insert(grid->headings, heading);
 }
 
-static bool is_key_beside_name(const Table *table, const char *column)
-{
-    if (!g_str_has_suffix(column, "_key"))
-        return false;
-    g_autofree char *name = g_strndup(column, strlen(column) - strlen("_key"));
-    return table_column(table, name) >= 0;
-}
-
 static void add_columns(Grid *grid)
 {
     const Display *layout = table_layout(grid->table);
@@ -199,8 +191,7 @@ static void add_columns(Grid *grid)
         add_column(grid, *display, table_column(grid->table, display->column));
     for (unsigned source = 0; !layout && source < table_width(grid->table); source++) {
         const char *name = table_column_name(grid->table, source);
-        if (!is_key_beside_name(grid->table, name))
-            add_column(grid, (Display){ name, default_heading(grid, name) }, source);
+        add_column(grid, (Display){ name, default_heading(grid, name) }, source);
     }
 }
 

@@ -153,11 +153,16 @@ def test_hostile_names_stay_single_frames(virtprof, hostile):
     assert all(line.isprintable() for line in lines)
 
 
-def test_an_export_never_overwrites_a_file(virtprof, recording):
-    before = recording.path.read_bytes()
-    result = virtprof("export", recording.path, "--format", "folded", "-o", recording.path)
-    assert f"{recording.path}.1" in result.stderr
-    assert recording.path.with_suffix(".data.1").read_bytes() == before
+def test_an_export_never_overwrites_a_file(virtprof, recording, tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    result = virtprof("export", recording.path, "--format", "folded", "-o", tmp_path / "out")
+    assert f"{tmp_path}/out.1" in result.stderr
+    assert (tmp_path / "out.1").read_text() == "earlier"
+
+
+def test_an_export_does_not_take_the_place_of_its_recording(virtprof, recording):
+    result = virtprof("export", recording.path, "--format=html", "-o", recording.path, status=2)
+    assert "both the input and the output" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """report, sql and diff on staged recordings. harness/scenes.py has the figures of one second."""
 
 import csv
+import gzip
 import io
 import json
+import lzma
 import os
 import re
 import sqlite3
@@ -253,6 +255,14 @@ def test_a_damaged_recording_is_refused_by_its_cause(virtprof, busy, tmp_path, h
         assert re.search(f"{path}.*{cause}.*\nhint: ", result.stderr) and not result.stdout
 
 
+def test_a_recording_that_is_packed_or_piped_gets_the_way_out(virtprof, busy, tmp_path):
+    data = busy.path.read_bytes()
+    for packer in gzip, lzma:
+        (tmp_path / "packed").write_bytes(packer.compress(data))
+        assert "hint: unpack it" in virtprof("report", tmp_path / "packed", status=1).stderr
+    assert "hint: save it to a file" in virtprof("report", "-", input=data, status=1).stderr
+
+
 @pytest.mark.parametrize("value", ["NULL", "''", "x'00ff'", "-9223372036854775807", "1e308"])
 def test_nonsense_in_the_tables_leaves_the_figures_readable(virtprof, busy, tmp_path, value):
     path = tmp_path / "data"
@@ -395,6 +405,7 @@ def test_sql_joins_views_and_obeys_the_filters(virtprof, busy):
         ("ATTACH 'copy' AS other", "read-only"),
         ("", "one SELECT"),
         ("SELECT * FROM tenannts", "did you mean tenants?"),
+        ("SELECT json('x')", "the query: malformed JSON"),
         ("SELECT nope FROM steal", "no such column: nope"),
     ],
 )
@@ -404,8 +415,15 @@ def test_sql_only_reads(virtprof, busy, tmp_path, query, message):
     assert busy.path.read_bytes() == before and not list(tmp_path.iterdir())
 
 
-def read_diff(virtprof, a, b):
-    lines = virtprof("diff", a.path, b.path, "--format", "json").stdout.splitlines()
+def test_sql_shows_every_column_that_it_is_asked_for(virtprof, busy):
+    query = "SELECT victim, victim_key, s.wait_ns, t.wait_ns FROM steal AS s, tenants AS t LIMIT 1"
+    assert "VICTIM_KEY" in virtprof("sql", busy.path, query).stdout
+    [row] = virtprof("sql", busy.path, query, "--format", "json").rows
+    assert list(row) == ["victim", "victim_key", "wait_ns", "wait_ns:1"]
+
+
+def read_diff(virtprof, a, b, *filters):
+    lines = virtprof("diff", a.path, b.path, "--format", "json", *filters).stdout.splitlines()
     return {report["view"]: report["rows"] for report in map(json.loads, lines)}
 
 
@@ -419,6 +437,18 @@ def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
         assert len(rows) == len(busy.rows(view))
         changes = [value for row in rows for name, value in row.items() if "change" in name]
         assert changes == pytest.approx([0] * len(changes))
+
+
+def test_diff_takes_a_name_that_only_one_recording_has(virtprof, busy, tmp_path):
+    after = stage(tmp_path / "data", scene(container="other") + calm(4))
+    tenants = read_diff(virtprof, busy, after, "--tenant", "batch")["tenants"]
+    assert pick(tenants, "tenant", "a_cpu_fraction", "b_cpu_fraction") == [("batch", 0.6, 0)]
+    steal = read_diff(virtprof, after, busy, "--victim", "batch")["steal"]
+    assert pick(steal, "culprit", "change_wait_fraction") == [("web-01", 0.02), ("host", 0.01)]
+    assert len(read_diff(virtprof, after, busy, "--exit", "io")["exits"]) == 1
+    for option in "--tenant", "--victim":
+        refusal = virtprof("diff", busy.path, after.path, option, "bacth", status=1)
+        assert "did you mean batch?" in refusal.stderr
 
 
 def test_diff_compares_disks_nets_interrupts_and_counters(virtprof, tmp_path):

@@ -139,6 +139,7 @@ def test_batch_mode_prints_each_step(virtprof, path):
         (10**10, None),
         (2 * 10**10, "batch"),
     ]
+    assert [row["end_ns"] // 10**9 for row in firsts] == [10, 20, 21]
     assert virtprof("top", path, "-b", "-n", 2).stdout.count("TENANT") == 2
     rows = csv.DictReader(io.StringIO(virtprof("top", path, "-b", "--format", "csv").stdout))
     assert [row["kind"] for row in rows].count("vm") == 6

@@ -30,6 +30,11 @@ def test_what_needs_a_running_guest_is_not_offered_for_a_file(virtprof, command)
     assert offered == ["--guest-ssh", "--guest-root"]
 
 
+def test_help_is_ascii_and_shows_an_optional_value_as_it_is_typed(virtprof):
+    text = virtprof("record", "--help").stdout
+    assert text.isascii() and "--guest-memory[=GLOB] " in text
+
+
 def test_the_version_is_one_line(virtprof):
     assert re.fullmatch(r"virtprof \d+\.\d+\.\d+\n", virtprof("--version").stdout)
 
@@ -55,6 +60,12 @@ def test_the_version_is_one_line(virtprof):
         (["report", "--tenants", "a"], "did you mean --tenant?"),
         (["report", "--view"], "--view needs a value"),
         (["list", "--threads=no"], "--threads takes no value"),
+        (["report", "--tenant", ""], "--tenant is given an empty value"),
+        (["record", "--guest-memory="], "empty value"),
+        (["record", "-o", "-"], "cannot go to standard output"),
+        (["import", "a.txt", "-o-"], "cannot go to standard output"),
+        (["top", "--tenant", "a"], "--tenant: no such option\nhint: see"),
+        ([__file__], f"virtprof report {__file__}"),
         (["top", "-bx"], "-x: no such option"),
         (["top", "a.data", "-F", "999"], "--frequency is for a live top"),
         (["top", "--guest-memory", "a.data"], "--guest-memory is for a live top"),

@@ -12,6 +12,16 @@ typedef struct {
     const char *hint;
 } FileKind;
 
+static bool refuse_recording(TraceInput *input, G_GNUC_UNUSED TraceSink *sink, GError **error)
+{
+    g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FAILED, "%s",
+                trace_input_size(input)
+                    ? "it is an SQLite database" HINT
+                      "a virtprof recording needs no import: give its name to `virtprof report`"
+                    : "a recording cannot be read from a pipe" HINT "save it to a file first");
+    return false;
+}
+
 static const FileKind kinds[] = {
     { 0, "PERFILE2", "a perf.data file", perf_file_read },
     { 0, "\x17\x08\x44tracing", "a trace.dat file", trace_dat_read },
@@ -19,8 +29,7 @@ static const FileKind kinds[] = {
       "convert it to text there, with `perf script`, and import that" },
     { 0, "PERFFILE", "a perf.data file from before Linux 3.3", NULL,
       "convert it to text with `perf script`, and import that" },
-    { 0, "SQLite format 3", "an SQLite database", NULL,
-      "a virtprof recording needs no import: give it to `virtprof report`" },
+    { 0, "SQLite format 3", "an SQLite database", refuse_recording },
     { 0, "\177ELF", "an ELF file" },
     { 0, "PK\3\4", "a zip archive", NULL, "unpack it first" },
     { 257, "ustar", "a tar archive", NULL, "unpack it first" },
@@ -67,7 +76,8 @@ static bool read_text_or_packed(TraceInput *input, Bytes head, TraceSink *sink, 
     const FileKind *kind = find_kind(unpacked);
     if (!kind)
         return ftrace_text_read(input, text, sink, error);
-    if (kind->read && !(is_gzip && trace_input_size(input))) {
+    bool can_unpack = is_gzip && trace_input_size(input) && kind->read != refuse_recording;
+    if (kind->read && !can_unpack) {
         g_set_error(error, IMPORT_ERROR, 0, "it is %s, compressed" HINT "unpack it first",
                     kind->name);
         return false;
