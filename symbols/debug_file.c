@@ -6,13 +6,6 @@
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
-static char *take_text(GVariant *bytes)
-{
-    g_autoptr(GVariant) owned = bytes;
-    const char *text = g_variant_get_bytestring(owned);
-    return *text ? g_strndup(text, PATH_MAX) : NULL;
-}
-
 // A build id becomes part of a path, so it must be what it claims to be.
 static bool is_build_id(const char *text)
 {
@@ -24,28 +17,9 @@ bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, G
     *facts = (ElfFacts){ 0 };
     g_autoptr(GVariant) reply = sandbox_ask(
         sandbox, REQUEST_DESCRIBE, g_variant_new(DESCRIBE_REQUEST, wants_crc), &fd, 1, error);
-    if (!reply)
-        return false;
-    GVariant *build_id, *link, *shared_path, *shared_build_id;
-    gboolean has_symtab, has_dwarf;
-    g_variant_get(reply, "(@ayubb@ayu@ay@ay)", &build_id, &facts->crc, &has_symtab, &has_dwarf,
-                  &link, &facts->link_crc, &shared_path, &shared_build_id);
-    facts->build_id = take_text(build_id);
-    facts->has_symtab = has_symtab;
-    facts->has_dwarf = has_dwarf;
-    facts->link = take_text(link);
-    facts->shared_path = take_text(shared_path);
-    facts->shared_build_id = take_text(shared_build_id);
-    return true;
-}
-
-void elf_facts_clear(ElfFacts *facts)
-{
-    g_free(facts->build_id);
-    g_free(facts->link);
-    g_free(facts->shared_path);
-    g_free(facts->shared_build_id);
-    *facts = (ElfFacts){ 0 };
+    if (reply)
+        reply_read_facts(reply, facts);
+    return reply;
 }
 
 typedef struct {
@@ -185,6 +159,7 @@ DebugFiles debug_files_find(Sandbox *sandbox, const ElfFile *file, const ElfFact
     if (!facts->has_symtab || !facts->has_dwarf)
         files.debug_fd = open_debug_file(wanted, facts, folders, &debug);
     files.shared_fd = open_shared_file(wanted, debug.has_dwarf ? &debug : facts, folders);
+    files.has_dwarf = debug.has_dwarf || facts->has_dwarf;
     return files;
 }
 

@@ -1,29 +1,16 @@
 // Finds the separate debug file of a program, where distributions and debuggers put them.
 #pragma once
 
+#include "symbols/reply.h"
 #include "symbols/sandbox.h"
-#include "symbols/symbolizer.h"
-
-// What an ELF file says of itself. A string that it lacks is NULL.
-typedef struct {
-    char *build_id;
-    uint32_t crc;
-    bool has_symtab;
-    bool has_dwarf;
-    char *link; // the name of its debug file
-    uint32_t link_crc;
-    char *shared_path; // of the file in which dwz put the DWARF that it shares with others
-    char *shared_build_id;
-} ElfFacts;
 
 bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, GError **error);
-void elf_facts_clear(ElfFacts *facts);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ElfFacts, elf_facts_clear)
 
 // The descriptors are -1 where there is no such file.
 typedef struct {
     int debug_fd;
     int shared_fd;
+    bool has_dwarf; // in the debug file or in the program
 } DebugFiles;
 
 // Looks in the file's own root, and then in the host's FOLDERS. Only a file with the right build

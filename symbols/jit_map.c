@@ -117,10 +117,13 @@ static void start_over(JitMap *map, ino_t inode)
 
 static bool refuse_excess(JitMap *map, const char *name, GError **error)
 {
+    if (map->entries->len > MAX_ENTRIES)
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
+                    "%s: more than the limit of %d functions", name, MAX_ENTRIES);
+    else
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
+                    "%s: larger than the limit of %d MiB", name, MAX_FILE_BYTES >> 20);
     start_over(map, 0);
-    g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
-                "%s: larger than the limit of %d MiB or %d functions", name, MAX_FILE_BYTES >> 20,
-                MAX_ENTRIES);
     return false;
 }
 

@@ -1,6 +1,6 @@
 #include "symbols/sandbox.h"
 
-#include "symbols/message.h"
+#include "symbols/reply.h"
 #include "symbols/worker/worker.h"
 
 #include <errno.h>
@@ -14,14 +14,6 @@
 enum {
     SILENCE_SECONDS = 30, // the child limits its own CPU time; this is for a file that hangs
     REAP_TRIES = 12,
-    MAX_ERROR_BYTES = 200,
-};
-
-static const char *const reply_types[REQUEST_KINDS] = {
-    [REQUEST_DESCRIBE] = DESCRIBE_REPLY,
-    [REQUEST_NAME] = NAME_REPLY,
-    [REQUEST_KERNEL] = KERNEL_REPLY,
-    [REQUEST_UNWIND] = UNWIND_REPLY,
 };
 
 // Runs before main(), so that any program that links this file can be its own child.
@@ -122,18 +114,6 @@ static GVariant *fail_without_reply(Sandbox *sandbox, GError **error)
     return NULL;
 }
 
-static GVariant *open_reply(RequestKind kind, const Message *reply, GError **error)
-{
-    if (reply->kind == REPLY_OK)
-        return g_variant_ref_sink(
-            g_variant_new_from_bytes(G_VARIANT_TYPE(reply_types[kind]), reply->body, false));
-    size_t size;
-    const char *text = g_bytes_get_data(reply->body, &size);
-    g_set_error(error, SYMBOLS_ERROR, (int)(reply->kind - 1), "%.*s",
-                (int)MIN(size, MAX_ERROR_BYTES), text ?: "");
-    return NULL;
-}
-
 static bool has_died(const Sandbox *sandbox)
 {
     char byte;
@@ -160,5 +140,5 @@ GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const 
     if (!message_send(sandbox->socket, &request) ||
         !message_receive(sandbox->socket, &reply, false))
         return fail_without_reply(sandbox, error);
-    return open_reply(kind, &reply, error);
+    return reply_open(kind, &reply, error);
 }

@@ -53,21 +53,6 @@ static bool check_file(Symbolizer *symbolizer, const ElfFile *file, ElfFacts *fa
     return false;
 }
 
-static char **read_functions(GVariant *reply, size_t index)
-{
-    if (index >= g_variant_n_children(reply))
-        return g_new0(char *, 1);
-    g_autoptr(GVariant) list = g_variant_get_child_value(reply, index);
-    size_t count = MIN(g_variant_n_children(list), 1 + MAX_INLINE_DEPTH);
-    char **functions = g_new0(char *, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        g_autoptr(GVariant) name = g_variant_get_child_value(list, i);
-        functions[i] = g_strndup(g_variant_get_bytestring(name),
-                                 MIN(g_variant_get_size(name), MAX_FUNCTION_NAME_BYTES));
-    }
-    return functions;
-}
-
 static GVariant *new_numbers(const uint64_t *numbers, size_t count)
 {
     return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, numbers, count, sizeof *numbers);
@@ -80,7 +65,7 @@ static GVariant *ask_for_names(Symbolizer *symbolizer, int fd, const DebugFiles 
     int fds[] = { fd, debug->debug_fd >= 0 ? debug->debug_fd : fd, debug->shared_fd };
     size_t fd_count = debug->shared_fd >= 0 ? 3 : debug->debug_fd >= 0 ? 2 : 1;
     FileIdentity identity = file_identity_of(fds[1]);
-    if (!g_hash_table_contains(symbolizer->without_dwarf, &identity)) {
+    if (debug->has_dwarf && !g_hash_table_contains(symbolizer->without_dwarf, &identity)) {
         GVariant *request = g_variant_new("(b@at)", true, new_numbers(offsets, count));
         GVariant *reply =
             sandbox_ask(&symbolizer->sandbox, REQUEST_NAME, request, fds, fd_count, NULL);
@@ -113,7 +98,7 @@ static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const
         if (!reply)
             return NULL;
         for (size_t i = 0; i < part; i++)
-            g_ptr_array_add(names->functions, read_functions(reply, i));
+            g_ptr_array_add(names->functions, reply_read_functions(reply, i));
     }
     return g_steal_pointer(&names);
 }
@@ -169,21 +154,6 @@ static GVariant *new_unwind_request(const MappedFile *files, size_t file_count,
     return g_variant_new(UNWIND_REQUEST, &mappings, &samples);
 }
 
-static Unwound read_unwound(GVariant *reply, size_t index)
-{
-    Unwound unwound = { g_array_new(false, false, sizeof(uint64_t)) };
-    if (index >= g_variant_n_children(reply))
-        return unwound;
-    gboolean is_whole;
-    g_autoptr(GVariant) chain = NULL;
-    g_variant_get_child(reply, index, "(b@at)", &is_whole, &chain);
-    size_t depth;
-    const uint64_t *addresses = g_variant_get_fixed_array(chain, &depth, sizeof *addresses);
-    g_array_append_vals(unwound.addresses, addresses, (unsigned)MIN(depth, MAX_UNWOUND_FRAMES));
-    unwound.is_whole = is_whole;
-    return unwound;
-}
-
 static void unwound_clear(void *unwound)
 {
     g_array_unref(((Unwound *)unwound)->addresses);
@@ -204,7 +174,7 @@ GArray *symbolizer_unwind(Symbolizer *symbolizer, const MappedFile *files, size_
     GArray *results = g_array_sized_new(false, false, sizeof(Unwound), (unsigned)count);
     g_array_set_clear_func(results, unwound_clear);
     for (size_t i = 0; i < count; i++) {
-        Unwound unwound = read_unwound(reply, i);
+        Unwound unwound = reply_read_unwound(reply, i);
         g_array_append_val(results, unwound);
     }
     return results;

@@ -51,19 +51,19 @@ Elf_Scn *image_section(const Image *image, const char *name)
     return section;
 }
 
-static Image *refuse(GError **error, int code, const char *cause)
+G_GNUC_PRINTF(3, 4) static Image *refuse(GError **error, int code, const char *format, ...)
 {
-    g_set_error_literal(error, SYMBOLS_ERROR, code, cause);
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error, g_error_new_valist(SYMBOLS_ERROR, code, format, arguments));
+    va_end(arguments);
     return NULL;
 }
 
 static Image *image_new(int fd, FileIdentity identity, GError **error)
 {
-    if (identity.size > (int64_t)MAX_FILE_GIB << 30) {
-        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT, "larger than the limit of %d GiB",
-                    MAX_FILE_GIB);
-        return NULL;
-    }
+    if (identity.size > (int64_t)MAX_FILE_GIB << 30)
+        return refuse(error, SYMBOLS_ERROR_LIMIT, "larger than the limit of %d GiB", MAX_FILE_GIB);
     elf_version(EV_CURRENT);
     g_autoptr(Image) image = g_new0(Image, 1);
     image->identity = identity;
@@ -73,7 +73,8 @@ static Image *image_new(int fd, FileIdentity identity, GError **error)
     if (elf_kind(image->elf) != ELF_K_ELF || elf_getshdrnum(image->elf, &sections) != 0)
         return refuse(error, SYMBOLS_ERROR_FOREIGN, "not an ELF file");
     if (sections > MAX_SECTIONS)
-        return refuse(error, SYMBOLS_ERROR_LIMIT, "it has more sections than the limit");
+        return refuse(error, SYMBOLS_ERROR_LIMIT, "more than the limit of %d sections",
+                      MAX_SECTIONS);
 
     const void *id;
     ssize_t id_size = dwelf_elf_gnu_build_id(image->elf, &id);

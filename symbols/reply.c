@@ -1,0 +1,84 @@
+#include "symbols/reply.h"
+
+enum {
+    MAX_ERROR_BYTES = 200
+};
+
+static const char *const reply_types[REQUEST_KINDS] = {
+    [REQUEST_DESCRIBE] = DESCRIBE_REPLY,
+    [REQUEST_NAME] = NAME_REPLY,
+    [REQUEST_KERNEL] = KERNEL_REPLY,
+    [REQUEST_UNWIND] = UNWIND_REPLY,
+};
+
+GVariant *reply_open(RequestKind kind, const Message *reply, GError **error)
+{
+    if (reply->kind == REPLY_OK)
+        return g_variant_ref_sink(
+            g_variant_new_from_bytes(G_VARIANT_TYPE(reply_types[kind]), reply->body, false));
+    size_t size;
+    const char *text = g_bytes_get_data(reply->body, &size);
+    g_set_error(error, SYMBOLS_ERROR, (int)(reply->kind - 1), "%.*s",
+                (int)MIN(size, MAX_ERROR_BYTES), text ?: "");
+    return NULL;
+}
+
+static char *take_text(GVariant *bytes)
+{
+    g_autoptr(GVariant) owned = bytes;
+    const char *text = g_variant_get_bytestring(owned);
+    return *text ? g_strndup(text, PATH_MAX) : NULL;
+}
+
+void reply_read_facts(GVariant *reply, ElfFacts *facts)
+{
+    GVariant *build_id, *link, *shared_path, *shared_build_id;
+    gboolean has_symtab, has_dwarf;
+    g_variant_get(reply, "(@ayubb@ayu@ay@ay)", &build_id, &facts->crc, &has_symtab, &has_dwarf,
+                  &link, &facts->link_crc, &shared_path, &shared_build_id);
+    facts->build_id = take_text(build_id);
+    facts->has_symtab = has_symtab;
+    facts->has_dwarf = has_dwarf;
+    facts->link = take_text(link);
+    facts->shared_path = take_text(shared_path);
+    facts->shared_build_id = take_text(shared_build_id);
+}
+
+void elf_facts_clear(ElfFacts *facts)
+{
+    g_free(facts->build_id);
+    g_free(facts->link);
+    g_free(facts->shared_path);
+    g_free(facts->shared_build_id);
+    *facts = (ElfFacts){ 0 };
+}
+
+char **reply_read_functions(GVariant *reply, size_t index)
+{
+    if (index >= g_variant_n_children(reply))
+        return g_new0(char *, 1);
+    g_autoptr(GVariant) list = g_variant_get_child_value(reply, index);
+    size_t count = MIN(g_variant_n_children(list), 1 + MAX_INLINE_DEPTH);
+    char **functions = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        g_autoptr(GVariant) name = g_variant_get_child_value(list, i);
+        functions[i] = g_strndup(g_variant_get_bytestring(name),
+                                 MIN(g_variant_get_size(name), MAX_FUNCTION_NAME_BYTES));
+    }
+    return functions;
+}
+
+Unwound reply_read_unwound(GVariant *reply, size_t index)
+{
+    Unwound unwound = { g_array_new(false, false, sizeof(uint64_t)) };
+    if (index >= g_variant_n_children(reply))
+        return unwound;
+    gboolean is_whole;
+    g_autoptr(GVariant) chain = NULL;
+    g_variant_get_child(reply, index, "(b@at)", &is_whole, &chain);
+    size_t depth;
+    const uint64_t *addresses = g_variant_get_fixed_array(chain, &depth, sizeof *addresses);
+    g_array_append_vals(unwound.addresses, addresses, (unsigned)MIN(depth, MAX_UNWOUND_FRAMES));
+    unwound.is_whole = is_whole;
+    return unwound;
+}

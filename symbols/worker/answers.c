@@ -1,0 +1,106 @@
+#include "symbols/worker/answers.h"
+
+#include "symbols/error.h"
+#include "symbols/hex.h"
+#include "symbols/protocol.h"
+#include "symbols/worker/naming.h"
+#include "symbols/worker/symtab.h"
+#include "symbols/worker/unwind_x86.h"
+
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
+static uint32_t crc_of(const Image *image)
+{
+    size_t size = 0;
+    const char *bytes = elf_rawfile(image->elf, &size);
+    return (uint32_t)crc32_z(0, (const Bytef *)bytes, size);
+}
+
+// .gnu_debugaltlink holds a path, a NUL and a build id.
+static const char *read_shared_link(const Image *image, char **build_id)
+{
+    const Elf_Data *data = elf_rawdata(image_section(image, ".gnu_debugaltlink"), NULL);
+    if (!data || !data->d_buf || data->d_size > PATH_MAX)
+        return NULL;
+    const char *path = data->d_buf;
+    size_t size = strnlen(path, data->d_size) + 1;
+    if (size >= data->d_size)
+        return NULL;
+    *build_id = hex_from_bytes(path + size, data->d_size - size);
+    return path;
+}
+
+static GVariant *answer_describe(GVariant *body, const Message *request, GError **error)
+{
+    const Image *image = image_open(request->fds[0], error);
+    if (!image)
+        return NULL;
+    GElf_Word link_crc = 0;
+    const char *link = dwelf_elf_gnu_debuglink(image->elf, &link_crc);
+    g_autofree char *shared_id = NULL;
+    const char *shared_path = read_shared_link(image, &shared_id);
+    return g_variant_new("(^ayubb^ayu^ay^ay)", image->build_id ?: "",
+                         g_variant_get_boolean(body) ? crc_of(image) : 0,
+                         image_section(image, ".symtab") != NULL,
+                         image->has_dwarf || image_section(image, ".debug_str"), link ?: "",
+                         link_crc, shared_path ?: "", shared_id ?: "");
+}
+
+static GVariant *answer_name(GVariant *body, const Message *request, GError **error)
+{
+    gboolean reads_dwarf;
+    g_autoptr(GVariant) list = NULL;
+    g_variant_get(body, "(b@at)", &reads_dwarf, &list);
+    NameSources sources = { image_open(request->fds[0], error), .reads_dwarf = reads_dwarf };
+    if (!sources.program)
+        return NULL;
+    Image *debug = request->fd_count > 1 ? image_open(request->fds[1], NULL) : NULL;
+    sources.debug = debug ?: sources.program;
+    sources.shared = request->fd_count > 2 ? image_open(request->fds[2], NULL) : NULL;
+
+    size_t count;
+    const uint64_t *offsets = g_variant_get_fixed_array(list, &count, sizeof *offsets);
+    return naming_answer(&sources, offsets, count);
+}
+
+static GVariant *answer_kernel(GVariant *body G_GNUC_UNUSED, const Message *request, GError **error)
+{
+    const Image *image = image_open(request->fds[0], error);
+    if (!image)
+        return NULL;
+    GString *text = symtab_list(image->elf, MESSAGE_MAX_BYTES);
+    if (!text) {
+        g_set_error(
+            error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
+            "it has no symbol table, or one past the limit\nhint: give the vmlinux from the "
+            "kernel's debug package");
+        return NULL;
+    }
+    g_autoptr(GBytes) bytes = g_string_free_to_bytes(text);
+    return g_variant_new_from_bytes(G_VARIANT_TYPE(KERNEL_REPLY), bytes, true);
+}
+
+static GVariant *answer_unwind(GVariant *body, const Message *request, GError **error G_GNUC_UNUSED)
+{
+    return unwind_answer(body, request->fds, request->fd_count);
+}
+
+static const struct {
+    const char *type;
+    GVariant *(*answer)(GVariant *body, const Message *request, GError **error);
+} handlers[REQUEST_KINDS] = {
+    [REQUEST_DESCRIBE] = { DESCRIBE_REQUEST, answer_describe },
+    [REQUEST_NAME] = { NAME_REQUEST, answer_name },
+    [REQUEST_KERNEL] = { KERNEL_REQUEST, answer_kernel },
+    [REQUEST_UNWIND] = { UNWIND_REQUEST, answer_unwind },
+};
+
+GVariant *answer_request(const Message *request, GError **error)
+{
+    g_assert(request->kind < REQUEST_KINDS);
+    g_autoptr(GVariant) body = g_variant_ref_sink(g_variant_new_from_bytes(
+        G_VARIANT_TYPE(handlers[request->kind].type), request->body, true));
+    GVariant *reply = handlers[request->kind].answer(body, request, error);
+    return reply ? g_variant_ref_sink(reply) : NULL;
+}
