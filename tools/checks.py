@@ -10,10 +10,15 @@ from pathlib import Path
 
 BUILD = Path("build/checks/tests")
 
+# These reach threads, or libraries that trust their input, so no two runs try the same inputs. In
+# brief they only replay their seeds.
+UNREPEATABLE = {"elf_fuzz", "import_fuzz"}
+
 
 def fuzzer_arguments(name: str, scratch: str, seconds: int | None) -> list[str]:
     """A brief run is the same each time, so that it passes or fails for a reason."""
-    effort = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=2000"]
+    runs = 0 if name in UNREPEATABLE else 2000
+    effort = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
     seeds = Path("tests/fuzz/corpus") / name.removesuffix("_fuzz")
     folders = [scratch, *(str(path) for path in (seeds, seeds.with_name(name)) if path.is_dir())]
     return [*effort, "-timeout=30", f"-artifact_prefix={BUILD}/{name}-", *folders]
