@@ -8,6 +8,7 @@
 
 enum {
     MAX_JSON_BYTES = 16 << 20,
+    MAX_USER_JSON_BYTES = 256 << 10, // hostile JSON can take 300 times its size to parse
     MAX_NAME_BYTES = 512,
     MAX_NAMESPACES = 64
 };
@@ -17,6 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 // The files of the host's runtimes, or of one user's rootless ones.
 typedef struct {
     Root *root; // NULL if it cannot be opened
+    size_t max_json_bytes;
     char *docker_folder;
     const char *storage_folder; // of containers/storage, which Podman and CRI-O share
     GHashTable *listed_names;   // what its lists held when last read: id -> name
@@ -28,9 +30,9 @@ struct ContainerNames {
     Store host;
 };
 
-static json_object *read_json(const Root *root, const char *path)
+static json_object *read_json(const Store *store, const char *path)
 {
-    g_autofree char *text = root_read(root, path, MAX_JSON_BYTES, NULL, NULL);
+    g_autofree char *text = root_read(store->root, path, store->max_json_bytes, NULL, NULL);
     return text ? json_tokener_parse(text) : NULL;
 }
 
@@ -70,7 +72,7 @@ static char *find_in_docker(Store *store, const char *id)
 {
     g_autofree char *path =
         g_build_filename(store->docker_folder, "containers", id, "config.v2.json", NULL);
-    g_autoptr(json_object) config = read_json(store->root, path);
+    g_autoptr(json_object) config = read_json(store, path);
     return tidy_name(as_text(member(config, "Name")));
 }
 
@@ -88,7 +90,7 @@ static uint64_t stamp_of(const Root *root, const char *path)
 
 static void read_list(Store *store, const char *path)
 {
-    g_autoptr(json_object) list = read_json(store->root, path);
+    g_autoptr(json_object) list = read_json(store, path);
     for (size_t i = 0; i < length_of(list); i++) {
         json_object *container = json_object_array_get_idx(list, i);
         json_object *names = member(container, "names");
@@ -131,9 +133,9 @@ static char *find_in_storage(Store *store, const char *id)
     return g_strdup(g_hash_table_lookup(store->listed_names, id));
 }
 
-static char *name_from_bundle(const Root *root, const char *path)
+static char *name_from_bundle(const Store *store, const char *path)
 {
-    g_autoptr(json_object) config = read_json(root, path);
+    g_autoptr(json_object) config = read_json(store, path);
     json_object *notes = member(config, "annotations");
     const char *space = as_text(member(notes, "io.kubernetes.cri.sandbox-namespace"));
     const char *pod = as_text(member(notes, "io.kubernetes.cri.sandbox-name"));
@@ -153,7 +155,7 @@ static char *find_in_containerd(Store *store, const char *id)
         g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_NAMESPACES, NULL);
         for (char **space = spaces; space && *space; space++) {
             g_autofree char *path = g_build_filename(folders[i], *space, id, "config.json", NULL);
-            char *name = name_from_bundle(store->root, path);
+            char *name = name_from_bundle(store, path);
             if (name)
                 return name;
         }
@@ -184,10 +186,11 @@ static char *store_find(Store *store, const CgroupOwner *owner, const char **run
     return NULL;
 }
 
-static Store store_open(const char *directory, const char *storage_folder)
+static Store store_open(const char *directory, const char *storage_folder, size_t max_json_bytes)
 {
     return (Store){
         .root = root_new_confined(directory, NULL),
+        .max_json_bytes = max_json_bytes,
         .storage_folder = storage_folder,
         .listed_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
     };
@@ -201,15 +204,15 @@ static void store_clear(Store *store)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Store, store_clear)
 
-static char *find_docker_folder(const Root *root)
+static char *find_docker_folder(const Store *store)
 {
     static const char snap_folder[] = "var/snap/docker/common/var-lib-docker";
 
-    g_autoptr(json_object) settings = read_json(root, "etc/docker/daemon.json");
+    g_autoptr(json_object) settings = read_json(store, "etc/docker/daemon.json");
     const char *chosen = as_text(member(settings, "data-root"));
     if (chosen)
         return g_strdup(chosen);
-    g_auto(GStrv) in_snap = root_list(root, snap_folder, 1, NULL);
+    g_auto(GStrv) in_snap = root_list(store->root, snap_folder, 1, NULL);
     return g_strdup(in_snap ? snap_folder : "var/lib/docker");
 }
 
@@ -217,9 +220,9 @@ ContainerNames *container_names_new(const char *root)
 {
     ContainerNames *names = g_new0(ContainerNames, 1);
     names->root = g_strconcat(root, "/", NULL);
-    names->host = store_open(names->root, "var/lib/containers/storage");
+    names->host = store_open(names->root, "var/lib/containers/storage", MAX_JSON_BYTES);
     if (names->host.root)
-        names->host.docker_folder = find_docker_folder(names->host.root);
+        names->host.docker_folder = find_docker_folder(&names->host);
     return names;
 }
 
@@ -241,7 +244,8 @@ static char *find_name(ContainerNames *names, const CgroupOwner *owner, const ch
     if (!home)
         return NULL;
     g_autofree char *directory = g_build_filename(names->root, home, NULL);
-    g_auto(Store) store = store_open(directory, ".local/share/containers/storage");
+    g_auto(Store) store =
+        store_open(directory, ".local/share/containers/storage", MAX_USER_JSON_BYTES);
     store.docker_folder = g_strdup(".local/share/docker");
     return store_find(&store, owner, runtime);
 }

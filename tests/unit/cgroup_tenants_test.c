@@ -55,6 +55,20 @@ static void test_names_come_from_each_runtimes_files(void)
     }
 }
 
+static void test_a_users_json_has_a_lower_limit_than_the_hosts(void)
+{
+    g_autoptr(FakeHost) host = fake_host_new();
+    g_autofree char *json =
+        g_strdup_printf("%*s", (256 << 10) + 1, "[{\"id\":\"" A "\",\"names\":[\"pea\"]}]");
+    scratch_write(host->files, "etc/passwd", "ann:x:1207:1207::/home/ann:/bin/sh\n", -1);
+    scratch_write(host->files, "home/ann/.local/share/" STORAGE "containers.json", json, -1);
+    scratch_write(host->files, "var/lib/" STORAGE "containers.json", json, -1);
+    TenantMap *map = fake_host_start(host);
+    g_assert_cmpstr(tenant_map_find_path(map, USER "/libpod-" A ".scope")->name, ==,
+                    "aaaaaaaaaaaa");
+    g_assert_cmpstr(tenant_map_find_path(map, "/libpod-" A ".scope")->name, ==, "pea");
+}
+
 static void test_dockers_data_root_is_followed(void)
 {
     g_autoptr(FakeHost) host = fake_host_new();
@@ -152,6 +166,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/cgroup_tenants/names-come-from-each-runtimes-files",
                     test_names_come_from_each_runtimes_files);
+    g_test_add_func("/cgroup_tenants/a-users-json-has-a-lower-limit-than-the-hosts",
+                    test_a_users_json_has_a_lower_limit_than_the_hosts);
     g_test_add_func("/cgroup_tenants/dockers-data-root-is-followed",
                     test_dockers_data_root_is_followed);
     g_test_add_func("/cgroup_tenants/children-roll-up-even-after-their-removal",
