@@ -232,6 +232,22 @@ static bool is_guest(const char *space)
     return space && g_str_has_prefix(space, "guest-");
 }
 
+static bool is_in(const Link *link, const char *prefix)
+{
+    const NamedFrame *outermost = link->functions->len ? link->functions->pdata[0] : NULL;
+    return outermost && strncmp(outermost->function, prefix, strlen(prefix)) == 0;
+}
+
+// glibc calls main() with other things in the frame pointer's register, so a chain may go on into a
+// table of function pointers. Only the name shows it: that function has just one true caller.
+static const Link *find_caller(const Stacks *stacks, const Link *link)
+{
+    const Link *caller = g_hash_table_lookup(stacks->links, &link->caller);
+    bool is_stray =
+        caller && is_in(link, "__libc_start_call_main") && !is_in(caller, "__libc_start_main");
+    return is_stray ? NULL : caller;
+}
+
 // Fills FRAMES backwards from MAX_DEPTH, and leaves the place after that for a stand-in.
 static NamedStack unfold(Stacks *stacks, const Sampled *sampled, const NamedFrame **frames)
 {
@@ -240,7 +256,7 @@ static NamedStack unfold(Stacks *stacks, const Sampled *sampled, const NamedFram
     for (unsigned steps = 0; link && steps < MAX_DEPTH; steps++) {
         for (unsigned i = link->functions->len; i-- > 0 && first > 0;)
             frames[--first] = link->functions->pdata[i];
-        link = g_hash_table_lookup(stacks->links, &link->caller);
+        link = find_caller(stacks, link);
     }
     // A guest's time must never pass for that of the host code that entered it.
     if (first == end || (is_guest(sampled->space) && !is_guest(frames[end - 1]->space)))
