@@ -1,18 +1,22 @@
-"""What is left when a recording is killed, or its disk gives out."""
+"""What is left when a recording is killed, its disk gives out, or a daemon hangs."""
 
 import os
 import random
 import re
+import select
 import signal
+import socket
 import subprocess
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 from harness.guest import descendants, is_running
 from harness.program import PATIENCE, wait_for
+from harness.programs import query
 from harness.recording import Recording
 
 BPFTOOL = "/usr/sbin/bpftool"
@@ -142,3 +146,54 @@ def test_a_folder_that_takes_nothing_keeps_the_earlier_recording(virtprof, disk,
     result = virtprof("record", "-d", 0.1, cwd=disk, status=1)
     assert re.search(f"virtprof.data: .*({cause}).*\nhint: ", result.stderr)
     assert recordings_in(disk) == [(disk / "virtprof.data").read_bytes()] == [earlier]
+
+
+@pytest.fixture
+def hung_daemons():
+    """A folder to stand for /run, and the sockets in it, which listen and never answer."""
+    paths = {"libvirt": "libvirt/libvirt-sock-ro", "docker": "docker.sock"}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as sockets:
+        Path(folder, "libvirt").mkdir()
+        listeners = {name: sockets.enter_context(socket.socket(socket.AF_UNIX)) for name in paths}
+        for name, listener in listeners.items():
+            listener.bind(f"{folder}/{paths[name]}")
+            listener.listen()
+            listener.settimeout(PATIENCE)
+        yield folder, listeners
+
+
+def count_intervals(recorder):
+    return len(query(recorder, "SELECT 1 FROM interval"))
+
+
+def longest_silence_ns(recording, since_ns):
+    """The longest time without a reading, from SINCE_NS on."""
+    origin_ns, _ = recording.window()
+    ends = [
+        origin_ns + end for (end,) in query(recording, "SELECT end_ns FROM interval ORDER BY 1")
+    ]
+    return max(end - start for start, end in zip([since_ns, origin_ns, *ends], [origin_ns, *ends]))
+
+
+@pytest.mark.slow
+def test_hung_daemons_delay_no_figures_and_names_come_from_the_next_source(host, hung_daemons):
+    folder, listeners = hung_daemons
+    scope = rf"machine-qemu\x2d{os.getpid()}\x2dfrom\x2dcgroup.scope"
+    host.vm("guest=web-01", cpus=[host.cpu], cgroup=f"machine.slice/{scope}")
+    host.container("box", cpus=[host.cpu], cgroup=f"docker-{'c0ffee' * 10}c0de.scope")
+    with_them = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /run && exec "$@"', folder]
+
+    def take():
+        started_ns = time.monotonic_ns()
+        recorder = host.start_recording("-F", 0, prefix=with_them)
+        with listeners["libvirt"].accept()[0]:
+            due = count_intervals(recorder) + 2
+            wait_for(lambda: count_intervals(recorder) >= due, "two readings", pause=0.1)
+            recording = recorder.stop()
+        for name in ("web-01", "c0ffeec0ffee"):
+            assert recording.row("tenants", tenant=name)["cpu_ns"] > 0
+        return longest_silence_ns(recording, started_ns)
+
+    # A busy machine can only make a take late, and waiting for a daemon would make every take late.
+    assert any(take() < 2.5e9 for _ in range(8))
+    assert select.select([listeners["docker"]], [], [], 0)[0] == []

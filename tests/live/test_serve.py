@@ -1,22 +1,28 @@
 """`serve` on this kernel, as Prometheus, pprof and ill-behaved clients see it."""
 
+import ctypes
+import gzip
 import json
 import re
 import socket
 import sqlite3
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 
 import pytest
 from harness import program
-from harness.program import CHECKOUT, PATIENCE, wait_for
+from harness.program import CHECKOUT, PATIENCE, VIRTPROF, wait_for
 from harness.recording import Recording
-from harness.server import Prometheus, Server, fetch
+from harness.server import Daemon, Prometheus, Server, fetch
 from pytest import approx
 
 pytestmark = pytest.mark.slow
+
+CLONE_NEWNET = 0x40000000
+OUTSIDE = "192.0.2.1"  # not loopback's, and only ever in a network namespace of a test's own
 
 
 def as_in_the_unit():
@@ -25,6 +31,37 @@ def as_in_the_unit():
     names = re.findall(r"CAP_(\w+)", " ".join(re.findall(r"(?m)^CapabilityBoundingSet=.*", unit)))
     kept = ",".join(f"+{name.lower()}" for name in names)
     return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all,{kept}"]
+
+
+# It needs a quiet CPU, so it comes before `scene`, whose tenants last as long as the module.
+@pytest.mark.extended
+def test_a_burst_of_20_seconds_between_quiet_times_is_saved_and_outlives_a_restart(host):
+    """The server has its usual settings, and the culprit is gone long before anyone looks."""
+    folder = host.new_path("flight")
+    host.vm("web-01", cpus=[host.cpu])
+    server = Server(host, "--dir", folder)
+    time.sleep(12)
+    burst = host.container("burst", cpus=[host.cpu])
+    burst.cgroup.weigh(8)
+    time.sleep(20)
+    stolen_ns = burst.cgroup.usage_ns()
+    burst.stop()
+    time.sleep(22)
+    server.stop()
+
+    [path] = (folder / "saved").iterdir()
+    before = path.read_bytes()
+    Server(host, "--dir", folder).stop()
+    assert path.read_bytes() == before
+
+    saved = Recording(path)
+    worst = saved.rows("steal", victim="web-01")[0]
+    assert (worst["culprit"], worst["wait_ns"]) == ("burst", approx(stolen_ns, rel=0.05))
+    hottest = saved.rows("functions", "--victim", "web-01")[0]
+    assert (hottest["tenant"], hottest["function"]) == ("burst", "hot_alpha")
+    for quiet in ("--to", "10"), ("--from", "41"):
+        assert saved.row("tenants", *quiet, tenant="web-01")["cpu_ns"] > 0
+        assert not saved.rows("steal", *quiet, culprit="burst")
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +154,33 @@ def test_bad_clients_do_not_stop_collection_and_counters_never_fall(scene):
 )
 def test_other_requests(scene, path, status):
     assert fetch(scene.plain.url + path)[0] == status
+
+
+def fetch_beside(daemon, address, path):
+    """From within the daemon's network namespace."""
+
+    def enter_and_fetch():
+        with open(f"/proc/{daemon.process.pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), CLONE_NEWNET) == 0
+        return fetch(f"http://{address}:{daemon.port}{path}")
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(enter_and_fetch).result()
+
+
+@pytest.mark.parametrize("options", [[], ["--share-stacks"]], ids=["kept", "shared"])
+def test_stacks_leave_loopback_only_on_request(host, options):
+    script = f'ip link set lo up && ip address add {OUTSIDE}/32 dev lo && exec "$@"'
+    command = ["unshare", "--net", "sh", "-c", script, "sh", VIRTPROF, "serve", "--listen", ":0"]
+    server = Daemon(host, [*command, *options], r"Serving on http://0.0.0.0:(\d+)\n")
+    profile = "/debug/pprof/profile?seconds=1"
+
+    assert fetch_beside(server, OUTSIDE, "/metrics")[0] == 200
+    status, body = fetch_beside(server, OUTSIDE, profile)
+    if not options:
+        assert status == 403 and b"--share-stacks" in body
+        status, body = fetch_beside(server, "127.0.0.1", profile)
+    assert status == 200 and b"samples" in gzip.decompress(body)
 
 
 def test_the_documented_query_names_the_culprit_on_both_servers(scene):

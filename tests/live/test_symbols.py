@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import signal
+import struct
 import subprocess
 from collections import Counter
 from contextlib import suppress
@@ -21,6 +22,7 @@ from harness.recording import Recording
 pytestmark = pytest.mark.slow
 
 UNKNOWN = "[unknown]"
+SHT_SYMTAB = 2
 FORGED_ID = "-Wl,--build-id=0x0123456789abcdef"
 
 CXX = f"""
@@ -63,6 +65,49 @@ OUTLIVING_THREAD = f"""
     static void *outlive(void *unused) {{ {SPIN}; }}
     int main(void) {{ pthread_t thread; pthread_create(&thread, 0, outlive, 0); pthread_exit(0); }}
 """
+
+
+def with_ranges(count):
+    """A program whose DWARF has COUNT functions of COUNT ranges each, all at the one that spins."""
+    return (
+        spinner("in_symtab")
+        + rf"""
+        asm(".pushsection .debug_abbrev\n"
+            ".byte 1, 0x11, 1, 0x11, 0x01, 0x12, 0x0b, 0, 0\n" // a unit: low_pc, high_pc
+            ".byte 2, 0x2e, 1, 0x55, 0x17, 0, 0\n"             // a function: ranges
+            ".byte 3, 0x1d, 0, 0x03, 0x08, 0x55, 0x17, 0, 0\n" // an inlined call: name, ranges
+            ".byte 0\n"
+            ".section .debug_info\n"
+            ".long 2f - 1f; 1: .short 4; .long 0; .byte 8\n"
+            ".byte 1; .quad in_symtab; .byte 16\n"
+            ".rept {count}; .byte 2; .long 0; .byte 3; .asciz \"in_dwarf\"; .long 0; .byte 0; .endr\n"
+            ".byte 0; 2:\n"
+            ".section .debug_ranges\n"
+            ".rept {count}; .quad 0, 16; .endr; .quad 0, 0\n"
+            ".popsection");
+    """
+    )
+
+
+def claim_sections(program, count):
+    """A count that the ELF header has no room for goes in the first section's size."""
+    image = bytearray(program.read_bytes())
+    [headers] = struct.unpack_from("<Q", image, 40)
+    struct.pack_into("<H", image, 60, 0)
+    struct.pack_into("<Q", image, headers + 32, count)
+    program.write_bytes(image.ljust(headers + 64 * count, b"\0"))
+
+
+def repeat_largest_symbol(program, count):
+    """Makes the symbol table nothing but copies of it."""
+    image = bytearray(program.read_bytes())
+    [headers] = struct.unpack_from("<Q", image, 40)
+    header = next(at for at in range(headers, len(image), 64) if image[at + 4] == SHT_SYMTAB)
+    start, size = struct.unpack_from("<QQ", image, header + 24)
+    symbols = struct.iter_unpack("<16sQ", image[start : start + size])
+    symbol = struct.pack("<16sQ", *max(symbols, key=lambda each: each[1]))
+    struct.pack_into("<QQ", image, header + 24, len(image), len(symbol) * count)
+    program.write_bytes(image + symbol * count)
 
 
 def user_functions(recording, tenant):
@@ -189,13 +234,23 @@ def start_with_bad_files(host):
     tool("objcopy", "--update-section", f".debug_info={noise}", garbled)
     start(host, "garbled-dwarf", garbled)
 
+    sectioned = build(host, spinner("unseen"))
+    claim_sections(sectioned, 65537)
+    start(host, "many-sections", sectioned)
+
+    # At 48 bytes a range, the larger takes 768 MiB to read.
+    start(host, "few-ranges", build(host, with_ranges(4)))
+    start(host, "many-ranges", build(host, with_ranges(4096)))
+
     jit = build(host, JIT)
-    for name in ("jit", "huge-jit-map", "foreign-jit-map"):
+    for name in ("jit", "huge-jit-map", "long-jit-map", "foreign-jit-map"):
         path = start(host, name, jit, uid=1000).root / "tmp/perf-1.map"
         path.write_text("20000000 10 replaced\n20000000 4 Compiled::method (a.js:1)\n")
         os.chown(path, 1001 if name == "foreign-jit-map" else 1000, 0)
         if name == "huge-jit-map":
             os.truncate(path, 300 << 20)
+        if name == "long-jit-map":
+            path.write_text("20000000 4 f\n" * 1_000_001)
 
 
 @pytest.fixture(scope="module")
@@ -275,12 +330,40 @@ def test_a_file_that_is_not_the_tenants_own_or_not_sound_gives_no_name(many, ten
     "tenant, warning",
     [
         ("huge-elf", "/app: larger than the limit of 8 GiB"),
+        ("many-sections", "/app: more than the limit of 65536 sections"),
         ("huge-jit-map", "/tmp/perf-1.map: larger than the limit of 256 MiB"),
+        ("long-jit-map", "/tmp/perf-1.map: more than the limit of 1000000 functions"),
     ],
 )
 def test_a_file_past_a_limit_is_refused_by_name(many, tenant, warning):
     assert leader(many, tenant) == UNKNOWN
     assert sum(warning in text for text in many.warnings) == 1, many.warnings
+
+
+def test_dwarf_that_takes_more_than_512_mib_leaves_the_symbol_table(many):
+    assert leader(many, "few-ranges") == "in_dwarf"
+    assert leader(many, "many-ranges") == "in_symtab"
+
+
+@pytest.mark.extended
+def test_a_file_that_takes_more_than_10_seconds_costs_only_its_own_tenant_its_names(host):
+    """Each of some thousand sampled addresses lies in each of four million symbols."""
+    source = 'int main(void) { for (;;) __asm__ volatile(".fill 1000000, 1, 0x90"); }'
+    slow = build(host, source)
+    repeat_largest_symbol(slow, 4_000_000)
+    start(host, "slow", slow)
+    recorder = host.start_recording("-F", 3989)
+    start(host, "latecomer", build(host, spinner("unharmed")))
+
+    named = "SELECT 1 FROM frame WHERE function = 'unharmed'"
+    refusal = "/usr/bin/app: reading it takes more than the limit of 10 s"
+    wait_for(lambda: programs.query(recorder, named), "the latecomer's name", pause=0.1)
+    assert refusal not in recorder.stderr
+    wait_for(lambda: refusal in recorder.stderr, "the refusal")
+    recording = recorder.stop()
+    assert leader(recording, "slow") == UNKNOWN
+    assert leader(recording, "latecomer") == "unharmed"
+    assert 10e9 < recording.quality("own_cpu_ns") < 19e9
 
 
 def test_node_as_pid_1_has_its_javascript_function(many):
@@ -416,6 +499,18 @@ def test_only_dwarf_unwinds_a_container_without_frame_pointers(host, virtprof, c
     else:
         assert under_main < 0.5 * stacks.total(), stacks
         assert recording.quality("user_stacks_cut") >= 0.5 * stacks.total()
+
+
+@pytest.mark.parametrize(
+    "call_graph, outermost", [("fp", "__libc_start_call_main"), ("dwarf", "_start")]
+)
+def test_a_static_programs_stack_has_no_stray_frame(host, virtprof, call_graph, outermost):
+    """Above main, its frame pointer leads into the table of constructors."""
+    framed = start(host, "framed", build(host, spinner("spin"), "-O0", "-fno-omit-frame-pointer"))
+    recording = record_work(host, [framed.pid], 0.2, "-F", 499, "--call-graph", call_graph)
+    [(stack, _)] = programs.stacks(virtprof, recording, "--tenant", "framed").most_common(1)
+    assert stack[:3] == ("framed", "app", outermost)
+    assert stack[-3:] == ("__libc_start_call_main", "main", "spin")
 
 
 MIXED = """

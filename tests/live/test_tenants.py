@@ -92,6 +92,16 @@ def test_containers_passwd_neither_hangs_nor_leads_to_the_hosts(host, ask, trap)
     assert ask("which", container.pid)[0]["user"] == "0"
 
 
+def test_a_passwd_past_the_limit_costs_only_its_own_tenant_its_users(host, ask):
+    sizes = {"at-limit": 4 << 20, "past-limit": (4 << 20) + 1, "vast": 1 << 40}
+    users = {}
+    for name, size in sizes.items():
+        container = host.container(unique(name), uid=4242, files={"etc/passwd": PASSWD}, limit=0.05)
+        os.truncate(container.root / "etc/passwd", size)
+        users[name] = ask("which", container.pid)[0]["user"]
+    assert users == {"at-limit": "only-in-here", "past-limit": "4242", "vast": "4242"}
+
+
 def test_mistakes_get_a_way_out(host, virtprof):
     name = unique("maple")
     host.container(name, limit=0.05)

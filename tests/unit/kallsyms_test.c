@@ -113,6 +113,24 @@ static void test_refuses_a_file_past_the_limit_unread(void)
     close(fd);
 }
 
+static Kallsyms *parse_modules(int count, GError **error)
+{
+    g_autoptr(GString) text = g_string_new("ffffffff81000000 T _text\n");
+    for (int i = 0; i < count; i++)
+        g_string_append_printf(text, "ffffffffc%07x t init [module%d]\n", i * 16, i);
+    return parse(text->str, error);
+}
+
+// The kernel itself is one of the 4096.
+static void test_refuses_more_modules_than_the_limit(void)
+{
+    g_autoptr(Kallsyms) table = parse_modules(4095, NULL);
+    expect(table, 0xffffffffc0000000 + 4094 * UINT64_C(16), "init", "module4094");
+    g_autoptr(GError) error = NULL;
+    g_assert_null(parse_modules(4096, &error));
+    g_assert_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -123,5 +141,6 @@ int main(int argc, char **argv)
     g_test_add_func("/kallsyms/cut-name", test_a_cut_name_is_not_used);
     g_test_add_func("/kallsyms/messages", test_each_useless_file_has_its_own_message);
     g_test_add_func("/kallsyms/limit", test_refuses_a_file_past_the_limit_unread);
+    g_test_add_func("/kallsyms/module-limit", test_refuses_more_modules_than_the_limit);
     return g_test_run();
 }
