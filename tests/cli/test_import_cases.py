@@ -46,6 +46,12 @@ def test_blame_holds_when_waits_are_too_many_to_follow_each(tmp_path):
     assert {c: recording.share(blamed[c]) for c in expected} == pytest.approx(expected, abs=0.024)
 
 
+def test_a_switch_that_only_another_event_shows_is_counted(tmp_path):
+    trace = switch(0, 0, "R", 7) + switch(10, 7, "R", 9) + switch(20, 9, "R", 7)
+    row = imported(tmp_path, trace + wakeup(30, 8, waker=9)).row("tenants", tenant="vm-7")
+    assert (row["switches"], row["cpu_ns"]) == (2, 20 * MS)
+
+
 def test_the_idle_task_never_waits(tmp_path):
     trace = switch(0, 0, "R", 7) + switch(1, 0, "R", 8, cpu=1) + switch(50, 7, "S", 0)
     recording = imported(tmp_path, trace + switch(60, 8, "S", 0, cpu=1))

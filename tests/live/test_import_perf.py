@@ -51,15 +51,30 @@ def switches(module_host):
     return data, *tenants
 
 
+def count_departures(text, tid):
+    """perf turns its events off one at a time, so the last departures may have no sched_switch.
+
+    They show when another event names another thread on that CPU.
+    """
+    running, count = {}, 0
+    for line in re.finditer(r"/(-?\d+) +\[(\d+)\] +[\d.]+: +(?:sched|kvm):(.*)", text):
+        seen = [line[1], *re.findall(r" next_pid=(\d+) ", line[3])]
+        for thread in map(int, seen):
+            count += running.get(line[2]) == tid != thread
+            running[line[2]] = thread
+    return count
+
+
 def test_switches_agree_with_perf_script(tmp_path, switches):
     data, vm, container = switches
     text = perf("script", "-i", data, "-G", "--ns", "-F", "comm,pid,tid,cpu,time,event,trace")
     by_text, by_records = imported(tmp_path, text), imported(tmp_path, data)
 
-    # perf turns its events on and off one at a time, so at either end a switch may be inferred.
-    departures = text.count(f" prev_pid={container.pid} prev_prio=".encode())
+    departures = count_departures(text.decode(errors="replace"), container.pid)
     counted = by_records.row("tenants", tenant="batch")["switches"]
-    assert counted == pytest.approx(departures, rel=0.2) and counted > 0
+    assert (
+        counted == pytest.approx(departures, abs=by_records.quality("trace_gaps")) and counted > 0
+    )
     assert by_records.row("vcpus", tenant=f"vm-{vm.pid}")["host_tid"] == vm.tids[0]
     assert by_records.row(
         "steal", victim=f"vm-{vm.pid}", role="vcpu", cause="neighbour", culprit="batch"
