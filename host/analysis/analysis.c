@@ -18,6 +18,7 @@ static const RowId NOBODY = INT64_MAX;
 struct Analysis {
     Recording *recording;
     Filter filter;
+    char *report_command;
     int64_t cut_ns; // of the window, which lies in no whole detail period
 };
 
@@ -29,6 +30,17 @@ Recording *analysis_recording(const Analysis *analysis)
 const Filter *analysis_filter(const Analysis *analysis)
 {
     return &analysis->filter;
+}
+
+void analysis_set_report_command(Analysis *analysis, const char *command)
+{
+    g_free(analysis->report_command);
+    analysis->report_command = g_strdup(command);
+}
+
+const char *analysis_report_command(const Analysis *analysis)
+{
+    return analysis->report_command ?: "virtprof report";
 }
 
 Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns)
@@ -304,5 +316,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
 
 void analysis_free(Analysis *analysis)
 {
+    if (analysis)
+        g_free(analysis->report_command);
     g_free(analysis);
 }

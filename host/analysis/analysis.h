@@ -35,6 +35,11 @@ bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
 Recording *analysis_recording(const Analysis *analysis);
 const Filter *analysis_filter(const Analysis *analysis);
 
+// What a user types to report on this recording and window, with which findings begin their
+// commands. It starts as "virtprof report".
+void analysis_set_report_command(Analysis *analysis, const char *command);
+const char *analysis_report_command(const Analysis *analysis);
+
 // An empty table with the window's duration and the recording's warnings.
 Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns);
 

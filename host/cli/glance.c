@@ -20,9 +20,13 @@ static int print_glance(const CollectSettings *settings, int64_t duration_ns, Fo
 
     g_autoptr(Recording) recording = recording_open(writer_location(writer), &error);
     g_autoptr(Analysis) analysis = recording ? analysis_new(recording, NULL, &error) : NULL;
-    if (!analysis || !print_summary(analysis, format, &error))
+    if (!analysis)
         return cli_fail(error);
-    return EXIT_SUCCESS;
+    // This recording is about to go, so a closer look takes another.
+    g_autofree char *report =
+        g_strdup_printf("virtprof record -d %g && virtprof report", (double)duration_ns / NS_PER_S);
+    analysis_set_report_command(analysis, report);
+    return print_summary(analysis, format, &error) ? EXIT_SUCCESS : cli_fail(error);
 }
 
 // The help of the bare command is the program's, so it lists the other commands.

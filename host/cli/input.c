@@ -71,11 +71,34 @@ Recording *input_open_recording(const char *path, GError **error)
     return recording;
 }
 
+static void append_word(GString *command, const char *before, const char *word)
+{
+    bool is_plain = !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_.,/:@+")];
+    g_autofree char *quoted = g_shell_quote(word);
+    g_string_append_printf(command, " %s%s", before, is_plain ? word : quoted);
+}
+
+char *input_spell_report(const char *path, const Filter *filter)
+{
+    GString *command = g_string_new("virtprof report");
+    if (path && !g_str_equal(path, DEFAULT_RECORDING))
+        append_word(command, path[0] == '-' && path[1] ? "./" : "", path);
+    if (filter && filter->from)
+        append_word(command, "--from ", filter->from);
+    if (filter && filter->to)
+        append_word(command, "--to ", filter->to);
+    return g_string_free(command, false);
+}
+
 bool input_open(Input *input, const char *path, const Filter *filter, GError **error)
 {
     input->recording = input_open_recording(path, error);
     input->analysis = input->recording ? analysis_new(input->recording, filter, error) : NULL;
-    return input->analysis;
+    if (!input->analysis)
+        return false;
+    g_autofree char *command = input_spell_report(path, filter);
+    analysis_set_report_command(input->analysis, command);
+    return true;
 }
 
 void input_clear(Input *input)

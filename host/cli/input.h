@@ -22,6 +22,9 @@ bool input_open(Input *input, const char *path, const Filter *filter, GError **e
 void input_clear(Input *input);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Input, input_clear)
 
+// The shell command that reports on PATH over the window of FILTER. Either may be NULL.
+char *input_spell_report(const char *path, const Filter *filter);
+
 // Imports the trace at PATH, or with "-" the one on standard input.
 bool input_import(const char *path, const ImportSettings *settings, Writer *writer, GError **error);
 

@@ -2,6 +2,7 @@
 #include "host/cli/collect_options.h"
 #include "host/cli/commands.h"
 #include "host/cli/destination.h"
+#include "host/cli/input.h"
 #include "host/cli/progress.h"
 
 #include <glib-unix.h>
@@ -106,10 +107,8 @@ static int record_to(const char *path, const CollectSettings *settings, int64_t 
     if (!writer_close(writer, is_collected ? &error : NULL) || !is_collected)
         return cli_fail(error);
 
-    g_autofree char *quoted = g_shell_quote(path);
-    cli_say("Wrote %s. Read it with: virtprof report %s",
-            units_bytes((double)writer_size(writer)).text,
-            strpbrk(path, " '\"$\\;&*") ? quoted : path);
+    g_autofree char *report = input_spell_report(path, NULL);
+    cli_say("Wrote %s. Read it with: %s", units_bytes((double)writer_size(writer)).text, report);
     return EXIT_SUCCESS;
 }
 

@@ -7,6 +7,7 @@ import json
 import lzma
 import os
 import re
+import shlex
 import sqlite3
 import unicodedata
 from contextlib import closing
@@ -369,6 +370,28 @@ def test_an_exit_storm_weighs_the_time_that_it_takes(tmp_path):
         seconds 1"""
     finding = stage(tmp_path / "data", scene() + script).row("findings", code="exit-storm")
     assert (finding["impact_fraction"], finding["severity"]) == (0.45, "critical")
+
+
+def test_a_culprit_too_small_to_matter_is_not_named(tmp_path):
+    script = """usage tenant=2 role=vcpu cpu_ns=800ms wait_ns=200ms
+        blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=4ms
+        blame victim=2 role=vcpu cause=neighbour wait_ns=196ms
+        seconds 1"""
+    finding = stage(tmp_path / "data", scene() + script).row("findings", code="noisy-neighbour")
+    assert finding["finding"].endswith(": 20 points behind many others.")
+
+
+@pytest.mark.parametrize("name", ["virtprof.data", "it's slow.data", "-1.data"])
+def test_a_findings_command_reads_the_same_file_and_window(virtprof, tmp_path, name):
+    script = """usage tenant=2 role=vcpu cpu_ns=900ms wait_ns=0
+        exit tenant=2 reason=io count=90000 handling_ns=450ms
+        sample tenant=2 space=host-kernel reason=io stack=25 count=45
+        seconds 20"""
+    stage(tmp_path / name, scene() + script)
+    options = ["--view", "findings", "--from", "-10", "--format", "json", "--", name]
+    [finding] = virtprof("report", *options, cwd=tmp_path).rows
+    command = [*shlex.split(finding["command"])[1:], "--format", "json"]
+    assert pick(virtprof(*command, cwd=tmp_path).rows, "self_samples") == [(450,)]
 
 
 def test_a_healthy_host_gets_one_line(virtprof, changing):

@@ -1,4 +1,3 @@
-#include "host/analysis/findings/remedy.h"
 #include "host/analysis/findings/rules.h"
 
 #include <math.h>
@@ -14,11 +13,6 @@ static const char *text_of(const Finding *finding, const char *column)
 static Quantity byte_rate(const Finding *finding, const char *column)
 {
     return units_bytes(finding_number(finding, column) * NS_PER_S / finding->window_ns);
-}
-
-static void look_at(Finding *finding, const char *view, const char *option)
-{
-    finding->command = remedy_look(finding->cases, finding->row, view, option, NULL);
 }
 
 static void word_disk_neighbour(Finding *finding)
@@ -39,7 +33,7 @@ static void word_disk_neighbour(Finding *finding)
                    "Limit the I/O of %s (virsh blkdeviotune, or its cgroup's io.max), or move one "
                    "of them to another device. To see all who use it",
                    culprit);
-    finding->command = g_strdup("virtprof report --view disks");
+    finding->command = finding_look(finding, "disks");
 }
 
 static void word_disk_limit(Finding *finding)
@@ -63,7 +57,7 @@ static void advise_on_inbound_drops(Finding *finding)
     if (waited >= least) {
         finding_show(finding, " Its vCPUs waited for a CPU %.0f%% of the time.", waited);
         finding_advise(finding, "A guest cannot drain its tap while its vCPUs wait. To see why");
-        look_at(finding, "steal", "--victim");
+        finding->command = finding_look_at_tenant(finding, "steal", "--victim", NULL);
     } else if (blocked >= least) {
         finding_show(finding, " Its vCPUs were paused or blocked %.0f%% of the time.", blocked);
         finding_advise(finding, "A guest cannot drain its tap while its vCPUs stand still");
@@ -105,7 +99,7 @@ static void word_interrupts(Finding *finding)
                    "Pin it elsewhere, or steer interrupts off CPU %.0f in "
                    "/proc/irq/*/smp_affinity_list and rps_cpus. To see the handlers",
                    cpu);
-    look_at(finding, "functions", "--tenant");
+    finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
 const Rule disk_neighbour_rule = { "disk-neighbour", finding_disk_neighbour_sql,

@@ -147,14 +147,10 @@ char *remedy_pin_emulator(const Table *tenants, size_t row, const char *cpus)
     return spell(tenants, row, PIN_EMULATOR, 0, cpus);
 }
 
-char *remedy_look(const Table *tenants, size_t row, const char *view, const char *option,
-                  const char *reason)
+char *remedy_filter(const Table *tenants, size_t row, const char *option, const char *reason)
 {
     g_autofree char *tenant =
         quote(table_text(tenants, row, is_own_name(tenants, row) ? "name" : "key"));
     g_autofree char *exit = quote(reason);
-    if (!tenant)
-        return NULL;
-    return g_strdup_printf("virtprof report --view %s %s %s%s%s", view, option, tenant,
-                           exit ? " --exit " : "", exit ?: "");
+    return tenant ? g_strconcat(option, " ", tenant, exit ? " --exit " : NULL, exit, NULL) : NULL;
 }

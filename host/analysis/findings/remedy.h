@@ -16,6 +16,5 @@ char *remedy_lift_limit(const Table *tenants, size_t row, bool of_vcpus);
 char *remedy_pin(const Table *tenants, size_t row, Figure vcpu, const char *cpus);
 char *remedy_pin_emulator(const Table *tenants, size_t row, const char *cpus);
 
-// "virtprof report --view VIEW OPTION TENANT", and with a REASON, --exit.
-char *remedy_look(const Table *tenants, size_t row, const char *view, const char *option,
-                  const char *reason);
+// Our own filters for the tenant: "OPTION TENANT", and with a REASON, --exit.
+char *remedy_filter(const Table *tenants, size_t row, const char *option, const char *reason);

@@ -46,3 +46,8 @@ Quantity finding_rate(const Finding *finding, const char *column);
 
 // Further rows, with the case's tenant bound to :id. At a fault it sets finding->error.
 Table *finding_select(Finding *finding, const char *sql);
+
+// The command that shows a view of this recording; and the same through remedy_filter(), or NULL.
+char *finding_look(const Finding *finding, const char *view);
+char *finding_look_at_tenant(const Finding *finding, const char *view, const char *option,
+                             const char *reason);

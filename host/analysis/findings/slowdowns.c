@@ -1,4 +1,3 @@
-#include "host/analysis/findings/remedy.h"
 #include "host/analysis/findings/rules.h"
 
 extern const char finding_exit_storm_sql[], finding_lock_holder_sql[], finding_smt_sibling_sql[],
@@ -37,11 +36,6 @@ static const char *find_exit_remedy(const char *reason)
     return "Find what the guest does to cause them";
 }
 
-static void look_at(Finding *finding, const char *view, const char *reason)
-{
-    finding->command = remedy_look(finding->cases, finding->row, view, "--tenant", reason);
-}
-
 static void word_exit_storm(Finding *finding)
 {
     const char *reason = finding_text(finding, "reason") ?: "";
@@ -54,7 +48,7 @@ static void word_exit_storm(Finding *finding)
         units_duration(finding_number(finding, "handling_ns") / finding_number(finding, "count"))
             .text);
     finding_advise(finding, "%s. To see the host code that served them", find_exit_remedy(reason));
-    look_at(finding, "functions", reason);
+    finding->command = finding_look_at_tenant(finding, "functions", "--tenant", reason);
 }
 
 static void word_lock_holder(Finding *finding)
@@ -68,7 +62,7 @@ static void word_lock_holder(Finding *finding)
                  finding_percent(finding, "wait_ns", "runnable_ns"));
     finding_advise(finding, "Give it fewer vCPUs or a CPU for each, and paravirtual spinlocks. To "
                             "see why they wait");
-    look_at(finding, "steal", NULL);
+    finding->command = finding_look_at_tenant(finding, "steal", "--tenant", NULL);
 }
 
 static void word_smt_sibling(Finding *finding)
@@ -84,7 +78,7 @@ static void word_smt_sibling(Finding *finding)
                  finding_duration(finding, "shared_ns").text, finding_number(finding, "cpu"),
                  finding_number(finding, "sibling"));
     finding_advise(finding, "If its speed matters, pin it to whole cores. To see who runs where");
-    finding->command = g_strdup("virtprof report --view cpus");
+    finding->command = finding_look(finding, "cpus");
 }
 
 static void word_vcpu_blocked(Finding *finding)
@@ -100,7 +94,7 @@ static void word_vcpu_blocked(Finding *finding)
                  finding_duration(finding, "blocked_ns").text);
     finding_advise(finding, "Unless it was paused, look for host swap, slow storage behind its "
                             "memory, or a stalled emulator. To see in which exits it slept");
-    look_at(finding, "exits", NULL);
+    finding->command = finding_look_at_tenant(finding, "exits", "--tenant", NULL);
 }
 
 static void word_halt_polling(Finding *finding)
@@ -124,7 +118,7 @@ static void word_migrations(Finding *finding)
         units_duration(finding_number(finding, "cpu_ns") / finding_number(finding, "migrations"))
             .text);
     finding_advise(finding, "Keep it to a few CPUs that share a cache. To see where it ran");
-    look_at(finding, "cpus", NULL);
+    finding->command = finding_look_at_tenant(finding, "cpus", "--tenant", NULL);
 }
 
 static void word_short_slices(Finding *finding)
@@ -136,7 +130,7 @@ static void word_short_slices(Finding *finding)
     finding_show(finding, "It was switched %s times a second, and used %.0f%% of a CPU.",
                  finding_rate(finding, "switches").text, finding_percent(finding, "cpu_ns", NULL));
     finding_advise(finding, "Have it do more at each wake-up. To see what it does");
-    look_at(finding, "functions", NULL);
+    finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
 const Rule exit_storm_rule = { "exit-storm", finding_exit_storm_sql, word_exit_storm };

@@ -89,7 +89,7 @@ static Table *claim_culprits(Finding *finding)
     for (; culprits && row < table_length(culprits); row++) {
         double points =
             100 * table_real(culprits, row, "wait_ns") / finding_number(finding, "runnable_ns");
-        if (row > 0 && points < 1)
+        if (points < 1)
             break;
         finding_claim(finding, row ? ", %.0f behind " : "%.0f points behind ", points);
         claim_culprit(finding, culprits, row);
@@ -138,7 +138,7 @@ static void advise_on_culprit(Finding *finding, const Table *culprits)
         return;
     }
     finding_advise(finding, "Move that work to other CPUs, or limit it. To see what it is");
-    finding->command = remedy_look(finding->cases, finding->row, "processes", "--victim", NULL);
+    finding->command = finding_look_at_tenant(finding, "processes", "--victim", NULL);
 }
 
 static void word_noisy_neighbour(Finding *finding)
@@ -276,7 +276,7 @@ static void word_overcommitted(Finding *finding)
                  finding_number(finding, "queued_ns") / finding->window_ns,
                  finding_number(finding, "cpus"), finding_number(finding, "vcpus"));
     finding_advise(finding, "Pinning cannot help. Move or limit the largest tenants");
-    finding->command = g_strdup("virtprof report --view tenants");
+    finding->command = finding_look(finding, "tenants");
 }
 
 const Rule noisy_neighbour_rule = { "noisy-neighbour", CASES_OF("neighbour"),
