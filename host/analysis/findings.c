@@ -131,5 +131,8 @@ const char *findings_verdict(Analysis *analysis)
         analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1", NULL, 0, NULL);
     if (!measured || table_length(measured) == 0)
         return "No findings, but this recording does not measure waits.";
+    const Filter *filter = analysis_filter(analysis);
+    if (filter->tenants || filter->victim)
+        return "Healthy, but only the tenants that pass the filters were judged.";
     return "Healthy: no tenant waited long for a CPU, and nothing else stands out.";
 }

@@ -4,6 +4,7 @@
 #include "host/cli/commands.h"
 #include "host/cli/print.h"
 #include "host/cli/progress.h"
+#include "host/cli/summary.h"
 
 static int print_glance(const CollectSettings *settings, int64_t duration_ns, Format format)
 {
@@ -26,7 +27,7 @@ static int print_glance(const CollectSettings *settings, int64_t duration_ns, Fo
     g_autofree char *report =
         g_strdup_printf("virtprof record -d %g && virtprof report", (double)duration_ns / NS_PER_S);
     analysis_set_report_command(analysis, report);
-    return print_summary(analysis, format, &error) ? EXIT_SUCCESS : cli_fail(error);
+    return summary_print(analysis, format, &error) ? EXIT_SUCCESS : cli_fail(error);
 }
 
 // The help of the bare command is the program's, so it lists the other commands.

@@ -1,7 +1,6 @@
 // Tables on standard output, and the --format option that every command with a table takes.
 #pragma once
 
-#include "host/analysis/analysis.h"
 #include "host/cli/options.h"
 #include "host/output/output.h"
 
@@ -10,12 +9,6 @@ OptionGroup *print_options(Format *format);
 
 // Text fits the terminal. With text and CSV, the table's warnings go to standard error.
 bool print_table(Table *table, Format format, GError **error);
-
-// The findings, then the tenants. As text it fits one screen; CSV has only the tenants.
-bool print_summary(Analysis *analysis, Format format, GError **error);
-
-// The findings view as text, which is paragraphs and not a grid.
-bool print_findings(Analysis *analysis, Table *findings, GError **error);
 
 void print_warnings(const Table *table);
 

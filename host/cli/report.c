@@ -1,13 +1,14 @@
 #include "host/analysis/views.h"
 #include "host/cli/input.h"
 #include "host/cli/print.h"
+#include "host/cli/summary.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
-    LINES_AROUND_ROWS = 3
-}; // the heading, a remark and the prompt
+    LINES_AROUND_ROWS = 3, // the heading, a remark and the prompt
+};
 
 static char *describe_views(void)
 {
@@ -23,7 +24,7 @@ static bool print_view(Analysis *analysis, const View *view, Format format, GErr
     if (!table)
         return false;
     if (format == FORMAT_TEXT && g_str_equal(view->name, "findings"))
-        return print_findings(analysis, table, error);
+        return summary_print_findings(analysis, table, error);
     size_t length = table_length(table);
     if (format == FORMAT_TEXT && view->has_long_tail && isatty(STDOUT_FILENO))
         table_truncate(table, print_height() - LINES_AROUND_ROWS);
@@ -44,7 +45,7 @@ static bool report(const char *path, const View *view, const Filter *filter, For
     if (!input_open(&input, path, filter, error))
         return false;
     return view ? print_view(input.analysis, view, format, error)
-                : print_summary(input.analysis, format, error);
+                : summary_print(input.analysis, format, error);
 }
 
 static int run(const Command *command, int argc, char **argv)

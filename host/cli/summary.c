@@ -1,4 +1,4 @@
-// The parts of print.h that show findings.
+#include "host/cli/summary.h"
 
 #include "host/analysis/findings.h"
 #include "host/analysis/overview.h"
@@ -24,7 +24,7 @@ static void print_lines(const GPtrArray *lines)
         puts(lines->pdata[i]);
 }
 
-bool print_findings(Analysis *analysis, Table *findings, GError **error)
+bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
 {
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     for (size_t row = 0; row < table_length(findings); row++) {
@@ -134,7 +134,7 @@ static void print_screen(Analysis *analysis, const Table *findings, Table *tenan
     print_lines(lines);
 }
 
-bool print_summary(Analysis *analysis, Format format, GError **error)
+bool summary_print(Analysis *analysis, Format format, GError **error)
 {
     g_autoptr(Table) tenants = view_table(analysis, "tenants", error);
     if (!tenants)

@@ -399,6 +399,11 @@ def test_a_healthy_host_gets_one_line(virtprof, changing):
     assert text.startswith("Healthy") and text.count("\n") == 1
 
 
+def test_a_healthy_tenant_is_not_taken_for_a_healthy_host(virtprof, busy):
+    text = virtprof("report", busy.path, "--tenant", "batch", "--view", "findings").stdout
+    assert text == "Healthy, but only the tenants that pass the filters were judged.\n"
+
+
 def test_a_view_longer_than_a_page_comes_whole(tmp_path):
     recording = stage(tmp_path / "data", scene() + crowd(700) + "seconds 30")
     assert len(set(pick(recording.rows("timeline"), "start_ns", "tenant"))) == 21_000
