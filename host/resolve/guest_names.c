@@ -227,7 +227,7 @@ void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
 {
     GuestVisit *visit = guest_crew_visit(names->crew, tenant);
     guest_visit_set_kallsyms(visit, text);
-    if (guest_inbox_take_reboot(guest_visit_inbox(visit)))
+    if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
         guest_start_afresh(find_guest(names, tenant));
 }
 
@@ -249,7 +249,7 @@ static void advance(GuestNames *names, int ticks)
     for (void *tenant, *value; g_hash_table_iter_next(&iterator, &tenant, &value);) {
         Guest *guest = value;
         GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
-        if (guest_inbox_take_reboot(guest_visit_inbox(visit)))
+        if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
             guest_start_afresh(guest);
         if (guest->is_gone && (guest->gone_ticks += ticks) >= LATE_TICKS)
             guest_visit_end(visit, GUEST_GONE);

@@ -30,8 +30,8 @@ void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address);
 
 // Gives the kernel's symbols, as /proc/kallsyms has them, from a source other than the options.
-// They name the frames so far too. A second call means that the guest has rebooted, and TEXT may
-// then be NULL, with the new symbols to follow.
+// They name the frames that still wait too. A later TEXT takes their place, for the same boot. No
+// TEXT means that the guest has rebooted, with the new symbols to follow.
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text);
 
 // While collecting: once an interval; when a guest has gone; and when its id is no longer in use.

@@ -42,10 +42,12 @@ bool guest_kernel_has_ticked(const GuestMemory *memory, const GuestKernel *kerne
 uint64_t guest_kernel_load(const GuestMemory *memory, const GuestKernel *kernel, uint64_t address,
                            GuestField field);
 
-// What its /proc/kallsyms would show, or NULL. That takes megabytes, so the kernel keeps none of
-// it.
+// What its /proc/kallsyms would show, or NULL. It takes megabytes, and so is not kept.
 GBytes *guest_kernel_read_kallsyms(const GuestMemory *memory, const GuestKernel *kernel);
 
 // Appends the part of that text which lists the loaded modules.
 void guest_kernel_print_modules(const GuestMemory *memory, const GuestKernel *kernel,
                                 GString *text);
+
+// A number that changes when a module is loaded, whose code may lie where another's did.
+uint64_t guest_kernel_mark_modules(const GuestMemory *memory, const GuestKernel *kernel);

@@ -5,8 +5,8 @@ enum {
     MAX_PATH_STEPS = 64,
     MAX_COMPONENT_BYTES = 255,
     MAX_PATH_BYTES = 4096,
-    // Mappings change, so none is believed for longer than this.
-    REMEMBER_US = G_USEC_PER_SEC,
+    // Through trees and paths, between two renewals. An ordinary mapping takes about ten.
+    MAX_STEPS = 8192,
 };
 
 // The layouts of the kernel's smallest structs, which do not vary.
@@ -47,12 +47,13 @@ typedef struct {
 
 struct GuestMappings {
     GHashTable *programs; // the key's bytes -> its Mappings so far
-    int64_t since_us;
+    unsigned steps;
 };
 
 typedef struct {
     const GuestMemory *memory;
     const GuestKernel *kernel;
+    unsigned *steps;
 } Reader;
 
 static uint64_t load(const Reader *reader, uint64_t address, uint64_t offset)
@@ -74,6 +75,7 @@ static uint64_t search_maple_tree(const Reader *reader, uint64_t mm, uint64_t ad
 {
     uint64_t entry = load_field(reader, field_address(reader, mm, FIELD_MM_TREE), FIELD_TREE_ROOT);
     for (int height = 0; height < MAX_TREE_HEIGHT; height++) {
+        ++*reader->steps;
         uint64_t node[MAPLE_NODE_BYTES / sizeof(uint64_t)];
         if (!guest_memory_read_kernel(reader->memory, &reader->kernel->layout,
                                       entry - entry % MAPLE_NODE_BYTES, node, sizeof node))
@@ -94,6 +96,7 @@ static uint64_t search_red_black_tree(const Reader *reader, uint64_t mm, uint64_
 {
     uint64_t node = load_field(reader, mm, FIELD_MM_RED_BLACK);
     for (int height = 0; node && height < MAX_TREE_HEIGHT; height++) {
+        ++*reader->steps;
         uint64_t vma = node - field_address(reader, 0, FIELD_VMA_RED_BLACK);
         if (address < load_field(reader, vma, FIELD_VMA_START))
             node = load(reader, node, RED_BLACK_LEFT);
@@ -131,6 +134,7 @@ static bool climb_to_root(const Reader *reader, uint64_t vfsmount, uint64_t dent
 {
     uint64_t root = find_root(reader);
     for (int step = 0; dentry && step < MAX_PATH_STEPS; step++) {
+        ++*reader->steps;
         if (dentry == root)
             return path->len;
         if (dentry == load(reader, vfsmount, VFSMOUNT_ROOT)) {
@@ -211,7 +215,7 @@ static bool find_mapping(const Reader *reader, const GuestWalk *walk, uint64_t a
         if (address >= mapping->start && address < mapping->end)
             return true;
     }
-    if (!read_mapping(reader, walk, address, mapping))
+    if (*reader->steps >= MAX_STEPS || !read_mapping(reader, walk, address, mapping))
         return false;
     g_array_append_vals(known, mapping, 1);
     return true;
@@ -224,10 +228,6 @@ static void mapping_clear(void *mapping)
 
 static GArray *known_mappings(GuestMappings *mappings, const GuestWalk *walk)
 {
-    if (g_get_monotonic_time() - mappings->since_us > REMEMBER_US) {
-        g_hash_table_remove_all(mappings->programs);
-        mappings->since_us = g_get_monotonic_time();
-    }
     ProgramKey program = { walk->boot, walk->mm, walk->pid, { walk->name[0], walk->name[1] } };
     g_autoptr(GBytes) key = g_bytes_new(&program, sizeof program);
     GArray *known = g_hash_table_lookup(mappings->programs, key);
@@ -244,7 +244,7 @@ void guest_mappings_find(GuestMappings *mappings, const GuestMemory *memory,
 {
     if (!kernel->fields.has_files || walk->boot != kernel->layout.boot)
         return;
-    Reader reader = { memory, kernel };
+    Reader reader = { memory, kernel, &mappings->steps };
     GArray *known = known_mappings(mappings, walk);
     for (unsigned i = 0; i < walk->depth; i++) {
         uint64_t address = walk->frames[i];
@@ -268,6 +268,12 @@ GuestMappings *guest_mappings_new(void)
     mappings->programs = g_hash_table_new_full(
         g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, (GDestroyNotify)g_array_unref);
     return mappings;
+}
+
+void guest_mappings_renew(GuestMappings *mappings)
+{
+    g_hash_table_remove_all(mappings->programs);
+    mappings->steps = 0;
 }
 
 void guest_mappings_free(GuestMappings *mappings)

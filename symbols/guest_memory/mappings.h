@@ -19,7 +19,11 @@ GuestMappings *guest_mappings_new(void);
 void guest_mappings_free(GuestMappings *mappings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestMappings, guest_mappings_free)
 
-// Fills a place for each frame of WALK. They stay empty if the process has gone since.
+// Forgets what it has read, since mappings change, and allows as much reading again.
+void guest_mappings_renew(GuestMappings *mappings);
+
+// Fills a place for each frame of WALK. They stay empty if the process has gone since, or if the
+// reading that one renewal allows is used up.
 void guest_mappings_find(GuestMappings *mappings, const GuestMemory *memory,
                          const GuestKernel *kernel, const GuestWalk *walk, GuestPlace *places);
 

@@ -8,6 +8,7 @@ enum {
     MODULE_NAME_BYTES = 56,
     MAX_ALL_BYTES = 32 << 20, // read, and printed
     MAX_NAME_BYTES = 512,
+    LINE_BYTES = 24 + MODULE_NAME_BYTES, // at most, beside the name
 };
 
 typedef struct {
@@ -68,7 +69,8 @@ static void print_module(Listing *listing, uint64_t module)
         size_t length = strnlen(name, MAX_NAME_BYTES);
         // Data is listed too, as it marks where the functions end.
         char type = ELF64_ST_TYPE(symbols[i].st_info) == STT_OBJECT ? 'd' : 't';
-        if ((int64_t)symbols[i].st_value < 0 && length < MAX_NAME_BYTES && spend(listing, length))
+        if ((int64_t)symbols[i].st_value < 0 && length < MAX_NAME_BYTES &&
+            spend(listing, length + LINE_BYTES))
             guest_symbol_print(listing->text, symbols[i].st_value, type, name, module_name);
     }
 }
@@ -88,4 +90,17 @@ void guest_kernel_print_modules(const GuestMemory *memory, const GuestKernel *ke
         link = next;
         print_module(&listing, link - kernel->fields.offsets[FIELD_MODULE_LIST]);
     }
+}
+
+// A new module goes to the head of the list, and gets its lasting tables once it has started.
+uint64_t guest_kernel_mark_modules(const GuestMemory *memory, const GuestKernel *kernel)
+{
+    uint64_t link = guest_load_field(memory, &kernel->layout, kernel->modules, 0);
+    if (!kernel->fields.has_modules || link == kernel->modules)
+        return 0;
+    uint64_t module = link - kernel->fields.offsets[FIELD_MODULE_LIST];
+    uint64_t tables = guest_kernel_load(memory, kernel, module, FIELD_MODULE_SYMBOLS);
+    uint32_t count = guest_kernel_load(memory, kernel, tables, FIELD_SYMBOLS_COUNT);
+    uint64_t name = guest_kernel_load(memory, kernel, module, FIELD_MODULE_NAME);
+    return (tables * 31 + count) * 31 + name;
 }

@@ -207,6 +207,36 @@ static void test_looping_tree(Guest *guest, G_GNUC_UNUSED const void *options)
     g_assert_null(find_path(guest));
 }
 
+static void test_reading_is_rationed(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    uint64_t *slot = guest_image_at(guest->image, guest->image->tree_root + 11 * sizeof *slot);
+    uint64_t leaf = *slot;
+    g_assert_true(walk(guest, IMAGE_IP));
+    g_autoptr(GuestMappings) mappings = guest_mappings_new();
+    *slot = guest_image_pointer(guest->image->tree_root) | 3 << 3;
+    for (int i = 0; i < 1000; i++)
+        guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
+
+    *slot = leaf;
+    guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
+    g_assert_null(guest->places[0].path);
+    guest_mappings_renew(mappings);
+    guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
+    g_assert_cmpstr(guest->places[0].path, ==, "/usr/bin/app");
+}
+
+static void test_new_module(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    find_kernel(guest);
+    uint64_t mark = guest_kernel_mark_modules(guest->memory, guest->kernel);
+    guest_image_put(guest->image, guest->image->jiffies, 1000);
+    g_assert_cmphex(guest_kernel_mark_modules(guest->memory, guest->kernel), ==, mark);
+
+    uint64_t name = guest->image->module + guest->kernel->fields.offsets[FIELD_MODULE_NAME];
+    g_stpcpy(guest_image_at(guest->image, name), "ext4");
+    g_assert_cmphex(guest_kernel_mark_modules(guest->memory, guest->kernel), !=, mark);
+}
+
 static void test_looping_modules(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     find_kernel(guest);
@@ -302,6 +332,8 @@ int main(int argc, char **argv)
     add("gone-process-gets-no-file", test_process_gone, NULL);
     add("unreachable-file-gets-no-path", test_unreachable_files, NULL);
     add("looping-tree-ends", test_looping_tree, NULL);
+    add("a-guest-cannot-keep-us-reading", test_reading_is_rationed, NULL);
+    add("module-in-anothers-place-is-noticed", test_new_module, NULL);
     add("looping-modules-end", test_looping_modules, NULL);
     add("name-cannot-add-a-line", test_name_cannot_add_a_line, NULL);
     add("copy-of-vmcoreinfo-is-refused", test_copied_vmcoreinfo, NULL);

@@ -14,12 +14,17 @@ enum {
 
 static const GuestAddress in_kernel = { 0xffffffff9a001010, .is_kernel = true };
 
+static char *make_kallsyms(const char *function)
+{
+    return g_strdup_printf(
+        "ffffffff9a000000 T _text\nffffffff9a001000 T %s\nffffffff9a002000 T _etext\n", function);
+}
+
 // The id comes last: a guest is not reachable before its symbols are there.
 static void boot(Scratch *scratch, int number, const char *function)
 {
     g_autofree char *id = g_strdup_printf("%08d-0000-4000-8000-000000000000\n", number);
-    g_autofree char *table = g_strdup_printf(
-        "ffffffff9a000000 T _text\nffffffff9a001000 T %s\nffffffff9a002000 T _etext\n", function);
+    g_autofree char *table = make_kallsyms(function);
     scratch_write(scratch, "root/proc/kallsyms", table, -1);
     scratch_write(scratch, "root/proc/sys/kernel/random/boot_id", id, -1);
 }
@@ -165,6 +170,31 @@ static void test_a_kept_copy_ends_with_its_file(Run *run, G_GNUC_UNUSED const vo
     g_assert_cmpstr(function, ==, "new");
 }
 
+static void set_kallsyms(const Run *run, const char *function)
+{
+    char *table = make_kallsyms(function);
+    g_autoptr(GBytes) text = g_bytes_new_take(table, strlen(table));
+    guest_names_set_kallsyms(run->names, TENANT, text);
+}
+
+static void test_new_symbols_of_one_boot(Run *run, G_GNUC_UNUSED const void *data)
+{
+    set_kallsyms(run, "unloaded");
+    RowId first = await_name(run, &in_kernel, "unloaded");
+    GuestAddress in_app = install(run, "waits", 1000);
+    RowId waiting = guest_names_frame(run->names, TENANT, &in_app);
+    set_kallsyms(run, "loaded");
+    RowId second = guest_names_frame(run->names, TENANT, &in_kernel);
+    guest_names_finish(run->names);
+
+    const RowId frames[] = { first, second, waiting };
+    const char *const expected[] = { "unloaded", "loaded", "waits" };
+    for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
+        g_autofree char *function = read_function(run->writer, frames[i]);
+        g_assert_cmpstr(function, ==, expected[i]);
+    }
+}
+
 static void add(const char *name, void (*test)(Run *, const void *))
 {
     g_autofree char *path = g_strconcat("/guest_names/", name, NULL);
@@ -177,5 +207,6 @@ int main(int argc, char **argv)
     add("an_endless_run_names_each_boot_as_it_goes", test_each_boot_is_named);
     add("a_replaced_program_lends_no_name", test_a_replaced_program_lends_no_name);
     add("a_kept_copy_ends_with_its_file", test_a_kept_copy_ends_with_its_file);
+    add("new_symbols_of_one_boot_lose_no_frame", test_new_symbols_of_one_boot);
     return g_test_run();
 }

@@ -12,6 +12,12 @@ enum {
     LONGEST_PAUSE_US = 256 * G_USEC_PER_SEC,
 };
 
+enum {
+    MAPPINGS_PERIOD_US = G_USEC_PER_SEC,
+    MODULES_PERIOD_US = G_USEC_PER_SEC,
+    KALLSYMS_PAUSE_US = 5 * G_USEC_PER_SEC, // or a guest could keep us decoding them
+};
+
 struct GuestWatch {
     pid_t host_pid;
     SlotTable *slots;
@@ -25,8 +31,13 @@ struct GuestWatch {
     uint64_t jiffies;
     unsigned still_samples; // since its clock last moved, or since the last search
     bool has_just_ticked;
+
     bool has_given_kallsyms;
+    uint64_t modules_mark; // as of then
+    int64_t modules_due_us;
+
     GuestMappings *mappings;
+    int64_t mappings_due_us;
 
     int64_t retry_us; // 0 before the first search
     int64_t pause_us;
@@ -48,7 +59,7 @@ static void drop_kernel(GuestWatch *watch)
     }
     g_clear_pointer(&watch->kernel, guest_kernel_unref);
     watch->has_given_kallsyms = false;
-    watch->retry_us = watch->pause_us = 0;
+    watch->modules_due_us = watch->retry_us = watch->pause_us = 0;
 }
 
 void guest_watch_free(GuestWatch *watch)
@@ -144,6 +155,29 @@ static void seek_kernel(GuestWatch *watch, GuestNews *news)
             "the only Linux kernel in its memory has stopped: it is booting, or has crashed");
 }
 
+static void tell_of_lack(GuestNews *news, const char *cause)
+{
+    if (!news->fault)
+        g_set_error_literal(&news->fault, GUEST_MEMORY_ERROR, 0, cause);
+}
+
+static void give_kallsyms(GuestWatch *watch, GuestNews *news)
+{
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us < watch->modules_due_us)
+        return;
+    uint64_t mark = guest_kernel_mark_modules(watch->memory, watch->kernel);
+    bool is_news = !watch->has_given_kallsyms || mark != watch->modules_mark;
+    watch->modules_due_us = now_us + (is_news ? KALLSYMS_PAUSE_US : MODULES_PERIOD_US);
+    if (!is_news)
+        return;
+    news->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
+    watch->has_given_kallsyms = news->kallsyms != NULL;
+    watch->modules_mark = mark;
+    if (!news->kallsyms)
+        tell_of_lack(news, "its kernel's symbol tables are damaged, or swapped out on the host");
+}
+
 void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *news)
 {
     watch->still_samples += activity.samples;
@@ -152,14 +186,20 @@ void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *n
     if (!watch->kernel)
         seek_kernel(watch, news);
     news->is_undecided = watch->candidates;
-    if (watch->kernel && activity.samples && !watch->has_given_kallsyms) {
-        news->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
-        watch->has_given_kallsyms = true;
-    }
+    if (!watch->kernel || !activity.samples)
+        return;
+    give_kallsyms(watch, news);
+    if (!watch->kernel->fields.has_files)
+        tell_of_lack(news, "its kernel keeps mappings in an unknown way, so frames have no files");
 }
 
 void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places)
 {
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us >= watch->mappings_due_us) {
+        guest_mappings_renew(watch->mappings);
+        watch->mappings_due_us = now_us + MAPPINGS_PERIOD_US;
+    }
     if (watch->kernel)
         guest_mappings_find(watch->mappings, watch->memory, watch->kernel, walk, places);
 }

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     bool has_lost_kernel;
     bool is_undecided; // kernels were found, but none has yet been seen to run
-    GBytes *kallsyms;  // once a boot, when the guest has been sampled
+    GBytes *kallsyms;  // once the guest has been sampled, and again when it has loaded a module
     GError *fault;
 } GuestNews;
 

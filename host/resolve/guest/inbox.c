@@ -14,7 +14,7 @@ struct GuestInbox {
     GBytes *kallsyms;  // set, and not yet taken
     bool has_kallsyms; // of this boot, taken or not
     bool is_kallsyms_new;
-    bool has_rebooted;
+    bool is_outdated;
 };
 
 // Holds the lock to the end of the scope.
@@ -81,10 +81,11 @@ GArray *guest_inbox_take_questions(GuestInbox *inbox, GuestSpace space)
 void guest_inbox_set_kallsyms(GuestInbox *inbox, GBytes *text)
 {
     LOCK(inbox);
-    // What still waits may be of either boot.
-    for (GuestSpace space = 0; space < GUEST_SPACE_COUNT && inbox->has_kallsyms; space++)
+    // At a reboot, what still waits may be of either boot.
+    bool is_reboot = inbox->has_kallsyms && !text;
+    for (GuestSpace space = 0; space < GUEST_SPACE_COUNT && is_reboot; space++)
         g_array_set_size(inbox->questions[space], 0);
-    inbox->has_rebooted |= inbox->has_kallsyms;
+    inbox->is_outdated |= inbox->has_kallsyms;
     inbox->has_kallsyms = text != NULL;
     inbox->is_kallsyms_new = true;
     g_bytes_unref(inbox->kallsyms);
@@ -105,16 +106,16 @@ bool guest_inbox_take_kallsyms(GuestInbox *inbox, GBytes **text)
     return take_flag(&inbox->is_kallsyms_new);
 }
 
-void guest_inbox_note_reboot(GuestInbox *inbox)
+void guest_inbox_note_outdated(GuestInbox *inbox)
 {
     LOCK(inbox);
-    inbox->has_rebooted = true;
+    inbox->is_outdated = true;
 }
 
-bool guest_inbox_take_reboot(GuestInbox *inbox)
+bool guest_inbox_take_outdated(GuestInbox *inbox)
 {
     LOCK(inbox);
-    return take_flag(&inbox->has_rebooted);
+    return take_flag(&inbox->is_outdated);
 }
 
 void guest_inbox_advance(GuestInbox *inbox, GuestPhase phase)

@@ -25,9 +25,9 @@ typedef struct GuestInbox GuestInbox;
 GuestInbox *guest_inbox_new(bool is_bounded);
 void guest_inbox_free(GuestInbox *inbox);
 
+// Both copy, as guest_identity_copy() does.
 void guest_inbox_set_identity(GuestInbox *inbox, const GuestIdentity *identity);
-void guest_inbox_get_identity(GuestInbox *inbox,
-                              GuestIdentity *identity); // see guest_identity_copy()
+void guest_inbox_get_identity(GuestInbox *inbox, GuestIdentity *identity);
 
 void guest_inbox_ask(GuestInbox *inbox, const GuestQuestion *question);
 bool guest_inbox_has_questions(GuestInbox *inbox, GuestSpace space);
@@ -37,8 +37,10 @@ GArray *guest_inbox_take_questions(GuestInbox *inbox, GuestSpace space);
 void guest_inbox_set_kallsyms(GuestInbox *inbox, GBytes *text);
 bool guest_inbox_take_kallsyms(GuestInbox *inbox, GBytes **text);
 
-void guest_inbox_note_reboot(GuestInbox *inbox);
-bool guest_inbox_take_reboot(GuestInbox *inbox);
+// Symbols go out of date at a reboot, or when others take their place. An address that has been
+// asked about may then mean something else.
+void guest_inbox_note_outdated(GuestInbox *inbox);
+bool guest_inbox_take_outdated(GuestInbox *inbox);
 
 void guest_inbox_advance(GuestInbox *inbox, GuestPhase phase);
 

@@ -1,6 +1,6 @@
 #include "host/resolve/guest/namer.h"
 
-#include "host/resolve/guest/kernel.h"
+#include "host/resolve/guest/kernel_tables.h"
 #include "host/resolve/guest/user.h"
 
 struct GuestNamer {
@@ -13,7 +13,7 @@ struct GuestNamer {
     int64_t started_us; // what was seen before this is of an earlier boot
     int64_t checked_us; // when the guest was last known to be in this boot
 
-    GuestKernel *kernel;
+    KernelTables *kernel;
     GuestUser *user;
     bool has_own_kallsyms;
     bool has_kernel_failed;
@@ -30,7 +30,7 @@ GuestNamer *guest_namer_new(const GuestOptions *options, char **debug_dirs, cons
 
 static void drop_symbols(GuestNamer *namer)
 {
-    g_clear_pointer(&namer->kernel, guest_kernel_free);
+    g_clear_pointer(&namer->kernel, kernel_tables_free);
     g_clear_pointer(&namer->user, guest_user_free);
     namer->has_own_kallsyms = namer->has_kernel_failed = namer->is_misfit = false;
 }
@@ -67,7 +67,7 @@ bool guest_namer_check_boot(GuestNamer *namer, GuestRoot *root)
 bool guest_namer_set_kallsyms(GuestNamer *namer, GBytes *text, GError **error)
 {
     drop_symbols(namer);
-    namer->kernel = text ? guest_kernel_parse(text, error) : NULL;
+    namer->kernel = text ? kernel_tables_parse(text, error) : NULL;
     namer->has_own_kallsyms = namer->kernel != NULL;
     return !text || namer->kernel;
 }
@@ -112,10 +112,10 @@ unsigned guest_namer_sift(GuestNamer *namer, GArray *questions)
 static bool load_kernel(GuestNamer *namer, GuestFiles *files, const GArray *questions,
                         GError **error)
 {
-    if (namer->kernel && files && guest_kernel_is_stale(namer->kernel, files, questions))
-        g_clear_pointer(&namer->kernel, guest_kernel_free);
+    if (namer->kernel && files && kernel_tables_are_stale(namer->kernel, files, questions))
+        g_clear_pointer(&namer->kernel, kernel_tables_free);
     if (!namer->kernel)
-        namer->kernel = guest_kernel_read(files, namer->options, error);
+        namer->kernel = kernel_tables_read(files, namer->options, error);
     namer->has_kernel_failed = !namer->kernel && !(files && guest_files_fault(files));
     return namer->kernel != NULL;
 }
@@ -128,10 +128,10 @@ bool guest_namer_answer_kernel(GuestNamer *namer, GuestRoot *root, GArray *quest
     if (!load_kernel(namer, root ? guest_root_files(root) : NULL, questions, error))
         return false;
     bool is_borrowed = !namer->has_own_kallsyms && (!root || guest_root_is_bare(root));
-    namer->is_misfit = is_borrowed && !guest_kernel_check_fit(namer->kernel, questions, error);
+    namer->is_misfit = is_borrowed && !kernel_tables_check_fit(namer->kernel, questions, error);
     if (!namer->is_misfit)
-        guest_kernel_answer(namer->kernel, questions,
-                            is_borrowed && g_atomic_int_get(namer->borrowers) > 1, namer->sink);
+        kernel_tables_answer(namer->kernel, questions,
+                             is_borrowed && g_atomic_int_get(namer->borrowers) > 1, namer->sink);
     return !namer->is_misfit;
 }
 

@@ -10,7 +10,7 @@ typedef struct GuestVisit GuestVisit;
 GuestVisit *guest_visit_new(GuestCommons *commons, RowId tenant);
 void guest_visit_free(GuestVisit *visit);
 
-// For putting questions, and hearing of reboots. The visit owns it.
+// For putting questions, and hearing that answers are out of date. The visit owns it.
 GuestInbox *guest_visit_inbox(GuestVisit *visit);
 
 void guest_visit_identify(GuestVisit *visit, const GuestIdentity *identity);

@@ -96,7 +96,7 @@ static void check_boot(Work *work)
     guest_files_begin_job(guest_root_files(work->root));
     if (guest_namer_check_boot(work->namer, work->root)) {
         warn_of_reboot(work);
-        guest_inbox_note_reboot(work->inbox);
+        guest_inbox_note_outdated(work->inbox);
         if (work->settings->is_endless)
             memset(work->has_warned, 0, sizeof work->has_warned);
     }

@@ -1,4 +1,4 @@
-#include "host/resolve/guest/kernel.h"
+#include "host/resolve/guest/kernel_tables.h"
 
 #include "host/recording/error.h"
 #include "symbols/symbolizer.h"
@@ -18,7 +18,7 @@ enum {
     MIN_FIT_ADDRESSES = 8,
 };
 
-struct GuestKernel {
+struct KernelTables {
     Kallsyms *running; // may be NULL if there is an image
     Kallsyms *image;   // from a vmlinux, or NULL
     bool is_unplaced;  // nothing has said where KASLR put the image
@@ -58,7 +58,7 @@ static Kallsyms *read_image(int fd, const char *name, GError **error)
     return table;
 }
 
-static bool read_symbols(GuestKernel *kernel, int fd, const char *name, GError **error)
+static bool read_symbols(KernelTables *kernel, int fd, const char *name, GError **error)
 {
     if (fd < 0)
         return false;
@@ -74,7 +74,7 @@ static bool read_symbols(GuestKernel *kernel, int fd, const char *name, GError *
     return kernel->running != NULL;
 }
 
-static bool read_modules(GuestKernel *kernel, int fd, const char *name, GError **error)
+static bool read_modules(KernelTables *kernel, int fd, const char *name, GError **error)
 {
     if (fd < 0)
         return false;
@@ -90,7 +90,7 @@ static char *summarize_modules(const char *text)
     return g_regex_replace_literal(uses, text ?: "", -1, 0, " ", 0, NULL);
 }
 
-static bool read_root(GuestKernel *kernel, GuestFiles *files, GError **error)
+static bool read_root(KernelTables *kernel, GuestFiles *files, GError **error)
 {
     // A kernel may have been built without modules.
     g_autofree char *modules = guest_files_read(files, "proc/modules", MAX_MODULES_BYTES, NULL);
@@ -111,7 +111,7 @@ static bool has_same_text_size(const Kallsyms *running, const Kallsyms *image)
 }
 
 // An image of some other kernel is dropped: it may be meant for another guest.
-static void place_image(GuestKernel *kernel)
+static void place_image(KernelTables *kernel)
 {
     kernel->is_unplaced = !kernel->running;
     if (!kernel->image || !kernel->running)
@@ -121,9 +121,9 @@ static void place_image(GuestKernel *kernel)
         g_clear_pointer(&kernel->image, kallsyms_free);
 }
 
-GuestKernel *guest_kernel_read(GuestFiles *files, const GuestOptions *options, GError **error)
+KernelTables *kernel_tables_read(GuestFiles *files, const GuestOptions *options, GError **error)
 {
-    g_autoptr(GuestKernel) kernel = g_new0(GuestKernel, 1);
+    g_autoptr(KernelTables) kernel = g_new0(KernelTables, 1);
     const char *kallsyms = files ? NULL : options->kallsyms;
     const char *modules = files ? NULL : options->modules;
     const char *vmlinux = options->vmlinux;
@@ -145,15 +145,15 @@ GuestKernel *guest_kernel_read(GuestFiles *files, const GuestOptions *options, G
     return g_steal_pointer(&kernel);
 }
 
-GuestKernel *guest_kernel_parse(GBytes *kallsyms, GError **error)
+KernelTables *kernel_tables_parse(GBytes *kallsyms, GError **error)
 {
-    g_autoptr(GuestKernel) kernel = g_new0(GuestKernel, 1);
+    g_autoptr(KernelTables) kernel = g_new0(KernelTables, 1);
     int fd = open_bytes(g_bytes_get_data(kallsyms, NULL), g_bytes_get_size(kallsyms), error);
     return read_symbols(kernel, fd, "the kallsyms in its memory", error) ? g_steal_pointer(&kernel)
                                                                          : NULL;
 }
 
-void guest_kernel_free(GuestKernel *kernel)
+void kernel_tables_free(KernelTables *kernel)
 {
     if (!kernel)
         return;
@@ -163,7 +163,7 @@ void guest_kernel_free(GuestKernel *kernel)
     g_free(kernel);
 }
 
-static KernelSymbol find(const GuestKernel *kernel, uint64_t address)
+static KernelSymbol find(const KernelTables *kernel, uint64_t address)
 {
     KernelSymbol symbol = { 0 };
     if (kernel->image)
@@ -176,7 +176,7 @@ static bool is_in_image_area(uint64_t address)
     return address >= IMAGE_START && address < IMAGE_END;
 }
 
-bool guest_kernel_is_stale(const GuestKernel *kernel, GuestFiles *files, const GArray *questions)
+bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, const GArray *questions)
 {
     bool matters = false;
     for (guint i = 0; i < questions->len && kernel->modules && !matters; i++) {
@@ -190,7 +190,7 @@ bool guest_kernel_is_stale(const GuestKernel *kernel, GuestFiles *files, const G
     return g_strcmp0(modules, kernel->modules) != 0;
 }
 
-bool guest_kernel_check_fit(const GuestKernel *kernel, const GArray *questions, GError **error)
+bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *questions, GError **error)
 {
     unsigned count = 0, misses = 0;
     for (guint i = 0; i < questions->len; i++) {
@@ -208,8 +208,8 @@ bool guest_kernel_check_fit(const GuestKernel *kernel, const GArray *questions, 
     return false;
 }
 
-void guest_kernel_answer(const GuestKernel *kernel, const GArray *questions, bool is_inferred,
-                         const GuestSink *sink)
+void kernel_tables_answer(const KernelTables *kernel, const GArray *questions, bool is_inferred,
+                          const GuestSink *sink)
 {
     for (guint i = 0; i < questions->len; i++) {
         const GuestQuestion *question = &g_array_index(questions, GuestQuestion, i);
