@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, stage_samples
+from harness.guest_files import SPIN, stage_sampled_files, symbols_of
 from harness.program import DATA, WORKLOADS
 from harness.recording import Recording
 from harness.stage import stage
@@ -18,12 +19,6 @@ from harness.traces import public
 
 FIRST, SECOND, PAST_THE_END = TEXT + 0x1010, TEXT + 0x2010, TEXT + 0x3010
 MODULE = 0xFFFFFFFFC0A00000
-SPIN = WORKLOADS / "spin"
-
-
-def symbols_of(program):
-    lines = subprocess.run(["nm", program], capture_output=True, text=True).stdout.splitlines()
-    return {line.split()[2]: int(line.split()[0], 16) for line in lines if line[0] != " "}
 
 
 def maps(path, inode=7, start=0x400000, rights="r-xp"):
@@ -223,22 +218,6 @@ def test_a_jit_map_in_the_guest_is_read(name_web, data):
 
 
 MTIME_S = 1_700_000_000
-
-
-def stage_sampled_files(data, *stamps, function=None):
-    """As --guest-memory leaves them: frames 10, 11... in /bin/spin, each with its (size, mtime)."""
-    offset = symbols_of(SPIN)["hot_beta"] - 0x400000
-    lines = ["tenant id=2 name=web key=web kind=vm"]
-    for row, stamp in enumerate(stamps, 10):
-        lines += [
-            f"module id={row} tenant=2 name=spin path=/bin/spin"
-            + (" file_size={} file_mtime_s={}".format(*stamp) if stamp else ""),
-            f"frame id={row} space=guest-user module={row} address={row} file_offset={offset}"
-            + (f" function={function}" if function else ""),
-            f"stack id={row} frame={row}",
-            f"sample tenant=2 space=guest-user stack={row} count=1",
-        ]
-    stage(data, "\n".join([*lines, "seconds 1"]))
 
 
 @pytest.fixture

@@ -10,24 +10,31 @@ from pathlib import Path
 import pytest
 
 from harness.guest import (
+    TEXT,
     NamespaceGuest,
     boot_id,
     descendants,
     descendants_named,
     frames,
     is_running,
+    make_root,
     stage_samples,
 )
+from harness.guest_files import stage_sampled_files
 from harness.program import PATIENCE, WORKLOADS, wait_for
 from harness.recording import Recording
 
 LOGIN = ["--guest-ssh", "web=root@web.invalid"]
 
 
-@pytest.fixture
-def guest(host):
+def need_fuse():
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("this machine has no /dev/fuse")
+
+
+@pytest.fixture
+def guest(host):
+    need_fuse()
     return NamespaceGuest(host)
 
 
@@ -125,6 +132,49 @@ def test_a_guest_that_stops_answering_is_given_up(host, guest):
     [warning] = [text for text in recording.warnings if text.startswith("web: no answer")]
     assert "paused" in warning
     wait_for(lambda: not any(map(is_running, children)), "the children to end")
+
+
+@pytest.fixture
+def mounted(host, tmp_path):
+    """An sshfs of tmp_path/root, long in forgetting. Gives its SFTP server's PID, and the option."""
+    need_fuse()
+    make_root(tmp_path / "root", {"bin/spin": WORKLOADS / "spin"})
+    mount, ssh = host.new_path("mnt"), host.new_path("sh")
+    mount.mkdir()
+    ssh.write_text(f"#!/bin/sh\necho $$ >{ssh}.pid; exec /usr/lib/openssh/sftp-server\n")
+    ssh.chmod(0o755)
+    options = f"-ossh_command={ssh},direct_io,attr_timeout=600,entry_timeout=600,dcache_timeout=600"
+    sshfs = host.process(
+        ["unshare", "--mount", "sshfs", "-f", options, f"web.invalid:{tmp_path}/root", mount]
+    )
+    root = Path(f"/proc/{sshfs.pid}/root{mount}")
+    wait_for((root / "bin/spin").exists, "the mount")
+    return int(Path(f"{ssh}.pid").read_text()), f"--guest-root=web={root}"
+
+
+def test_what_a_mount_remembers_of_a_replaced_file_is_not_believed(virtprof, tmp_path, mounted):
+    _, option = mounted
+    program = tmp_path / "root/bin/spin"
+    size, mtime_s = program.stat().st_size, int(program.stat().st_mtime)
+    os.utime(program, (0, mtime_s + 1))
+    stage_sampled_files(tmp_path / "old.data", (size, mtime_s))
+    stage_sampled_files(tmp_path / "new.data", (size, mtime_s + 1))
+    for name, function in ("old.data", None), ("new.data", "hot_beta"):
+        virtprof("symbolize", tmp_path / name, option)
+        assert frames(tmp_path / name, "web") == {10: ("spin", function, 0)}
+
+
+@pytest.mark.slow
+@pytest.mark.extended
+def test_a_mount_that_takes_a_request_and_never_answers_is_left_behind(virtprof, host, mounted):
+    """Not even SIGKILL ends the wait for such a request."""
+    server, option = mounted
+    path = stage_samples(host.new_path("data"), {"web": [TEXT]})
+    os.kill(server, signal.SIGSTOP)
+    try:
+        assert "web: no answer for 20 s" in virtprof("symbolize", path, option, status=1).stderr
+    finally:
+        os.kill(server, signal.SIGCONT)
 
 
 def line(second, steal_ms, boot=1):
