@@ -14,6 +14,7 @@ typedef struct {
     GHashTable *modules; // what describes a module -> the id of a row that is not yet named
     bool is_gone;
     int gone_ticks;
+    bool is_forgotten; // it goes once its thread has ended
 } Guest;
 
 typedef struct {
@@ -238,8 +239,8 @@ void guest_names_end(GuestNames *names, RowId tenant)
 
 void guest_names_forget(GuestNames *names, RowId tenant)
 {
-    if (guest_crew_release(names->crew, tenant))
-        g_hash_table_remove(names->guests, GSIZE_TO_POINTER(tenant));
+    Guest *guest = find_guest(names, tenant);
+    guest->is_gone = guest->is_forgotten = true;
 }
 
 static void advance(GuestNames *names, int ticks)
@@ -253,6 +254,8 @@ static void advance(GuestNames *names, int ticks)
             guest_start_afresh(guest);
         if (guest->is_gone && (guest->gone_ticks += ticks) >= LATE_TICKS)
             guest_visit_end(visit, GUEST_GONE);
+        if (guest->is_forgotten && guest_crew_release(names->crew, GPOINTER_TO_SIZE(tenant)))
+            g_hash_table_iter_remove(&iterator);
     }
 }
 

@@ -42,6 +42,21 @@ static char *fetch(const GMatchInfo *match, const char *group)
     return text && *text ? g_steal_pointer(&text) : NULL;
 }
 
+static bool refuse_repeat(const char *name, GError **error)
+{
+    g_set_error(error, GUEST_ERROR, 0, "'%s' is given twice" HINT "keep the one that you mean",
+                name);
+    return false;
+}
+
+static bool has_login(const GuestOptions *options, const char *glob)
+{
+    for (const GSList *item = options->logins; item; item = item->next)
+        if (g_str_equal(((const GuestLogin *)item->data)->glob, glob))
+            return true;
+    return false;
+}
+
 bool guest_options_add_login(GuestOptions *options, const char *text, GError **error)
 {
     // Neither user nor host may start with a dash, which ssh would take for an option.
@@ -60,7 +75,10 @@ bool guest_options_add_login(GuestOptions *options, const char *text, GError **e
                     text);
         return false;
     }
-    GuestLogin login = { fetch(match, "glob"), fetch(match, "user"), fetch(match, "host"), port };
+    g_autofree char *glob = fetch(match, "glob");
+    if (has_login(options, glob))
+        return refuse_repeat(glob, error);
+    GuestLogin login = { g_steal_pointer(&glob), fetch(match, "user"), fetch(match, "host"), port };
     options->logins = g_slist_append(options->logins, g_memdup2(&login, sizeof login));
     return true;
 }
@@ -74,7 +92,10 @@ bool guest_paths_add(GSList **paths, const char *text, GError **error)
                     "'%s' is not NAME=PATH" HINT "`virtprof list` shows the names", text);
         return false;
     }
-    GuestPath path = { g_strndup(text, equals - text), g_canonicalize_filename(equals + 1, NULL) };
+    g_autofree char *name = g_strndup(text, equals - text);
+    if (guest_paths_find(*paths, name))
+        return refuse_repeat(name, error);
+    GuestPath path = { g_steal_pointer(&name), g_canonicalize_filename(equals + 1, NULL) };
     *paths = g_slist_append(*paths, g_memdup2(&path, sizeof path));
     return true;
 }

@@ -46,7 +46,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GuestOptions, guest_options_clear)
 
 bool guest_options_add_login(GuestOptions *options, const char *text, GError **error);
 
-// Parses NAME=PATH, and appends it to one of the lists of GuestPath.
+// Parses NAME=PATH, and appends it to one of the lists of GuestPath. A name may come only once.
 bool guest_paths_add(GSList **paths, const char *text, GError **error);
 const char *guest_paths_find(const GSList *paths, const char *name);
 

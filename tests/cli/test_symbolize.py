@@ -322,6 +322,8 @@ def test_names_that_are_there_stay(virtprof, name_web, data, tmp_path):
         (["--guest-memory"], 2, "while samples are taken"),
         (["--guest-ssh", "root@web"], 2, "GLOB=USER"),
         (["--guest-root", "/mnt"], 2, "NAME=PATH"),
+        (["--guest-root", "web=/a", "--guest-root", "web=/b"], 2, "'web' is given twice"),
+        (["--guest-ssh", "none-*=a", "--guest-ssh", "none-*=b"], 2, "'none-*' is given twice"),
         (["--guest-root", "wbe=/"], 1, "no VM goes by 'wbe'"),
         (["--guest-root", "web=/no/such"], 1, "web: /no/such: No such file"),
         (["--guestkallsyms", "/no/such"], 1, "/no/such: No such file"),

@@ -195,6 +195,31 @@ static void test_new_symbols_of_one_boot(Run *run, G_GNUC_UNUSED const void *dat
     }
 }
 
+// A guest's thread has one.
+static int count_eventfds(void)
+{
+    g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
+    int count = 0;
+    for (const char *name; (name = g_dir_read_name(folder));) {
+        g_autofree char *path = g_build_filename("/proc/self/fd", name, NULL);
+        g_autofree char *target = g_file_read_link(path, NULL);
+        count += g_strcmp0(target, "anon_inode:[eventfd]") == 0;
+    }
+    return count;
+}
+
+static void test_a_busy_guest_is_forgotten(Run *run, G_GNUC_UNUSED const void *data)
+{
+    int before = count_eventfds();
+    guest_names_end(run->names, TENANT);
+    guest_names_forget(run->names, TENANT);
+    for (int round = 0; round < PATIENCE_ROUNDS && count_eventfds() >= before; round++) {
+        guest_names_tick(run->names);
+        g_usleep(ROUND_US);
+    }
+    g_assert_cmpint(count_eventfds(), <, before);
+}
+
 static void add(const char *name, void (*test)(Run *, const void *))
 {
     g_autofree char *path = g_strconcat("/guest_names/", name, NULL);
@@ -208,5 +233,6 @@ int main(int argc, char **argv)
     add("a_replaced_program_lends_no_name", test_a_replaced_program_lends_no_name);
     add("a_kept_copy_ends_with_its_file", test_a_kept_copy_ends_with_its_file);
     add("new_symbols_of_one_boot_lose_no_frame", test_new_symbols_of_one_boot);
+    add("a_guest_that_is_forgotten_while_busy_leaves_nothing", test_a_busy_guest_is_forgotten);
     return g_test_run();
 }
