@@ -62,6 +62,7 @@ def test_containers_that_live_50_ms_are_all_counted(host, parent, count):
     rows = brief_containers(recording)
     assert {row["tenant"] for row in rows} == {f"brief-{number}" for number in range(count)}
     assert_cpu_matches(sum(row["cpu_ns"] for row in rows), parent.usage_ns() - before_ns, steal)
+    assert recording.quality("tenant_news_lost") == 0
 
 
 def test_a_reused_pid_is_a_new_thread(host, parent):

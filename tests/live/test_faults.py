@@ -98,6 +98,24 @@ def test_kill_9_loses_two_seconds_at_most_and_leaves_nothing(host, seed):
     assert (kernel_mounts(), trace_instances()) == before
 
 
+@pytest.mark.extended
+def test_kill_9_keeps_the_blame_of_all_but_the_last_detail_period(host):
+    """On a small host, the periods of 10 s begin only after a minute."""
+    for name in ("left", "right"):
+        host.container(name, cpus=[host.cpu])
+    recorder = host.start_recording()
+    wait_for(lambda: Recording(recorder.path).duration_ns > 73e9, "a period and a part", pause=1)
+    kill(recorder)
+    recording = Recording(recorder.path)
+    blamed_ns = recording.total("steal", "wait_ns", victim="left", culprit="right")
+    ran_ns = recording.row("tenants", "--to", "70", tenant="right")["cpu_ns"]
+    assert blamed_ns >= 0.95 * ran_ns > 0
+    assert recording.row("steal", victim="left", cause="unattributed")["wait_ns"] > 1e9
+    waited_ns = recording.row("tenants", tenant="left")["wait_ns"]
+    assert recording.total("steal", "wait_ns", victim="left") == waited_ns
+    assert recording.rows("functions", "--victim", "left", tenant="right", function="hot_alpha")
+
+
 @pytest.fixture
 def disk(host):
     """A small file system, which holds an earlier recording."""
