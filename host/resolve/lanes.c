@@ -32,6 +32,8 @@ typedef struct {
     bool was_missed;    // a turn came while it was running
     int64_t started_us; // of the round that runs; else 0
     int64_t ended_us;
+    GQueue *list; // the one that has its link
+    GList link;
 } Lane;
 
 struct Lanes {
@@ -40,6 +42,8 @@ struct Lanes {
     GCond has_work;
     GCond has_ended; // a round or a thread
     GHashTable *by_tenant;
+    GQueue awake;   // the lanes that a turn must look at
+    GQueue resting; // the others, which have no work, longest at rest first
     GQueue queue;
     GPtrArray *running;
     unsigned threads;
@@ -102,15 +106,26 @@ void lanes_stop(Lanes *lanes)
         g_cond_wait(&lanes->has_ended, &lanes->lock);
 }
 
-static Lane *find_lane(Lanes *lanes, RowId tenant)
+// LIST may be NULL.
+static void move_lane(Lane *lane, GQueue *list)
+{
+    if (lane->list)
+        g_queue_unlink(lane->list, &lane->link);
+    if (list)
+        g_queue_push_tail_link(list, &lane->link);
+    lane->list = list;
+}
+
+static Lane *wake_lane(Lanes *lanes, RowId tenant)
 {
     Lane *lane = g_hash_table_lookup(lanes->by_tenant, &tenant);
-    if (lane)
-        return lane;
-    lane = g_new0(Lane, 1);
-    lane->tenant = tenant;
-    give_lane_arrays(lane);
-    g_hash_table_insert(lanes->by_tenant, &lane->tenant, lane);
+    if (!lane) {
+        lane = g_new(Lane, 1);
+        *lane = (Lane){ .tenant = tenant, .link.data = lane };
+        give_lane_arrays(lane);
+        g_hash_table_insert(lanes->by_tenant, &lane->tenant, lane);
+    }
+    move_lane(lane, &lanes->awake);
     return lane;
 }
 
@@ -122,7 +137,7 @@ static bool has_run_for(const Lane *lane, int64_t span_us)
 bool lanes_add_frame(Lanes *lanes, RowId tenant, FrameJob *job)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lanes->lock);
-    Lane *lane = find_lane(lanes, tenant);
+    Lane *lane = wake_lane(lanes, tenant);
     if (lane->frames->len >= MAX_WAITING_FRAMES && !lanes->naming->is_offline)
         return false;
     g_ptr_array_add(lane->frames, job);
@@ -132,7 +147,7 @@ bool lanes_add_frame(Lanes *lanes, RowId tenant, FrameJob *job)
 bool lanes_add_unwind(Lanes *lanes, RowId tenant, UnwindJob *job)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lanes->lock);
-    Lane *lane = find_lane(lanes, tenant);
+    Lane *lane = wake_lane(lanes, tenant);
     bool is_hung = has_run_for(lane, HUNG_SECONDS * G_TIME_SPAN_SECOND);
     if (lane->unwinds->len >= (is_hung ? MAX_WAITING_UNWINDS_IF_HUNG : MAX_WAITING_UNWINDS))
         return false;
@@ -153,6 +168,16 @@ static bool run_round(Lane *lane, const Round *round)
 static bool has_work(const Lane *lane)
 {
     return lane->frames->len || lane->unwinds->len || (lane->is_naming_due && lane->has_unnamed);
+}
+
+static void put_to_rest(Lanes *lanes, Lane *lane)
+{
+    if (lane->user || lane->kernel) {
+        move_lane(lane, lane->user ? &lanes->resting : NULL);
+    } else {
+        move_lane(lane, NULL);
+        g_hash_table_remove(lanes->by_tenant, &lane->tenant);
+    }
 }
 
 // Called with the lock, which it lets go of while it works.
@@ -187,8 +212,8 @@ static void run_lane(Lanes *lanes, Lane *lane, Symbolizer *symbolizer)
     lane->was_missed = false;
     if (lane->is_busy)
         g_queue_push_tail(&lanes->queue, lane);
-    else if (is_idle && !has_work(lane))
-        g_hash_table_remove(lanes->by_tenant, &lane->tenant);
+    else if (!has_unnamed && !has_work(lane))
+        put_to_rest(lanes, lane);
     g_cond_broadcast(&lanes->has_ended);
 }
 
@@ -251,23 +276,34 @@ static void wake_threads(Lanes *lanes)
     }
 }
 
+static void queue_lane(Lanes *lanes, Lane *lane)
+{
+    lane->is_busy = true;
+    g_queue_push_tail(&lanes->queue, lane);
+}
+
+// A lane that has rested for long gets one more round, to let go of its files.
+static void queue_expired_lanes(Lanes *lanes)
+{
+    int64_t oldest_us = g_get_monotonic_time() - CODE_FILE_IDLE_SECONDS * G_TIME_SPAN_SECOND;
+    for (Lane *lane; (lane = g_queue_peek_head(&lanes->resting)) && lane->ended_us < oldest_us;) {
+        move_lane(lane, &lanes->awake);
+        queue_lane(lanes, lane);
+    }
+}
+
 static void queue_lanes(Lanes *lanes, Turn turn)
 {
     lanes->turn = turn;
-    int64_t oldest_us = g_get_monotonic_time() - CODE_FILE_IDLE_SECONDS * G_TIME_SPAN_SECOND;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, lanes->by_tenant);
-    for (Lane *lane; g_hash_table_iter_next(&iterator, NULL, (void **)&lane);) {
-        lane->is_naming_due |=
-            turn.is_naming_due && (lane->is_busy || lane->has_unnamed || has_work(lane));
+    for (const GList *link = lanes->awake.head; link; link = link->next) {
+        Lane *lane = link->data;
+        lane->is_naming_due |= turn.is_naming_due;
         lane->was_missed = lane->started_us != 0;
-        // An idle lane gets one more round, to let go of its files.
-        bool has_expired = lane->tenant != KERNEL_LANE && lane->ended_us < oldest_us;
-        if (lane->is_busy || !(has_work(lane) || has_expired))
-            continue;
-        lane->is_busy = true;
-        g_queue_push_tail(&lanes->queue, lane);
+        if (!lane->is_busy && has_work(lane))
+            queue_lane(lanes, lane);
     }
+    if (turn.is_naming_due)
+        queue_expired_lanes(lanes);
     wake_threads(lanes);
 }
 

@@ -1,4 +1,4 @@
-"""VMX, with a hand-made guest on an emulated Intel CPU."""
+"""VMX, on an emulated Intel CPU: hand-made guests, and then a Linux guest."""
 
 import sqlite3
 import subprocess
@@ -14,26 +14,42 @@ pytestmark = [pytest.mark.lab, pytest.mark.extended]
 # Where tinyvm puts its guest's few instructions.
 CODE = range(0x10000, 0x10008)
 
+# The one CPU is slow, so guests run only inside a window, and not while virtprof starts and ends.
 SCRIPT = """
 grep -q vmx /proc/cpuinfo
 for mode in spin mmio pio cpuid; do
-    tinyvm -name $mode -mode $mode >/tmp/$mode &
-    until [ -s /tmp/$mode ]; do sleep 0.1; done
+    tinyvm -name $mode -mode $mode >/tmp/$mode.out &
+    until grep -qs ready /tmp/$mode.out; do sleep 0.1; done
+    kill -STOP $!
 done
-virtprof record -d 3 -F 199 -o intel.data
-kill $(pidof tinyvm)
+vms=$(pidof tinyvm)
+virtprof record -F 199 -o tiny.data -- sh -c "kill -CONT $vms; sleep 3; kill -STOP $vms"
+kill -KILL $vms
+echo hand-made guests recorded
+
+linux-guest debian spin >console 2>&1 &
+until grep -qs started console || ! kill -0 $!; do sleep 1; done
+cat console
+kill -STOP $!
+virtprof record -F 499 -o linux.data --guest-memory -- sh -c "kill -CONT $!; sleep 6; kill -STOP $!"
+kill -KILL $!
 """
 
 
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
+def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("intel")
     (folder / "script").write_text(SCRIPT)
-    programs = [VIRTPROF, WORKLOADS / "tinyvm"]
+    programs = [VIRTPROF, WORKLOADS / "tinyvm", WORKLOADS / "spin"]
     subprocess.run(
         [CHECKOUT / "dev", "lab", "intel", folder, folder / "script", *programs], check=True
     )
-    return Recording(folder / "out/intel.data")
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def recording(results):
+    return Recording(results / "tiny.data")
 
 
 @pytest.mark.parametrize(
