@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -13,6 +14,9 @@ typedef struct {
 
 // All zero if the descriptor is bad.
 FileIdentity file_identity_of(int fd);
+
+// False for FUSE and the network, where a server may hang or lie.
+bool file_is_local(int fd);
 
 guint file_identity_hash(gconstpointer identity);
 gboolean file_identity_equal(gconstpointer a, gconstpointer b);

@@ -75,7 +75,7 @@ static bool start(Sandbox *sandbox, GError **error)
         close(ends[0]);
         return fail_to_start(code, error);
     }
-    *sandbox = (Sandbox){ pid, ends[0] };
+    *sandbox = (Sandbox){ pid, ends[0], memo_new() };
     return true;
 }
 
@@ -85,6 +85,7 @@ static int end_child(Sandbox *sandbox)
     int status = 0;
     kill(sandbox->pid, SIGKILL);
     close(sandbox->socket);
+    memo_free(sandbox->memo);
     for (int i = 0; i < REAP_TRIES && waitpid(sandbox->pid, &status, WNOHANG) == 0; i++)
         g_usleep(500UL << i);
     *sandbox = (Sandbox){ 0 };

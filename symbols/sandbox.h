@@ -3,13 +3,14 @@
 #pragma once
 
 #include "symbols/error.h"
-#include "symbols/protocol.h"
+#include "symbols/memo.h"
 
 #include <sys/types.h>
 
 typedef struct {
     pid_t pid; // 0 while there is no child
     int socket;
+    Memo *memo; // it ends with the child, which may have been taken over
 } Sandbox;
 
 // Takes the floating BODY. The reply has the right type, but may say anything. If the child dies or

@@ -58,17 +58,34 @@ static GVariant *new_numbers(const uint64_t *numbers, size_t count)
     return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, numbers, count, sizeof *numbers);
 }
 
+// The files that a request for names brings.
+typedef struct {
+    int fds[3];
+    size_t count;
+    bool has_dwarf;
+} Sources;
+
+static Sources list_sources(int fd, const DebugFiles *debug)
+{
+    return (Sources){
+        .fds = { fd, debug->debug_fd >= 0 ? debug->debug_fd : fd, debug->shared_fd },
+        .count = debug->shared_fd >= 0  ? 3
+                 : debug->debug_fd >= 0 ? 2
+                                        : 1,
+        .has_dwarf = debug->has_dwarf,
+    };
+}
+
 // Where the DWARF breaks a limit, the symbol tables still serve.
-static GVariant *ask_for_names(Symbolizer *symbolizer, int fd, const DebugFiles *debug,
+static GVariant *ask_for_names(Symbolizer *symbolizer, const Sources *sources,
                                const uint64_t *offsets, size_t count, GError **error)
 {
-    int fds[] = { fd, debug->debug_fd >= 0 ? debug->debug_fd : fd, debug->shared_fd };
-    size_t fd_count = debug->shared_fd >= 0 ? 3 : debug->debug_fd >= 0 ? 2 : 1;
-    FileIdentity identity = file_identity_of(fds[1]);
-    if (debug->has_dwarf && !g_hash_table_contains(symbolizer->without_dwarf, &identity)) {
+    Sandbox *sandbox = &symbolizer->sandbox;
+    FileIdentity identity = file_identity_of(sources->fds[1]);
+    if (sources->has_dwarf && !g_hash_table_contains(symbolizer->without_dwarf, &identity)) {
         GVariant *request = g_variant_new("(b@at)", true, new_numbers(offsets, count));
         GVariant *reply =
-            sandbox_ask(&symbolizer->sandbox, REQUEST_NAME, request, fds, fd_count, NULL);
+            sandbox_ask(sandbox, REQUEST_NAME, request, sources->fds, sources->count, NULL);
         if (reply)
             return reply;
         if (g_hash_table_size(symbolizer->without_dwarf) == MAX_REMEMBERED_FILES)
@@ -76,7 +93,50 @@ static GVariant *ask_for_names(Symbolizer *symbolizer, int fd, const DebugFiles 
         g_hash_table_add(symbolizer->without_dwarf, g_memdup2(&identity, sizeof identity));
     }
     GVariant *request = g_variant_new("(b@at)", false, new_numbers(offsets, count));
-    return sandbox_ask(&symbolizer->sandbox, REQUEST_NAME, request, fds, MIN(fd_count, 2), error);
+    return sandbox_ask(sandbox, REQUEST_NAME, request, sources->fds, MIN(sources->count, 2), error);
+}
+
+static char **recall_functions(const Memo *memo, Question question, uint64_t offset)
+{
+    question.detail = offset;
+    g_autoptr(GVariant) answer = memo_find(memo, &question);
+    return answer ? g_variant_dup_bytestring_array(answer, NULL) : NULL;
+}
+
+static void keep_functions(Memo *memo, Question question, uint64_t offset, char **functions)
+{
+    question.detail = offset;
+    g_autoptr(GVariant) answer =
+        g_variant_ref_sink(g_variant_new_bytestring_array((const char **)functions, -1));
+    memo_add(memo, &question, answer);
+}
+
+// Sets FUNCTIONS[i] for each of at most MAX_OFFSETS_AT_ONCE offsets.
+static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uint64_t *offsets,
+                       size_t count, char ***functions, GError **error)
+{
+    Question question;
+    bool may_keep = question_init(&question, REQUEST_NAME, sources->fds, sources->count);
+    g_autoptr(GArray) unknown = g_array_new(false, false, sizeof(uint64_t));
+    for (size_t i = 0; i < count; i++) {
+        if (may_keep)
+            functions[i] = recall_functions(symbolizer->sandbox.memo, question, offsets[i]);
+        if (!functions[i])
+            g_array_append_val(unknown, offsets[i]);
+    }
+    if (!unknown->len)
+        return true;
+
+    g_autoptr(GVariant) reply =
+        ask_for_names(symbolizer, sources, (uint64_t *)unknown->data, unknown->len, error);
+    for (size_t i = 0, answered = 0; reply && i < count; i++) {
+        if (functions[i])
+            continue;
+        functions[i] = reply_read_functions(reply, answered++);
+        if (may_keep)
+            keep_functions(symbolizer->sandbox.memo, question, offsets[i], functions[i]);
+    }
+    return reply;
 }
 
 static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,
@@ -87,18 +147,17 @@ static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const
         return NULL;
     g_auto(DebugFiles) debug =
         debug_files_find(&symbolizer->sandbox, file, &facts, symbolizer->debug_dirs);
+    Sources sources = list_sources(file->fd, &debug);
 
     g_autoptr(ElfNames) names = g_new0(ElfNames, 1);
     names->build_id = g_strdup(facts.build_id);
     names->functions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    g_ptr_array_set_size(names->functions, (int)count);
     for (size_t done = 0; done < count; done += MAX_OFFSETS_AT_ONCE) {
-        size_t part = MIN(count - done, MAX_OFFSETS_AT_ONCE);
-        g_autoptr(GVariant) reply =
-            ask_for_names(symbolizer, file->fd, &debug, offsets + done, part, error);
-        if (!reply)
+        if (!name_batch(symbolizer, &sources, offsets + done,
+                        MIN(count - done, MAX_OFFSETS_AT_ONCE),
+                        (char ***)names->functions->pdata + done, error))
             return NULL;
-        for (size_t i = 0; i < part; i++)
-            g_ptr_array_add(names->functions, reply_read_functions(reply, i));
     }
     return g_steal_pointer(&names);
 }

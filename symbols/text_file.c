@@ -41,7 +41,8 @@ struct TextFile {
 
 TextFile *text_file_new(int fd, const char *name, const void *head, size_t head_size)
 {
-    TextFile *file = g_new0(TextFile, 1);
+    TextFile *file = g_new(TextFile, 1);
+    memset(file, 0, offsetof(TextFile, raw));
     file->name = g_strdup(name);
     file->unpacker = unpacker_new(fd, file->name, head, head_size);
     file->next = file->end = file->text;

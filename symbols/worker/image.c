@@ -4,8 +4,6 @@
 #include "symbols/unpacker.h"
 
 #include <elfutils/libdwelf.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
@@ -84,20 +82,12 @@ static Image *image_new(int fd, FileIdentity identity, GError **error)
     return g_steal_pointer(&image);
 }
 
-// Another tenant must never wait for this one's file server.
-static bool is_local(const Image *image)
-{
-    struct statfs system;
-    return fstatfs(image->fd, &system) == 0 && system.f_type != FUSE_SUPER_MAGIC &&
-           system.f_type != NFS_SUPER_MAGIC && system.f_type != V9FS_MAGIC;
-}
-
 // A build id can be copied, so a file stands in for another only if every byte is the same. That is
-// worth finding out only if it saves unpacking.
+// worth finding out only if it saves unpacking, and makes nobody wait for another's file server.
 static bool can_stand_in(const Image *known, const Image *image)
 {
     if (!known->unpacked_bytes || known->identity.size != image->identity.size ||
-        g_strcmp0(known->build_id, image->build_id) != 0 || !is_local(known))
+        g_strcmp0(known->build_id, image->build_id) != 0 || !file_is_local(known->fd))
         return false;
     FileIdentity now = file_identity_of(known->fd);
     if (!file_identity_equal(&now, &known->identity))
