@@ -15,7 +15,7 @@
 
 enum {
     // Events keep the map right. These checks, a few tenants at a time, mend what they miss.
-    CHECKS_PER_REFRESH = 8,
+    CHECKS_PER_REFRESH = 2,
     // Workers come with a new VM, and later only when a device is plugged in.
     WORKER_SEARCHES_FOR_NEW_VM = 3,
     REFRESHES_PER_WORKER_SEARCH = 30,

@@ -25,25 +25,35 @@ static int64_t read_peak_bytes(void)
     return kibibytes ? g_ascii_strtoll(kibibytes, NULL, 10) * 1024 : 0;
 }
 
-// Counts are summed over a window, so the peak is stored as its rises.
-static void own_cost_count(void *state)
+static void count_cpu(OwnCost *cost)
 {
-    OwnCost *cost = state;
     struct rusage self, children;
     getrusage(RUSAGE_SELF, &self);
     getrusage(RUSAGE_CHILDREN, &children);
     int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children);
-    int64_t peak_bytes = MAX(read_peak_bytes(), cost->peak_bytes);
-
     writer_count(cost->writer, "own_cpu_ns", MAX(cpu_ns - cost->cpu_ns, 0));
-    writer_count(cost->writer, "own_peak_memory_bytes", peak_bytes - cost->peak_bytes);
     cost->cpu_ns = cpu_ns;
+}
+
+// Counts are summed over a window, so the peak is stored as its rises.
+static void count_memory(OwnCost *cost)
+{
+    int64_t peak_bytes = MAX(read_peak_bytes(), cost->peak_bytes);
+    writer_count(cost->writer, "own_peak_memory_bytes", peak_bytes - cost->peak_bytes);
     cost->peak_bytes = peak_bytes;
 }
 
-static void own_cost_flush(void *state, G_GNUC_UNUSED const Tick *tick)
+static void own_cost_flush(void *cost, const Tick *tick)
 {
-    own_cost_count(state);
+    count_cpu(cost);
+    if (tick->ends_detail)
+        count_memory(cost);
+}
+
+static void own_cost_finish(void *cost)
+{
+    count_cpu(cost);
+    count_memory(cost);
 }
 
 static void *own_cost_open(Collection *collection, G_GNUC_UNUSED GError **error)
@@ -58,6 +68,6 @@ const Source own_cost_source = {
     .is_required = true,
     .open = own_cost_open,
     .flush = own_cost_flush,
-    .finish = own_cost_count,
+    .finish = own_cost_finish,
     .free = g_free,
 };

@@ -1,4 +1,4 @@
-// Gives the other sources a resolver, and keeps its names coming.
+// Gives the other sources a resolver, and waits for its last names.
 #include "host/resolve/resolver.h"
 #include "host/collect/source.h"
 
@@ -8,12 +8,6 @@ static void *open_resolver(Collection *collection, GError **error G_GNUC_UNUSED)
         return NULL;
     return collection->resolver =
                resolver_new(collection->writer, collection->settings->debug_dirs);
-}
-
-static void flush(void *resolver, const Tick *tick)
-{
-    if (!tick->is_last)
-        resolver_tick(resolver);
 }
 
 static void finish(void *resolver)
@@ -30,7 +24,6 @@ const Source resolver_source = {
     .name = "resolver",
     .is_required = true,
     .open = open_resolver,
-    .flush = flush,
     .finish = finish,
     .free = free_resolver,
 };

@@ -6,8 +6,8 @@
 enum {
     // A runtime pins and limits a tenant soon after it has made it.
     SETTLING_MS = 100,
-    // Settings seldom change, so only this many tenants' are read again in an interval.
-    REREADS_PER_TICK = 8,
+    // Settings seldom change, so only this many tenants' are read again in a detail period.
+    REREADS_PER_DETAIL = 16,
 };
 
 typedef struct {
@@ -88,7 +88,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
 static void reread_some(Tenants *tenants)
 {
     unsigned unseen = tenants->rotation.length;
-    for (int count = 0; count < REREADS_PER_TICK && unseen > 0; unseen--) {
+    for (int count = 0; count < REREADS_PER_DETAIL && unseen > 0; unseen--) {
         void *id = g_queue_pop_head(&tenants->rotation);
         const Tenant *tenant = tenant_map_get(tenants->map, (TenantId)GPOINTER_TO_SIZE(id));
         if (!tenant || tenant->is_gone)
@@ -121,7 +121,8 @@ static void tenants_flush(void *state, const Tick *tick)
 {
     Tenants *tenants = state;
     tenant_map_refresh(tenants->map);
-    reread_some(tenants);
+    if (tick->ends_detail)
+        reread_some(tenants);
     if (tick->is_last)
         settle(tenants);
 }

@@ -12,6 +12,10 @@ extern const char schema_sql[], writing_sql[];
 enum {
     BUSY_TIMEOUT_MS = 5000,
     MAX_BACKLOG = 120, // transactions; it bounds our memory behind a stalled disk
+    // A checkpoint syncs the disk twice. Until it comes, a copy of the file without its journal
+    // lacks the newest rows: at most this part of the whole, and this many seconds.
+    CHECKPOINT_PARTS = 10,
+    MAX_CHECKPOINT_SECONDS = 10,
 };
 
 typedef struct {
@@ -29,8 +33,10 @@ struct Store {
 
     // The thread's own, but for when it is idle.
     sqlite3 *database;
-    GHashTable *upserts; // by their SQL
+    GHashTable *statements; // by their SQL
     GString *sql;
+    int64_t opened_us;
+    int64_t checkpointed_us;
 
     GMutex lock;
     GCond progress;
@@ -89,15 +95,21 @@ static void spell_upsert(GString *sql, const Change *change)
     }
 }
 
+// NULL if the database refuses it.
+static sqlite3_stmt *prepare(Store *store, const char *sql)
+{
+    sqlite3_stmt *statement = g_hash_table_lookup(store->statements, sql);
+    if (!statement && sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) == SQLITE_OK)
+        g_hash_table_insert(store->statements, g_strdup(sql), statement);
+    return statement;
+}
+
 static bool upsert(Store *store, const Change *change, GError **error)
 {
     spell_upsert(store->sql, change);
-    sqlite3_stmt *statement = g_hash_table_lookup(store->upserts, store->sql->str);
-    if (!statement) {
-        if (sqlite3_prepare_v2(store->database, store->sql->str, -1, &statement, NULL))
-            return fail(store, error);
-        g_hash_table_insert(store->upserts, g_strdup(store->sql->str), statement);
-    }
+    sqlite3_stmt *statement = prepare(store, store->sql->str);
+    if (!statement)
+        return fail(store, error);
 
     for (size_t i = 0; i < change->count; i++)
         field_bind(&change->fields[i], statement, (int)i + 1);
@@ -123,11 +135,21 @@ static bool transact(Store *store, const GPtrArray *changes, GError **error)
 
 static int64_t read_pragma(Store *store, const char *sql)
 {
-    sqlite3_stmt *query = NULL;
-    sqlite3_prepare_v2(store->database, sql, -1, &query, NULL);
+    sqlite3_stmt *query = prepare(store, sql);
     int64_t value = sqlite3_step(query) == SQLITE_ROW ? sqlite3_column_int64(query, 0) : 0;
-    sqlite3_finalize(query);
+    sqlite3_reset(query);
     return value;
+}
+
+static void checkpoint_if_due(Store *store)
+{
+    int64_t now_us = g_get_monotonic_time();
+    int64_t period_us = MIN((now_us - store->opened_us) / CHECKPOINT_PARTS,
+                            MAX_CHECKPOINT_SECONDS * G_TIME_SPAN_SECOND);
+    if (now_us - store->checkpointed_us < period_us)
+        return;
+    sqlite3_wal_checkpoint(store->database, NULL);
+    store->checkpointed_us = now_us;
 }
 
 // After a fault nothing more is written: later rows would refer to ones that were lost.
@@ -138,6 +160,7 @@ static void write_changes(void *data, void *user_data)
     GError *error = NULL;
     if (!store->fault && !transact(store, changes, &error))
         run(store, "ROLLBACK", NULL);
+    checkpoint_if_due(store);
     int64_t pages =
         read_pragma(store, "PRAGMA page_count") - read_pragma(store, "PRAGMA freelist_count");
     int64_t size = pages * read_pragma(store, "PRAGMA page_size");
@@ -175,8 +198,9 @@ Store *store_new(const char *location, GError **error)
     g_autoptr(Store) store = g_new0(Store, 1);
     store->location = g_strdup(location);
     store->changes = g_ptr_array_new_with_free_func(change_free);
-    store->upserts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
+    store->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
     store->sql = g_string_new(NULL);
+    store->opened_us = g_get_monotonic_time();
     g_mutex_init(&store->lock);
     g_cond_init(&store->progress);
 
@@ -190,7 +214,7 @@ void store_free(Store *store)
 {
     if (store->thread)
         g_thread_pool_free(store->thread, FALSE, TRUE);
-    g_hash_table_unref(store->upserts);
+    g_hash_table_unref(store->statements);
     sqlite3_close(store->database);
     g_ptr_array_unref(store->changes);
     g_string_free(store->sql, TRUE);
@@ -263,7 +287,7 @@ bool store_move(Store *store, const char *spare, GError **error)
     sqlite3_exec(copy, writing_sql, NULL, NULL, NULL);
     sqlite3_close(copy);
     g_autoptr(GRWLockWriterLocker) bar = database_bar_opening();
-    g_hash_table_remove_all(store->upserts);
+    g_hash_table_remove_all(store->statements);
     g_clear_pointer(&store->database, sqlite3_close);
     return new_file_replace(spare, store->location, error) && open_database(store, error) &&
            run(store, writing_sql, error);

@@ -2,8 +2,8 @@
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 
--- Each transaction goes on into the file, so a copy of the file alone lacks next to nothing.
-PRAGMA wal_autocheckpoint = 1;
+-- The store also checkpoints by the clock.
+PRAGMA wal_autocheckpoint = 200;
 PRAGMA journal_size_limit = 1048576;
 
 PRAGMA temp_store = MEMORY;

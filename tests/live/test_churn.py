@@ -85,7 +85,7 @@ def test_a_fork_storm_is_counted_and_fills_nothing(host, count):
         recording = host.record(seconds=0, during=storm)
     cpu_ns = recording.row("tenants", tenant="storm")["cpu_ns"]
     assert_cpu_matches(cpu_ns, storms[0].cgroup.usage_ns(), steal)
-    assert recording.quality("threads_without_room") == 0
+    assert recording.quality("events_without_room") == 0
 
 
 def test_vms_that_are_started_and_killed_keep_their_time(host):
@@ -137,7 +137,7 @@ def test_overflow_is_counted_and_the_totals_stay_right(host):
     with stopped(recorder):
         churn(host, "-count", 60_000, "-parallel", 16, cgroup="lxc.payload.storm")
     recording = recorder.stop()
-    assert recording.quality("threads_without_room") > 0
+    assert recording.quality("events_without_room") > 0
     assert recording.quality("wait_samples_lost") > 0
     row = recording.row("tenants", tenant=steady.name)
     assert recording.share(row["cpu_ns"] + row["wait_ns"]) == approx(1, abs=0.01)

@@ -130,8 +130,8 @@ static void play(Timing *timing, const TraceEvent *event, RosterThread *current)
 
 static void count_exit(Timing *timing, const RosterThread *thread)
 {
-    void *key =
-        GSIZE_TO_POINTER((uint64_t)thread->id.tid << 32 | g_quark_try_string(thread->open_exit));
+    void *key = GSIZE_TO_POINTER((uint64_t)g_quark_try_string(thread->open_exit) << 32 |
+                                 (uint32_t)thread->id.tid);
     size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(timing->exit_counts, key));
     g_hash_table_insert(timing->exit_counts, key, GSIZE_TO_POINTER(count + 1));
 }
@@ -160,8 +160,8 @@ void timing_lose(Timing *timing, int32_t cpu)
 static gboolean add_exit_count(void *key, void *count, void *data)
 {
     Timing *timing = data;
-    RosterThread *thread = roster_find(timing->roster, (int32_t)(GPOINTER_TO_SIZE(key) >> 32));
-    const char *reason = g_quark_to_string((GQuark)GPOINTER_TO_SIZE(key));
+    RosterThread *thread = roster_find(timing->roster, (int32_t)GPOINTER_TO_SIZE(key));
+    const char *reason = g_quark_to_string((GQuark)(GPOINTER_TO_SIZE(key) >> 32));
     writer_add(timing->writer,
                &(ExitRow){ thread ? roster_owner(timing->roster, thread)->tenant : HOST_TENANT,
                            writer_name(timing->writer, reason), (Figure)GPOINTER_TO_SIZE(count),

@@ -24,7 +24,7 @@ struct {
 // User space empties it once an interval.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 16384);
+    __uint(max_entries, 1);
     __type(key, InterruptKey);
     __type(value, InterruptSums);
 } irq_sums SEC(".maps");

@@ -8,6 +8,16 @@
 
 #include "host/collect/interrupts/interrupts.skel.h"
 
+#include <sys/sysinfo.h>
+
+#define NOT_MEASURED "interrupts are not measured"
+
+// Emptying the map visits every bucket, so it is no larger than the CPUs can fill in an interval.
+enum {
+    SUMS_PER_CPU_S = 1024,
+    MOST_SUMS = 1 << 18,
+};
+
 // Each has tracepoints called NAME_entry and NAME_exit.
 static const struct {
     const char *name;
@@ -68,14 +78,22 @@ static void interrupts_free(void *state)
     g_free(interrupts);
 }
 
+static unsigned count_sums(const CollectSettings *settings)
+{
+    int64_t seconds = MAX(settings->interval_ns / NS_PER_S, 1);
+    return (unsigned)MIN(SUMS_PER_CPU_S * seconds * get_nprocs(), MOST_SUMS);
+}
+
 static bool load_program(Interrupts *interrupts, GError **error)
 {
     struct interrupts_bpf *bpf = interrupts->bpf = interrupts_bpf__open();
-    if (bpf && !ledger_share(interrupts->collection->ledger, bpf->obj, error))
+    if (!bpf)
+        return loader_fail(NOT_MEASURED, error);
+    bpf_map__set_max_entries(bpf->maps.irq_sums, count_sums(interrupts->collection->settings));
+    if (!ledger_share(interrupts->collection->ledger, bpf->obj, error))
         return false;
-    if (bpf && interrupts_bpf__load(bpf) == 0 && attach_all(interrupts))
-        return true;
-    return loader_fail("interrupts are not measured", error);
+    return (interrupts_bpf__load(bpf) == 0 && attach_all(interrupts)) ||
+           loader_fail(NOT_MEASURED, error);
 }
 
 static void *interrupts_open(Collection *collection, GError **error)

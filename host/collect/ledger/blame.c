@@ -1,5 +1,7 @@
 #include "host/collect/ledger/blame.h"
 
+#include "host/recording/tally.h"
+
 // A period stores about this many culprits by name, shared evenly between its victims. On a full
 // host most pairs have a single sample, which says little and would make up most of the file.
 enum {
@@ -8,41 +10,39 @@ enum {
     MOST_PER_VICTIM = 64,
 };
 
+// A row of the tally: the weight of a victim's samples with one cause and culprit.
 typedef struct {
+    RowId victim;
+    int64_t role;  // a ThreadRole
+    int64_t cause; // a Cause, or WHOLE_WAIT
     RowId culprit;
-    Cause cause;
     int64_t weight_ns;
 } Share;
 
+G_STATIC_ASSERT(sizeof(Share) == sizeof(BlameRow));
+
+// The row with a victim's exact wait, which sorts before its samples.
+#define WHOLE_WAIT (-1)
+
+// What is left to share out.
 typedef struct {
-    int64_t key;
-    Owner owner;
     int64_t wait_ns;
     int64_t weight_ns;
-    GArray *shares;
-    unsigned merged_count; // of shares, when they were last merged
-} Victim;
+} Rest;
 
 struct Blame {
     Writer *writer;
-    GHashTable *victims;
+    Tally *shares;
     NameId causes[CAUSE_UNATTRIBUTED];
     NameId roles[ROLE_VHOST + 1];
 };
-
-static void victim_free(void *data)
-{
-    Victim *victim = data;
-    g_array_unref(victim->shares);
-    g_free(victim);
-}
 
 Blame *blame_new(Writer *writer)
 {
     static const char *const causes[] = { "neighbour", "self", "host", "wakeup" };
     Blame *blame = g_new0(Blame, 1);
     blame->writer = writer;
-    blame->victims = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, victim_free);
+    blame->shares = tally_new(series_get(SERIES_BLAME));
     for (size_t i = 0; i < G_N_ELEMENTS(causes); i++)
         blame->causes[i] = writer_name(writer, causes[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(blame->roles); i++)
@@ -52,26 +52,15 @@ Blame *blame_new(Writer *writer)
 
 void blame_free(Blame *blame)
 {
-    g_hash_table_unref(blame->victims);
+    tally_free(blame->shares);
     g_free(blame);
-}
-
-static Victim *find_victim(Blame *blame, const Owner *owner)
-{
-    int64_t key = owner->tenant * (int64_t)G_N_ELEMENTS(blame->roles) + owner->role;
-    Victim *victim = g_hash_table_lookup(blame->victims, &key);
-    if (victim)
-        return victim;
-    victim = g_new(Victim, 1);
-    *victim = (Victim){ key, *owner, .shares = g_array_new(false, false, sizeof(Share)) };
-    g_hash_table_add(blame->victims, victim);
-    return victim;
 }
 
 void blame_add_wait(Blame *blame, const Owner *victim, int64_t wait_ns)
 {
     if (wait_ns)
-        find_victim(blame, victim)->wait_ns += wait_ns;
+        tally_add(blame->shares,
+                  (int64_t[]){ victim->tenant, victim->role, WHOLE_WAIT, 0, wait_ns });
 }
 
 Cause blame_cause(const Owner *victim, const Owner *culprit)
@@ -82,93 +71,76 @@ Cause blame_cause(const Owner *victim, const Owner *culprit)
     return is_guest ? CAUSE_NEIGHBOUR : CAUSE_HOST;
 }
 
-static int compare_numbers(int64_t a, int64_t b)
+void blame_add_sample(Blame *blame, const Owner *victim, Cause cause, RowId culprit,
+                      int64_t weight_ns)
 {
-    return (a > b) - (a < b);
-}
-
-static int by_culprit(const void *left, const void *right)
-{
-    const Share *a = left, *b = right;
-    return compare_numbers(a->culprit, b->culprit) ?: compare_numbers(a->cause, b->cause);
+    tally_add(blame->shares,
+              (int64_t[]){ victim->tenant, victim->role, cause, culprit, weight_ns });
 }
 
 static int by_falling_weight(const void *left, const void *right)
 {
     const Share *a = left, *b = right;
-    return compare_numbers(b->weight_ns, a->weight_ns);
-}
-
-static void merge_shares(Victim *victim)
-{
-    g_array_sort(victim->shares, by_culprit);
-    Share *shares = (Share *)victim->shares->data;
-    unsigned count = 0;
-    for (unsigned i = 0; i < victim->shares->len; i++) {
-        if (count && by_culprit(&shares[count - 1], &shares[i]) == 0)
-            shares[count - 1].weight_ns += shares[i].weight_ns;
-        else
-            shares[count++] = shares[i];
-    }
-    g_array_set_size(victim->shares, count);
-    victim->merged_count = count;
-}
-
-void blame_add_sample(Blame *blame, const Owner *owner, Cause cause, RowId culprit,
-                      int64_t weight_ns)
-{
-    Victim *victim = find_victim(blame, owner);
-    victim->weight_ns += weight_ns;
-    Share share = { culprit, cause, weight_ns };
-    g_array_append_val(victim->shares, share);
-    if (victim->shares->len > 2 * victim->merged_count + 32)
-        merge_shares(victim);
+    return (b->weight_ns > a->weight_ns) - (b->weight_ns < a->weight_ns);
 }
 
 // Takes a share's part out of what is left of the wait, so that rounding loses nothing.
-static int64_t take_part(Victim *victim, int64_t weight_ns)
+static int64_t take_part(Rest *rest, int64_t weight_ns)
 {
     if (!weight_ns)
         return 0;
-    int64_t part_ns = (int64_t)((__int128)victim->wait_ns * weight_ns / victim->weight_ns);
-    victim->wait_ns -= part_ns;
-    victim->weight_ns -= weight_ns;
+    int64_t part_ns = (int64_t)((__int128)rest->wait_ns * weight_ns / rest->weight_ns);
+    rest->wait_ns -= part_ns;
+    rest->weight_ns -= weight_ns;
     return part_ns;
 }
 
-static void add_row(Blame *blame, const Victim *victim, Cause cause, RowId culprit, int64_t wait_ns)
+static void add_row(Blame *blame, const Share *of, Cause cause, RowId culprit, int64_t wait_ns)
 {
     if (wait_ns && cause != CAUSE_UNATTRIBUTED)
-        writer_add(blame->writer,
-                   &(BlameRow){ victim->owner.tenant, blame->roles[victim->owner.role],
-                                blame->causes[cause], culprit, wait_ns });
+        writer_add(blame->writer, &(BlameRow){ of->victim, blame->roles[of->role],
+                                               blame->causes[cause], culprit, wait_ns });
 }
 
-static void flush_victim(Blame *blame, Victim *victim, unsigned named_count)
+// WHOLE is followed by COUNT shares.
+static void flush_victim(Blame *blame, Share *whole, size_t count, unsigned named_count)
 {
-    merge_shares(victim);
-    g_array_sort(victim->shares, by_falling_weight);
+    Share *shares = whole + 1;
+    Rest rest = { .wait_ns = whole->weight_ns };
+    for (size_t i = 0; i < count; i++)
+        rest.weight_ns += shares[i].weight_ns;
+    qsort(shares, count, sizeof *shares, by_falling_weight);
+
     int64_t folded_ns[CAUSE_UNATTRIBUTED + 1] = { 0 };
-    for (unsigned i = 0; i < victim->shares->len; i++) {
-        const Share *share = &g_array_index(victim->shares, Share, i);
-        int64_t part_ns = take_part(victim, share->weight_ns);
+    for (const Share *share = shares; share < shares + count; share++) {
+        int64_t part_ns = take_part(&rest, share->weight_ns);
         if (share->culprit && named_count) {
-            add_row(blame, victim, share->cause, share->culprit, part_ns);
+            add_row(blame, whole, share->cause, share->culprit, part_ns);
             named_count--;
         } else {
             folded_ns[share->cause] += part_ns;
         }
     }
     for (Cause cause = 0; cause < CAUSE_UNATTRIBUTED; cause++)
-        add_row(blame, victim, cause, 0, folded_ns[cause]);
+        add_row(blame, whole, cause, 0, folded_ns[cause]);
 }
 
 void blame_flush(Blame *blame)
 {
-    unsigned fair_count = NAMED_CULPRITS / MAX(g_hash_table_size(blame->victims), 1);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, blame->victims);
-    for (void *victim; g_hash_table_iter_next(&iterator, &victim, NULL);)
-        flush_victim(blame, victim, CLAMP(fair_count, LEAST_PER_VICTIM, MOST_PER_VICTIM));
-    g_hash_table_remove_all(blame->victims);
+    tally_sort(blame->shares);
+    size_t count = tally_count(blame->shares), victims = 0;
+    g_autofree Share *shares = g_memdup2(tally_row(blame->shares, 0), count * sizeof(Share));
+    tally_clear(blame->shares);
+    for (size_t i = 0; i < count; i++)
+        victims += shares[i].cause == WHOLE_WAIT;
+
+    unsigned named_count =
+        CLAMP(NAMED_CULPRITS / MAX(victims, 1), LEAST_PER_VICTIM, MOST_PER_VICTIM);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && shares[end].victim == shares[first].victim &&
+               shares[end].role == shares[first].role)
+            end++;
+        if (shares[first].cause == WHOLE_WAIT)
+            flush_victim(blame, &shares[first], end - first - 1, named_count);
+    }
 }

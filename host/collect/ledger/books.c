@@ -56,6 +56,7 @@ struct Books {
     GArray *readings;
     GArray *tallies;
     GArray *notes;
+    GArray *waits; // the notes of kind NOTE_WAIT
     Blame *blame;
     ExitSums *exits;
     NameId roles[ROLE_VHOST + 1];
@@ -73,6 +74,7 @@ Books *books_new(Writer *writer, const Clerk *clerk)
         .readings = g_array_new(false, false, sizeof(Reading)),
         .tallies = g_array_new(false, false, sizeof(TallyReading)),
         .notes = g_array_new(false, false, sizeof(Note)),
+        .waits = g_array_new(false, false, sizeof(Note)),
         .blame = blame_new(writer),
         .exits = exit_sums_new(writer),
         .interval = 1,
@@ -88,6 +90,7 @@ void books_free(Books *books)
     g_array_unref(books->readings);
     g_array_unref(books->tallies);
     g_array_unref(books->notes);
+    g_array_unref(books->waits);
     blame_free(books->blame);
     exit_sums_free(books->exits);
     g_free(books);
@@ -130,7 +133,7 @@ void notebook_write(Notebook *notebook, const Note *note)
 
 void books_add_note(Books *books, const Note *note)
 {
-    g_array_append_vals(books->notes, note, 1);
+    g_array_append_vals(note->kind == NOTE_WAIT ? books->waits : books->notes, note, 1);
 }
 
 bool books_want_thread(const Books *books, Slot slot, const Schedule *schedule)
@@ -218,6 +221,7 @@ static void begin_interval(Books *books, uint64_t time_ns, bool begins_detail)
     g_array_set_size(books->readings, 0);
     g_array_set_size(books->tallies, 0);
     g_array_set_size(books->notes, 0);
+    g_array_set_size(books->waits, 0);
     books->notebook.cut_ns = time_ns;
     if (begins_detail)
         books->notebook.detail_ns = time_ns;
@@ -382,8 +386,9 @@ static void book_blame(Books *books, Owner victim, const Note *note)
 }
 
 // A wait that ended just after a reading may be told of twice.
-static void pass_on_wait(Books *books, Account *account, const Note *note)
+static void pass_on_wait(Books *books, const Note *note)
 {
+    Account *account = find_owned_account(books, note->slot);
     uint64_t start_ns = greater(note->wait.start_ns, account->waited_until_ns);
     if (start_ns >= note->wait.end_ns || !books->clerk.waited)
         return;
@@ -392,26 +397,26 @@ static void pass_on_wait(Books *books, Account *account, const Note *note)
                         (int64_t)note->wait.end_ns);
 }
 
-static uint64_t wait_start(const Note *note)
+static int earlier_wait_first(const void *left, const void *right)
 {
-    return note->kind == NOTE_WAIT ? note->wait.start_ns : 0;
+    const Note *a = left, *b = right;
+    return (a->wait.start_ns > b->wait.start_ns) - (a->wait.start_ns < b->wait.start_ns);
 }
 
-// The reading notes the open waits before the ring has given up the earlier ones.
-static int earlier_wait_first(const void *a, const void *b)
+static void book_notes(Books *books)
 {
-    return (wait_start(a) > wait_start(b)) - (wait_start(a) < wait_start(b));
-}
-
-static void book_note(Books *books, const Note *note)
-{
-    Account *account = find_owned_account(books, note->slot);
-    if (note->kind == NOTE_BLAME)
-        book_blame(books, account->owner, note);
-    else if (note->kind == NOTE_STAY)
-        place(books, account, note->cpu, note->stay.run_ns, note->stay.wait_ns);
-    else
-        pass_on_wait(books, account, note);
+    for (unsigned i = 0; i < books->notes->len; i++) {
+        const Note *note = &g_array_index(books->notes, Note, i);
+        Account *account = find_owned_account(books, note->slot);
+        if (note->kind == NOTE_BLAME)
+            book_blame(books, account->owner, note);
+        else
+            place(books, account, note->cpu, note->stay.run_ns, note->stay.wait_ns);
+    }
+    // The reading notes the open waits before the ring has given up the earlier ones.
+    g_array_sort(books->waits, earlier_wait_first);
+    for (unsigned i = 0; i < books->waits->len; i++)
+        pass_on_wait(books, &g_array_index(books->waits, Note, i));
 }
 
 static void close_detail(Books *books)
@@ -427,9 +432,7 @@ void books_flush(Books *books, const Closing *closing)
     const Reading *readings = (const Reading *)books->readings->data;
     for (unsigned i = 0; i < books->readings->len; i++)
         book_thread(books, &readings[i], closing);
-    g_array_sort(books->notes, earlier_wait_first);
-    for (unsigned i = 0; i < books->notes->len; i++)
-        book_note(books, &g_array_index(books->notes, Note, i));
+    book_notes(books);
     for (unsigned i = 0; i < books->tallies->len; i++)
         book_tally(books, &g_array_index(books->tallies, TallyReading, i));
     for (unsigned i = 0; i < books->readings->len; i++) {

@@ -22,8 +22,8 @@ typedef struct {
 } Losses;
 
 static const char *const loss_names[] = {
-    "switches_missed",  "threads_without_room", "wait_samples_lost",
-    "tenant_news_lost", "exits_lost",           "unknown_thread_ns",
+    "switches_missed",  "events_without_room", "wait_samples_lost",
+    "tenant_news_lost", "exits_lost",          "unknown_thread_ns",
 };
 
 enum {

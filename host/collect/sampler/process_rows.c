@@ -108,7 +108,8 @@ static void name_processes(ProcessRows *rows, User *user)
 
 static User *find_user(ProcessRows *rows, const Sample *sample)
 {
-    int64_t key = sample->tenant << 32 | sample->thread.host_uid;
+    // GLib hashes only the low half, and most tenants have the same uids.
+    int64_t key = (int64_t)((uint64_t)sample->thread.host_uid << 32 | sample->tenant);
     User *user = g_hash_table_lookup(rows->users, &key);
     if (!user) {
         user = g_new(User, 1);

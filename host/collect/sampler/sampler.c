@@ -12,9 +12,14 @@
 
 #include <glib-unix.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 enum {
     DRAIN_MS = 100,
+    // Admitting costs less in bulk, so samples wait this long unless their process may soon be
+    // gone.
+    PATIENCE_MS = 450,
+    YOUNG_SECONDS = 5,                 // of a process, or of the recording
     LAST_WAIT_US = 5 * G_USEC_PER_SEC, // for other threads, at the end
     // An interval's victim rows may cost this many times as much as its sample rows.
     VICTIMS_PER_SAMPLE = 4,
@@ -37,6 +42,8 @@ typedef struct {
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
+    int64_t admitted_ns; // every arrival before this has been admitted
+    bool is_urgent;      // one of the others cannot wait
     guint timer;
     guint ring_watch;
     bool is_over;
@@ -201,20 +208,34 @@ static void admit(Sampler *sampler, const Arrival *arrival)
     }
 }
 
+// Code is named through its process, and a young one is the likeliest to exit.
+static bool is_urgent(const Sample *sample)
+{
+    struct timespec up;
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    bool is_young = up.tv_sec - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
+    return sample->guest_walk || sample->user_state || (sample->user.depth && is_young);
+}
+
 // A tracepoint's program runs from the moment that it is attached, before the window opens.
 static void on_sample(Sample *sample, void *data)
 {
     Sampler *sampler = data;
-    if (sample->time_ns < sampler->collection->origin_ns)
+    if (sample->time_ns < sampler->collection->origin_ns) {
         sample_free(sample);
-    else
-        g_array_append_vals(sampler->arrivals, &(Arrival){ sample->time_ns, sample, NULL }, 1);
+        return;
+    }
+    g_array_append_vals(sampler->arrivals, &(Arrival){ sample->time_ns, sample, NULL }, 1);
+    sampler->is_urgent = sampler->is_urgent || is_urgent(sample);
 }
 
 static void on_record(const union perf_event *record, int64_t time_ns, void *data)
 {
+    Sampler *sampler = data;
     Arrival arrival = { time_ns, NULL, g_memdup2(record, record->header.size) };
-    g_array_append_val(((Sampler *)data)->arrivals, arrival);
+    g_array_append_val(sampler->arrivals, arrival);
+    // Without BPF, a sample does not tell its process's age.
+    sampler->is_urgent |= record->header.type == PERF_RECORD_SAMPLE;
 }
 
 static void on_wait(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
@@ -228,27 +249,38 @@ static int compare_arrivals(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-// UNTIL_NS has passed, so every ring holds all that came before it. What came after it has to wait.
-static void drain(Sampler *sampler, int64_t until_ns)
+static void drain(Sampler *sampler)
 {
     if (sampler->bpf_samples)
         bpf_samples_drain(sampler->bpf_samples);
     perf_rings_drain(sampler->rings, on_record, sampler);
+}
+
+// The rings were drained after UNTIL_NS, so all that came before it is here. The rest has to wait.
+static void admit_until(Sampler *sampler, int64_t until_ns)
+{
     GArray *arrivals = sampler->arrivals;
     g_array_sort(arrivals, compare_arrivals);
     unsigned due = 0;
     while (due < arrivals->len && g_array_index(arrivals, Arrival, due).time_ns < until_ns)
         admit(sampler, &g_array_index(arrivals, Arrival, due++));
     g_array_remove_range(arrivals, 0, due);
+    sampler->admitted_ns = until_ns;
+    sampler->is_urgent = sampler->is_urgent && arrivals->len;
 
     resolver_flush(sampler->collection->resolver, until_ns);
     if (sampler->collection->memory_guests)
         memory_guests_deliver(sampler->collection->memory_guests);
 }
 
-static gboolean on_timer(void *sampler)
+static gboolean on_timer(void *data)
 {
-    drain(sampler, g_get_monotonic_time() * 1000);
+    Sampler *sampler = data;
+    int64_t now_ns = g_get_monotonic_time() * 1000;
+    drain(sampler);
+    if (sampler->is_urgent || now_ns - sampler->admitted_ns > PATIENCE_MS * (NS_PER_S / 1000) ||
+        now_ns - sampler->collection->origin_ns < YOUNG_SECONDS * NS_PER_S)
+        admit_until(sampler, now_ns);
     return G_SOURCE_CONTINUE;
 }
 
@@ -380,7 +412,8 @@ static void sampler_flush(void *state, const Tick *tick)
 {
     Sampler *sampler = state;
     const Collection *collection = sampler->collection;
-    drain(sampler, collection->origin_ns + tick->end_ns);
+    drain(sampler);
+    admit_until(sampler, collection->origin_ns + tick->end_ns);
     victims_match(sampler->samples, sampler->waits,
                   MAX(MIN_VICTIM_BUDGET, VICTIMS_PER_SAMPLE * sampler->samples->len));
     for (unsigned i = 0; i < sampler->samples->len; i++)
@@ -393,6 +426,8 @@ static void sampler_flush(void *state, const Tick *tick)
     sampler->is_over = tick->is_last;
     if (tick->is_last)
         await_stacks(collection);
+    else
+        resolver_tick(collection->resolver);
     process_rows_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
 }
 
