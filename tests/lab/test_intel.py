@@ -21,11 +21,11 @@ for mode in spin mmio pio cpuid; do
     tinyvm -name $mode -mode $mode >/tmp/$mode.out &
     until grep -qs ready /tmp/$mode.out; do sleep 0.1; done
     kill -STOP $!
+    echo $mode is ready
 done
 vms=$(pidof tinyvm)
 virtprof record -F 199 -o tiny.data -- sh -c "kill -CONT $vms; sleep 3; kill -STOP $vms"
 kill -KILL $vms
-echo hand-made guests recorded
 
 linux-guest debian spin >console 2>&1 &
 until grep -qs started console || ! kill -0 $!; do sleep 1; done

@@ -117,12 +117,14 @@ static void enter_long_mode(int kvm, int vcpu)
     special.ds = special.es = special.fs = special.gs = special.ss;
     CONTROL(vcpu, KVM_SET_SREGS, &special);
 
+    // Bochs, unlike a real CPU, holds back the host's interrupts while the guest has its own off.
     enum {
-        FLAGS_ALLOWING_IO = 0x3002
+        FLAGS_ALLOWING_IO_AND_INTERRUPTS = 0x3202
     };
-    struct kvm_regs general = {
-        .rip = CODE_ADDRESS, .rsi = MEMORY_SIZE, .rdi = timed_count, .rflags = FLAGS_ALLOWING_IO
-    };
+    struct kvm_regs general = { .rip = CODE_ADDRESS,
+                                .rsi = MEMORY_SIZE,
+                                .rdi = timed_count,
+                                .rflags = FLAGS_ALLOWING_IO_AND_INTERRUPTS };
     CONTROL(vcpu, KVM_SET_REGS, &general);
 }
 
