@@ -65,6 +65,7 @@ static void unwatch_signals(Collector *collector)
         g_clear_handle_id(&collector->signal_watches[i], g_source_remove);
 }
 
+// They rank with the timer, or readings that overrun their interval would keep them out for ever.
 static void watch_signals(Collector *collector)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
@@ -72,8 +73,8 @@ static void watch_signals(Collector *collector)
         sigaction(stop_signals[i], NULL, &action);
         bool is_under_nohup = stop_signals[i] == SIGHUP && action.sa_handler == SIG_IGN;
         if (!is_under_nohup)
-            collector->signal_watches[i] =
-                g_unix_signal_add(stop_signals[i], on_stop_signal, collector);
+            collector->signal_watches[i] = g_unix_signal_add_full(G_PRIORITY_HIGH, stop_signals[i],
+                                                                  on_stop_signal, collector, NULL);
     }
 }
 
