@@ -396,6 +396,46 @@ def test_programs_that_come_and_go_keep_their_names(host):
     assert counts["brief"] >= 400, counts
 
 
+def start_jailed(host, name, program):
+    command = ["chroot", program.parent, f"/{program.name}"]
+    return host.process(command, cpus=[host.cpu], cgroup=f"lxc.payload.{name}")
+
+
+def test_tenants_that_run_one_inode_each_have_their_own_debug_file(host):
+    program = build(host, spinner("only_in_debug_file"))
+    programs.split_debug_file(program)
+    copies = {name: host.new_path("root") / "app" for name in ("before", "after")}
+    for copy in copies.values():
+        copy.parent.mkdir()
+        os.link(program, copy)
+    order = {"before": copies["before"], "owner": program, "after": copies["after"]}
+    pids = [start_jailed(host, name, path).pid for name, path in order.items()]
+    recording = record_work(host, pids, 0.15, "-F", 997)
+    assert [leader(recording, name) for name in order] == [UNKNOWN, "only_in_debug_file", UNKNOWN]
+
+
+def test_a_program_that_is_rewritten_in_place_gets_its_new_names(host):
+    """Its inode, size and build id stay the same, and so does the function's offset."""
+    program = build(host, spinner("old_code"), FORGED_ID)
+    rewritten = program.read_bytes().replace(b"old_code", b"new_code")
+    recorder = host.start_recording("-F", 997)
+
+    def run(name):
+        tenant = start_jailed(host, name, program)
+        wait_for(lambda: cpu_seconds(tenant.pid) > 0.15, "it to run")
+        return tenant
+
+    first = run("first")
+    named = "SELECT 1 FROM frame WHERE function = 'old_code'"
+    wait_for(lambda: programs.query(recorder, named), "the old name", pause=0.1)
+    first.stop()
+    program.write_bytes(rewritten)
+    run("second")
+    recording = recorder.stop()
+    assert leader(recording, "second") == "new_code"
+    assert "new_code" not in user_functions(recording, "first")
+
+
 def holds(pid, path):
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):
