@@ -1,12 +1,14 @@
 """VMX, on an emulated Intel CPU: hand-made guests, and then a Linux guest."""
 
+import re
 import sqlite3
 import subprocess
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
-from harness.program import CHECKOUT, VIRTPROF, WORKLOADS
+from harness.program import CHECKOUT, VIRTPROF, WORKLOADS, run
 from harness.recording import Recording
 
 pytestmark = [pytest.mark.lab, pytest.mark.extended]
@@ -31,7 +33,7 @@ linux-guest debian spin >console 2>&1 &
 until grep -qs started console || ! kill -0 $!; do sleep 1; done
 cat console
 kill -STOP $!
-virtprof record -F 499 -o linux.data --guest-memory -- sh -c "kill -CONT $!; sleep 6; kill -STOP $!"
+virtprof record -F 499 -o linux.data --guest-memory -- sh -c "kill -CONT $!; sleep 9; kill -STOP $!"
 kill -KILL $!
 """
 
@@ -84,3 +86,33 @@ def test_samples_have_the_guests_instruction_pointer(recording):
     assert CODE.start in addresses and set(addresses) <= set(CODE)
     in_guest = recording.total("functions", "self_samples", tenant="spin", space="guest-user")
     assert in_guest > 0.8 * recording.row("tenants", tenant="spin")["samples"]
+
+
+@pytest.fixture(scope="module")
+def linux_samples(results):
+    """The guest's user samples: PID, name, and the sampled function and its caller by addr2line."""
+    query = """
+        SELECT p.pid, p.name, f.address, c.address AS caller, s.count FROM sample s
+        LEFT JOIN process p ON p.id = s.process
+        JOIN stack ON stack.id = s.stack JOIN frame f ON f.id = stack.frame
+        LEFT JOIN stack up ON up.id = stack.caller LEFT JOIN frame c ON c.id = up.frame
+        WHERE s.space = 'guest-user'"""
+    samples = []
+    for row in run("sql", results / "linux.data", query, "--format=json").rows:
+        addresses = hex(row["address"]), hex(row["caller"] or 0)
+        lines = subprocess.check_output(["addr2line", "-fe", WORKLOADS / "spin", *addresses])
+        samples += [(row["pid"], row["name"], *lines.decode().splitlines()[::2])] * row["count"]
+    return samples
+
+
+def test_a_linux_guests_samples_have_their_process(results, linux_samples):
+    pid = int(re.search(r"started (\d+)", (results / "console").read_text())[1])
+    right = sum(sample[:2] == (pid, "spin") for sample in linux_samples)
+    assert right >= 0.95 * len(linux_samples) > 0
+
+
+def test_a_linux_guests_stacks_are_right(linux_samples):
+    calls = Counter(sample[2:] for sample in linux_samples)
+    alpha, beta = calls["hot_alpha", "main"], calls["hot_beta", "main"]
+    assert alpha + beta >= 0.9 * len(linux_samples)
+    assert alpha / (alpha + beta) == pytest.approx(0.75, abs=0.05)
