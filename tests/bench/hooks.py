@@ -62,7 +62,7 @@ def switch(host, crowd, is_brief):
 def vm_exit(host, crowd, is_brief):
     """In the lab, which is emulated: only the ratio means anything."""
     crowd.disperse()
-    with Lab(host.folder) as lab:
+    with Lab(host.folder, "default") as lab:
         data = lab.new_path("data")
 
         def exit_ns(*tool):

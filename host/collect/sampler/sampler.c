@@ -320,6 +320,9 @@ static bool open_rings(Sampler *sampler, GError **error)
     const Collection *collection = sampler->collection;
     struct perf_event_attr event;
     const char *name = choose_event(collection->settings, &event);
+    if (event_is_clock(&event) && collection->settings->sample_period)
+        writer_warn(collection->writer, "-c does not apply to %s" HINT "set a clock's rate with -F",
+                    name);
     g_autoptr(GError) fault = NULL;
     if (collection->ledger)
         sampler->bpf_samples = bpf_samples_new(collection, &event, on_sample, sampler, &fault);
