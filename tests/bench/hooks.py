@@ -1,6 +1,7 @@
 """The time that a tool adds to each event, seen by a workload that does little else."""
 
 import re
+import shlex
 import subprocess
 import time
 from statistics import median
@@ -9,7 +10,8 @@ from bench.measure import Figure, Tool, interleave, paired_ratio
 from harness.lab import Lab
 from harness.program import VIRTPROF, wait_for
 
-PIPE_LOOPS = 100_000
+# A shared machine's speed jumps now and then, so a trial is the median of short batches.
+BATCHES, BATCH_LOOPS, BATCH_EXITS = 15, 8000, 1000
 
 
 def added_figures(event, times_ns, peer, most):
@@ -22,15 +24,17 @@ def added_figures(event, times_ns, peer, most):
     yield Figure(f"virtprof / {peer}", paired_ratio(added["virtprof"], added[peer]), most=most)
 
 
-def switch_ns(host, loops):
-    command = ["taskset", "-c", str(host.cpu), "perf", "bench", "sched", "pipe", "-l", str(loops)]
+def batch_switch_ns(host):
+    command = f"taskset -c {host.cpu} perf bench sched pipe -l {BATCH_LOOPS}".split()
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return float(re.search(r"([\d.]+) usecs/op", output)[1]) * 1000 / 2  # there and back
 
 
 def switch(host, crowd, is_brief):
+    def switch_ns():
+        return median(batch_switch_ns(host) for _ in range(1 if is_brief else BATCHES))
+
     crowd.disperse()
-    loops = PIPE_LOOPS // 10 if is_brief else PIPE_LOOPS
     data = host.new_path("data")
 
     def under(command, is_ready):
@@ -38,13 +42,13 @@ def switch(host, crowd, is_brief):
         tool = Tool(host, ["taskset", "-c", host.other_cpus[0], *command])
         wait_for(lambda: is_ready(tool) or tool.process.poll() is not None, "the tool to start")
         time.sleep(0.3)
-        result = switch_ns(host, loops)
+        result = switch_ns()
         tool.interrupt()
         return result
 
     times_ns = interleave(
         1 if is_brief else 15,
-        bare=lambda: switch_ns(host, loops),
+        bare=switch_ns,
         virtprof=lambda: under(
             [VIRTPROF, "record", "-o", data], lambda tool: "Recording to" in tool.output
         ),
@@ -65,18 +69,17 @@ def vm_exit(host, crowd, is_brief):
     with Lab(host.folder, "default") as lab:
         data = lab.new_path("data")
 
-        def exit_ns(*tool):
+        def exit_ns(tool=""):
             """The tool runs the workload, so it is ready by then."""
-            workload = (
-                f"taskset -c {lab.cpu} tinyvm -mode timed -count {2000 if is_brief else 20000}"
-            )
+            batch = f"taskset -c {lab.cpu} tinyvm -mode timed -count {BATCH_EXITS};"
+            workload = shlex.quote(batch * (1 if is_brief else BATCHES))
             output = lab.run(
-                f"rm -f {data}; taskset -c {lab.other_cpus[0]} {' '.join(tool)} {workload}"
+                f"rm -f {data}; taskset -c {lab.other_cpus[0]} {tool} sh -c {workload}"
             )
-            return float(re.search(r"([\d.]+) ns each", output.stdout)[1])
+            return median(map(float, re.findall(r"([\d.]+) ns each", output.stdout)))
 
         times_ns = interleave(
-            1 if is_brief else 5,
+            1 if is_brief else 7,
             bare=exit_ns,
             virtprof=lambda: exit_ns(f"virtprof record -o {data} --"),
             **{"perf kvm stat record": lambda: exit_ns(f"perf kvm -o {data} stat record -a --")},
