@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import full_host, hooks, importing, serving
+from bench import always_on, full_host, hooks, importing
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -12,12 +12,12 @@ BENCHMARKS = {
     "switch": hooks.switch,
     "exit": hooks.vm_exit,
     "full": full_host.ten_seconds,
-    "steady": full_host.steady,
+    "steady": always_on.steady,
     "hour": full_host.hour,
     "scale": full_host.scale,
     "import": importing.sched_record,
-    "serve": serving.serve,
-    "soak": full_host.soak,
+    "clients": always_on.clients,
+    "soak": always_on.soak,
 }
 ONLY_BY_NAME = ["soak"]
 

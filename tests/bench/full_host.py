@@ -1,15 +1,12 @@
 """What recording and reporting cost on a host full of tenants."""
 
-import socket
-import time
-import urllib.request
 from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
 from bench.hour import generate_hour
 from bench.measure import MIB, Figure, Memory, Tool, interleave, paired_ratio, seconds_taken
-from harness.program import VIRTPROF, wait_for
+from harness.program import VIRTPROF
 from harness.recording import Recording
 
 VIEWS = "tenants vcpus steal exits processes functions cpus timeline quality findings".split()
@@ -24,20 +21,22 @@ class Cost:
     size: int
 
 
-def cost_of(host, command, path):
+def cost_of(host, command, path, is_watched):
+    """Watching its memory takes enough CPU time to disturb the other figures."""
     tool = Tool(host, command)
-    memory = tool.watch_until_done()
+    memory = tool.watch_until_done() if is_watched else None
+    assert tool.process.wait() == 0, tool.output
     return Cost(path, tool.cpu_seconds, memory, path.stat().st_size)
 
 
-def record(host, seconds):
+def record(host, seconds, is_watched=False):
     path = host.new_path("data")
-    return cost_of(host, [VIRTPROF, "record", "-o", path, "-d", seconds], path)
+    return cost_of(host, [VIRTPROF, "record", "-o", path, "-d", seconds], path, is_watched)
 
 
-def record_with_perf(host, seconds, *command):
+def record_with_perf(host, seconds, *command, is_watched=False):
     path = host.new_path("perf")
-    return cost_of(host, ["perf", *command, "-o", path, "--", "sleep", seconds], path)
+    return cost_of(host, ["perf", *command, "-o", path, "--", "sleep", seconds], path, is_watched)
 
 
 def compare(what, unit, ours, theirs, most):
@@ -83,7 +82,7 @@ def ten_seconds(host, crowd, is_brief):
     crowd.gather(BRIEF_CROWD if is_brief else 1)
     seconds = 2 if is_brief else 10
     ours, theirs = interleave(
-        1 if is_brief else 3,
+        1 if is_brief else 5,
         ours=lambda: record(host, seconds),
         theirs=lambda: record_with_perf(host, seconds, "sched", "record"),
     ).values()
@@ -93,29 +92,14 @@ def ten_seconds(host, crowd, is_brief):
     yield from compare(
         "file", "MiB", *([c.size / MIB for c in r] for r in (ours, theirs)), most=0.05
     )
-    yield Figure("peak memory: perf sched record", max(c.memory.total for c in theirs) / MIB, "MiB")
-    yield Figure("peak memory: virtprof", max(c.memory.total for c in ours) / MIB, "MiB", most=100)
-    yield Figure("of which BPF maps", max(c.memory.maps for c in ours) / MIB, "MiB")
+    memory = record_with_perf(host, seconds, "sched", "record", is_watched=True).memory
+    yield Figure("peak memory: perf sched record", memory.total / MIB, "MiB")
+    memory = record(host, seconds, is_watched=True).memory
+    yield Figure("peak memory: virtprof", memory.total / MIB, "MiB", most=100)
+    yield Figure("of which BPF maps", memory.maps / MIB, "MiB")
     yield from coverage(Recording(ours[-1].path), crowd)
     samples = record_with_perf(host, seconds, "record", "-a", "-g", "-F", 99)
     yield from view_times(ours[-1].path, samples.path)
-
-
-def start_recorder(host):
-    tool = Tool(host, [VIRTPROF, "record", "-o", host.new_path("data")])
-    wait_for(lambda: "Recording to" in tool.output, "virtprof to start")
-    return tool
-
-
-def steady(host, crowd, is_brief):
-    crowd.gather(BRIEF_CROWD if is_brief else 1)
-    tool = start_recorder(host)
-    time.sleep(2 if is_brief else 25)
-    before, seconds = tool.cpu_seconds, 10 if is_brief else 40
-    time.sleep(seconds)
-    percent = 100 * (tool.cpu_seconds - before) / seconds
-    tool.interrupt()
-    yield Figure("record, share of one CPU", percent, "%", most=1)
 
 
 def hour(host, crowd, is_brief):
@@ -136,37 +120,9 @@ def growth(what, small, large):
 def scale(host, crowd, is_brief):
     whole, seconds = (BRIEF_CROWD, 1) if is_brief else (1, 5)
     crowd.gather(whole / 10)
-    few = record(host, seconds)
+    few = record(host, seconds, is_watched=True)
     crowd.gather(whole)
-    many = record(host, seconds)
+    many = record(host, seconds, is_watched=True)
     yield from growth("ten times the tenants", few, many)
-    yield from growth("ten times the duration", many, record(host, 10 * seconds))
-
-
-def start_server(host):
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        address = f"127.0.0.1:{placeholder.getsockname()[1]}"
-    tool = Tool(host, [VIRTPROF, "serve", "--listen", address])
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    return tool, lambda: opener.open(f"http://{address}/metrics").read()
-
-
-def soak(host, crowd, is_brief):
-    """Thirty minutes of record and of serve, which is scraped every 15 s."""
-    crowd.gather(BRIEF_CROWD if is_brief else 1)
-    server, scrape = start_server(host)
-    tools = {"record": start_recorder(host), "serve": server}
-    steps, scrapes = (2, 1) if is_brief else (6, 20)
-    for step in range(1, steps + 1):
-        percents = []
-        for _ in range(scrapes):
-            before = [tool.cpu_seconds for tool in tools.values()]
-            time.sleep(15)
-            scrape()
-            percents.append([(t.cpu_seconds - b) / 0.15 for t, b in zip(tools.values(), before)])
-        for (name, tool), shares in zip(tools.items(), zip(*percents)):
-            when = f"{name}, after {step * scrapes / 4:g} minutes"
-            yield Figure(f"{when}: share of one CPU", sum(shares) / scrapes, "%", most=1)
-            yield Figure(f"{when}: memory", tool.memory().total / MIB, "MiB")
-    for tool in tools.values():
-        tool.interrupt()
+    long = record(host, 10 * seconds, is_watched=True)
+    yield from growth("ten times the duration", many, long)

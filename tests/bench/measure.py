@@ -108,7 +108,6 @@ class Tool:
         while self.process.poll() is None:
             time.sleep(0.1)
             peak = max(peak, self.memory(), key=lambda memory: memory.total)
-        assert self.process.returncode == 0, self.output
         return peak
 
     def interrupt(self):
