@@ -27,7 +27,7 @@ virtprof_folder(resolve host/resolve mapping symbols recording wire)
 virtprof_folder(collect host/collect resolve dep::bpf dep::perf dep::tracefs dep::traceevent
                 dep::tracecmd dep::mnl dep::zstd m)
 virtprof_folder(analysis host/analysis recording m)
-virtprof_folder(output host/output analysis dep::json dep::ncurses dep::microhttpd)
+virtprof_folder(output host/output analysis dep::ncurses dep::microhttpd)
 virtprof_folder(cli host/cli collect output)
 
 add_executable(virtprof host/main.c)

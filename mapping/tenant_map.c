@@ -18,7 +18,7 @@ enum {
     CHECKS_PER_REFRESH = 2,
     // Workers come with a new VM, and later only when a device is plugged in.
     WORKER_SEARCHES_FOR_NEW_VM = 3,
-    REFRESHES_PER_WORKER_SEARCH = 30,
+    WORKER_SEARCH_SECONDS = 30,
 };
 
 struct TenantMap {
@@ -31,7 +31,7 @@ struct TenantMap {
     TenantId last_checked;
     TenantId newest_vm;
     unsigned worker_searches_due;
-    uint64_t refresh;
+    int64_t worker_search_us;
 };
 
 static void on_tenant(const Tenant *tenant, TenantEvent event G_GNUC_UNUSED, void *data)
@@ -43,6 +43,12 @@ static void on_tenant(const Tenant *tenant, TenantEvent event G_GNUC_UNUSED, voi
     }
 }
 
+static void search_workers(TenantMap *map)
+{
+    vm_workers_update(map->registry, map->proc);
+    map->worker_search_us = g_get_monotonic_time();
+}
+
 TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy)
 {
     TenantMap *map = g_new0(TenantMap, 1);
@@ -52,7 +58,7 @@ TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy)
     map->cgroups = cgroup_tenants_new(map->registry, hierarchy, root);
     map->vms = vm_tenants_new(map->registry, map->cgroups, hierarchy, root);
     map->domains = vm_domains_new(map->registry, *root ? NULL : LIBVIRT_SYSTEM_URI);
-    vm_workers_update(map->registry, map->proc);
+    search_workers(map);
     registry_watch(map->registry, on_tenant, map);
     map->worker_searches_due = 0;
     return map;
@@ -244,13 +250,13 @@ static void check_some_tenants(TenantMap *map)
 
 void tenant_map_refresh(TenantMap *map)
 {
-    map->refresh++;
     registry_age(map->registry);
     cgroup_tenants_refresh(map->cgroups);
     vm_tenants_refresh(map->vms);
     check_some_tenants(map);
-    if (map->worker_searches_due > 0 || map->refresh % REFRESHES_PER_WORKER_SEARCH == 0)
-        vm_workers_update(map->registry, map->proc);
+    int64_t rest_us = g_get_monotonic_time() - map->worker_search_us;
+    if (map->worker_searches_due > 0 || rest_us >= WORKER_SEARCH_SECONDS * G_TIME_SPAN_SECOND)
+        search_workers(map);
     map->worker_searches_due -= map->worker_searches_due > 0;
     vm_domains_refresh(map->domains);
 }

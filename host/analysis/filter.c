@@ -102,11 +102,16 @@ static bool match_tenants(Analysis *analysis, const char *const *globs, GError *
     return true;
 }
 
+// A window may lack a reason that the rest of the recording has, so there any stored name passes.
 static bool check_reason(Analysis *analysis, const char *reason, GError **error)
 {
-    g_autoptr(Table) found =
-        analysis_select(analysis, "SELECT id FROM name WHERE text = :reason COLLATE NOCASE",
-                        FIELDS(field_text("reason", reason)), error);
+    const Filter *filter = analysis_filter(analysis);
+    g_autoptr(Table) found = analysis_select(
+        analysis,
+        "SELECT id FROM name WHERE text = :reason COLLATE NOCASE AND (:is_window OR text IN "
+        "(SELECT reason FROM exit UNION SELECT reason FROM sample))",
+        FIELDS(field_text("reason", reason), field_figure("is_window", filter->from || filter->to)),
+        error);
     if (!found)
         return false;
     return table_length(found) > 0 ||

@@ -32,6 +32,8 @@ Rolling *rolling_new(Writer *writer, const RollingLimits *limits)
     *rolling = (Rolling){ writer, *limits, .epochs = g_array_new(false, true, sizeof(Epoch)) };
     g_mutex_init(&rolling->lock);
     g_array_set_size(rolling->epochs, 1);
+    if (limits->max_journal_bytes)
+        writer_keep_journal_short(writer);
     return rolling;
 }
 

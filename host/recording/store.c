@@ -6,6 +6,7 @@
 #include "host/recording/new_file.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 extern const char schema_sql[], writing_sql[];
 
@@ -30,6 +31,7 @@ struct Store {
     char *location;
     GPtrArray *changes; // the transaction being gathered
     GThreadPool *thread;
+    atomic_bool keeps_journal_short;
 
     // The thread's own, but for when it is idle.
     sqlite3 *database;
@@ -146,7 +148,7 @@ static void checkpoint_if_due(Store *store)
     int64_t now_us = g_get_monotonic_time();
     int64_t period_us = MIN((now_us - store->opened_us) / CHECKPOINT_PARTS,
                             MAX_CHECKPOINT_SECONDS * G_TIME_SPAN_SECOND);
-    if (now_us - store->checkpointed_us < period_us)
+    if (now_us - store->checkpointed_us < period_us && !store->keeps_journal_short)
         return;
     sqlite3_wal_checkpoint(store->database, NULL);
     store->checkpointed_us = now_us;
@@ -160,7 +162,8 @@ static void write_changes(void *data, void *user_data)
     GError *error = NULL;
     if (!store->fault && !transact(store, changes, &error))
         run(store, "ROLLBACK", NULL);
-    checkpoint_if_due(store);
+    if (store->database)
+        checkpoint_if_due(store);
     int64_t pages =
         read_pragma(store, "PRAGMA page_count") - read_pragma(store, "PRAGMA freelist_count");
     int64_t size = pages * read_pragma(store, "PRAGMA page_size");
@@ -268,9 +271,16 @@ bool store_sync(Store *store, GError **error)
     return submit_and_wait(store, 0, error);
 }
 
+void store_keep_journal_short(Store *store)
+{
+    store->keeps_journal_short = true;
+}
+
 bool store_close(Store *store, GError **error)
 {
     bool is_whole = store_sync(store, error);
+    if (store->database)
+        sqlite3_wal_checkpoint(store->database, NULL);
     // This fails while a reader has the file open, or with no room. The journal then stays beside
     // the file, and nothing is lost.
     sqlite3_busy_timeout(store->database, 0);

@@ -23,6 +23,9 @@ bool store_submit(Store *store, GError **error);
 // Submits, and waits until all is written.
 bool store_sync(Store *store, GError **error);
 
+// From now on, a checkpoint follows each transaction.
+void store_keep_journal_short(Store *store);
+
 // Syncs, and folds the journal into the file.
 bool store_close(Store *store, GError **error);
 

@@ -272,6 +272,11 @@ bool writer_forget_epoch(Writer *writer)
     return true;
 }
 
+void writer_keep_journal_short(Writer *writer)
+{
+    store_keep_journal_short(writer->store);
+}
+
 bool writer_shed_readers(Writer *writer, GError **error)
 {
     LOCKED(writer);

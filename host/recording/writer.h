@@ -69,6 +69,9 @@ void writer_begin_epoch(Writer *writer);
 // Drops the oldest epoch, with the tenants that were gone before it, unless it is the only one.
 bool writer_forget_epoch(Writer *writer);
 
+// From now on, only a reader can make the journal grow past one interval's rows.
+void writer_keep_journal_short(Writer *writer);
+
 // A reader that never lets go makes the journal grow without end. This goes on in a copy of the
 // file, and leaves the readers with the old one. It takes as long as the copy does.
 bool writer_shed_readers(Writer *writer, GError **error);

@@ -9,7 +9,7 @@ enum {
     MAX_CACHED_STACKS = 250000,
     MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
     MAX_IDLE_TICKS = 600,
-    JIT_FRAME_TICKS = 10,
+    JIT_FRAME_SECONDS = 9,
     MAX_UNWIND_BYTES = 48 << 20,
     MAX_UNWIND_SECONDS = 15,
     LOWEST_CODE_ADDRESS = 4096,
@@ -40,7 +40,7 @@ struct Resolver {
     GHashTable *stacks;
     int64_t epoch;
     int64_t records_until_ns;
-    unsigned ticks;
+    int64_t jit_frames_due_us;
     GArray *unwindings;
     size_t unwind_bytes;
     Figure user_stacks; // since they were last counted
@@ -392,8 +392,11 @@ void resolver_tick(Resolver *resolver)
         return;
     follow_epoch(resolver);
     processes_sweep(resolver->processes, MAX_IDLE_TICKS);
-    if (++resolver->ticks % JIT_FRAME_TICKS == 0)
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us >= resolver->jit_frames_due_us) {
         processes_drop_frames(resolver->processes, true);
+        resolver->jit_frames_due_us = now_us + JIT_FRAME_SECONDS * G_TIME_SPAN_SECOND;
+    }
     lanes_start(resolver->lanes, next_turn(resolver, true));
 }
 

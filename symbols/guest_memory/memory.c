@@ -85,11 +85,6 @@ GuestMemory *guest_memory_new(pid_t host_pid, const GuestSlot *slots, size_t cou
     return memory;
 }
 
-GuestMemory *guest_memory_ref(GuestMemory *memory)
-{
-    return g_atomic_rc_box_acquire(memory);
-}
-
 static void close_pagemap(void *memory)
 {
     close(((GuestMemory *)memory)->pagemap);

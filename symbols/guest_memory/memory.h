@@ -15,7 +15,6 @@ typedef struct GuestMemory GuestMemory;
 // Keeps the largest of the slots that hold ordinary memory. A device's registers have slots too,
 // and must not be read.
 GuestMemory *guest_memory_new(pid_t host_pid, const GuestSlot *slots, size_t count, GError **error);
-GuestMemory *guest_memory_ref(GuestMemory *memory);
 void guest_memory_unref(GuestMemory *memory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestMemory, guest_memory_unref)
 

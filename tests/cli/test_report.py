@@ -208,6 +208,7 @@ def test_a_window_that_cuts_a_detail_period_keeps_its_totals_and_says_so(changin
         (["--tenant", "-n3"], 1, "-n3: the recording has no such tenant"),
         (["--victim", "Batch"], 1, "did you mean batch?"),
         (["--exit", "htl"], 1, "did you mean hlt?"),
+        (["--exit", "neighbour"], 1, "no such exit reason"),
         (["--from", "noon"], 2, "noon: not a time"),
         (["--from", "11"], 1, "it covers 0.0 s to 10.0 s"),
         (["--from", "5", "--to", "2"], 1, "nothing from 5.0 s to 2.0 s"),

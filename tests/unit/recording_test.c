@@ -112,6 +112,48 @@ static void test_a_reader_sees_one_moment_of_a_file_being_written(void)
     g_assert_cmpuint(recording_warnings(late)->len, ==, 1);
 }
 
+// Checkpoints are a tenth of the file's age apart, so none falls due for the second commit.
+static void write_two_quick_seconds(Writer *writer)
+{
+    g_usleep(G_USEC_PER_SEC / 2);
+    write_seconds(writer, 1, 2);
+    g_assert_true(writer_sync(writer, NULL));
+}
+
+static Figure count_intervals_without_journal(const char *path)
+{
+    g_autofree char *copy = g_strconcat(path, ".copy", NULL), *bytes = NULL;
+    size_t size;
+    g_assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+    g_assert_true(g_file_set_contents(copy, bytes, (gssize)size, NULL));
+    g_autoptr(Recording) recording = recording_at(copy);
+    return ask(recording, "SELECT count(*) FROM interval");
+}
+
+static void test_a_file_that_is_closed_under_an_idle_reader_is_whole_by_itself(void)
+{
+    g_autoptr(Scratch) scratch = scratch_new();
+    const char *path = scratch_path(scratch, "a.data");
+    g_autoptr(Writer) writer = writer_at(path);
+    sqlite3 *reader;
+    g_assert_cmpint(sqlite3_open(path, &reader), ==, SQLITE_OK);
+    g_assert_cmpint(sqlite3_exec(reader, "SELECT * FROM meta", NULL, NULL, NULL), ==, SQLITE_OK);
+    write_two_quick_seconds(writer);
+    g_assert_true(writer_close(writer, NULL));
+    g_assert_cmpint(count_intervals_without_journal(path), ==, 2);
+    sqlite3_close(reader);
+}
+
+static void test_a_short_journal_holds_nothing_back(void)
+{
+    g_autoptr(Scratch) scratch = scratch_new();
+    const char *path = scratch_path(scratch, "a.data");
+    g_autoptr(Writer) writer = writer_at(path);
+    writer_keep_journal_short(writer);
+    write_two_quick_seconds(writer);
+    g_assert_cmpint(count_intervals_without_journal(path), ==, 2);
+}
+
 static void test_forgetting_an_epoch_keeps_the_later_ones_whole(void)
 {
     g_autoptr(Writer) writer = writer_at(NULL);
@@ -191,6 +233,8 @@ int main(int argc, char **argv)
     ADD(a_sum_is_null_only_if_every_term_is);
     ADD(a_put_changes_only_its_own_columns);
     ADD(a_reader_sees_one_moment_of_a_file_being_written);
+    ADD(a_file_that_is_closed_under_an_idle_reader_is_whole_by_itself);
+    ADD(a_short_journal_holds_nothing_back);
     ADD(forgetting_an_epoch_keeps_the_later_ones_whole);
     ADD(an_earlier_file_moves_aside_and_comes_back_on_a_discard);
     ADD(a_block_of_an_older_release_lacks_only_the_newer_sums);

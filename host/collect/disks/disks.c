@@ -11,7 +11,7 @@
 
 enum {
     IDLE_TICKS_KEPT = 30,
-    TICKS_PER_LIMIT_READ = 10
+    LIMIT_READ_SECONDS = 10
 };
 
 // One entry of the kernel's sums.
@@ -28,7 +28,7 @@ typedef struct {
     DiskRow row; // of this interval
     char disk[DISK_NAME_SIZE];
     IoLimits limits;
-    unsigned busy_ticks;
+    int64_t limits_last_ns; // for so much more busy time
 } Use;
 
 typedef struct {
@@ -174,8 +174,11 @@ static void read_limits(const Disks *disks, Use *use)
 static void add_rows(const Disks *disks, Use *use, int64_t span_ns)
 {
     writer_add(disks->writer, &use->row);
-    if (use->busy_ticks++ % TICKS_PER_LIMIT_READ == 0)
+    if (use->limits_last_ns <= 0) {
         read_limits(disks, use);
+        use->limits_last_ns = LIMIT_READ_SECONDS * NS_PER_S;
+    }
+    use->limits_last_ns -= span_ns;
     g_autofree char *reached = io_limits_find_reached(&use->limits, &use->row, span_ns);
     if (reached)
         writer_add(disks->writer, &(DiskLimitRow){ use->row.tenant, use->row.device,

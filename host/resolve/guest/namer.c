@@ -28,11 +28,16 @@ GuestNamer *guest_namer_new(const GuestOptions *options, char **debug_dirs, cons
     return namer;
 }
 
-static void drop_symbols(GuestNamer *namer)
+static void drop_kernel_symbols(GuestNamer *namer)
 {
     g_clear_pointer(&namer->kernel, kernel_tables_free);
-    g_clear_pointer(&namer->user, guest_user_free);
     namer->has_own_kallsyms = namer->has_kernel_failed = namer->is_misfit = false;
+}
+
+static void drop_symbols(GuestNamer *namer)
+{
+    drop_kernel_symbols(namer);
+    g_clear_pointer(&namer->user, guest_user_free);
 }
 
 void guest_namer_free(GuestNamer *namer)
@@ -66,7 +71,10 @@ bool guest_namer_check_boot(GuestNamer *namer, GuestRoot *root)
 
 bool guest_namer_set_kallsyms(GuestNamer *namer, GBytes *text, GError **error)
 {
-    drop_symbols(namer);
+    if (text)
+        drop_kernel_symbols(namer);
+    else
+        drop_symbols(namer);
     namer->kernel = text ? kernel_tables_parse(text, error) : NULL;
     namer->has_own_kallsyms = namer->kernel != NULL;
     return !text || namer->kernel;
