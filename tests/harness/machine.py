@@ -40,10 +40,11 @@ class Job:
         self._is_stopped = False
         words = ["sh", "-c", command] if isinstance(command, str) else command
         words = ["taskset", "-c", cpu_list(cpus), *words] if cpus else words
-        # Job control makes the group, and leaves SIGINT alone.
+        # Job control makes the group, and leaves SIGINT alone. Once it is off, `wait` outlasts a
+        # SIGSTOP; `wait -f` would too, but now and then it spins for ever.
         start = f"""set -m; {script(words)} >{self._files}.log 2>&1 &
-            echo $! >{self._files}.pid; echo $!; exec >/dev/null 2>&1
-            wait -f $!; echo $? >{self._files}.status"""
+            set +m; echo $! >{self._files}.pid; echo $!; exec >/dev/null 2>&1
+            wait $!; echo $? >{self._files}.status"""
         line = f"mkdir -p {JOBS}; ( ({start}) </dev/null & )"
         self.pid = int(machine.run(line).stdout)
         self.tids = [self.pid]
