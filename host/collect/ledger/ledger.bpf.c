@@ -38,7 +38,7 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
                                   Cpu *cpu, __u64 now_ns)
 {
     Slot slot = cpu->current;
-    LiveThread *live = ledger_thread(slot);
+    const LiveThread *live = ledger_thread(slot);
     if (!live)
         return;
     Change change = { .time_ns = now_ns, .cpu = number };
@@ -52,7 +52,7 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
     } else {
         change.state = sleeping_state(live);
     }
-    apply_usual_change(slot, live, &change);
+    apply_change(slot, &change, false);
     if (state == TASK_DEAD && !is_preempted)
         end_slot(slot, now_ns);
 }
@@ -103,7 +103,7 @@ static __always_inline int wake(struct task_struct *task)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     Slot slot = peek_slot(task);
-    LiveThread *live = ledger_thread(slot);
+    const LiveThread *live = ledger_thread(slot);
     if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule)) {
         // Most often it was only about to sleep.
         if (cpu->gaps)
@@ -111,14 +111,10 @@ static __always_inline int wake(struct task_struct *task)
         if (live->task && !schedule_is_asleep(&live->thread.schedule))
             return 0;
     }
-    if (!is_up_to_date(live, task)) {
+    if (!is_up_to_date(live, task))
         slot = renew_slot(address_of(task), slot, number, now_ns);
-        live = ledger_thread(slot);
-    }
     Change change = change_to_waiting(task, number, cpu, now_ns);
-    if (live)
-        apply_usual_change(slot, live, &change);
-    return 0;
+    return apply_change(slot, &change, false);
 }
 
 SEC("tp_btf/sched_wakeup")

@@ -246,21 +246,16 @@ MACHINE void schedule_begin(Schedule *schedule, const Change *change)
     schedule_enter(schedule, change);
 }
 
-// For a thread that keeps its CPU. One that is waiting has had wait_settle() first.
-MACHINE void schedule_change_in_place(Schedule *schedule, const Change *change)
+// A thread that is waiting has had wait_settle() first.
+MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
+                             const Change *change)
 {
     schedule_settle(schedule, change->time_ns);
     if (schedule->state == THREAD_RUNNING && change->state != THREAD_RUNNING)
         schedule->switches++;
-    schedule_enter(schedule, change);
-}
-
-MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
-                             const Change *change)
-{
-    schedule_change_in_place(schedule, change);
     if (schedule->cpu != change->cpu)
         schedule_move(schedule, slot, notebook, change->cpu);
+    schedule_enter(schedule, change);
 }
 
 MACHINE bool schedule_is_asleep(const Schedule *schedule)

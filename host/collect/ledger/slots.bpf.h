@@ -69,19 +69,6 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
     return 0;
 }
 
-// The same, but a change that ends no wait and moves no thread is made without a call.
-static __always_inline void apply_usual_change(Slot slot, LiveThread *live, const Change *change)
-{
-    Schedule *schedule = &live->thread.schedule;
-    if (schedule->state == THREAD_WAITING || schedule->cpu != change->cpu) {
-        apply_change(slot, change, false);
-        return;
-    }
-    sequence_open(&schedule->sequence);
-    schedule_change_in_place(schedule, change);
-    sequence_close(&schedule->sequence);
-}
-
 static __always_inline int end_slot(Slot slot, __u64 time_ns)
 {
     LiveThread *live = ledger_thread(slot);
