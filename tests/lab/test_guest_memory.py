@@ -74,10 +74,11 @@ def root_with_copies(folder):
 
 
 def stamps(recording, guest, path):
-    """Each (size, mtime) that was recorded for the file."""
+    """Each (size, mtime) that was recorded for the guest's file. QEMU may have one of that path."""
     query = f"""
         SELECT DISTINCT file_size, file_mtime_s FROM module m JOIN tenant t ON t.id = m.tenant
-        WHERE t.name = '{guest.name}' AND m.path = '{path}'"""
+        WHERE t.name = '{guest.name}' AND m.path = '{path}'
+            AND m.id IN (SELECT module FROM frame WHERE space = 'guest-user')"""
     rows = run("sql", recording.path, query, "--format=json").rows
     return [(row["file_size"], row["file_mtime_s"]) for row in rows]
 
