@@ -90,7 +90,8 @@ def clients(host, crowd, is_brief):
     crowd.gather(BRIEF_CROWD if is_brief else 1)
     folder = host.new_path("dir")
     server = Server(host, "--dir", folder)
-    address, end = ("127.0.0.1", server.port), time.monotonic() + (11 if is_brief else 32)
+    time.sleep(12)  # Until its first reading it cannot know that the host is large.
+    address, end = ("127.0.0.1", server.port), time.monotonic() + (1 if is_brief else 31)
 
     def scrape_on(_):
         times = []
@@ -113,5 +114,5 @@ def clients(host, crowd, is_brief):
         bad_client.result()
     delay_ns = max(longest_interval_ns(folder / "live.data") - INTERVAL_NS, 0)
     yield Figure("the latest reading", delay_ns / 1e6, "ms late")
-    yield Figure("the slowest scrape", slowest_ms, "ms")
+    yield Figure("the slowest scrape", slowest_ms, "ms", most=200)
     server.interrupt()

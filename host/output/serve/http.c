@@ -23,9 +23,14 @@ struct Http {
     Feed *feed;
     bool shares_stacks;
     int profiles; // atomic
-    GMutex lock;  // for the rest
+
+    GMutex update_lock; // for the metrics
     Metrics *metrics;
-    GBytes *page; // NULL while it is out of date
+
+    GMutex page_lock; // for the rest; never held for long
+    GBytes *page;     // NULL until there has been an update
+    bool is_large_host;
+    bool was_scraped; // on a large host, since the last update
 };
 
 typedef struct {
@@ -43,33 +48,52 @@ G_GNUC_PRINTF(2, 3) static Reply reply_text(unsigned status, const char *format,
     return (Reply){ status, TEXT, g_bytes_new_take(text, strlen(text)) };
 }
 
-static bool update_metrics(Http *http, int64_t end_ns, GError **error)
+static bool update_page(Http *http, int64_t end_ns, GError **error)
 {
-    if (end_ns <= metrics_end_ns(http->metrics))
+    if (end_ns > metrics_end_ns(http->metrics)) {
+        g_autoptr(Recording) recording = feed_open(http->feed, end_ns, error);
+        if (!recording || !metrics_update(http->metrics, recording, error))
+            return false;
+    } else if (http->page) {
         return true;
-    g_clear_pointer(&http->page, g_bytes_unref);
-    g_autoptr(Recording) recording = feed_open(http->feed, end_ns, error);
-    return recording && metrics_update(http->metrics, recording, error);
+    }
+    GBytes *page = metrics_render(http->metrics);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->page_lock);
+    g_bytes_unref(http->page);
+    http->page = page;
+    http->is_large_host = metrics_tenant_count(http->metrics) > SMALL_HOST_TENANTS;
+    http->was_scraped = false;
+    return true;
+}
+
+static bool read_flag(Http *http, const bool *flag)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->page_lock);
+    return *flag;
 }
 
 bool http_catch_up(Http *http, int64_t max_lag_ns, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->update_lock);
     int64_t end_ns = feed_end_ns(http->feed, FEED_ANY_AGE);
-    return end_ns - metrics_end_ns(http->metrics) < max_lag_ns ||
-           update_metrics(http, end_ns, error);
+    int64_t updated_ns = metrics_end_ns(http->metrics);
+    bool is_due =
+        !updated_ns || end_ns - updated_ns >= max_lag_ns || read_flag(http, &http->was_scraped);
+    return !is_due || update_page(http, end_ns, error);
 }
 
-// On a small host a reading costs next to nothing, so a scrape takes its own.
+// On a small host a reading costs next to nothing, so a scrape takes its own. On a large one it
+// waits for nothing: it gets the page that is ready, and has the next one made.
 static Reply reply_metrics(Http *http)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->lock);
-    g_autoptr(GError) error = NULL;
-    bool is_small = metrics_tenant_count(http->metrics) <= SMALL_HOST_TENANTS;
-    if (!update_metrics(http, feed_end_ns(http->feed, is_small ? NS_PER_S : FEED_ANY_AGE), &error))
-        return reply_text(MHD_HTTP_INTERNAL_SERVER_ERROR, "%s\n", error->message);
-    if (!http->page)
-        http->page = metrics_render(http->metrics);
+    if (!read_flag(http, &http->is_large_host)) {
+        g_autoptr(GMutexLocker) updating = g_mutex_locker_new(&http->update_lock);
+        g_autoptr(GError) error = NULL;
+        if (!update_page(http, feed_end_ns(http->feed, NS_PER_S), &error))
+            return reply_text(MHD_HTTP_INTERNAL_SERVER_ERROR, "%s\n", error->message);
+    }
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->page_lock);
+    http->was_scraped = http->is_large_host;
     return (Reply){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                     g_bytes_ref(http->page) };
 }
@@ -161,7 +185,8 @@ Http *http_new(int socket, Feed *feed, bool shares_stacks, GError **error)
 {
     g_autoptr(Http) http = g_new(Http, 1);
     *http = (Http){ .feed = feed, .shares_stacks = shares_stacks, .metrics = metrics_new() };
-    g_mutex_init(&http->lock);
+    g_mutex_init(&http->update_lock);
+    g_mutex_init(&http->page_lock);
     // clang-format off
     http->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
@@ -183,6 +208,7 @@ void http_free(Http *http)
     g_clear_pointer(&http->daemon, MHD_stop_daemon);
     g_clear_pointer(&http->page, g_bytes_unref);
     metrics_free(http->metrics);
-    g_mutex_clear(&http->lock);
+    g_mutex_clear(&http->update_lock);
+    g_mutex_clear(&http->page_lock);
     g_free(http);
 }

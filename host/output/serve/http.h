@@ -12,6 +12,6 @@ Http *http_new(int socket, Feed *feed, bool shares_stacks, GError **error);
 void http_free(Http *http);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Http, http_free)
 
-// Scrapes keep the counters up to date. Without any, call this now and then, so that the recording
-// forgets nothing that they have yet to count.
+// Call this after each interval. It makes a large host's page ahead of the next scrape, and with no
+// scrapes it keeps the recording from forgetting what the counters have yet to count.
 bool http_catch_up(Http *http, int64_t max_lag_ns, GError **error);
