@@ -31,7 +31,7 @@ typedef struct {
 
     Writer *writer; // when live
     Collector *collector;
-    int64_t epoch_start_ns;
+    Cut last_epoch, epoch; // where they began
 } Top;
 
 static void top_clear(Top *top)
@@ -197,10 +197,10 @@ static bool on_tick(const Tick *tick, void *data)
     Top *top = data;
     if (!top->screen || !top_screen_is_paused(top->screen))
         show_tick(top, tick);
-    if (tick->end_ns - top->epoch_start_ns >= EPOCH_NS) {
-        writer_forget_epoch(top->writer);
-        writer_begin_epoch(top->writer);
-        top->epoch_start_ns = tick->end_ns;
+    if (tick->end_ns - top->epoch.time_ns >= EPOCH_NS) {
+        writer_forget(top->writer, top->last_epoch, top->epoch);
+        top->last_epoch = top->epoch;
+        top->epoch = writer_cut(top->writer, true);
     }
     return !top->is_done;
 }

@@ -7,31 +7,29 @@
 
 extern const char forget_sql[], extract_sql[];
 
-// An epoch also ends with age, because the sources' caches grow until it does.
-#define MAX_EPOCH_NS (600 * NS_PER_S)
+#define MAX_PART_NS (600 * NS_PER_S)
+// A new epoch has to name all code afresh, but without one we would keep the names of what is gone.
+#define MAX_EPOCH_NS (3600 * NS_PER_S)
 enum {
-    EPOCHS_WHEN_FULL = 8
+    PARTS_WHEN_FULL = 8, // a part is what lies between two cuts
+    EPOCHS_WHEN_FULL = 4,
 };
-
-typedef struct {
-    int64_t start_ns;
-    RowId first_id;
-} Epoch;
 
 struct Rolling {
     Writer *writer;
     RollingLimits limits;
-    int64_t least_bytes; // since the open epoch began
-    GMutex lock;         // for changing the epochs, and for reading them on another thread
-    GArray *epochs;      // oldest first; the last is open
+    int64_t least_bytes; // since the last cut
+    int64_t epoch_start_ns;
+    GMutex lock;  // for changing the cuts, and for reading them on another thread
+    GArray *cuts; // oldest first
 };
 
 Rolling *rolling_new(Writer *writer, const RollingLimits *limits)
 {
     Rolling *rolling = g_new(Rolling, 1);
-    *rolling = (Rolling){ writer, *limits, .epochs = g_array_new(false, true, sizeof(Epoch)) };
+    *rolling = (Rolling){ writer, *limits, .cuts = g_array_new(false, true, sizeof(Cut)) };
     g_mutex_init(&rolling->lock);
-    g_array_set_size(rolling->epochs, 1);
+    g_array_set_size(rolling->cuts, 1);
     if (limits->max_journal_bytes)
         writer_keep_journal_short(writer);
     return rolling;
@@ -39,41 +37,46 @@ Rolling *rolling_new(Writer *writer, const RollingLimits *limits)
 
 void rolling_free(Rolling *rolling)
 {
-    g_array_unref(rolling->epochs);
+    g_array_unref(rolling->cuts);
     g_mutex_clear(&rolling->lock);
     g_free(rolling);
 }
 
-static Epoch epoch_at(const Rolling *rolling, unsigned index)
+static Cut cut_at(const Rolling *rolling, unsigned index)
 {
-    return g_array_index(rolling->epochs, Epoch, index);
+    return g_array_index(rolling->cuts, Cut, index);
 }
 
-static void begin_epoch_if_due(Rolling *rolling, int64_t end_ns, int64_t bytes)
+static void cut_if_due(Rolling *rolling, int64_t end_ns, int64_t bytes)
 {
+    int64_t max_bytes = rolling->limits.max_bytes;
     rolling->least_bytes = MIN(rolling->least_bytes, bytes);
-    if (bytes - rolling->least_bytes < rolling->limits.max_bytes / EPOCHS_WHEN_FULL &&
-        bytes < rolling->limits.max_bytes &&
-        end_ns - epoch_at(rolling, rolling->epochs->len - 1).start_ns < MAX_EPOCH_NS)
+    bool ends_part = bytes - rolling->least_bytes >= max_bytes / PARTS_WHEN_FULL ||
+                     end_ns - cut_at(rolling, rolling->cuts->len - 1).time_ns >= MAX_PART_NS;
+    bool ends_epoch = writer_epoch_bytes(rolling->writer) >= max_bytes / EPOCHS_WHEN_FULL ||
+                      end_ns - rolling->epoch_start_ns >= MAX_EPOCH_NS || bytes >= max_bytes;
+    if (!ends_part && !ends_epoch)
         return;
-    g_array_append_vals(rolling->epochs, &(Epoch){ end_ns, writer_new_id(rolling->writer) }, 1);
-    writer_begin_epoch(rolling->writer);
+    Cut cut = writer_cut(rolling->writer, ends_epoch);
+    g_array_append_val(rolling->cuts, cut);
     rolling->least_bytes = bytes;
+    if (ends_epoch)
+        rolling->epoch_start_ns = end_ns;
 }
 
-// The size lags by an interval or two, so we leave a quarter of the room for those. The last past
-// epoch stays, since it may not have been read yet.
-static void forget_epochs(Rolling *rolling, int64_t end_ns, int64_t bytes)
+// The size lags by an interval or two, so we leave a quarter of the room for those. The last whole
+// part stays, since it may not have been read yet.
+static void forget_parts(Rolling *rolling, int64_t end_ns, int64_t bytes)
 {
     const RollingLimits *limits = &rolling->limits;
-    int64_t epoch_bytes = bytes / rolling->epochs->len;
-    for (; rolling->epochs->len > 2; bytes -= epoch_bytes) {
-        int64_t age_ns = end_ns - epoch_at(rolling, 1).start_ns;
+    while (rolling->cuts->len > 2) {
+        Cut oldest = cut_at(rolling, 0), next = cut_at(rolling, 1);
         if (bytes < limits->max_bytes / 4 * 3 &&
-            !(limits->max_age_ns && age_ns > limits->max_age_ns))
+            !(limits->max_age_ns && end_ns - next.time_ns > limits->max_age_ns))
             break;
-        writer_forget_epoch(rolling->writer);
-        g_array_remove_index(rolling->epochs, 0);
+        writer_forget(rolling->writer, oldest, next);
+        g_array_remove_index(rolling->cuts, 0);
+        bytes -= next.bytes - oldest.bytes;
     }
 }
 
@@ -88,8 +91,8 @@ bool rolling_trim(Rolling *rolling, int64_t end_ns, GError **error)
 {
     int64_t bytes = writer_size(rolling->writer);
     g_mutex_lock(&rolling->lock);
-    begin_epoch_if_due(rolling, end_ns, bytes);
-    forget_epochs(rolling, end_ns, bytes);
+    cut_if_due(rolling, end_ns, bytes);
+    forget_parts(rolling, end_ns, bytes);
     g_mutex_unlock(&rolling->lock);
 
     int64_t limit = rolling->limits.max_journal_bytes;
@@ -104,8 +107,8 @@ static RowId first_id_at(Rolling *rolling, int64_t time_ns)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
     RowId id = 0;
-    for (unsigned i = 0; i < rolling->epochs->len && epoch_at(rolling, i).start_ns <= time_ns; i++)
-        id = epoch_at(rolling, i).first_id;
+    for (unsigned i = 0; i < rolling->cuts->len && cut_at(rolling, i).time_ns <= time_ns; i++)
+        id = cut_at(rolling, i).first_id;
     return id;
 }
 

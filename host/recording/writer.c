@@ -15,7 +15,8 @@ extern const char forget_sql[];
 
 enum {
     MAX_ROLLUP_ROWS = 100000,
-    MAX_WARNINGS = 1000, // in an epoch
+    MAX_WARNINGS = 1000, // from one cut to the next
+    TYPICAL_FIELD_BYTES = 4,
 };
 
 // The rows of a series that have gathered since an instant.
@@ -23,12 +24,6 @@ typedef struct {
     Tally *rows;
     int64_t start_ns;
 } Gathering;
-
-typedef struct {
-    int64_t start_ns;
-    int64_t end_ns;
-    RowId end_id;
-} PastEpoch;
 
 struct Writer {
     char *location;
@@ -44,8 +39,9 @@ struct Writer {
     Gathering rollups[SERIES_COUNT];
     GHashTable *names;
     GHashTable *warnings;
-    int64_t epoch_start_ns;
-    GArray *past_epochs;
+    RowId epoch_first_id;
+    int64_t epoch_bytes; // of its rows other than blocks
+    int64_t other_bytes; // of all else that was ever put
 };
 
 #define LOCKED(writer)                                                                             \
@@ -58,7 +54,6 @@ Writer *writer_new(const char *path, char **moved_to, GError **error)
     writer->next_id = 1;
     writer->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     writer->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    writer->past_epochs = g_array_new(FALSE, FALSE, sizeof(PastEpoch));
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         writer->open[id].rows = tally_new(series_get(id));
         writer->rollups[id].rows = tally_new(series_get(id));
@@ -90,7 +85,6 @@ void writer_free(Writer *writer)
     }
     g_hash_table_unref(writer->names);
     g_hash_table_unref(writer->warnings);
-    g_array_unref(writer->past_epochs);
     g_rec_mutex_clear(&writer->lock);
     g_free(writer->location);
     g_free(writer);
@@ -143,6 +137,8 @@ NameId writer_name(Writer *writer, const char *text)
 void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count)
 {
     LOCKED(writer);
+    for (size_t i = 0; i < count; i++)
+        writer->epoch_bytes += fields[i].text ? strlen(fields[i].text) : TYPICAL_FIELD_BYTES;
     store_put(writer->store, table, fields, count, NULL);
 }
 
@@ -192,12 +188,15 @@ void writer_on_warning(Writer *writer, void (*handler)(const char *text))
 static void store_gathering(Writer *writer, SeriesId id, bool is_rollup)
 {
     Gathering *gathering = is_rollup ? &writer->rollups[id] : &writer->open[id];
-    if (tally_count(gathering->rows))
+    if (tally_count(gathering->rows)) {
+        GBytes *block = block_pack(gathering->rows);
+        writer->other_bytes += g_bytes_get_size(block);
         store_put(writer->store, "block",
                   FIELDS(field_figure("series", id), field_figure("is_rollup", is_rollup),
                          field_figure("start_ns", gathering->start_ns),
                          field_figure("end_ns", writer->now_ns)),
-                  block_pack(gathering->rows));
+                  block);
+    }
     tally_clear(gathering->rows);
     gathering->start_ns = writer->now_ns;
 }
@@ -241,35 +240,39 @@ bool writer_close(Writer *writer, GError **error)
     return store_close(writer->store, error);
 }
 
+Cut writer_cut(Writer *writer, bool begins_epoch)
+{
+    LOCKED(writer);
+    for (SeriesId id = 0; id < SERIES_COUNT; id++)
+        store_gathering(writer, id, true);
+    g_hash_table_remove_all(writer->warnings);
+    if (begins_epoch) {
+        writer->epoch_first_id = writer->next_id;
+        writer->other_bytes += writer->epoch_bytes;
+        writer->epoch_bytes = 0;
+        writer->epoch++;
+    }
+    return (Cut){ writer->now_ns, writer->epoch_first_id, writer->other_bytes };
+}
+
+void writer_forget(Writer *writer, Cut oldest, Cut next)
+{
+    LOCKED(writer);
+    store_run(writer->store,
+              g_strdup_printf("CREATE TEMP TABLE past AS SELECT %" PRId64 " AS start_ns, %" PRId64
+                              " AS end_ns, %" PRId64 " AS end_id;\n%s",
+                              oldest.time_ns, next.time_ns, next.first_id, forget_sql));
+}
+
 int64_t writer_epoch(const Writer *writer)
 {
     return writer->epoch;
 }
 
-void writer_begin_epoch(Writer *writer)
+int64_t writer_epoch_bytes(Writer *writer)
 {
     LOCKED(writer);
-    for (SeriesId id = 0; id < SERIES_COUNT; id++)
-        store_gathering(writer, id, true);
-    PastEpoch past = { writer->epoch_start_ns, writer->now_ns, writer->next_id };
-    g_array_append_val(writer->past_epochs, past);
-    g_hash_table_remove_all(writer->warnings);
-    writer->epoch_start_ns = writer->now_ns;
-    writer->epoch++;
-}
-
-bool writer_forget_epoch(Writer *writer)
-{
-    LOCKED(writer);
-    if (!writer->past_epochs->len)
-        return false;
-    PastEpoch past = g_array_index(writer->past_epochs, PastEpoch, 0);
-    g_array_remove_index(writer->past_epochs, 0);
-    store_run(writer->store,
-              g_strdup_printf("CREATE TEMP TABLE past AS SELECT %" PRId64 " AS start_ns, %" PRId64
-                              " AS end_ns, %" PRId64 " AS end_id;\n%s",
-                              past.start_ns, past.end_ns, past.end_id, forget_sql));
-    return true;
+    return writer->epoch_bytes;
 }
 
 void writer_keep_journal_short(Writer *writer)

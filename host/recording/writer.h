@@ -59,15 +59,25 @@ bool writer_sync(Writer *writer, GError **error);
 // Syncs, and leaves one file that anyone who may read it can open.
 bool writer_close(Writer *writer, GError **error);
 
-// A rolling recording drops its past an epoch at a time. Processes, modules, frames and stacks
-// go with the epoch in which their id was made, so whoever caches their ids starts afresh when the
-// epoch changes. It changes only in writer_begin_epoch(), which is called right after a commit of
-// detail.
-int64_t writer_epoch(const Writer *writer);
-void writer_begin_epoch(Writer *writer);
+// An instant at which the past can be dropped, since no block spans it.
+typedef struct {
+    int64_t time_ns;
+    RowId first_id; // that later rows may refer to
+    int64_t bytes;  // roughly, of all that was ever written and that later rows do not need
+} Cut;
 
-// Drops the oldest epoch, with the tenants that were gone before it, unless it is the only one.
-bool writer_forget_epoch(Writer *writer);
+// Call it right after a commit of detail. The recording's start is a cut too, of zeroes.
+Cut writer_cut(Writer *writer, bool begins_epoch);
+
+// Drops what lies between the oldest cut and the next, and the tenants that were gone before both.
+void writer_forget(Writer *writer, Cut oldest, Cut next);
+
+// Processes, modules, frames and stacks serve only the epoch in which their id was made, and are
+// dropped with its last interval. So whoever caches their ids starts afresh when this changes.
+int64_t writer_epoch(const Writer *writer);
+
+// Roughly what the epoch's rows take up, blocks aside.
+int64_t writer_epoch_bytes(Writer *writer);
 
 // From now on, only a reader can make the journal grow past one interval's rows.
 void writer_keep_journal_short(Writer *writer);

@@ -3,9 +3,10 @@
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/guest/crew.h"
 
-// The last samples of a guest reach us after the news of its end.
 enum {
-    LATE_TICKS = 2
+    LATE_TICKS = 2, // the last samples of a guest reach us after the news of its end
+    // Of one guest. A full cache starts afresh, which costs only some rows that repeat others.
+    MAX_CACHED_FRAMES = 65536,
 };
 
 // The rows that one guest has in this epoch and boot.
@@ -213,6 +214,8 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
     if (known)
         return known->id;
 
+    if (g_hash_table_size(guest->frames) == MAX_CACHED_FRAMES)
+        g_hash_table_remove_all(guest->frames);
     frame.id = writer_new_id(names->writer);
     g_hash_table_add(guest->frames, g_memdup2(&frame, sizeof frame));
     writer_put(names->writer, "frame", field_id("id", frame.id),

@@ -157,14 +157,13 @@ static void test_a_short_journal_holds_nothing_back(void)
 static void test_forgetting_an_epoch_keeps_the_later_ones_whole(void)
 {
     g_autoptr(Writer) writer = writer_at(NULL);
-    g_assert_false(writer_forget_epoch(writer));
     writer_put(writer, "stack", field_id("id", writer_new_id(writer)));
     write_seconds(writer, 1, 70);
-    writer_begin_epoch(writer);
+    Cut cut = writer_cut(writer, true);
     RowId kept = writer_new_id(writer);
     writer_put(writer, "stack", field_id("id", kept));
     write_seconds(writer, 71, 80);
-    g_assert_true(writer_forget_epoch(writer));
+    writer_forget(writer, (Cut){ 0 }, cut);
     g_assert_true(writer_sync(writer, NULL));
 
     g_autoptr(Recording) recording = recording_at(writer_location(writer));

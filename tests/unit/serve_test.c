@@ -22,6 +22,10 @@ typedef struct {
     FlightRecorder *recorder;
     Feed *feed;
     int64_t now_ns;
+    int bystanders; // tenants that only add to the blocks
+    RowId stack;    // the last that was made, which serves for
+    int64_t epoch;  // this epoch
+    int stack_count;
 } Flight;
 
 static GPtrArray *saved_paths;
@@ -59,16 +63,27 @@ static void land(Flight *flight, G_GNUC_UNUSED const void *data)
     g_ptr_array_unref(saved_paths);
 }
 
-// Each step has one sample, in a function whose name takes up NAME_BYTES.
-static void add_sample(Writer *writer, size_t name_bytes)
+static void add_stack(Flight *flight, size_t name_bytes)
 {
+    Writer *writer = flight->writer;
     g_autofree char *function = g_strnfill(name_bytes, 'f');
-    RowId frame = writer_new_id(writer), stack = writer_new_id(writer);
+    RowId frame = writer_new_id(writer);
+    flight->stack = writer_new_id(writer);
+    flight->epoch = writer_epoch(writer);
+    flight->stack_count++;
     writer_put(writer, "frame", field_id("id", frame), field_text("function", function),
                field_text("space", "host-user"));
-    writer_put(writer, "stack", field_id("id", stack), field_id("frame", frame));
+    writer_put(writer, "stack", field_id("id", flight->stack), field_id("frame", frame));
+}
+
+// Each step has one sample, in new code whose name takes up NAME_BYTES, or with 0 in the same code.
+static void add_sample(Flight *flight, size_t name_bytes)
+{
+    Writer *writer = flight->writer;
+    if (name_bytes || !flight->stack || flight->epoch != writer_epoch(writer))
+        add_stack(flight, name_bytes ?: 8);
     writer_add(writer, &(SampleRow){ BATCH, .space = writer_name(writer, "host-user"),
-                                     .stack = stack, .count = 1 });
+                                     .stack = flight->stack, .count = 1 });
 }
 
 static void fly(Flight *flight, int seconds, int wait_percent, size_t name_bytes)
@@ -82,7 +97,9 @@ static void fly(Flight *flight, int seconds, int wait_percent, size_t name_bytes
         writer_add(writer, &(UsageRow){ BATCH, task, wait_ns });
         writer_add(writer,
                    &(BlameRow){ WEB, task, writer_name(writer, "neighbour"), BATCH, wait_ns });
-        add_sample(writer, name_bytes);
+        for (int i = 1; i <= flight->bystanders; i++)
+            writer_add(writer, &(UsageRow){ BATCH + i, task, 1000000 });
+        add_sample(flight, name_bytes);
         flight->now_ns += STEP_S * NS_PER_S;
         g_assert_true(writer_commit(writer, flight->now_ns, true, NULL) &&
                       writer_sync(writer, NULL));
@@ -118,6 +135,18 @@ static void test_the_past_makes_room(Flight *flight, G_GNUC_UNUSED const void *d
     g_assert_cmpint(extent.end_ns, ==, 600 * NS_PER_S);
     g_assert_cmpint(extent.start_ns, <=, 550 * NS_PER_S);
     g_assert_cmpuint(saved_paths->len, ==, 0);
+}
+
+static void test_names_outlast_the_past(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    const char *live = writer_location(flight->writer);
+    flight->bystanders = 1000;
+    fly(flight, 1800, 0, 0); // over three times its share
+    GStatBuf status;
+    g_assert_cmpint(g_stat(live, &status), ==, 0);
+    g_assert_cmpint(status.st_size, <=, MAX_BYTES / 8);
+    g_assert_cmpint(extent_of(live).start_ns, >, 0);
+    g_assert_cmpint(flight->stack_count, ==, 1);
 }
 
 static void test_a_burst_is_saved_once(Flight *flight, G_GNUC_UNUSED const void *data)
@@ -173,6 +202,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add("/flight/the past makes room", Flight, NULL, take_off, test_the_past_makes_room,
                land);
+    g_test_add("/flight/names outlast the past", Flight, NULL, take_off,
+               test_names_outlast_the_past, land);
     g_test_add("/flight/a burst is saved once", Flight, NULL, take_off, test_a_burst_is_saved_once,
                land);
     g_test_add("/flight/the oldest saved go first", Flight, NULL, take_off,
