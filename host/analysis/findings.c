@@ -77,14 +77,19 @@ static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases
     return !finding.error;
 }
 
-static bool apply_rule(Analysis *analysis, const Rule *rule, Table *table, GError **error)
+static Table *select_cases(Analysis *analysis, const Rule *rule, GError **error)
 {
     g_autofree char *sql = g_strdup_printf(
         "SELECT c.*, impact >= (SELECT critical_impact FROM threshold) AS is_critical, name, key,"
         " kind, runtime, runtime_id, cgroup, has_namesake"
         " FROM (%s) AS c LEFT JOIN fact_named AS t ON t.id = c.id ORDER BY name, key",
         rule->sql);
-    g_autoptr(Table) cases = analysis_select(analysis, sql, NULL, 0, error);
+    return analysis_select(analysis, sql, NULL, 0, error);
+}
+
+static bool apply_rule(Analysis *analysis, const Rule *rule, Table *table, GError **error)
+{
+    g_autoptr(Table) cases = select_cases(analysis, rule, error);
     for (size_t row = 0; cases && row < table_length(cases); row++)
         if (!add_finding(analysis, rule, cases, row, table, error))
             return false;
@@ -123,6 +128,29 @@ Table *findings_compute(Analysis *analysis, GError **error)
     for (size_t row = 0; row < table_length(notes); row++)
         table_add_row(faults, notes, row);
     return g_steal_pointer(&faults);
+}
+
+static bool list_critical_cases(Analysis *analysis, const Rule *rule, Table *table, GError **error)
+{
+    g_autoptr(Table) cases = select_cases(analysis, rule, error);
+    for (size_t row = 0; cases && row < table_length(cases); row++) {
+        if (table_figure(cases, row, "is_critical") != 1)
+            continue;
+        table_add_text(table, rule->code);
+        table_add_text(table, table_text(cases, row, "name"));
+    }
+    return cases;
+}
+
+Table *findings_list_critical(Analysis *analysis, GError **error)
+{
+    g_autoptr(Table) table = table_new("findings", COLUMNS("code", "tenant"));
+    if (!gather_facts(analysis, error))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+        if (!rules[i]->is_note && !list_critical_cases(analysis, rules[i], table, error))
+            return NULL;
+    return g_steal_pointer(&table);
 }
 
 const char *findings_verdict(Analysis *analysis)

@@ -248,6 +248,18 @@ Table *view_table(Analysis *analysis, const char *name, GError **error)
     return view ? make_table(analysis, view, analysis_rows, error) : NULL;
 }
 
+Table *view_columns(Analysis *analysis, const char *name, const char *const *columns,
+                    const char *lead, GError **error)
+{
+    const View *view = view_find(name, error);
+    if (!view)
+        return NULL;
+    g_autofree char *list = g_strjoinv(", ", (char **)columns);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT %s FROM (%s) ORDER BY %s DESC", list, view->sql, lead);
+    return select_view(analysis, &(View){ view->name, .sql = sql }, analysis_rows, error);
+}
+
 Table *view_table_through(Analysis *analysis, const char *name, const Filter *filter,
                           GError **error)
 {

@@ -26,7 +26,11 @@ const View *view_find(const char *name, GError **error);
 // All the rows of the view with that name.
 Table *view_table(Analysis *analysis, const char *name, GError **error);
 
-// The same through FILTER in place of the analysis's own, over the same window.
+// Only COLUMNS of a view that is written in SQL, by falling LEAD. That costs far less than the whole.
+Table *view_columns(Analysis *analysis, const char *name, const char *const *columns,
+                    const char *lead, GError **error);
+
+// All the rows through FILTER in place of the analysis's own, over the same window.
 Table *view_table_through(Analysis *analysis, const char *name, const Filter *filter,
                           GError **error);
 

@@ -1,6 +1,6 @@
 #include "host/output/serve/families.h"
 
-#include <stddef.h>
+#include <glib.h>
 
 // clang-format off
 #define TENANT { "tenant", "tenant" }
@@ -57,4 +57,25 @@ static const Family families[] = {
 const Family *families_all(void)
 {
     return families;
+}
+
+static void add_columns(GPtrArray *columns, const FamilyLabel *labels, size_t most)
+{
+    for (size_t i = 0; i < most && labels[i].column; i++) {
+        if (!g_ptr_array_find_with_equal_func(columns, labels[i].column, g_str_equal, NULL))
+            g_ptr_array_add(columns, (void *)labels[i].column);
+    }
+}
+
+const char **families_columns(const char *view)
+{
+    GPtrArray *columns = g_ptr_array_new();
+    for (const Family *family = families; family->name; family++) {
+        if (!g_str_equal(family->view, view))
+            continue;
+        add_columns(columns, family->labels, MAX_FAMILY_LABELS);
+        add_columns(columns, family->columns, MAX_FAMILY_COLUMNS);
+    }
+    g_ptr_array_add(columns, NULL);
+    return (const char **)g_ptr_array_free(columns, false);
 }

@@ -28,3 +28,6 @@ typedef struct {
 
 // Those of one view stand together. The list ends with an empty entry.
 const Family *families_all(void);
+
+// The columns of a view that any family reads, ending with NULL. Free only the array.
+const char **families_columns(const char *view);

@@ -15,8 +15,8 @@
 #define REPEAT_GAP_NS (21600 * NS_PER_S) // between two of the same, for the same tenant
 
 enum {
-    CPU_SHARE_DIVISOR = 400
-}; // judging should take no more than one part in this many
+    CPU_SHARE_DIVISOR = 800, // judging should take no more than one part in this many
+};
 
 struct FlightRecorder {
     char *saved_folder;
@@ -118,15 +118,29 @@ static gboolean is_over(G_GNUC_UNUSED void *finding, void *again_ns, void *now_n
     return GPOINTER_TO_SIZE(again_ns) <= GPOINTER_TO_SIZE(now_ns);
 }
 
+static char *finding_key(const Table *findings, size_t row)
+{
+    return g_strconcat(table_text(findings, row, "code"), " ", table_text(findings, row, "tenant"),
+                       NULL);
+}
+
+static bool has_news(const FlightRecorder *recorder, const Table *critical)
+{
+    for (size_t row = 0; row < table_length(critical); row++) {
+        g_autofree char *key = finding_key(critical, row);
+        if (!g_hash_table_contains(recorder->repeats, key))
+            return true;
+    }
+    return false;
+}
+
 // Returns the row of the worst critical finding that was not saved lately, or -1. All the critical
 // ones will be in the same file, so they count as saved too.
 static ssize_t take_news(FlightRecorder *recorder, const Table *findings, int64_t now_ns)
 {
     ssize_t worst = -1;
-    g_hash_table_foreach_remove(recorder->repeats, is_over, GSIZE_TO_POINTER(now_ns));
     for (size_t row = 0; row < table_length(findings); row++) {
-        g_autofree char *key = g_strconcat(table_text(findings, row, "code"), " ",
-                                           table_text(findings, row, "tenant"), NULL);
+        g_autofree char *key = finding_key(findings, row);
         if (!g_str_equal(table_text(findings, row, "severity"), "critical") ||
             g_hash_table_contains(recorder->repeats, key))
             continue;
@@ -173,11 +187,18 @@ static bool look(FlightRecorder *recorder, Recording *recording, GError **error)
     if (!recording_set_window(recording, window, error))
         return false;
     g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
-    g_autoptr(Table) findings = analysis ? findings_compute(analysis, error) : NULL;
-    if (!findings)
+    g_autoptr(Table) critical = analysis ? findings_list_critical(analysis, error) : NULL;
+    if (!critical)
         return false;
     int64_t gap_ns = (thread_cpu_ns() - cpu_ns) * CPU_SHARE_DIVISOR;
     recorder->next_look_ns = end_ns + CLAMP(gap_ns, LOOK_NS, MAX_LOOK_GAP_NS);
+
+    g_hash_table_foreach_remove(recorder->repeats, is_over, GSIZE_TO_POINTER(end_ns));
+    if (!has_news(recorder, critical))
+        return true;
+    g_autoptr(Table) findings = findings_compute(analysis, error);
+    if (!findings)
+        return false;
     ssize_t row = take_news(recorder, findings, end_ns);
     return row < 0 || begin_incident(recorder, recording, findings, row, error);
 }

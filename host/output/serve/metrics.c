@@ -77,19 +77,29 @@ unsigned metrics_tenant_count(const Metrics *metrics)
     return g_hash_table_size(metrics->tenants);
 }
 
+static size_t count_plain_bytes(const char *text)
+{
+    size_t count = 0;
+    while (g_ascii_isprint(text[count]) && text[count] != '"' && text[count] != '\\')
+        count++;
+    return count;
+}
+
 // A tenant's bytes, as a label can have them. Names that come out the same must share their series.
 static void append_value(GString *out, const char *text)
 {
+    size_t plain = count_plain_bytes(text);
+    if (!text[plain]) {
+        g_string_append_len(out, text, MIN(plain, MAX_LABEL_CHARACTERS));
+        return;
+    }
     g_autofree char *mended = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
     const char *at = mended ?: text;
     for (int count = 0; *at && count < MAX_LABEL_CHARACTERS; count++, at = g_utf8_next_char(at)) {
         if (*at == '"' || *at == '\\')
             g_string_append_c(out, '\\');
         gunichar character = g_utf8_get_char(at);
-        if (character < 0x80 && g_ascii_isprint(character))
-            g_string_append_c(out, *at);
-        else
-            g_string_append_unichar(out, g_unichar_iscntrl(character) ? 0xfffd : character);
+        g_string_append_unichar(out, g_unichar_iscntrl(character) ? 0xfffd : character);
     }
 }
 
@@ -98,11 +108,6 @@ static void append_label(GString *out, const char *label, const char *text)
     g_string_append(g_string_append(g_string_append(out, out->len ? "," : ""), label), "=\"");
     append_value(out, text);
     g_string_append_c(out, '"');
-}
-
-static bool is_own(const Family *family)
-{
-    return g_str_equal(family->view, "quality");
 }
 
 static Holder *find_holder(Metrics *metrics, const char *tenant)
@@ -172,31 +177,38 @@ static void add_amount(Metrics *metrics, Holder *holder, const Family *family, i
 }
 
 // Of `quality`, a family takes its one row, or else all that are plain counts.
-static bool takes_row(const Family *family, const Table *table, size_t row)
+static bool takes_count(const Family *family, const char *what)
 {
-    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
-        if (!table_text(table, row, family->labels[i].column))
-            return false;
-    }
-    const char *what = is_own(family) ? table_text(table, row, "what") : NULL;
     if (family->what)
         return g_strcmp0(what, family->what) == 0;
-    return !what || !(g_str_has_suffix(what, "_ns") || g_str_has_suffix(what, "_bytes"));
+    return what && !g_str_has_suffix(what, "_ns") && !g_str_has_suffix(what, "_bytes");
+}
+
+// Gives false if the row lacks one.
+static bool read_labels(const Family *family, const Table *table, size_t row, const char **texts)
+{
+    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
+        if (!(texts[i] = table_text(table, row, family->labels[i].column)))
+            return false;
+    }
+    return true;
 }
 
 static void add_row(Metrics *metrics, const Family *family, const Table *table, size_t row)
 {
-    Holder *holder = is_own(family)
-                         ? metrics->own
-                         : find_holder(metrics, table_text(table, row, family->labels[0].column));
+    const char *texts[MAX_FAMILY_LABELS] = { 0 };
+    bool is_own = g_str_equal(family->view, "quality");
+    if (!read_labels(family, table, row, texts) ||
+        (is_own && !takes_count(family, table_text(table, row, "what"))))
+        return;
+    Holder *holder = is_own ? metrics->own : find_holder(metrics, texts[0]);
     if (!holder) {
         metrics->rows_dropped++;
         return;
     }
     GString *labels = g_string_truncate(metrics->labels, 0);
-    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++)
-        append_label(labels, family->labels[i].label,
-                     table_text(table, row, family->labels[i].column));
+    for (int i = 0; i < MAX_FAMILY_LABELS && texts[i]; i++)
+        append_label(labels, family->labels[i].label, texts[i]);
     size_t shared_length = labels->len;
     for (int i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++) {
         Figure amount = table_figure(table, row, family->columns[i].column);
@@ -230,7 +242,10 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
     for (const Family *family = families_all(); analysis && family->name; family++) {
         if (family != families_all() && g_str_equal(family->view, family[-1].view))
             continue;
-        Table *table = view_table(analysis, family->view, error);
+        g_autofree const char **columns = families_columns(family->view);
+        // The largest rows come first, so they are the ones that get series.
+        Table *table =
+            view_columns(analysis, family->view, columns, family->columns[0].column, error);
         if (!table)
             return NULL;
         g_ptr_array_add(tables, table);
@@ -243,10 +258,8 @@ static void add_table(Metrics *metrics, const Table *table)
     for (const Family *family = families_all(); family->name; family++) {
         if (!g_str_equal(family->view, table_view(table)))
             continue;
-        for (size_t row = 0; row < table_length(table); row++) {
-            if (takes_row(family, table, row))
-                add_row(metrics, family, table, row);
-        }
+        for (size_t row = 0; row < table_length(table); row++)
+            add_row(metrics, family, table, row);
     }
 }
 
