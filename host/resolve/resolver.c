@@ -3,10 +3,10 @@
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/lanes.h"
 #include "host/resolve/processes.h"
+#include "host/resolve/stack_cache.h"
 
 enum {
     // A full cache starts afresh, which costs only some rows that repeat others.
-    MAX_CACHED_STACKS = 250000,
     MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
     MAX_IDLE_TICKS = 600,
     JIT_FRAME_SECONDS = 9,
@@ -14,12 +14,6 @@ enum {
     MAX_UNWIND_SECONDS = 15,
     LOWEST_CODE_ADDRESS = 4096,
 };
-
-typedef struct {
-    RowId caller;
-    RowId frame;
-    RowId id;
-} Stack;
 
 // A sample whose user stack is being unwound.
 typedef struct {
@@ -37,7 +31,7 @@ struct Resolver {
     Processes *processes;
     Regions *kernel_code; // BPF programs, by the records; the path is the name
     GHashTable *kernel_frames;
-    GHashTable *stacks;
+    StackCache *stacks;
     int64_t epoch;
     int64_t records_until_ns;
     int64_t jit_frames_due_us;
@@ -46,18 +40,6 @@ struct Resolver {
     Figure user_stacks; // since they were last counted
     Figure cut_stacks;
 };
-
-static guint hash_stack(const void *data)
-{
-    const Stack *stack = data;
-    return (guint)((uint64_t)stack->caller * 2654435761U + (uint64_t)stack->frame);
-}
-
-static gboolean is_same_stack(const void *left, const void *right)
-{
-    const Stack *a = left, *b = right;
-    return a->caller == b->caller && a->frame == b->frame;
-}
 
 static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline)
 {
@@ -70,7 +52,7 @@ static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline
     resolver->naming = naming_new(writer, debug_dirs, is_offline);
     resolver->lanes = lanes_new(resolver->naming);
     resolver->processes = processes_new();
-    resolver->stacks = g_hash_table_new_full(hash_stack, is_same_stack, g_free, NULL);
+    resolver->stacks = stack_cache_new();
     resolver->epoch = writer_epoch(writer);
     resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
     return resolver;
@@ -103,7 +85,7 @@ void resolver_free(Resolver *resolver)
     processes_free(resolver->processes);
     regions_unref(resolver->kernel_code);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
-    g_hash_table_unref(resolver->stacks);
+    stack_cache_free(resolver->stacks);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
         unwinding_clear(&g_array_index(resolver->unwindings, Unwinding, i));
     g_array_unref(resolver->unwindings);
@@ -184,7 +166,7 @@ static void follow_epoch(Resolver *resolver)
     if (epoch == resolver->epoch)
         return;
     resolver->epoch = epoch;
-    g_hash_table_remove_all(resolver->stacks);
+    stack_cache_clear(resolver->stacks);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     processes_drop_frames(resolver->processes, false);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
@@ -194,17 +176,13 @@ static void follow_epoch(Resolver *resolver)
 
 static RowId push(Resolver *resolver, RowId caller, RowId frame)
 {
-    Stack stack = { caller, frame };
-    const Stack *known = g_hash_table_lookup(resolver->stacks, &stack);
-    if (known)
-        return known->id;
-    if (g_hash_table_size(resolver->stacks) == MAX_CACHED_STACKS)
-        g_hash_table_remove_all(resolver->stacks);
-    stack.id = writer_new_id(resolver->writer);
-    g_hash_table_add(resolver->stacks, g_memdup2(&stack, sizeof stack));
-    writer_put(resolver->writer, "stack", field_id("id", stack.id), field_id("caller", caller),
-               field_id("frame", frame));
-    return stack.id;
+    RowId *id = stack_cache_find(resolver->stacks, caller, frame);
+    if (!*id) {
+        *id = writer_new_id(resolver->writer);
+        writer_put(resolver->writer, "stack", field_id("id", *id), field_id("caller", caller),
+                   field_id("frame", frame));
+    }
+    return *id;
 }
 
 RowId resolver_push(Resolver *resolver, RowId caller, RowId frame)
