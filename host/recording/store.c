@@ -31,7 +31,7 @@ struct Store {
     char *location;
     GPtrArray *changes; // the transaction being gathered
     GThreadPool *thread;
-    atomic_bool keeps_journal_short;
+    _Atomic int64_t max_checkpoint_period_us;
 
     // The thread's own, but for when it is idle.
     sqlite3 *database;
@@ -106,10 +106,25 @@ static sqlite3_stmt *prepare(Store *store, const char *sql)
     return statement;
 }
 
-static bool upsert(Store *store, const Change *change, GError **error)
+// It goes by the names' addresses, which is enough to tell the rows that come from one call.
+static bool have_same_columns(const Change *a, const Change *b)
+{
+    if (a->table != b->table || a->count != b->count || !a->blob != !b->blob)
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->fields[i].name != b->fields[i].name)
+            return false;
+    return true;
+}
+
+static sqlite3_stmt *prepare_upsert(Store *store, const Change *change)
 {
     spell_upsert(store->sql, change);
-    sqlite3_stmt *statement = prepare(store, store->sql->str);
+    return prepare(store, store->sql->str);
+}
+
+static bool upsert(Store *store, sqlite3_stmt *statement, const Change *change, GError **error)
+{
     if (!statement)
         return fail(store, error);
 
@@ -127,9 +142,13 @@ static bool transact(Store *store, const GPtrArray *changes, GError **error)
 {
     if (!run(store, "BEGIN IMMEDIATE", error))
         return false;
+    sqlite3_stmt *statement = NULL;
     for (guint i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
-        if (!(change->sql ? run(store, change->sql, error) : upsert(store, change, error)))
+        if (!change->sql && !(statement && have_same_columns(change, changes->pdata[i - 1])))
+            statement = prepare_upsert(store, change);
+        if (!(change->sql ? run(store, change->sql, error)
+                          : upsert(store, statement, change, error)))
             return false;
     }
     return run(store, "COMMIT", error);
@@ -146,9 +165,9 @@ static int64_t read_pragma(Store *store, const char *sql)
 static void checkpoint_if_due(Store *store)
 {
     int64_t now_us = g_get_monotonic_time();
-    int64_t period_us = MIN((now_us - store->opened_us) / CHECKPOINT_PARTS,
-                            MAX_CHECKPOINT_SECONDS * G_TIME_SPAN_SECOND);
-    if (now_us - store->checkpointed_us < period_us && !store->keeps_journal_short)
+    int64_t period_us =
+        MIN((now_us - store->opened_us) / CHECKPOINT_PARTS, store->max_checkpoint_period_us);
+    if (now_us - store->checkpointed_us < period_us)
         return;
     sqlite3_wal_checkpoint(store->database, NULL);
     store->checkpointed_us = now_us;
@@ -204,6 +223,7 @@ Store *store_new(const char *location, GError **error)
     store->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
     store->sql = g_string_new(NULL);
     store->opened_us = g_get_monotonic_time();
+    store->max_checkpoint_period_us = MAX_CHECKPOINT_SECONDS * G_TIME_SPAN_SECOND;
     g_mutex_init(&store->lock);
     g_cond_init(&store->progress);
 
@@ -273,7 +293,7 @@ bool store_sync(Store *store, GError **error)
 
 void store_keep_journal_short(Store *store)
 {
-    store->keeps_journal_short = true;
+    store->max_checkpoint_period_us = 0;
 }
 
 bool store_close(Store *store, GError **error)

@@ -1,6 +1,5 @@
 #include "host/recording/tally.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -35,13 +34,12 @@ void tally_free(Tally *tally)
     g_free(tally);
 }
 
-static int compare_keys(const void *left, const void *right, void *key_count)
+static bool have_same_keys(const Tally *tally, const int64_t *a, const int64_t *b)
 {
-    const int64_t *a = left, *b = right;
-    for (unsigned i = 0; i < *(unsigned *)key_count; i++)
+    for (unsigned i = 0; i < tally->key_count; i++)
         if (a[i] != b[i])
-            return a[i] < b[i] ? -1 : 1;
-    return 0;
+            return false;
+    return true;
 }
 
 // The slot of the row with these keys, or the empty one where it belongs.
@@ -53,7 +51,7 @@ static uint32_t *find_slot(Tally *tally, const int64_t *row)
 
     for (size_t at = hash >> 32;; at++) {
         uint32_t *slot = &tally->slots[at & (2 * tally->capacity - 1)];
-        if (!*slot || !compare_keys(tally_row(tally, *slot - 1), row, &tally->key_count))
+        if (!*slot || have_same_keys(tally, tally_row(tally, *slot - 1), row))
             return slot;
     }
 }
@@ -118,10 +116,69 @@ const int64_t *tally_row(const Tally *tally, size_t index)
     return tally->rows + index * tally->width;
 }
 
+// A row on its way through the sort.
+typedef struct {
+    uint64_t key; // in the column at hand, less the least
+    uint32_t index;
+} Ticket;
+
+// Gives the tickets their keys, and returns the largest.
+static uint64_t read_column(const Tally *tally, unsigned column, Ticket *tickets)
+{
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < tally->count; i++)
+        least = MIN(least, tally_row(tally, i)[column]);
+    uint64_t largest = 0;
+    for (size_t i = 0; i < tally->count; i++) {
+        tickets[i].key = (uint64_t)tally_row(tally, tickets[i].index)[column] - (uint64_t)least;
+        largest = MAX(largest, tickets[i].key);
+    }
+    return largest;
+}
+
+static void sort_by_byte(const Ticket *from, Ticket *to, size_t count, unsigned shift)
+{
+    size_t starts[UINT8_MAX + 2] = { 0 };
+    for (size_t i = 0; i < count; i++)
+        starts[(uint8_t)(from[i].key >> shift) + 1]++;
+    for (unsigned byte = 0; byte < UINT8_MAX; byte++)
+        starts[byte + 1] += starts[byte];
+    for (size_t i = 0; i < count; i++)
+        to[starts[(uint8_t)(from[i].key >> shift)]++] = from[i];
+}
+
+// Moves each row to where its ticket is, one cycle at a time.
+static void follow_tickets(Tally *tally, Ticket *tickets)
+{
+    size_t row_bytes = tally->width * sizeof(int64_t);
+    for (size_t first = 0; first < tally->count; first++) {
+        int64_t displaced[SERIES_MAX_COLUMNS];
+        memcpy(displaced, tally_row(tally, first), row_bytes);
+        for (size_t at = first, from; (from = tickets[at].index) != at; at = from) {
+            memcpy(tally->rows + at * tally->width,
+                   from == first ? displaced : tally_row(tally, from), row_bytes);
+            tickets[at].index = at;
+        }
+    }
+}
+
+// By radix, since keys are small numbers: most columns take one pass or two.
 void tally_sort(Tally *tally)
 {
-    qsort_r(tally->rows, tally->count, tally->width * sizeof(int64_t), compare_keys,
-            &tally->key_count);
+    g_autofree Ticket *tickets = g_new(Ticket, tally->count);
+    g_autofree Ticket *spare = g_new(Ticket, tally->count);
+    for (size_t i = 0; i < tally->count; i++)
+        tickets[i].index = i;
+    for (unsigned column = tally->key_count; column-- > 0;) {
+        uint64_t largest = read_column(tally, column, tickets);
+        for (unsigned shift = 0; shift < 64 && largest >> shift; shift += 8) {
+            Ticket *sorted = spare;
+            sort_by_byte(tickets, sorted, tally->count, shift);
+            spare = tickets;
+            tickets = sorted;
+        }
+    }
+    follow_tickets(tally, tickets);
 }
 
 size_t tally_find(const Tally *tally, int64_t key)

@@ -2,8 +2,10 @@
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 
--- The store also checkpoints by the clock.
-PRAGMA wal_autocheckpoint = 200;
+-- The store checkpoints by the clock.
+PRAGMA wal_autocheckpoint = 0;
 PRAGMA journal_size_limit = 1048576;
 
+-- Rows are added at the tables' ends, and few are touched again.
+PRAGMA cache_size = -512;
 PRAGMA temp_store = MEMORY;

@@ -225,6 +225,30 @@ static void test_any_flipped_bit_of_a_block_is_noticed(void)
 
 #define ADD(name) g_test_add_func("/recording/" #name, test_##name)
 
+static int compare_blame_keys(const void *left, const void *right)
+{
+    const int64_t *a = left, *b = right;
+    for (unsigned i = 0; i < series_key_count(series_get(SERIES_BLAME)); i++)
+        if (a[i] != b[i])
+            return a[i] < b[i] ? -1 : 1;
+    return 0;
+}
+
+static void test_a_tally_sorts_as_qsort_does(void)
+{
+    static const int64_t extremes[] = { UNKNOWN, 0, 255, 256, INT64_MAX };
+    g_autoptr(Tally) tally = tally_new(series_get(SERIES_BLAME));
+    for (int i = 0; i < 5000; i++)
+        tally_add(tally, (int64_t[]){ g_test_rand_int_range(1, 300), 7,
+                                      extremes[g_test_rand_int_range(0, G_N_ELEMENTS(extremes))],
+                                      g_test_rand_int_range(0, 100000), i });
+    size_t bytes = tally_count(tally) * sizeof(BlameRow);
+    g_autofree void *expected = g_memdup2(tally_row(tally, 0), bytes);
+    qsort(expected, tally_count(tally), sizeof(BlameRow), compare_blame_keys);
+    tally_sort(tally);
+    g_assert_cmpmem(tally_row(tally, 0), bytes, expected, bytes);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -238,5 +262,6 @@ int main(int argc, char **argv)
     ADD(an_earlier_file_moves_aside_and_comes_back_on_a_discard);
     ADD(a_block_of_an_older_release_lacks_only_the_newer_sums);
     ADD(any_flipped_bit_of_a_block_is_noticed);
+    ADD(a_tally_sorts_as_qsort_does);
     return g_test_run();
 }
