@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from bench.full_host import BRIEF_CROWD
 from bench.measure import MIB, Figure, Tool
 from harness.program import VIRTPROF, wait_for
-from harness.server import fetch
+from harness.server import fetch, folder_bytes
 
 SCRAPE_SECONDS, INTERVAL_NS, SMALL_CAP_MIB = 15, 10**10, 64
 
@@ -31,14 +31,6 @@ class Server(Tool):
         status, page = fetch(f"http://127.0.0.1:{self.port}/metrics")
         assert status == 200, page
         return 1000 * (time.perf_counter() - start)
-
-
-def folder_bytes(folder):
-    size = 0
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):
-            size += path.stat().st_size
-    return size
 
 
 def watch(tools, spans, span_seconds, each_second=lambda: None):

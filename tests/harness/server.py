@@ -6,6 +6,7 @@ import signal
 import urllib.error
 import urllib.parse
 import urllib.request
+from contextlib import suppress
 
 from harness.program import PATIENCE, VIRTPROF, wait_for
 
@@ -19,6 +20,15 @@ def fetch(url, **options):
             return response.status, response.read()
     except urllib.error.HTTPError as error:
         return error.code, error.read()
+
+
+def folder_bytes(folder):
+    """Of the files in the folder of a server, which may remove them meanwhile."""
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):
+            total += 0 if path.is_dir() else path.stat().st_size
+    return total
 
 
 class Daemon:

@@ -16,7 +16,7 @@ import pytest
 from harness import program
 from harness.program import CHECKOUT, PATIENCE, VIRTPROF, wait_for
 from harness.recording import Recording
-from harness.server import Daemon, Prometheus, Server, fetch
+from harness.server import Daemon, Prometheus, Server, fetch, folder_bytes
 from pytest import approx
 
 pytestmark = pytest.mark.slow
@@ -233,14 +233,6 @@ def test_a_saved_burst_names_the_culprit_and_its_function_and_outlives_a_kill(sc
     assert path in map(str, (scene.folder / "saved").iterdir())
     check(path)
     check(scene.folder / "previous.data")
-
-
-def folder_bytes(folder):
-    total = 0
-    for path in folder.rglob("*.data*"):
-        with suppress(FileNotFoundError):
-            total += path.stat().st_size
-    return total
 
 
 def test_a_stuck_reader_does_not_break_the_cap(host):

@@ -1,11 +1,13 @@
-// The rolling recording, the flight recorder and the listener, with time that we make up.
+// The rolling recording, the flight recorder, the page and the listener, with made-up time.
 #include "host/analysis/views.h"
 #include "host/output/serve/flight_recorder.h"
+#include "host/output/serve/http.h"
 #include "host/output/serve/listener.h"
 #include "tests/fixtures/scratch.h"
 
 #include <arpa/inet.h>
 #include <glib/gstdio.h>
+#include <unistd.h>
 
 enum {
     MAX_BYTES = 4 << 20,
@@ -179,6 +181,57 @@ static void test_the_oldest_saved_go_first(Flight *flight, G_GNUC_UNUSED const v
     g_assert_true(g_file_test(renamed, G_FILE_TEST_EXISTS));
 }
 
+// Gives the seconds that the page covers.
+static int scrape(int listener)
+{
+    static const char request[] = "GET /metrics HTTP/1.0\r\n\r\n";
+    static const char clock[] = "\nvirtprof_observed_seconds_total ";
+    struct sockaddr address;
+    socklen_t size = sizeof address;
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    g_assert_no_errno(getsockname(listener, &address, &size));
+    g_assert_no_errno(connect(client, &address, size));
+    g_assert_no_errno(write(client, request, strlen(request)));
+    g_autoptr(GString) page = g_string_new(NULL);
+    char part[4096];
+    for (ssize_t got; (got = read(client, part, sizeof part)) > 0;)
+        g_string_append_len(page, part, got);
+    close(client);
+    g_assert_nonnull(strstr(page->str, clock));
+    return (int)g_ascii_strtoll(strstr(page->str, clock) + strlen(clock), NULL, 10);
+}
+
+static void serve_steps(Flight *flight, Http *http, int steps)
+{
+    for (int step = 0; step < steps; step++) {
+        fly(flight, STEP_S, 0, 0);
+        g_assert_true(http_catch_up(http, NS_PER_S * 6 * STEP_S, NULL));
+    }
+}
+
+static void test_a_large_page_is_made_ahead(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    flight->bystanders = 200;
+    for (int i = 1; i <= flight->bystanders; i++) {
+        g_autofree char *name = g_strdup_printf("box-%d", i);
+        writer_put(flight->writer, "tenant", field_id("id", BATCH + i), field_text("name", name),
+                   field_text("key", name), field_text("kind", "container"));
+    }
+    int listener = listener_open("127.0.0.1:0", NULL);
+    g_autoptr(Http) http = http_new(listener, flight->feed, false, NULL);
+
+    // The first reading makes a page, and the next has to be asked for.
+    serve_steps(flight, http, 3);
+    g_assert_cmpint(scrape(listener), ==, STEP_S);
+    g_assert_cmpint(scrape(listener), ==, STEP_S);
+    serve_steps(flight, http, 2);
+    g_assert_cmpint(scrape(listener), ==, 4 * STEP_S);
+    // With no scrape, one is made whenever the last has grown too old.
+    serve_steps(flight, http, 1 + 6 + 2);
+    g_assert_cmpint(scrape(listener), ==, 12 * STEP_S);
+    feed_close(flight->feed);
+}
+
 static bool is_loopback(const char *text)
 {
     struct sockaddr_in four = { .sin_family = AF_INET };
@@ -208,6 +261,8 @@ int main(int argc, char **argv)
                land);
     g_test_add("/flight/the oldest saved go first", Flight, NULL, take_off,
                test_the_oldest_saved_go_first, land);
+    g_test_add("/http/a large page is made ahead", Flight, NULL, take_off,
+               test_a_large_page_is_made_ahead, land);
     g_test_add_func("/listener/only loopback is loopback", test_only_loopback_is_loopback);
     return g_test_run();
 }

@@ -42,8 +42,9 @@ typedef struct {
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
-    int64_t admitted_ns; // every arrival before this has been admitted
-    bool is_urgent;      // one of the others cannot wait
+    int64_t admitted_ns;    // every arrival before this has been admitted
+    bool is_urgent;         // one of the others cannot wait
+    struct timespec uptime; // at the last drain
     guint timer;
     guint ring_watch;
     bool is_over;
@@ -209,11 +210,10 @@ static void admit(Sampler *sampler, const Arrival *arrival)
 }
 
 // Code is named through its process, and a young one is the likeliest to exit.
-static bool is_urgent(const Sample *sample)
+static bool is_urgent(const Sampler *sampler, const Sample *sample)
 {
-    struct timespec up;
-    clock_gettime(CLOCK_BOOTTIME, &up);
-    bool is_young = up.tv_sec - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
+    bool is_young =
+        sampler->uptime.tv_sec - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
     return sample->guest_walk || sample->user_state || (sample->user.depth && is_young);
 }
 
@@ -226,7 +226,7 @@ static void on_sample(Sample *sample, void *data)
         return;
     }
     g_array_append_vals(sampler->arrivals, &(Arrival){ sample->time_ns, sample, NULL }, 1);
-    sampler->is_urgent = sampler->is_urgent || is_urgent(sample);
+    sampler->is_urgent = sampler->is_urgent || is_urgent(sampler, sample);
 }
 
 static void on_record(const union perf_event *record, int64_t time_ns, void *data)
@@ -251,6 +251,7 @@ static int compare_arrivals(const void *a, const void *b)
 
 static void drain(Sampler *sampler)
 {
+    clock_gettime(CLOCK_BOOTTIME, &sampler->uptime);
     if (sampler->bpf_samples)
         bpf_samples_drain(sampler->bpf_samples);
     perf_rings_drain(sampler->rings, on_record, sampler);

@@ -5,6 +5,7 @@
 #include "host/output/serve/metrics.h"
 
 #include <microhttpd.h>
+#include <stdatomic.h>
 
 #define TEXT "text/plain; charset=utf-8"
 
@@ -22,15 +23,15 @@ struct Http {
     struct MHD_Daemon *daemon;
     Feed *feed;
     bool shares_stacks;
-    int profiles; // atomic
+    atomic_int profiles; // being taken
 
     GMutex update_lock; // for the metrics
     Metrics *metrics;
 
-    GMutex page_lock; // for the rest; never held for long
+    GMutex page_lock; // never held for long
     GBytes *page;     // NULL until there has been an update
-    bool is_large_host;
-    bool was_scraped; // on a large host, since the last update
+    atomic_bool is_large_host;
+    atomic_bool was_scraped; // on a large host, since the last update
 };
 
 typedef struct {
@@ -66,19 +67,12 @@ static bool update_page(Http *http, int64_t end_ns, GError **error)
     return true;
 }
 
-static bool read_flag(Http *http, const bool *flag)
-{
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->page_lock);
-    return *flag;
-}
-
 bool http_catch_up(Http *http, int64_t max_lag_ns, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&http->update_lock);
     int64_t end_ns = feed_end_ns(http->feed, FEED_ANY_AGE);
     int64_t updated_ns = metrics_end_ns(http->metrics);
-    bool is_due =
-        !updated_ns || end_ns - updated_ns >= max_lag_ns || read_flag(http, &http->was_scraped);
+    bool is_due = !updated_ns || end_ns - updated_ns >= max_lag_ns || http->was_scraped;
     return !is_due || update_page(http, end_ns, error);
 }
 
@@ -86,7 +80,7 @@ bool http_catch_up(Http *http, int64_t max_lag_ns, GError **error)
 // waits for nothing: it gets the page that is ready, and has the next one made.
 static Reply reply_metrics(Http *http)
 {
-    if (!read_flag(http, &http->is_large_host)) {
+    if (!http->is_large_host) {
         g_autoptr(GMutexLocker) updating = g_mutex_locker_new(&http->update_lock);
         g_autoptr(GError) error = NULL;
         if (!update_page(http, feed_end_ns(http->feed, NS_PER_S), &error))
@@ -143,11 +137,11 @@ static Reply reply_profile(Http *http, struct MHD_Connection *connection)
     if (text && !g_ascii_string_to_unsigned(text, 10, 1, MAX_PROFILE_SECONDS, &seconds, NULL))
         return reply_text(MHD_HTTP_BAD_REQUEST, "seconds must be a whole number from 1 to %d\n",
                           MAX_PROFILE_SECONDS);
-    Reply reply = g_atomic_int_add(&http->profiles, 1) < MAX_PROFILES
+    Reply reply = http->profiles++ < MAX_PROFILES
                       ? take_profile(http->feed, (int64_t)seconds * NS_PER_S)
                       : reply_text(MHD_HTTP_TOO_MANY_REQUESTS,
                                    "%d profiles are being taken already\n", MAX_PROFILES);
-    g_atomic_int_add(&http->profiles, -1);
+    http->profiles--;
     return reply;
 }
 

@@ -201,7 +201,8 @@ static void add_row(Metrics *metrics, const Family *family, const Table *table, 
     if (!read_labels(family, table, row, texts) ||
         (is_own && !takes_count(family, table_text(table, row, "what"))))
         return;
-    Holder *holder = is_own ? metrics->own : find_holder(metrics, texts[0]);
+    const char *tenant = is_own ? NULL : texts[0];
+    Holder *holder = tenant ? find_holder(metrics, tenant) : metrics->own;
     if (!holder) {
         metrics->rows_dropped++;
         return;
