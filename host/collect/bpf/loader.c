@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <linux/magic.h>
 #include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -175,21 +177,23 @@ struct tep_event *kernel_event(const char *system, const char *name)
 struct bpf_link *loader_attach_event(const struct bpf_program *program,
                                      const struct tep_event *event)
 {
-    // The program runs for every task, but perf sees only those that the event is opened for. So it
-    // is opened for us, and spares perf any work.
+    // The program runs for every task and CPU, even while the event that holds it is off, which
+    // spares perf any work. An event of a task would make every switch on the host look for others.
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_TRACEPOINT,
         .size = sizeof(attributes),
         .config = event->id,
     };
-    int fd = syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int fd =
+        syscall(SYS_perf_event_open, &attributes, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return NULL;
     struct bpf_link *link = bpf_program__attach_perf_event(program, fd);
-    if (!link) {
-        int cause = errno;
+    int cause = errno;
+    if (link)
+        ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+    else
         close(fd);
-        errno = cause;
-    }
+    errno = cause;
     return link;
 }
