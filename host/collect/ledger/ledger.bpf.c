@@ -38,7 +38,7 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
                                   Cpu *cpu, __u64 now_ns)
 {
     Slot slot = cpu->current;
-    const LiveThread *live = ledger_thread(slot);
+    LiveThread *live = ledger_thread(slot);
     if (!live)
         return;
     Change change = { .time_ns = now_ns, .cpu = number };
@@ -52,20 +52,22 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
     } else {
         change.state = sleeping_state(live);
     }
-    apply_change(slot, &change, false);
+    apply_usual_change(slot, live, cpu, &change, false);
     if (state == TASK_DEAD && !is_preempted)
         end_slot(slot, now_ns);
 }
 
-static __always_inline Slot arrive(struct task_struct *task, __u32 number, __u64 now_ns)
+static __always_inline Slot arrive(struct task_struct *task, __u32 number, const Cpu *cpu,
+                                   __u64 now_ns)
 {
     Slot slot = find_slot(task, number, now_ns);
-    const LiveThread *live = ledger_thread(slot);
+    LiveThread *live = ledger_thread(slot);
     if (!live)
         return slot;
     if (live->thread.schedule.state != THREAD_WAITING)
         mend_wait(slot, number, now_ns);
-    apply_change(slot, &(Change){ now_ns, THREAD_RUNNING, number }, task_knows_throttling(task));
+    apply_usual_change(slot, live, cpu, &(Change){ now_ns, THREAD_RUNNING, number },
+                       task_knows_throttling(task));
     return slot;
 }
 
@@ -91,7 +93,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     __u64 now_ns = bpf_ktime_get_ns();
     catch_up(prev, number, cpu, now_ns);
     leave(prev, is_preempted, number, cpu, now_ns);
-    cpu_switch(cpu, now_ns, arrive(next, number, now_ns));
+    cpu_switch(cpu, now_ns, arrive(next, number, cpu, now_ns));
     return 0;
 }
 
@@ -103,7 +105,7 @@ static __always_inline int wake(struct task_struct *task)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     Slot slot = peek_slot(task);
-    const LiveThread *live = ledger_thread(slot);
+    LiveThread *live = ledger_thread(slot);
     if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule)) {
         // Most often it was only about to sleep.
         if (cpu->gaps)
@@ -111,10 +113,14 @@ static __always_inline int wake(struct task_struct *task)
         if (live->task && !schedule_is_asleep(&live->thread.schedule))
             return 0;
     }
-    if (!is_up_to_date(live, task))
+    if (!is_up_to_date(live, task)) {
         slot = renew_slot(address_of(task), slot, number, now_ns);
+        live = ledger_thread(slot);
+    }
     Change change = change_to_waiting(task, number, cpu, now_ns);
-    return apply_change(slot, &change, false);
+    if (live)
+        apply_usual_change(slot, live, cpu, &change, false);
+    return 0;
 }
 
 SEC("tp_btf/sched_wakeup")

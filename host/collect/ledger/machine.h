@@ -126,9 +126,20 @@ MACHINE __u64 wait_queued_ns(const Wait *wait, __u64 time_ns)
     return elapsed_ns - lesser(excess(elapsed_ns, wait->head_ns), wait->quota_ns);
 }
 
-// Samples the stretches behind others at evenly spread instants. A short wait is taken with a
-// chance in proportion to its length, and weighs a whole period. A thread's first wait in a detail
-// period is always taken, so that even a quiet victim has a culprit.
+// A thread's first wait in a detail period is always taken, so that even a quiet victim has a
+// culprit. Any other is taken with a chance in proportion to its length, up to a period.
+MACHINE bool wait_is_first(const Schedule *schedule, const Notebook *notebook)
+{
+    return schedule->blamed_ns <= notebook->detail_ns;
+}
+
+MACHINE bool wait_is_drawn(const Notebook *notebook, __u64 end_ns, __u64 length_ns)
+{
+    return (scramble(end_ns) & (notebook->period_ns - 1)) < length_ns;
+}
+
+// Samples the stretches behind others at evenly spread instants. A short wait that is drawn weighs
+// a whole period.
 MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
                         const Wait *wait)
 {
@@ -136,8 +147,8 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
     __u64 length_ns = excess(wait_queued_ns(wait, wait->end_ns), skipped_ns);
     __u64 period_ns = notebook->period_ns;
     __u64 weight_ns = length_ns;
-    if (length_ns < period_ns && schedule->blamed_ns > notebook->detail_ns) {
-        if ((scramble(wait->end_ns) & (period_ns - 1)) >= length_ns)
+    if (length_ns < period_ns && !wait_is_first(schedule, notebook)) {
+        if (!wait_is_drawn(notebook, wait->end_ns, length_ns))
             return;
         weight_ns = period_ns;
     }
@@ -192,6 +203,14 @@ MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook
     wait_blame(schedule, slot, cpu, notebook, wait);
 }
 
+// False if wait_report() would have nothing to say, as it has of most waits.
+MACHINE bool wait_may_be_reported(const Schedule *schedule, const Cpu *cpu,
+                                  const Notebook *notebook, __u64 end_ns)
+{
+    return cpu->last_sample_ns > schedule->since_ns || wait_is_first(schedule, notebook) ||
+           wait_is_drawn(notebook, end_ns, end_ns - schedule->since_ns);
+}
+
 // The schedule
 
 // Where the scheduler puts a thread next. A change from waiting to waiting is a migration.
@@ -209,6 +228,7 @@ typedef struct Change {
 MACHINE void schedule_settle(Schedule *schedule, __u64 time_ns)
 {
     __u64 state = schedule->state;
+    __asm__("" : "+r"(state)); // or a copy may be what is checked, which older verifiers miss
     if (time_ns <= schedule->since_ns || state >= THREAD_ENDED)
         return;
     schedule->state_ns[state] += time_ns - schedule->since_ns;
@@ -246,16 +266,21 @@ MACHINE void schedule_begin(Schedule *schedule, const Change *change)
     schedule_enter(schedule, change);
 }
 
-// A thread that is waiting has had wait_settle() first.
-MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
-                             const Change *change)
+// For a thread that keeps its CPU. One that is waiting has had wait_settle() first.
+MACHINE void schedule_change_in_place(Schedule *schedule, const Change *change)
 {
     schedule_settle(schedule, change->time_ns);
     if (schedule->state == THREAD_RUNNING && change->state != THREAD_RUNNING)
         schedule->switches++;
+    schedule_enter(schedule, change);
+}
+
+MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
+                             const Change *change)
+{
+    schedule_change_in_place(schedule, change);
     if (schedule->cpu != change->cpu)
         schedule_move(schedule, slot, notebook, change->cpu);
-    schedule_enter(schedule, change);
 }
 
 MACHINE bool schedule_is_asleep(const Schedule *schedule)

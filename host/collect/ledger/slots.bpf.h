@@ -43,6 +43,11 @@ static __noinline void notebook_write(__attribute__((unused)) Notebook *to, cons
     }
 }
 
+static __always_inline bool may_hold_quota(const Schedule *waiter, bool knows_throttling)
+{
+    return waiter->throttle_group && (knows_throttling || kernel_throttles_tasks());
+}
+
 // The functions that are not static are so that the verifier walks them once, not once for each way
 // of reaching them. It takes their pointers to be possibly NULL, and wants the struct's own name.
 // Older verifiers allow a chain of calls 512 bytes of stack, with each frame rounded up to 32, so
@@ -59,7 +64,7 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
     Cpu *cpu = schedule->state == THREAD_WAITING ? ledger_cpu(schedule->cpu) : NULL;
     if (cpu) {
         __u64 clock = 0;
-        if (schedule->throttle_group && (knows_throttling || kernel_throttles_tasks()))
+        if (may_hold_quota(schedule, knows_throttling))
             clock = throttle_clock(schedule->throttle_group, change->time_ns);
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
         wait_report(schedule, slot, cpu, &notebook, &wait);
@@ -67,6 +72,24 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
     schedule_change(schedule, slot, &notebook, change);
     sequence_close(&schedule->sequence);
     return 0;
+}
+
+// The same, for a change on CPU. Most changes move no thread and make no note, and those are made
+// without a call: where returns are guarded against speculation, it costs as much as the work.
+static __always_inline void apply_usual_change(Slot slot, LiveThread *live, const Cpu *cpu,
+                                               const Change *change, bool knows_throttling)
+{
+    Schedule *schedule = &live->thread.schedule;
+    if (schedule->cpu != change->cpu ||
+        (schedule->state == THREAD_WAITING &&
+         (may_hold_quota(schedule, knows_throttling) ||
+          wait_may_be_reported(schedule, cpu, &notebook, change->time_ns)))) {
+        apply_change(slot, change, knows_throttling);
+        return;
+    }
+    sequence_open(&schedule->sequence);
+    schedule_change_in_place(schedule, change);
+    sequence_close(&schedule->sequence);
 }
 
 static __always_inline int end_slot(Slot slot, __u64 time_ns)
