@@ -9,18 +9,19 @@ pytestmark = pytest.mark.lab
 
 READS = 10_000
 PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}
+SVM_TYPES = "/sys/kernel/btf/kvm_amd"
 
 
-@pytest.fixture(scope="module")
-def recording(lab):
+def record_port_reads(lab):
     """The guest is paused as either tool starts and ends, so both see the very same exits.
 
     A hog shares its CPU, so that it has to wait in the middle of exits.
     """
     guest, trace = lab.web, lab.new_path("perf")
-    vcpu = guest.tids[0]
+    vcpu, descriptors = guest.tids[0], []
 
     def read_ports():
+        descriptors.append(lab.run("for p in $(pidof virtprof); do cat /proc/$p/fdinfo/*; done; :"))
         lab.virsh(f"resume {guest.name}")
         guest.run(["ports", READS])
         lab.virsh(f"suspend {guest.name}")
@@ -42,13 +43,33 @@ def recording(lab):
         perf.wait(status=None)
     events = lab.run(["perf", "script", "-F", "trace", "-i", trace]).stdout
     recording.perf_counts = Counter(re.findall(r"reason (.+?) rip", events))
+    recording.has_raw_hook = bool(re.search(r"tp_name:\s+kvm_exit", descriptors[0].stdout))
     return recording
 
 
-def test_exits_are_counted_as_perf_counts_them(recording):
+@pytest.fixture(scope="module")
+def recording(lab):
+    return record_port_reads(lab)
+
+
+def assert_counts_are_perfs(recording):
     counts = {row["reason"]: row["count"] for row in recording.rows("exits", tenant="web-01")}
     assert recording.perf_counts["io"] >= READS
     assert counts == pytest.approx(dict(recording.perf_counts), rel=0.02)
+
+
+def test_exits_are_counted_as_perf_counts_them(recording):
+    assert recording.has_raw_hook
+    assert_counts_are_perfs(recording)
+
+
+def test_the_classic_tracepoint_counts_them_too(lab):
+    """It is what Intel uses."""
+    lab.run(["mount", "--bind", "/dev/null", SVM_TYPES])
+    lab.undo.append(lambda: lab.run(["umount", SVM_TYPES]))
+    recording = record_port_reads(lab)
+    assert not recording.has_raw_hook
+    assert_counts_are_perfs(recording)
 
 
 def test_handling_time_is_free_of_waiting_and_sleeping(lab, recording):

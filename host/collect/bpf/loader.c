@@ -13,7 +13,8 @@
 #include <tracefs.h>
 #include <unistd.h>
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define BTF_FOLDER "/sys/kernel/btf/"
+#define BTF_PATH BTF_FOLDER "vmlinux"
 
 static struct btf *kernel_types;
 
@@ -89,6 +90,12 @@ bool kernel_has_tracepoint(const char *name)
 {
     g_autofree char *type_name = g_strconcat("btf_trace_", name, NULL);
     return find_type(type_name, BTF_KIND_TYPEDEF);
+}
+
+bool kernel_has_module_types(const char *module)
+{
+    g_autofree char *path = g_strconcat(BTF_FOLDER, module, NULL);
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
 }
 
 char **kernel_enum_names(const char *name)

@@ -24,6 +24,9 @@ bool kernel_has_field(const char *struct_name, const char *field);
 bool kernel_has_function(const char *name);
 bool kernel_has_tracepoint(const char *name);
 
+// False of a module that is not loaded, is built in, or has no BTF.
+bool kernel_has_module_types(const char *module);
+
 // The names of an enum's values from 0 up to the first gap. Free the result with g_strfreev().
 char **kernel_enum_names(const char *name);
 

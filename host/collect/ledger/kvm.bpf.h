@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/collect/ledger/slots.bpf.h"
+#include "host/collect/ledger/svm.bpf.h"
 
 enum {
     IN_GUEST_MODE = 1,
@@ -117,8 +118,8 @@ static __always_inline __u32 read_field(void *record, __u32 offset)
     return value;
 }
 
-// Only the classic tracepoint has the reason on every kernel. Filling in its record also makes KVM
-// fetch the guest's instruction pointer, which the sampler needs on Intel.
+// Only the classic tracepoint has the reason on every kernel and CPU. Filling in its record also
+// makes KVM fetch the guest's instruction pointer, which the sampler needs on Intel.
 SEC("tracepoint")
 int on_kvm_exit(void *record)
 {
@@ -128,6 +129,22 @@ int on_kvm_exit(void *record)
     else
         cross(exit_reason(read_field(record, isa_offset), read_field(record, reason_offset)));
     return 1; // 0 would hide the event from perf
+}
+
+// User space runs this to choose between the two hooks.
+SEC("raw_tp")
+int BPF_PROG(knows_svm)
+{
+    return svm_is_known();
+}
+
+// AMD leaves the reason and the registers in memory, so no record need be filled in.
+SEC("raw_tp/kvm_exit")
+int BPF_PROG(on_svm_exit, __u64 first)
+{
+    bool is_reason = first == (__u32)first; // up to Linux 5.15; after that, the vCPU
+    cross(exit_reason(ISA_SVM, is_reason ? first : svm_exit_code((struct kvm_vcpu *)first)));
+    return 0;
 }
 
 // KVM loads the guest's FPU state as KVM_RUN begins, and puts it away as it returns.

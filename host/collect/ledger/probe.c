@@ -113,6 +113,9 @@ static void choose_exit_format(Probe *probe, struct ledger_bpf *bpf, Writer *wri
     }
     bpf_program__set_autoload(bpf->progs.on_kvm_exit, probe->exit_format);
     bpf_program__set_autoload(bpf->progs.on_kvm_entry, probe->exit_format);
+    bool has_svm = probe->exit_format && kernel_has_module_types("kvm_amd");
+    bpf_program__set_autoload(bpf->progs.knows_svm, has_svm);
+    bpf_program__set_autoload(bpf->progs.on_svm_exit, has_svm);
 }
 
 static size_t array_size(const struct bpf_map *map)
@@ -184,6 +187,22 @@ static bool attach_if_there(struct bpf_link **link, const struct bpf_program *pr
     return *link || errno == ENOENT;
 }
 
+static bool knows_svm(const struct ledger_bpf *bpf)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    return bpf_program__autoload(bpf->progs.knows_svm) &&
+           bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.knows_svm), &options) == 0 &&
+           options.retval;
+}
+
+static bool attach_exit(const Probe *probe, struct ledger_bpf *bpf)
+{
+    if (knows_svm(bpf))
+        return attach_if_there(&bpf->links.on_svm_exit, bpf->progs.on_svm_exit);
+    bpf->links.on_kvm_exit = loader_attach_event(bpf->progs.on_kvm_exit, probe->exit_format);
+    return bpf->links.on_kvm_exit;
+}
+
 static bool attach_kvm(const Probe *probe, struct ledger_bpf *bpf)
 {
     if (!attach_if_there(&bpf->links.on_kvm_fpu, bpf->progs.on_kvm_fpu) ||
@@ -191,8 +210,7 @@ static bool attach_kvm(const Probe *probe, struct ledger_bpf *bpf)
         return false;
     if (!probe->exit_format)
         return true;
-    bpf->links.on_kvm_exit = loader_attach_event(bpf->progs.on_kvm_exit, probe->exit_format);
-    return bpf->links.on_kvm_exit &&
+    return attach_exit(probe, bpf) &&
            attach_if_there(&bpf->links.on_kvm_entry, bpf->progs.on_kvm_entry);
 }
 
