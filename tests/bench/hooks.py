@@ -10,8 +10,15 @@ from bench.measure import Figure, Tool, interleave, paired_ratio
 from harness.lab import Lab
 from harness.program import VIRTPROF, wait_for
 
-# A shared machine's speed jumps now and then, so a trial is the median of short batches.
-BATCHES, BATCH_LOOPS, BATCH_EXITS = 15, 8000, 1000
+BATCHES, BATCH_LOOPS = 30, 4000
+VMS, BATCHES_PER_VM, BATCH_EXITS = 10, 10, 300
+SETTLE_SECONDS = 1.5  # for a tool to finish its start-up, which is not the cost of an event
+
+
+def undisturbed(times_ns):
+    """A shared machine's speed halves now and then, and never doubles: so the lower quartile."""
+    times_ns = sorted(times_ns)
+    return times_ns[len(times_ns) // 4]
 
 
 def added_figures(event, times_ns, peer, most):
@@ -32,7 +39,7 @@ def batch_switch_ns(host):
 
 def switch(host, crowd, is_brief):
     def switch_ns():
-        return median(batch_switch_ns(host) for _ in range(1 if is_brief else BATCHES))
+        return undisturbed(batch_switch_ns(host) for _ in range(1 if is_brief else BATCHES))
 
     crowd.disperse()
     data = host.new_path("data")
@@ -41,7 +48,7 @@ def switch(host, crowd, is_brief):
         data.unlink(missing_ok=True)
         tool = Tool(host, ["taskset", "-c", host.other_cpus[0], *command])
         wait_for(lambda: is_ready(tool) or tool.process.poll() is not None, "the tool to start")
-        time.sleep(0.3)
+        time.sleep(SETTLE_SECONDS)
         result = switch_ns()
         tool.interrupt()
         return result
@@ -71,12 +78,15 @@ def vm_exit(host, crowd, is_brief):
 
         def exit_ns(tool=""):
             """The tool runs the workload, so it is ready by then."""
-            batch = f"taskset -c {lab.cpu} tinyvm -mode timed -count {BATCH_EXITS};"
-            workload = shlex.quote(batch * (1 if is_brief else BATCHES))
+            vm = (
+                f"taskset -c {lab.cpu} tinyvm -mode timed -count {BATCH_EXITS}"
+                f" -batches {BATCHES_PER_VM};"
+            )
+            workload = shlex.quote(f"sleep {SETTLE_SECONDS};" + vm * (1 if is_brief else VMS))
             output = lab.run(
                 f"rm -f {data}; taskset -c {lab.other_cpus[0]} {tool} sh -c {workload}"
             )
-            return median(map(float, re.findall(r"([\d.]+) ns each", output.stdout)))
+            return undisturbed(map(float, re.findall(r"([\d.]+) ns each", output.stdout)))
 
         times_ns = interleave(
             1 if is_brief else 7,

@@ -3,9 +3,11 @@
 // their TIDs.
 //
 //     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N] [-count N]
+//            [-batches N]
 //
 // -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit. In mode timed,
-// the guest runs CPUID -count times, and the VMM then prints how long each took and ends.
+// the guest runs CPUID -count times, and the VMM then prints how long each took; it ends after
+// -batches of those.
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -31,15 +33,16 @@ enum {
 // RSI holds an address just past the memory, where a store is an MMIO exit.
 static const struct {
     const char *name;
-    const char code[12];
+    const char code[16];
 } modes[] = {
-    { "spin", "\xeb\xfe" },                                  // jmp .
-    { "idle", "\x88\x06\xeb\xfc" },                          // mov %al, (%rsi)
-    { "mmio", "\x88\x06\xeb\xfc" },                          //
-    { "pio", "\xe6\x80\xeb\xfc" },                           // out %al, $0x80
-    { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" },                 // xor %eax, %eax; cpuid
-    { "pause", "\xf3\x90\xeb\xfc" },                         // pause
-    { "timed", "\x31\xc0\x0f\xa2\xff\xcf\x75\xf8\x88\x06" }, // cpuid, %edi times; then a store
+    { "spin", "\xeb\xfe" },                  // jmp .
+    { "idle", "\x88\x06\xeb\xfc" },          // mov %al, (%rsi)
+    { "mmio", "\x88\x06\xeb\xfc" },          //
+    { "pio", "\xe6\x80\xeb\xfc" },           // out %al, $0x80
+    { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" }, // xor %eax, %eax; cpuid
+    { "pause", "\xf3\x90\xeb\xfc" },         // pause
+    // cpuid, %ebp times; then a store, and all again
+    { "timed", "\x89\xef\x31\xc0\x0f\xa2\xff\xcf\x75\xf8\x88\x06\xeb\xf2" },
 };
 
 typedef struct {
@@ -49,7 +52,7 @@ typedef struct {
     struct kvm_run *run;
 } Vcpu;
 
-static long sleep_us, timed_count;
+static long sleep_us, timed_count, batch_count = 1;
 static pthread_barrier_t all_running;
 
 #define CONTROL(fd, request, argument) control(fd, request, (uintptr_t)(argument), #request)
@@ -123,7 +126,7 @@ static void enter_long_mode(int kvm, int vcpu)
     };
     struct kvm_regs general = { .rip = CODE_ADDRESS,
                                 .rsi = MEMORY_SIZE,
-                                .rdi = timed_count,
+                                .rbp = timed_count,
                                 .rflags = FLAGS_ALLOWING_IO_AND_INTERRUPTS };
     CONTROL(vcpu, KVM_SET_REGS, &general);
 }
@@ -144,7 +147,6 @@ static void time_guest(const Vcpu *vcpu)
     clock_gettime(CLOCK_MONOTONIC, &end);
     double taken_ns = (end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec);
     printf("%.0f ns each\n", taken_ns / timed_count);
-    exit(0);
 }
 
 static void *run_vcpu(void *data)
@@ -161,8 +163,11 @@ static void *run_vcpu(void *data)
     vcpu->run->immediate_exit = 0;
     pthread_barrier_wait(&all_running);
 
-    if (timed_count)
-        time_guest(vcpu);
+    if (timed_count) {
+        for (long i = 0; i < batch_count; i++)
+            time_guest(vcpu);
+        exit(0);
+    }
     for (;;)
         if (ioctl(vcpu->fd, KVM_RUN, 0) == 0)
             serve_exit(vcpu->run);
@@ -202,13 +207,10 @@ static void run_vm(const char *mode, int count, int stride)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        { "name", required_argument, NULL, 'n' },
-        { "vcpus", required_argument, NULL, 'v' },
-        { "stride", required_argument, NULL, 't' },
-        { "mode", required_argument, NULL, 'm' },
-        { "sleep-us", required_argument, NULL, 's' },
-        { "count", required_argument, NULL, 'c' },
-        { 0 },
+        { "name", required_argument, NULL, 'n' },     { "vcpus", required_argument, NULL, 'v' },
+        { "stride", required_argument, NULL, 't' },   { "mode", required_argument, NULL, 'm' },
+        { "sleep-us", required_argument, NULL, 's' }, { "count", required_argument, NULL, 'c' },
+        { "batches", required_argument, NULL, 'b' },  { 0 },
     };
     const char *mode = "spin";
     int count = 1, stride = 1;
@@ -225,6 +227,8 @@ int main(int argc, char **argv)
             sleep_us = atol(optarg);
         if (option == 'c')
             timed_count = atol(optarg);
+        if (option == 'b')
+            batch_count = atol(optarg);
     }
     if (count < 1 || count > MAX_VCPUS)
         errx(2, "-vcpus takes 1 to %d", MAX_VCPUS);
