@@ -26,8 +26,8 @@ const View *view_find(const char *name, GError **error);
 // All the rows of the view with that name.
 Table *view_table(Analysis *analysis, const char *name, GError **error);
 
-// Only COLUMNS of a view that is written in SQL, by falling LEAD. That costs far less than the
-// whole.
+// Only COLUMNS of a view that is written in SQL, in falling order of the expression LEAD. That
+// costs far less than the whole.
 Table *view_columns(Analysis *analysis, const char *name, const char *const *columns,
                     const char *lead, GError **error);
 

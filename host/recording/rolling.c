@@ -11,8 +11,8 @@ extern const char forget_sql[], extract_sql[];
 // A new epoch has to name all code afresh, but without one we would keep the names of what is gone.
 #define MAX_EPOCH_NS (3600 * NS_PER_S)
 enum {
-    PARTS_WHEN_FULL = 8, // a part is what lies between two cuts
-    EPOCHS_WHEN_FULL = 4,
+    PARTS_WHEN_FULL = 8,  // a part is what lies between two cuts
+    EPOCHS_WHEN_FULL = 6, // dropping one must fit in the journal
 };
 
 struct Rolling {

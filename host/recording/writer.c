@@ -15,8 +15,8 @@ extern const char forget_sql[];
 
 enum {
     MAX_ROLLUP_ROWS = 100000,
-    MAX_WARNINGS = 1000, // from one cut to the next
-    TYPICAL_FIELD_BYTES = 4,
+    MAX_WARNINGS = 1000,     // from one cut to the next
+    TYPICAL_FIELD_BYTES = 6, // with its share of the row's header
 };
 
 // The rows of a series that have gathered since an instant.

@@ -151,6 +151,31 @@ static void test_names_outlast_the_past(Flight *flight, G_GNUC_UNUSED const void
     g_assert_cmpint(flight->stack_count, ==, 1);
 }
 
+// The writer leaves a long journal behind by moving to a copy, which is meant for slow readers.
+static void test_dropping_an_epoch_keeps_the_file(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    enum {
+        STEPS = 300,
+        STACKS_PER_STEP = 200,
+        LARGE_ID = 1 << 24
+    };
+    const char *live = writer_location(flight->writer);
+    flight->bystanders = 300;
+    for (int i = 0; i < LARGE_ID; i++)
+        writer_new_id(flight->writer);
+    GStatBuf first, now;
+    g_assert_cmpint(g_stat(live, &first), ==, 0);
+    for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < STACKS_PER_STEP; i++)
+            writer_put(flight->writer, "stack", field_id("id", writer_new_id(flight->writer)),
+                       field_id("caller", LARGE_ID), field_id("frame", LARGE_ID));
+        fly(flight, STEP_S, 0, 0);
+        g_assert_cmpint(g_stat(live, &now), ==, 0);
+        g_assert_cmpuint(now.st_ino, ==, first.st_ino);
+    }
+    g_assert_cmpint(extent_of(live).start_ns, >, STEPS / 2 * STEP_S * NS_PER_S);
+}
+
 static void test_a_burst_is_saved_once(Flight *flight, G_GNUC_UNUSED const void *data)
 {
     fly(flight, 200, 0, 8);
@@ -257,6 +282,8 @@ int main(int argc, char **argv)
                land);
     g_test_add("/flight/names outlast the past", Flight, NULL, take_off,
                test_names_outlast_the_past, land);
+    g_test_add("/flight/dropping an epoch keeps the file", Flight, NULL, take_off,
+               test_dropping_an_epoch_keeps_the_file, land);
     g_test_add("/flight/a burst is saved once", Flight, NULL, take_off, test_a_burst_is_saved_once,
                land);
     g_test_add("/flight/the oldest saved go first", Flight, NULL, take_off,

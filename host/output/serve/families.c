@@ -79,3 +79,11 @@ const char **families_columns(const char *view)
     g_ptr_array_add(columns, NULL);
     return (const char **)g_ptr_array_free(columns, false);
 }
+
+char *family_sum_sql(const Family *family)
+{
+    GString *sql = g_string_new(NULL);
+    for (size_t i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++)
+        g_string_append_printf(sql, "%sifnull(%s, 0)", i ? " + " : "", family->columns[i].column);
+    return g_string_free(sql, false);
+}

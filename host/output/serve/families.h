@@ -31,3 +31,6 @@ const Family *families_all(void);
 
 // The columns of a view that any family reads, ending with NULL. Free only the array.
 const char **families_columns(const char *view);
+
+// An expression that adds up the family's columns.
+char *family_sum_sql(const Family *family);

@@ -15,7 +15,7 @@
 #define REPEAT_GAP_NS (21600 * NS_PER_S) // between two of the same, for the same tenant
 
 enum {
-    CPU_SHARE_DIVISOR = 800, // judging should take no more than one part in this many
+    CPU_SHARE_DIVISOR = 400, // judging should take no more than one part in this many
 };
 
 struct FlightRecorder {

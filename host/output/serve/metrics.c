@@ -245,8 +245,8 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
             continue;
         g_autofree const char **columns = families_columns(family->view);
         // The largest rows come first, so they are the ones that get series.
-        Table *table =
-            view_columns(analysis, family->view, columns, family->columns[0].column, error);
+        g_autofree char *size = family_sum_sql(family);
+        Table *table = view_columns(analysis, family->view, columns, size, error);
         if (!table)
             return NULL;
         g_ptr_array_add(tables, table);
