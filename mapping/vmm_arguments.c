@@ -91,3 +91,17 @@ void vmm_arguments_clear(VmmArguments *arguments)
     g_clear_pointer(&arguments->name, g_free);
     g_clear_pointer(&arguments->id, g_free);
 }
+
+// Only the value of -device counts: a VM's name may hold any text.
+uint32_t vmm_arguments_find_cid(const char *text, size_t size)
+{
+    const char *option = text;
+    for (const char *value; (value = option + strlen(option) + 1) < text + size; option = value) {
+        const char *key = strstr(value, "guest-cid");
+        if (key && is_option(option, "device") && strstr(value, "vhost-vsock")) {
+            const char *number = key + strlen("guest-cid");
+            return (uint32_t)g_ascii_strtoull(number + strspn(number, "=\": "), NULL, 0);
+        }
+    }
+    return 0;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdint.h>
 
 typedef struct {
     const char *runtime; // "qemu", "firecracker"; "kvm" for a VMM that we do not know
@@ -13,3 +14,6 @@ typedef struct {
 VmmArguments vmm_arguments_parse(const char *text, size_t size);
 void vmm_arguments_clear(VmmArguments *arguments);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VmmArguments, vmm_arguments_clear)
+
+// The guest-cid of its vsock device, or 0.
+uint32_t vmm_arguments_find_cid(const char *text, size_t size);

@@ -21,6 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     g_auto(VmmArguments) arguments = vmm_arguments_parse(text->str, text->len);
     g_assert_true(!arguments.name || *arguments.name);
+    if (vmm_arguments_find_cid(text->str, text->len))
+        g_assert_nonnull(memmem(text->str, text->len, "-device", strlen("-device")));
     g_free(passwd_find(text->str, 0, PASSWD_HOME));
     domain_free(domain_parse(text->str, NULL));
     return 0;

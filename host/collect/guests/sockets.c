@@ -2,6 +2,7 @@
 
 #include "host/collect/source.h"
 #include "mapping/kernel_file.h"
+#include "mapping/vmm_arguments.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -46,16 +47,7 @@ uint32_t vsock_find_cid(pid_t host_pid)
 {
     size_t size = 0;
     g_autofree char *words = kernel_file_read(&size, "/proc/%d/cmdline", host_pid);
-    // Only the value of -device counts: a VM's name may hold any text.
-    for (size_t at = 0, before = 0; words && at < size; before = at, at += strlen(words + at) + 1) {
-        const char *key = strstr(words + at, "guest-cid");
-        if (key && g_str_has_suffix(words + before, "-device") &&
-            strstr(words + at, "vhost-vsock")) {
-            const char *value = key + strlen("guest-cid");
-            return (uint32_t)g_ascii_strtoull(value + strspn(value, "=\": "), NULL, 0);
-        }
-    }
-    return 0;
+    return words ? vmm_arguments_find_cid(words, size) : 0;
 }
 
 int serial_connect(const char *path, GError **error)

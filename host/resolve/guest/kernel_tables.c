@@ -1,6 +1,7 @@
 #include "host/resolve/guest/kernel_tables.h"
 
 #include "host/recording/error.h"
+#include "host/resolve/guest/proc_text.h"
 #include "symbols/symbolizer.h"
 
 #include <errno.h>
@@ -22,7 +23,7 @@ struct KernelTables {
     Kallsyms *running; // may be NULL if there is an image
     Kallsyms *image;   // from a vmlinux, or NULL
     bool is_unplaced;  // nothing has said where KASLR put the image
-    char *modules;     // see summarize_modules()
+    char *modules;     // see proc_text_summarize_modules()
 };
 
 static int open_copy(const char *path, GError **error)
@@ -83,13 +84,6 @@ static bool read_modules(KernelTables *kernel, int fd, const char *name, GError 
     return is_read;
 }
 
-// The name, size and address of each module, without the counts of use that change all the time.
-static char *summarize_modules(const char *text)
-{
-    g_autoptr(GRegex) uses = g_regex_new(" [-\\d]+ \\S+ [A-Z]\\w+ ", G_REGEX_RAW, 0, NULL);
-    return g_regex_replace_literal(uses, text ?: "", -1, 0, " ", 0, NULL);
-}
-
 static bool read_root(KernelTables *kernel, GuestFiles *files, GError **error)
 {
     // A kernel may have been built without modules.
@@ -99,7 +93,7 @@ static bool read_root(KernelTables *kernel, GuestFiles *files, GError **error)
         return false;
     if (modules)
         read_modules(kernel, open_bytes(modules, strlen(modules), NULL), "proc/modules", NULL);
-    kernel->modules = summarize_modules(modules);
+    kernel->modules = proc_text_summarize_modules(modules);
     return true;
 }
 
@@ -186,7 +180,7 @@ bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, cons
     if (!matters)
         return false;
     g_autofree char *text = guest_files_read(files, "proc/modules", MAX_MODULES_BYTES, NULL);
-    g_autofree char *modules = summarize_modules(text);
+    g_autofree char *modules = proc_text_summarize_modules(text);
     return g_strcmp0(modules, kernel->modules) != 0;
 }
 

@@ -1,6 +1,7 @@
 #include "host/resolve/guest/processes.h"
 
 #include "host/recording/error.h"
+#include "host/resolve/guest/proc_text.h"
 #include "host/resolve/guest_options.h"
 
 #include <inttypes.h>
@@ -17,25 +18,14 @@ static char *read_proc(GuestFiles *files, pid_t pid, const char *name, GError **
     return guest_files_read(files, path, MAX_PROC_FILE_BYTES, error);
 }
 
-// 0 if the text is no PID.
-static pid_t parse_pid(const char *text)
-{
-    guint64 pid = 0;
-    g_ascii_string_to_unsigned(text, 10, 1, G_MAXINT32, &pid, NULL);
-    return (pid_t)pid;
-}
-
 // They are most of a small guest's processes, map nothing, and would cost several round trips each.
 static GHashTable *find_kernel_threads(GuestFiles *files)
 {
-    GHashTable *pids = g_hash_table_new(NULL, NULL);
     g_autofree char *stat = read_proc(files, 2, "stat", NULL);
     g_autofree char *children = stat && g_str_has_prefix(stat, "2 (kthreadd) ")
                                     ? read_proc(files, 2, "task/2/children", NULL)
                                     : NULL;
-    for (char *word, *rest = children; rest && (word = strsep(&rest, " \n"));)
-        g_hash_table_add(pids, GINT_TO_POINTER(parse_pid(word)));
-    return pids;
+    return proc_text_children(children);
 }
 
 // A process that has just ended gives one of several errors, and then is not there.
@@ -75,7 +65,7 @@ bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GErro
     g_autoptr(GHashTable) kernel_threads = find_kernel_threads(files);
     size_t total = 0;
     for (char **entry = entries; *entry; entry++) {
-        pid_t pid = parse_pid(*entry);
+        pid_t pid = proc_text_pid(*entry);
         if (!pid || g_hash_table_contains(kernel_threads, GINT_TO_POINTER(pid)))
             continue;
         g_autofree char *maps = read_maps(files, pid, error);
@@ -93,16 +83,10 @@ bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GErro
     return true;
 }
 
-// The device and the folder on it that are mounted at the process's root, or NULL.
 static char *read_root_mount(GuestFiles *files, pid_t pid)
 {
     g_autofree char *text = read_proc(files, pid, "mountinfo", NULL);
-    for (char *line, *rest = text; rest && (line = strsep(&rest, "\n"));) {
-        g_auto(GStrv) fields = g_strsplit(line, " ", 6);
-        if (g_strv_length(fields) == 6 && g_str_equal(fields[4], "/"))
-            return g_strconcat(fields[2], fields[3], NULL);
-    }
-    return NULL;
+    return proc_text_root_mount(text);
 }
 
 bool guest_process_has_own_root(GuestFiles *files, pid_t pid)
@@ -131,19 +115,10 @@ char *guest_process_find_mapped(GuestFiles *files, const GuestMapping *mapping, 
     return guest_files_stamp(files, mapping->path, stamp, error) ? g_strdup(mapping->path) : NULL;
 }
 
-static pid_t read_inner_pid(GuestFiles *files, pid_t pid)
-{
-    g_autofree char *status = read_proc(files, pid, "status", NULL);
-    char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
-    if (!line)
-        return pid;
-    *strchrnul(line + 1, '\n') = '\0';
-    return parse_pid(strrchr(line, '\t') + 1);
-}
-
 int guest_process_fetch_jit_map(GuestFiles *files, pid_t pid)
 {
-    pid_t inner_pid = read_inner_pid(files, pid);
+    g_autofree char *status = read_proc(files, pid, "status", NULL);
+    pid_t inner_pid = proc_text_inner_pid(status, pid);
     g_autofree char *path = g_strdup_printf("proc/%d/root/tmp/perf-%d.map", pid, inner_pid);
     int fd = guest_files_fetch(files, path, GUEST_MAX_FILE_BYTES, NULL);
     if (fd < 0 && inner_pid == pid)
