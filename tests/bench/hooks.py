@@ -12,7 +12,7 @@ from harness.program import VIRTPROF, wait_for
 
 BATCHES, BATCH_LOOPS = 30, 4000
 VMS, BATCHES_PER_VM, BATCH_EXITS = 10, 10, 300
-SETTLE_SECONDS = 1.5  # for a tool to finish its start-up, which is not the cost of an event
+SETTLE_SECONDS = 1.5  # for a tool's start-up, or the last one's end, to be over
 
 
 def undisturbed(times_ns):
@@ -28,7 +28,9 @@ def added_figures(event, times_ns, peer, most):
     yield Figure(f"{event}, with no tool", median(bare), "ns")
     for name, times in added.items():
         yield Figure(f"added by {name}", median(times), "ns")
-    yield Figure(f"virtprof / {peer}", paired_ratio(added["virtprof"], added[peer]), most=most)
+    for name in filter(lambda name: name.startswith("virtprof"), added):
+        ratio = paired_ratio(added[name], added[peer])
+        yield Figure(f"{name} / {peer}", ratio, most=most if name == "virtprof" else None)
 
 
 def batch_switch_ns(host):
@@ -39,6 +41,7 @@ def batch_switch_ns(host):
 
 def switch(host, crowd, is_brief):
     def switch_ns():
+        time.sleep(SETTLE_SECONDS)
         return undisturbed(batch_switch_ns(host) for _ in range(1 if is_brief else BATCHES))
 
     crowd.disperse()
@@ -48,7 +51,6 @@ def switch(host, crowd, is_brief):
         data.unlink(missing_ok=True)
         tool = Tool(host, ["taskset", "-c", host.other_cpus[0], *command])
         wait_for(lambda: is_ready(tool) or tool.process.poll() is not None, "the tool to start")
-        time.sleep(SETTLE_SECONDS)
         result = switch_ns()
         tool.interrupt()
         return result
@@ -88,10 +90,18 @@ def vm_exit(host, crowd, is_brief):
             )
             return undisturbed(map(float, re.findall(r"([\d.]+) ns each", output.stdout)))
 
+        def classic_exit_ns():
+            with lab.scene():
+                lab.hide_svm_types()
+                return exit_ns(f"virtprof record -o {data} --")
+
         times_ns = interleave(
-            1 if is_brief else 7,
+            1 if is_brief else 9,
             bare=exit_ns,
             virtprof=lambda: exit_ns(f"virtprof record -o {data} --"),
-            **{"perf kvm stat record": lambda: exit_ns(f"perf kvm -o {data} stat record -a --")},
+            **{
+                "virtprof with the classic hook": classic_exit_ns,
+                "perf kvm stat record": lambda: exit_ns(f"perf kvm -o {data} stat record -a --"),
+            },
         )
     yield from added_figures("a VM exit", times_ns, "perf kvm stat record", most=0.5)
