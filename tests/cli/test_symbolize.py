@@ -12,7 +12,7 @@ import pytest
 
 from harness.guest import BOOT_ID, TEXT, boot_id, frames, kallsyms, make_root, stage_samples
 from harness.guest_files import SPIN, stage_sampled_files, symbols_of
-from harness.program import DATA, WORKLOADS
+from harness.program import CAPPED, DATA, WORKLOADS
 from harness.recording import Recording
 from harness.stage import stage
 from harness.traces import public
@@ -158,8 +158,7 @@ def test_a_table_past_the_limit_costs_only_its_own_guest(virtprof, data, tmp_pat
     else:
         table.write_bytes(gzip.compress(kallsyms("x" * 200).encode() * 50_000) * 500)
     stage_samples(data, {"web": [FIRST], "db": [FIRST]})
-    limited = ["prlimit", f"--data={2**30}"]
-    result = virtprof("symbolize", data, "--guestmount", tmp_path / "mnt", status=1, prefix=limited)
+    result = virtprof("symbolize", data, "--guestmount", tmp_path / "mnt", status=1, prefix=CAPPED)
     assert "web: proc/kallsyms" in result.stderr
     assert (functions(data), functions(data, "db")) == ({FIRST: None}, {FIRST: "first"})
 

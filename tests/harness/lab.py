@@ -16,6 +16,7 @@ from harness.program import BUILD, CHECKOUT, VIRTPROF, WORKLOADS
 from harness.recording import Recording
 
 PERIOD_US = 100_000
+SVM_TYPES = "/sys/kernel/btf/kvm_amd"
 # It exists while tests run. If it is there at the start, the last run was cut short.
 IN_USE = "/run/lab-in-use"
 END_JOBS = f"for job in {JOBS}/*.pid; do kill -KILL -- -$(cat $job); done; rm -rf {JOBS}"
@@ -246,6 +247,11 @@ class Lab(Machine):
         send = f"kill -%s $(systemctl show -P MainPID {service})"
         self.undo.append(lambda: self.run(send % "CONT"))
         self.run(send % "STOP")
+
+    def hide_svm_types(self):
+        """virtprof then follows exits with the classic tracepoint, as it does on Intel."""
+        self.run(f"mount --bind /dev/null {SVM_TYPES}")
+        self.undo.append(lambda: self.run(f"umount {SVM_TYPES}"))
 
     def limit_disk(self, iops):
         """Slows /dev/vdc, which holds /scratch and so each guest's /dev/vdb, from outside."""

@@ -12,6 +12,7 @@ WORKLOADS = BUILD / "workloads"
 DATA = CHECKOUT / "tests" / "data"
 
 PATIENCE = 180  # seconds: only there so that a hang ends
+CAPPED = ["prlimit", f"--data={2**30}", "--cpu=20"]  # for input that must be refused cheaply
 
 
 class Result:

@@ -1,15 +1,32 @@
 """VM exits of a real guest that reads an I/O port, against perf."""
 
 import re
+import time
 from collections import Counter
 
 import pytest
+
+from harness.program import wait_for
+from harness.recording import Recording
 
 pytestmark = pytest.mark.lab
 
 READS = 10_000
 PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}
-SVM_TYPES = "/sys/kernel/btf/kvm_amd"
+
+# Prints the keys in the ledger's table of exits, through a copy of the recorder's descriptor.
+PRINT_TALLY_KEYS = r"""
+import ctypes, mmap, os, pathlib, re, sys
+PIDFD_GETFD, TALLIES = 438, 8192
+for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
+    found = path.exists() and re.search(
+        rf"map_type:\t2\n.*\nvalue_size:\t(\d+)\nmax_entries:\t{TALLIES}\n", path.read_text())
+    if found:
+        fd = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(int(sys.argv[1])), int(path.name), 0)
+        size = int(found[1])
+        print(*set(memoryview(mmap.mmap(fd, TALLIES * size)).cast("Q")[:: size // 8]))
+        break
+"""
 
 
 def record_port_reads(lab):
@@ -64,9 +81,7 @@ def test_exits_are_counted_as_perf_counts_them(recording):
 
 
 def test_the_classic_tracepoint_counts_them_too(lab):
-    """It is what Intel uses."""
-    lab.run(["mount", "--bind", "/dev/null", SVM_TYPES])
-    lab.undo.append(lambda: lab.run(["umount", SVM_TYPES]))
+    lab.hide_svm_types()
     recording = record_port_reads(lab)
     assert not recording.has_raw_hook
     assert_counts_are_perfs(recording)
@@ -94,3 +109,25 @@ def test_an_exit_shows_the_host_code_that_served_it(recording):
     assert {row["space"] for row in rows} == {"host-kernel", "host-user"}
     others = recording.rows("functions", "--exit", "interrupt", "--tenant", "web-01")
     assert not PORT_FUNCTIONS & {row["function"] for row in others}
+
+
+@pytest.mark.extended
+def test_a_killed_vm_leaves_no_tallies(lab):
+    vcpus, path = 8, lab.new_path("data")
+    recorder = lab.start(["virtprof", "record", "-o", path], cpus=lab.other_cpus)
+    recorder.await_output("Recording to")
+
+    def keys():
+        return set(lab.run(["python3", "-c", PRINT_TALLY_KEYS, recorder.pid]).stdout.split())
+
+    vm = lab.start(["tinyvm", "-vcpus", vcpus, "-mode", "pio"], cpus=[lab.cpu])
+    wait_for(vm.output, "the vCPUs to run")
+    time.sleep(2)
+    alive = keys()
+    vm.stop()
+    wait_for(lambda: len(alive - keys()) >= vcpus, "the tallies to be freed")
+    recorder.signal("TERM")
+    recorder.wait()
+    recording = Recording(lab.fetch(path))
+    assert recording.total("exits", "count", reason="io") >= vcpus
+    assert recording.quality("exits_lost") == 0

@@ -145,3 +145,15 @@ def test_overflow_is_counted_and_the_totals_stay_right(host):
     placed_ns = recording.total("cpus", "run_ns", cpu=host.cpu)
     assert recording.share(placed_ns) < 0.98
     assert recording.share(placed_ns + recording.quality("unknown_thread_ns")) > 0.98
+
+
+@pytest.mark.extended
+def test_lost_news_of_cgroups_is_counted_and_the_next_tenant_is_found(host, parent):
+    recorder = host.start_recording()
+    with stopped(recorder):
+        churn(host, "-count", 3000, "-parallel", 16, *parent.folders)  # the ring holds 2000
+        late = host.container("late", cpus=[host.cpu])
+    wait_for(lambda: late.cgroup.usage_ns() > 2e9, "the container to run")
+    recording = recorder.stop()
+    assert recording.quality("tenant_news_lost") > 0
+    assert recording.row("tenants", tenant="late")["cpu_ns"] > 1.9e9

@@ -2,6 +2,7 @@
 
 import copy
 import subprocess
+from itertools import permutations
 from types import SimpleNamespace
 
 import pytest
@@ -124,6 +125,18 @@ def test_each_of_several_recorders_is_right(side_by_side, name):
     recording = side_by_side.recordings[name]
     for tenant in side_by_side.busy:
         assert wait_share(recording, tenant) == approx(recording.truth.wait(tenant), abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["plain", "few files"])
+def test_each_of_several_recorders_blames_and_samples_the_right_tenants(side_by_side, name):
+    recording = side_by_side.recordings[name]
+    for victim, culprit in permutations(side_by_side.busy, 2):
+        share = blamed_share(recording, victim, cause="neighbour", culprit=culprit.name)
+        assert share == approx(recording.truth.run(culprit), abs=0.03)
+    for tenant in side_by_side.busy:
+        expected = 99 * recording.truth.run(tenant) * recording.duration_ns / 1e9
+        samples = recording.row("tenants", tenant=tenant.name)["samples"]
+        assert samples == approx(expected, abs=5 * expected**0.5)
 
 
 def test_perf_beside_us_still_sees_the_switches(side_by_side, host):

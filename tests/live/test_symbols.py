@@ -15,7 +15,7 @@ import pytest
 
 from harness import programs
 from harness.guest import descendants
-from harness.program import wait_for
+from harness.program import CAPPED, wait_for
 from harness.programs import SPIN, compile_to, libraries_of, spinner, tool
 from harness.recording import Recording
 
@@ -281,7 +281,7 @@ def many(module_host):
     replaced = start(host, "replaced", build(host, spinner("old_code")))
     build(host, spinner("new_code")).replace(replaced.root / "usr/bin/app")
 
-    return host.record(0.15, "-F", 997, "--debug-dir", debug_dir)
+    return host.record(0.15, "-F", 997, "--debug-dir", debug_dir, prefix=CAPPED)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 from harness.cgroup import Cgroup
 from harness.host import everywhere
-from harness.program import wait_for
+from harness.program import CAPPED, wait_for
 
 PASSWD = "root:x:0:0::/:/bin/sh\nonly-in-here:x:4242:4242::/:/bin/sh\n"
 ASLEEP = {"mode": "idle", "options": ["-sleep-us", 100_000]}
@@ -22,8 +22,8 @@ def unique(name):
 
 @pytest.fixture
 def ask(virtprof):
-    def run(*arguments, **where):
-        rows = virtprof(*arguments, "--format", "json").rows
+    def run(*arguments, prefix=(), **where):
+        rows = virtprof(*arguments, "--format", "json", prefix=prefix).rows
         return [row for row in rows if all(row[name] == value for name, value in where.items())]
 
     return run
@@ -98,7 +98,7 @@ def test_a_passwd_past_the_limit_costs_only_its_own_tenant_its_users(host, ask):
     for name, size in sizes.items():
         container = host.container(unique(name), uid=4242, files={"etc/passwd": PASSWD}, limit=0.05)
         os.truncate(container.root / "etc/passwd", size)
-        users[name] = ask("which", container.pid)[0]["user"]
+        users[name] = ask("which", container.pid, prefix=CAPPED)[0]["user"]
     assert users == {"at-limit": "only-in-here", "past-limit": "4242", "vast": "4242"}
 
 
