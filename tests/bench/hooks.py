@@ -96,7 +96,7 @@ def vm_exit(host, crowd, is_brief):
                 return exit_ns(f"virtprof record -o {data} --")
 
         times_ns = interleave(
-            1 if is_brief else 9,
+            1 if is_brief else 24,
             bare=exit_ns,
             virtprof=lambda: exit_ns(f"virtprof record -o {data} --"),
             **{
