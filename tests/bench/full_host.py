@@ -64,6 +64,8 @@ def coverage(recording, crowd):
     )
     ranking = [name for name, _ in culprits.most_common()]
     yield Figure("the hog's place among the culprits", ranking.index("hog") + 1, most=1)
+    ranking = [name for name in ranking if name in crowd.names]
+    yield Figure("its place among the VMs and containers", ranking.index("hog") + 1, most=1)
 
 
 def report_seconds(path, *options):

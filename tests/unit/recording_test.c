@@ -223,8 +223,6 @@ static void test_any_flipped_bit_of_a_block_is_noticed(void)
     }
 }
 
-#define ADD(name) g_test_add_func("/recording/" #name, test_##name)
-
 static int compare_blame_keys(const void *left, const void *right)
 {
     const int64_t *a = left, *b = right;
@@ -248,6 +246,8 @@ static void test_a_tally_sorts_as_qsort_does(void)
     tally_sort(tally);
     g_assert_cmpmem(tally_row(tally, 0), bytes, expected, bytes);
 }
+
+#define ADD(name) g_test_add_func("/recording/" #name, test_##name)
 
 int main(int argc, char **argv)
 {
