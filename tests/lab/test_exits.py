@@ -13,6 +13,7 @@ pytestmark = pytest.mark.lab
 
 READS = 10_000
 PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}
+RAW_EXIT_LINK = r"link_type:\traw_tracepoint\n(?:(?:link|prog)_.*\n)*tp_name:\tkvm_exit\n"
 
 # Prints the keys in the ledger's table of exits, through a copy of the recorder's descriptor.
 PRINT_TALLY_KEYS = r"""
@@ -60,7 +61,7 @@ def record_port_reads(lab):
         perf.wait(status=None)
     events = lab.run(["perf", "script", "-F", "trace", "-i", trace]).stdout
     recording.perf_counts = Counter(re.findall(r"reason (.+?) rip", events))
-    recording.has_raw_hook = bool(re.search(r"tp_name:\s+kvm_exit", descriptors[0].stdout))
+    recording.has_raw_hook = bool(re.search(RAW_EXIT_LINK, descriptors[0].stdout))
     return recording
 
 
