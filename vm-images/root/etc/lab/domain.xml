@@ -9,7 +9,10 @@
     <cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check nowatchdog tsc=nowatchdog rcupdate.rcu_cpu_stall_suppress=1 hostname=@NAME@ lab_init=/usr/local/sbin/lab-guest-init @OPTIONS@</cmdline>
   </os>
   <features><acpi/><apic/></features>
-  <cpu mode='host-passthrough'/>
+  <cpu mode='host-passthrough'>
+    <!-- STAC and CLAC are so slow to emulate that they can lead a profile of any copy to user space. -->
+    <feature policy='disable' name='smap'/>
+  </cpu>
   <devices>
     <disk type='block' device='disk'>
       <driver name='qemu' type='raw'/>
