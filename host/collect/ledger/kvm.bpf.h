@@ -20,7 +20,6 @@ struct {
     __uint(value_size, sizeof(ExitTally));
 } tallies SEC(".maps");
 
-const volatile __u32 tally_mask;
 const volatile __u32 reason_offset; // in the record of kvm_exit
 const volatile __u32 isa_offset;
 
@@ -66,47 +65,49 @@ static __always_inline ThreadState sleeping_state(const LiveThread *live)
 }
 
 // Returns the index of the tally, or one past the table.
-__noinline __u32 claim_tally(__u64 key)
+__noinline __u32 claim_tally(__u64 key, __u32 mask)
 {
     UNROLLED
     for (__u32 i = 0; i < TALLY_PROBES; i++) {
-        __u32 index = (scramble(key) + i) & tally_mask;
+        __u32 index = (scramble(key) + i) & mask;
         ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
         if (tally && (tally->key == key ||
                       (!tally->key && __sync_val_compare_and_swap(&tally->key, 0, key) == 0)))
             return index;
     }
     __sync_fetch_and_add(&counters.lost_exits, 1);
-    return tally_mask + 1;
+    return mask + 1;
 }
 
-static __always_inline ExitTally *find_tally(__u64 key)
+static __always_inline ExitTally *find_tally(__u64 key, __u32 mask)
 {
-    __u32 index = scramble(key) & tally_mask;
+    __u32 index = scramble(key) & mask;
     ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
     if (tally && tally->key == key)
         return tally;
-    index = claim_tally(key);
+    index = claim_tally(key, mask);
     return bpf_map_lookup_elem(&tallies, &index);
 }
 
 static __always_inline void cross(ExitReason reason)
 {
-    const Cpu *cpu = ledger_this_cpu();
-    Slot slot = cpu ? cpu->current : SLOT_UNKNOWN;
+    Cpu *cpu = ledger_this_cpu();
+    if (!cpu)
+        return;
+    if (!reason && !cpu->has_entries)
+        cpu->has_entries = true;
+    Slot slot = cpu->current;
     LiveThread *live = ledger_thread(slot);
     if (!live)
         return;
     ExitReason ending = live->thread.budget.exit;
-    ExitTally *tally = ending ? find_tally(exit_key(slot, ending)) : NULL;
+    ExitTally *tally = ending ? find_tally(exit_key(slot, ending), cpu->tally_mask) : NULL;
     thread_cross(&live->thread, bpf_ktime_get_ns(), reason, tally);
 }
 
 SEC("raw_tp/kvm_entry")
 int BPF_PROG(on_kvm_entry)
 {
-    if (!counters.has_entries)
-        counters.has_entries = true;
     cross(0);
     return 0;
 }
@@ -131,7 +132,7 @@ int on_kvm_exit(void *record)
     return 1; // 0 would hide the event from perf
 }
 
-// User space runs this to choose between the two hooks.
+// User space runs this to choose between the classic hook and these.
 SEC("raw_tp")
 int BPF_PROG(knows_svm)
 {
@@ -143,7 +144,15 @@ SEC("raw_tp/kvm_exit")
 int BPF_PROG(on_svm_exit, __u64 first)
 {
     bool is_reason = first == (__u32)first; // up to Linux 5.15; after that, the vCPU
-    cross(exit_reason(ISA_SVM, is_reason ? first : svm_exit_code((struct kvm_vcpu *)first)));
+    cross(exit_reason(ISA_SVM, is_reason ? first : svm_exit_code((void *)first, false)));
+    return 0;
+}
+
+// A program of its own, since Linux 5.15 refuses an unknown function even where it is not reached.
+SEC("raw_tp/kvm_exit")
+int BPF_PROG(on_svm_exit_casting, struct kvm_vcpu *vcpu)
+{
+    cross(exit_reason(ISA_SVM, svm_exit_code(vcpu, true)));
     return 0;
 }
 

@@ -148,7 +148,9 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
 static void read_tallies(Ledger *ledger)
 {
     const Probe *probe = ledger->probe;
-    for (unsigned i = 0; probe->counters->has_entries && i < probe->tally_count; i++)
+    if (!probe_has_entries(probe))
+        return;
+    for (unsigned i = 0; i < probe->tally_count; i++)
         if (probe->tallies[i].key)
             books_read_tally(ledger->books, &probe->tallies[i], &ledger->booked_tallies[i]);
 }
@@ -205,7 +207,9 @@ static void read_ledger(void *state, const Tick *tick)
 static void release_tallies(Ledger *ledger)
 {
     const Probe *probe = ledger->probe;
-    for (unsigned i = 0; probe->counters->has_entries && i < probe->tally_count; i++) {
+    if (!probe_has_entries(probe))
+        return;
+    for (unsigned i = 0; i < probe->tally_count; i++) {
         ExitTally *tally = &probe->tallies[i];
         if (tally->key && probe->threads[tally->key >> EXIT_KEY_SHIFT].identity.tid == 0) {
             ledger->booked_tallies[i] = (ExitTally){ 0 };
@@ -275,7 +279,7 @@ static void flush_ledger(void *state, const Tick *tick)
                                    .time_ns = ledger->collection->origin_ns + tick->end_ns,
                                    .ends_detail = tick->ends_detail,
                                    .knows_quota = ledger->probe->knows_quota,
-                                   .knows_entries = ledger->probe->counters->has_entries,
+                                   .knows_entries = probe_has_entries(ledger->probe),
                                });
     book_losses(ledger);
     release_slots(ledger);

@@ -73,7 +73,6 @@ static void size_maps(Probe *probe, struct ledger_bpf *bpf)
         bpf_map__set_max_entries(bpf->maps.throttle_clocks,
                                  MAX(LEAST_THROTTLE_CLOCKS, THROTTLE_CLOCKS_PER_CPU * cpus));
     bpf->rodata->slot_count = probe->slot_count;
-    bpf->rodata->tally_mask = MAX(probe->tally_count, 1) - 1;
     bpf->rodata->notes_wakeup_bytes = note_bytes / 4;
 }
 
@@ -115,7 +114,9 @@ static void choose_exit_format(Probe *probe, struct ledger_bpf *bpf, Writer *wri
     bpf_program__set_autoload(bpf->progs.on_kvm_entry, probe->exit_format);
     bool has_svm = probe->exit_format && kernel_has_module_types("kvm_amd");
     bpf_program__set_autoload(bpf->progs.knows_svm, has_svm);
-    bpf_program__set_autoload(bpf->progs.on_svm_exit, has_svm);
+    bool may_cast = kernel_has_function("bpf_rdonly_cast");
+    bpf_program__set_autoload(bpf->progs.on_svm_exit, has_svm && !may_cast);
+    bpf_program__set_autoload(bpf->progs.on_svm_exit_casting, has_svm && may_cast);
 }
 
 static size_t array_size(const struct bpf_map *map)
@@ -174,6 +175,8 @@ static bool open_maps(Probe *probe)
     probe->tallies = map_array(bpf->maps.tallies);
     if (!probe->cpus || !probe->threads || !probe->tallies)
         return false;
+    for (unsigned i = 0; i < probe->cpu_count; i++)
+        probe->cpus[i].tally_mask = MAX(probe->tally_count, 1) - 1;
     void *data = &handles->handlers;
     handles->rings = ring_buffer__new(bpf_map__fd(bpf->maps.news), on_news, data, NULL);
     return handles->rings &&
@@ -198,7 +201,10 @@ static bool knows_svm(const struct ledger_bpf *bpf)
 static bool attach_exit(const Probe *probe, struct ledger_bpf *bpf)
 {
     if (knows_svm(bpf))
-        return attach_if_there(&bpf->links.on_svm_exit, bpf->progs.on_svm_exit);
+        return bpf_program__autoload(bpf->progs.on_svm_exit)
+                   ? attach_if_there(&bpf->links.on_svm_exit, bpf->progs.on_svm_exit)
+                   : attach_if_there(&bpf->links.on_svm_exit_casting,
+                                     bpf->progs.on_svm_exit_casting);
     bpf->links.on_kvm_exit = loader_attach_event(bpf->progs.on_kvm_exit, probe->exit_format);
     return bpf->links.on_kvm_exit;
 }
@@ -317,6 +323,14 @@ void probe_free(Probe *probe)
 Slot probe_slot_end(const Probe *probe)
 {
     return MIN(probe->counters->used_slots + SLOT_FIRST, probe->slot_count);
+}
+
+bool probe_has_entries(const Probe *probe)
+{
+    for (unsigned i = 0; i < probe->cpu_count; i++)
+        if (probe->cpus[i].has_entries)
+            return true;
+    return false;
 }
 
 static uint64_t load_sequences(const Thread *thread)

@@ -45,6 +45,9 @@ void probe_drain(Probe *probe);
 // One past the highest slot that has been used.
 Slot probe_slot_end(const Probe *probe);
 
+// Whether any CPU has been seen to enter a guest.
+bool probe_has_entries(const Probe *probe);
+
 // Copies a thread between changes.
 Thread probe_copy_thread(const Probe *probe, Slot slot);
 

@@ -39,8 +39,7 @@ typedef struct Counters {
     __u64 lost_notes;
     __u64 lost_news;
     __u64 lost_exits;
-    __u32 has_rung;    // user space has been woken for the notes, and has not yet taken them
-    __u32 has_entries; // some back ends of KVM trace none
+    __u32 has_rung; // user space has been woken for the notes, and has not yet taken them
 } Counters;
 
 // What user space has to hear at once.
