@@ -1,5 +1,6 @@
 """The time that a tool adds to each event, seen by a workload that does little else."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -75,16 +76,19 @@ def switch(host, crowd, is_brief):
 def vm_exit(host, crowd, is_brief):
     """In the lab, which is emulated: only the ratio means anything."""
     crowd.disperse()
-    with Lab(host.folder, "default") as lab:
+    with Lab(host.folder, os.environ.get("VIRTPROF_LAB", "default")) as lab:
         data = lab.new_path("data")
+        lab.undo.append(lambda: lab.virsh(f"resume {lab.web.name}; resume {lab.db.name}"))
+        lab.virsh(f"suspend {lab.web.name}; suspend {lab.db.name}")  # Even idle, they take CPU.
 
         def exit_ns(tool=""):
-            """The tool runs the workload, so it is ready by then."""
+            """The tool runs the workload twice: under emulation, its start-up outlasts a pause."""
             vm = (
                 f"taskset -c {lab.cpu} tinyvm -mode timed -count {BATCH_EXITS}"
                 f" -batches {BATCHES_PER_VM};"
             )
-            workload = shlex.quote(f"sleep {SETTLE_SECONDS};" + vm * (1 if is_brief else VMS))
+            vms = vm * (1 if is_brief else VMS)
+            workload = shlex.quote(f"({vms}) >/dev/null; sleep {SETTLE_SECONDS}; {vms}")
             output = lab.run(
                 f"rm -f {data}; taskset -c {lab.other_cpus[0]} {tool} sh -c {workload}"
             )
