@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from contextlib import contextmanager
 
 from harness.cgroup import Cgroup
 from harness.host import Host, fill_root
@@ -16,9 +17,10 @@ class Crowd:
     def __init__(self, host):
         self._host = Host(host.folder / "crowd")
         self._root = self._host.new_path("root")
-        fill_root(self._root, {"bin/nap": WORKLOADS / "nap"})
+        fill_root(self._root, {f"bin/{name}": WORKLOADS / name for name in ("nap", "spin")})
         self._cgroups = []
         self._vms = 0
+        self._hog = None
         self.names = set()
 
     def __enter__(self):
@@ -33,12 +35,14 @@ class Crowd:
             self._cgroups.pop().remove()
         self._vms, self.names = 0, set()
 
+    def _start_inside(self, cgroup, *command):
+        command = ["contain", self._root, 0, *cgroup.folders, "--", *command]
+        return self._host.process(command, stdout=subprocess.DEVNULL)
+
     def _add_container(self):
         name = f"box-{len(self._cgroups)}"
         self._cgroups.append(Cgroup(f"lxc.payload.{name}"))
-        folders = self._cgroups[-1].folders
-        command = ["contain", self._root, 0, *folders, "--", "/bin/nap", 100_000]
-        self._host.process(command, stdout=subprocess.DEVNULL)
+        self._start_inside(self._cgroups[-1], "/bin/nap", 100_000)
         self.names.add(name)
 
     def gather(self, fraction=1.0):
@@ -56,5 +60,15 @@ class Crowd:
         members = self._cgroups[-1].folders[-1] / "cgroup.procs"
         wait_for(members.read_text, "the last container to start")
         if "hog" not in self.names:
-            self.names.add(self._host.container("hog").name)
+            self._hog = self._host.container("hog")
+            self.names.add(self._hog.name)
         time.sleep(1)
+
+    @contextmanager
+    def hog_on_every_cpu(self):
+        """Otherwise it has one thread, which the kernel gives a CPU to itself."""
+        more = [self._start_inside(self._hog.cgroup, "/bin/spin") for _ in self._host.cpus[1:]]
+        time.sleep(1)
+        yield
+        for spinner in more:
+            spinner.stop()

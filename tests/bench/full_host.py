@@ -1,7 +1,10 @@
 """What recording and reporting cost on a host full of tenants."""
 
+import re
+import time
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from bench.hour import generate_hour
@@ -45,27 +48,50 @@ def compare(what, unit, ours, theirs, most):
     yield Figure(f"{what}: ratio", paired_ratio(ours, theirs), most=most)
 
 
-def coverage(recording, crowd):
-    tenants = [row for row in recording.rows("tenants") if row["tenant"] in crowd.names]
-    counted = {row["tenant"] for row in tenants if row["cpu_ns"]}
-    yield Figure(
-        "switches a second", sum(t["switches"] for t in tenants) / recording.duration_ns * 1e9
-    )
-    yield Figure(
-        f"tenants with no CPU figure, of {len(crowd.names)}", len(crowd.names - counted), most=0
-    )
+def switches_a_second():
+    """By the kernel's count, with no tool running."""
 
+    def count():
+        return int(re.search(r"^ctxt (\d+)", Path("/proc/stat").read_text(), re.M)[1])
+
+    before = count()
+    time.sleep(1)
+    return count() - before
+
+
+def coverage(hog, recording, crowd):
+    counted = {row["tenant"] for row in recording.rows("tenants") if row["cpu_ns"]}
+    missing = len(crowd.names - counted)
+    yield Figure(f"{hog}: tenants with no CPU figure, of {len(crowd.names)}", missing, most=0)
+    unattributed = recording.total("steal", "wait_ns", cause="unattributed")
+    share = unattributed / recording.total("steal", "wait_ns")
+    yield Figure(f"{hog}: unattributed wait", 100 * share, "%", 2)
+
+
+def rank_culprits(recording):
     culprits = Counter()
     for row in recording.rows("steal"):
         culprits[row["culprit"]] += row["wait_ns"] if row["culprit"] else 0
-    unattributed = recording.total("steal", "wait_ns", cause="unattributed")
-    yield Figure(
-        "unattributed wait", 100 * unattributed / recording.total("steal", "wait_ns"), "%", 2
-    )
-    ranking = [name for name, _ in culprits.most_common()]
-    yield Figure("the hog's place among the culprits", ranking.index("hog") + 1, most=1)
+    return [name for name, _ in culprits.most_common()]
+
+
+def narrow_hog(recording, crowd):
+    """It meets few tenants, so the machine's own threads may truly hold up more of them."""
+    hog = "a hog on one CPU"
+    yield from coverage(hog, recording, crowd)
+    ranking = rank_culprits(recording)
+    yield Figure(f"{hog}: its place among the culprits", ranking.index("hog") + 1, most=1)
     ranking = [name for name in ranking if name in crowd.names]
-    yield Figure("its place among the VMs and containers", ranking.index("hog") + 1, most=1)
+    yield Figure(f"{hog}: among the VMs and containers", ranking.index("hog") + 1, most=1)
+
+
+def wide_hog(host, crowd, seconds):
+    hog = "a hog on every CPU"
+    with crowd.hog_on_every_cpu():
+        recording = Recording(record(host, seconds).path)
+    yield from coverage(hog, recording, crowd)
+    place = rank_culprits(recording).index("hog") + 1
+    yield Figure(f"{hog}: its place among the culprits", place, most=1)
 
 
 def report_seconds(path, *options):
@@ -82,6 +108,7 @@ def view_times(path, perf_path):
 
 def ten_seconds(host, crowd, is_brief):
     crowd.gather(BRIEF_CROWD if is_brief else 1)
+    yield Figure("switches a second", switches_a_second())
     seconds = 2 if is_brief else 10
     ours, theirs = interleave(
         1 if is_brief else 5,
@@ -99,7 +126,8 @@ def ten_seconds(host, crowd, is_brief):
     memory = record(host, seconds, is_watched=True).memory
     yield Figure("peak memory: virtprof", memory.total / MIB, "MiB", most=100)
     yield Figure("of which BPF maps", memory.maps / MIB, "MiB")
-    yield from coverage(Recording(ours[-1].path), crowd)
+    yield from narrow_hog(Recording(ours[-1].path), crowd)
+    yield from wide_hog(host, crowd, seconds)
     samples = record_with_perf(host, seconds, "record", "-a", "-g", "-F", 99)
     yield from view_times(ours[-1].path, samples.path)
 
