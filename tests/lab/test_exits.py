@@ -15,8 +15,8 @@ READS = 10_000
 PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}
 RAW_EXIT_LINK = r"link_type:\traw_tracepoint\n(?:(?:link|prog)_.*\n)*tp_name:\tkvm_exit\n"
 
-# Prints the keys in the ledger's table of exits, through a copy of the recorder's descriptor.
-PRINT_TALLY_KEYS = r"""
+# Maps the keys in the ledger's table of exits, through a copy of the recorder's descriptor.
+MAP_TALLY_KEYS = r"""
 import ctypes, mmap, os, pathlib, re, sys
 PIDFD_GETFD, TALLIES = 438, 8192
 for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
@@ -25,9 +25,12 @@ for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
     if found:
         fd = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(int(sys.argv[1])), int(path.name), 0)
         size = int(found[1])
-        print(*set(memoryview(mmap.mmap(fd, TALLIES * size)).cast("Q")[:: size // 8]))
+        keys = memoryview(mmap.mmap(fd, TALLIES * size)).cast("Q")[:: size // 8]
         break
 """
+PRINT_TALLY_KEYS = MAP_TALLY_KEYS + "print(*set(keys))"
+# In the name of no thread, so the recorder frees them at its next reading.
+TAKE_FREE_TALLIES = MAP_TALLY_KEYS + "for i in range(TALLIES): keys[i] = keys[i] or i + 1"
 
 
 def record_port_reads(lab):
@@ -132,3 +135,28 @@ def test_a_killed_vm_leaves_no_tallies(lab):
     recording = Recording(lab.fetch(path))
     assert recording.total("exits", "count", reason="io") >= vcpus
     assert recording.quality("exits_lost") == 0
+
+
+def test_exits_that_find_no_room_are_counted_as_lost(lab):
+    exits, path = 20_000, lab.new_path("data")
+    recorder = lab.start(["virtprof", "record", "-o", path], cpus=lab.other_cpus)
+    recorder.await_output("Recording to")
+
+    def run_vm(name):
+        lab.run(f"taskset -c {lab.cpu} tinyvm -name {name} -mode timed -count {exits}")
+
+    def has_room():
+        return "0" in lab.run(["python3", "-c", PRINT_TALLY_KEYS, recorder.pid]).stdout.split()
+
+    recorder.signal("STOP")
+    lab.run(["python3", "-c", TAKE_FREE_TALLIES, recorder.pid])
+    run_vm("lost")
+    recorder.signal("CONT")
+    wait_for(has_room, "the tallies to be freed")
+    run_vm("counted")
+    recorder.signal("TERM")
+    recorder.wait()
+    recording = Recording(lab.fetch(path))
+    assert exits <= recording.quality("exits_lost") < 2 * exits
+    assert recording.row("exits", tenant="counted", reason="cpuid")["count"] == exits
+    assert recording.total("exits", "count", reason="cpuid") < 2 * exits
