@@ -20,8 +20,11 @@ MAP_TALLY_KEYS = r"""
 import ctypes, mmap, os, pathlib, re, sys
 PIDFD_GETFD, TALLIES = 438, 8192
 for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
-    found = path.exists() and re.search(
-        rf"map_type:\t2\n.*\nvalue_size:\t(\d+)\nmax_entries:\t{TALLIES}\n", path.read_text())
+    try:
+        text = path.read_text()
+    except OSError:
+        continue
+    found = re.search(rf"map_type:\t2\n.*\nvalue_size:\t(\d+)\nmax_entries:\t{TALLIES}\n", text)
     if found:
         fd = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(int(sys.argv[1])), int(path.name), 0)
         size = int(found[1])
@@ -29,7 +32,7 @@ for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
         break
 """
 PRINT_TALLY_KEYS = MAP_TALLY_KEYS + "print(*set(keys))"
-# In the name of no thread, so the recorder frees them at its next reading.
+# In the name of no thread, so the recorder frees them when a VM next ends.
 TAKE_FREE_TALLIES = MAP_TALLY_KEYS + "for i in range(TALLIES): keys[i] = keys[i] or i + 1"
 
 
@@ -79,6 +82,11 @@ def assert_counts_are_perfs(recording):
     assert counts == pytest.approx(dict(recording.perf_counts), rel=0.02)
 
 
+def cpuid_counts_of_small_vms(recording):
+    rows = recording.rows("exits", reason="cpuid")
+    return [row["count"] for row in rows if row["tenant"] not in ("web-01", "db-02")]
+
+
 def test_exits_are_counted_as_perf_counts_them(recording):
     assert recording.has_raw_hook
     assert_counts_are_perfs(recording)
@@ -89,6 +97,15 @@ def test_the_classic_tracepoint_counts_them_too(lab):
     recording = record_port_reads(lab)
     assert not recording.has_raw_hook
     assert_counts_are_perfs(recording)
+
+
+def test_exits_are_counted_while_the_jit_is_off(lab):
+    exits, switch = 2000, "/proc/sys/net/core/bpf_jit_enable"
+    lab.undo.append(lambda: lab.write(switch, "1"))
+    lab.write(switch, "0")
+    path = lab.new_path("data")
+    lab.run(f"virtprof record -o {path} -- tinyvm -mode timed -count {exits}")
+    assert cpuid_counts_of_small_vms(Recording(lab.fetch(path))) == [exits]
 
 
 def test_handling_time_is_free_of_waiting_and_sleeping(lab, recording):
@@ -142,21 +159,20 @@ def test_exits_that_find_no_room_are_counted_as_lost(lab):
     recorder = lab.start(["virtprof", "record", "-o", path], cpus=lab.other_cpus)
     recorder.await_output("Recording to")
 
-    def run_vm(name):
-        lab.run(f"taskset -c {lab.cpu} tinyvm -name {name} -mode timed -count {exits}")
+    def run_vm():
+        lab.run(f"taskset -c {lab.cpu} tinyvm -mode timed -count {exits}")
 
     def has_room():
         return "0" in lab.run(["python3", "-c", PRINT_TALLY_KEYS, recorder.pid]).stdout.split()
 
     recorder.signal("STOP")
     lab.run(["python3", "-c", TAKE_FREE_TALLIES, recorder.pid])
-    run_vm("lost")
+    run_vm()
     recorder.signal("CONT")
     wait_for(has_room, "the tallies to be freed")
-    run_vm("counted")
+    run_vm()
     recorder.signal("TERM")
     recorder.wait()
     recording = Recording(lab.fetch(path))
     assert exits <= recording.quality("exits_lost") < 2 * exits
-    assert recording.row("exits", tenant="counted", reason="cpuid")["count"] == exits
-    assert recording.total("exits", "count", reason="cpuid") < 2 * exits
+    assert cpuid_counts_of_small_vms(recording) == [exits]

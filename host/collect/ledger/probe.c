@@ -112,9 +112,12 @@ static void choose_exit_format(Probe *probe, struct ledger_bpf *bpf, Writer *wri
     }
     bpf_program__set_autoload(bpf->progs.on_kvm_exit, probe->exit_format);
     bpf_program__set_autoload(bpf->progs.on_kvm_entry, probe->exit_format);
+}
+
+static void choose_svm_hook(const Probe *probe, struct ledger_bpf *bpf, bool may_cast)
+{
     bool has_svm = probe->exit_format && kernel_has_module_types("kvm_amd");
     bpf_program__set_autoload(bpf->progs.knows_svm, has_svm);
-    bool may_cast = kernel_has_function("bpf_rdonly_cast");
     bpf_program__set_autoload(bpf->progs.on_svm_exit, has_svm && !may_cast);
     bpf_program__set_autoload(bpf->progs.on_svm_exit_casting, has_svm && may_cast);
 }
@@ -259,7 +262,7 @@ static bool seed(struct ledger_bpf *bpf)
     return result == 0;
 }
 
-static const char *start_probe(Probe *probe, Collection *collection, int hierarchy_id)
+static const char *load(Probe *probe, Collection *collection, int hierarchy_id, bool may_cast)
 {
     struct ledger_bpf *bpf = probe->handles->bpf = ledger_bpf__open();
     if (!bpf)
@@ -268,10 +271,25 @@ static const char *start_probe(Probe *probe, Collection *collection, int hierarc
     bpf->bss->notebook.period_ns = LEAST_PERIOD_NS;
     choose_throttle_clock(probe, bpf);
     choose_exit_format(probe, bpf, collection->writer);
+    choose_svm_hook(probe, bpf, may_cast);
     kernel_forget_types();
     size_maps(probe, bpf);
-    if (ledger_bpf__load(bpf) != 0)
-        return "cannot load the ledger's BPF program";
+    return ledger_bpf__load(bpf) == 0 ? NULL : "cannot load the ledger's BPF program";
+}
+
+static const char *start_probe(Probe *probe, Collection *collection, int hierarchy_id)
+{
+    ProbeHandles *handles = probe->handles;
+    const char *fault =
+        load(probe, collection, hierarchy_id, kernel_has_function("bpf_rdonly_cast"));
+    // A kernel that has the cast may still refuse it, as it does while its JIT is off.
+    if (fault && handles->bpf && bpf_program__autoload(handles->bpf->progs.on_svm_exit_casting)) {
+        ledger_bpf__destroy(handles->bpf);
+        fault = load(probe, collection, hierarchy_id, false);
+    }
+    if (fault)
+        return fault;
+    struct ledger_bpf *bpf = handles->bpf;
     if (!open_maps(probe))
         return "cannot map the ledger's arrays";
     if (!attach(probe, bpf))

@@ -107,9 +107,9 @@ typedef struct Cpu {
     __u64 last_sample_ns; // the sampler sets this, to hear of the waits that span a sample
     __u64 unknown_ns;     // the run time of SLOT_UNKNOWN
     __u64 gaps;           // in the stream of switches
-    // These two are the same for all CPUs. As globals, each would cost every exit a further page.
+    // As globals, each of these two would make every exit touch a further page.
     __u32 tally_mask;
-    __u32 has_entries; // some back ends of KVM trace none
+    __u32 has_entries; // into a guest; some back ends of KVM trace none
     ThrottleMark throttles[THROTTLE_MARKS];
     LogEntry log[LOG_LENGTH];
 } Cpu;
