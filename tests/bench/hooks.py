@@ -1,6 +1,5 @@
 """The time that a tool adds to each event, seen by a workload that does little else."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -76,10 +75,10 @@ def switch(host, crowd, is_brief):
 def vm_exit(host, crowd, is_brief):
     """In the lab, which is emulated: only the ratio means anything."""
     crowd.disperse()
-    with Lab(host.folder, os.environ.get("VIRTPROF_LAB", "default")) as lab:
+    with Lab(host.folder) as lab:
         data = lab.new_path("data")
-        lab.undo.append(lambda: lab.virsh(f"resume {lab.web.name}; resume {lab.db.name}"))
-        lab.virsh(f"suspend {lab.web.name}; suspend {lab.db.name}")  # Even idle, they take CPU.
+        for guest in lab.web, lab.db:
+            guest.pause()  # Even idle, it takes CPU.
 
         def exit_ns(tool=""):
             """The tool runs the workload twice: under emulation, its start-up outlasts a pause."""

@@ -98,6 +98,10 @@ class Guest(Machine):
         self.undo.append(lambda: self._set_quota(-1))
         self._set_quota(round(cpus * PERIOD_US))
 
+    def pause(self):
+        self.undo.append(lambda: self._lab.run(f"virsh resume {self.name}", status=None))
+        self._lab.virsh(f"suspend {self.name}")
+
     def reset(self):
         self._pin(self._lab.cpus)
         self._set_quota(-1)
@@ -131,9 +135,9 @@ class Lab(Machine):
     cpus, cpu, other_cpus = [0, 1], 1, [0]
     folder = FOLDER
 
-    def __init__(self, local_folder, variant):
-        self._state = Path("/run/virtprof-lab") / variant
-        self.variant = variant
+    def __init__(self, local_folder):
+        self.variant = os.environ.get("VIRTPROF_LAB", "default")
+        self._state = Path("/run/virtprof-lab") / self.variant
         self._local_folder = local_folder
         self.ssh_config = self._state / "ssh_config"
         super().__init__("host", self.ssh_config, undo=[])

@@ -12,8 +12,7 @@ SHARED_LAB = pytest.StashKey[Lab]()
 def shared_lab(tmp_path_factory, pytestconfig):
     if os.geteuid() != 0:
         pytest.skip("making and entering the lab needs root")
-    variant = os.environ.get("VIRTPROF_LAB", "default")
-    with Lab(tmp_path_factory.mktemp("lab"), variant) as lab:
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
         pytestconfig.stash[SHARED_LAB] = lab
         yield lab
 

@@ -54,8 +54,7 @@ def record_port_reads(lab):
         guest.run(["ports", 1])
         guest.pin([lab.cpu])
         lab.start(["spin"], cpus=[lab.cpu])
-        lab.undo.append(lambda: lab.run(f"virsh resume {guest.name}", status=None))
-        lab.virsh(f"suspend {guest.name}")
+        guest.pause()
         perf = ["perf", "record", "-B", "-N", "-m", "16M", "-e", "kvm:kvm_exit", "-t", vcpu]
         perf = lab.start(
             [*perf, "-o", trace, "--", "sh", "-c", "echo started; exec sleep 1d"],
