@@ -22,6 +22,9 @@ typedef struct {
     const char *note;
     const struct GuestOptions *guests;
     void (*show_progress)(const char *text); // for slow work outside the window; may be NULL
+    // How many samples the one taken at TIME_NS shall stand for, or 0 to leave it out. May be NULL.
+    unsigned (*weigh_sample)(void *weigher, int64_t time_ns);
+    void *weigher;
 } CollectSettings;
 
 bool collect_settings_allow(const CollectSettings *settings, const char *name);

@@ -20,6 +20,7 @@ Sample *sample_new(Chain kernel, Chain user)
     sample->kernel = copy_chain(sample->addresses, kernel);
     sample->user = copy_chain(sample->addresses + kernel.depth, user);
     sample->space = kernel.depth ? SPACE_HOST_KERNEL : SPACE_HOST_USER;
+    sample->weight = 1;
     return sample;
 }
 
@@ -66,7 +67,7 @@ void sample_write(const Sample *sample, Writer *writer)
                                      .space = space,
                                      .reason = sample->reason,
                                      .stack = sample->stack,
-                                     .count = 1 });
+                                     .count = sample->weight });
     for (unsigned i = 0; sample->victims && i < sample->victims->len; i++) {
         VictimShare share = g_array_index(sample->victims, VictimShare, i);
         writer_add(writer, &(VictimSampleRow){ .victim = share.victim,
@@ -75,6 +76,6 @@ void sample_write(const Sample *sample, Writer *writer)
                                                .space = space,
                                                .reason = sample->reason,
                                                .stack = sample->stack,
-                                               .count = share.count });
+                                               .count = share.count * sample->weight });
     }
 }

@@ -41,7 +41,8 @@ typedef struct {
     uint64_t guest_address; // 0 if the CPU does not tell it
     GuestWalk *guest_walk;  // with --guest-memory; cut off after the frames in use
 
-    unsigned holds; // by those who have yet to add to it
+    unsigned weight; // how many samples it stands for
+    unsigned holds;  // by those who have yet to add to it
     RowId process;
     RowId stack;
     GArray *victims; // of VictimShare; NULL if there are none

@@ -137,6 +137,13 @@ static void find_guest_stack(Sampler *sampler, Sample *sample)
 
 static void admit_sample(Sampler *sampler, Sample *sample)
 {
+    const CollectSettings *settings = sampler->collection->settings;
+    if (settings->weigh_sample)
+        sample->weight = settings->weigh_sample(settings->weigher, sample->time_ns);
+    if (!sample->weight) {
+        sample_free(sample);
+        return;
+    }
     sample->holds = 1;
     g_ptr_array_add(sampler->samples, sample);
     sample->process = process_rows_find(sampler->processes, sample);
