@@ -44,6 +44,8 @@ struct Ledger {
     Losses booked_losses;
     WaitFunc *on_wait;
     void *on_wait_data;
+    GHookList before_reuse;
+    GHookList on_kvm;
 };
 
 // What other sources ask
@@ -76,6 +78,24 @@ void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data)
 {
     ledger->on_wait = func;
     ledger->on_wait_data = data;
+}
+
+static void add_hook(GHookList *hooks, LedgerFunc *func, void *data)
+{
+    GHook *hook = g_hook_alloc(hooks);
+    hook->func = func;
+    hook->data = data;
+    g_hook_append(hooks, hook);
+}
+
+void ledger_before_reuse(Ledger *ledger, LedgerFunc *func, void *data)
+{
+    add_hook(&ledger->before_reuse, func, data);
+}
+
+void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data)
+{
+    add_hook(&ledger->on_kvm, func, data);
 }
 
 // What the books and the probe ask
@@ -304,6 +324,8 @@ static void free_ledger(void *state)
     g_free(ledger->booked_tallies);
     g_array_unref(ledger->ended_slots);
     g_array_unref(ledger->cooling_slots);
+    g_hook_list_clear(&ledger->before_reuse);
+    g_hook_list_clear(&ledger->on_kvm);
     g_free(ledger);
 }
 
@@ -317,6 +339,8 @@ static Ledger *ledger_new(Collection *collection)
     ledger->exit_names = g_hash_table_new(NULL, NULL);
     ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
     ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
+    g_hook_list_init(&ledger->before_reuse, sizeof(GHook));
+    g_hook_list_init(&ledger->on_kvm, sizeof(GHook));
     return ledger;
 }
 

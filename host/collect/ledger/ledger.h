@@ -15,9 +15,20 @@ extern const Source ledger_source;
 // Gives an object that includes current.bpf.h the ledger's maps. Call it between open and load.
 bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **error);
 
-// A slot may go to another thread one whole interval after the reading that finds its own gone, so
-// ask by the flush after you saw it. SLOT_UNKNOWN and SLOT_IDLE are the host's.
+// Slots go to other threads, so ask by the flush after you saw one, or in ledger_before_reuse().
+// SLOT_UNKNOWN and SLOT_IDLE are the host's.
 Owner ledger_owner(Ledger *ledger, Slot slot);
+
+// These are called between ticks, from the default main context. Register them in start().
+typedef void LedgerFunc(void *data);
+
+// While threads end quickly, their slots are reused in mid-interval. FUNC is called first, and must
+// ask for the owner of every slot that its source still holds.
+void ledger_before_reuse(Ledger *ledger, LedgerFunc *func, void *data);
+
+// Calls FUNC if KVM is loaded after the start. A BPF program that was loaded before knows none of
+// KVM's types.
+void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data);
 
 // None for 0.
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
