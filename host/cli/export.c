@@ -43,10 +43,11 @@ static bool fail_to_write(const char *path, GError **error)
     return false;
 }
 
-// Takes STREAM, which may be NULL for one that could not be opened.
-static bool write_stream(FILE *stream, const char *path, ExportFunc *write, Analysis *analysis,
+// Takes FD, which is -1 for a file that could not be opened.
+static bool write_stream(int fd, const char *path, ExportFunc *write, Analysis *analysis,
                          GError **error)
 {
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
     if (!stream)
         return fail_to_write(path, error);
     bool is_exported = write(stream, analysis, error);
@@ -58,13 +59,14 @@ static bool write_stream(FILE *stream, const char *path, ExportFunc *write, Anal
 // An export tells as much as its recording, so it is made with the same care.
 static bool write_file(const char *path, ExportFunc *write, Analysis *analysis, GError **error)
 {
-    if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return write_stream(fopen(path, "we"), path, write, analysis, error);
+    g_autoptr(Place) place = place_find(path, PLACE_TO_WRITE, NULL);
+    if (place && place->type && !S_ISREG(place->type))
+        return write_stream(place_open_stream(place), path, write, analysis, error);
 
     g_autoptr(NewFile) file = new_file_create(path, error);
     if (!file)
         return false;
-    if (!write_stream(fdopen(dup(file->fd), "w"), path, write, analysis, error)) {
+    if (!write_stream(dup(file->fd), path, write, analysis, error)) {
         new_file_discard(file);
         return false;
     }

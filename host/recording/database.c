@@ -2,6 +2,7 @@
 
 #include "host/recording/format.h"
 #include "host/recording/recording.h"
+#include "host/recording/vfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,7 @@ enum {
 };
 
 #define MAKE_ONE HINT "make one with 'virtprof record', or from a trace with 'virtprof import'"
+#define GET_RIGHTS HINT "a recording is its maker's alone: use sudo, or chmod it"
 
 // Whether the file is shorter than SQLite's header says.
 static bool is_cut_short(const char *path)
@@ -60,23 +62,36 @@ bool database_fail(sqlite3 *database, const char *path, GError **error)
     return false;
 }
 
-static bool check_file(const char *path, bool to_change, GError **error)
+static Place *find_file(const char *path, bool to_change, GError **error)
 {
-    struct stat status;
-    if (stat(path, &status) < 0 || eaccess(path, to_change ? R_OK | W_OK : R_OK) < 0) {
-        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot open %s: %s%s", path,
-                    g_strerror(errno),
-                    errno == ENOENT ? MAKE_ONE
-                                    : HINT
-                        "a recording is its maker's alone: use sudo, or chmod it");
+    g_autoptr(GError) fault = NULL;
+    Place *place = place_find(path, to_change ? PLACE_TO_WRITE : PLACE_TO_READ, &fault);
+    if (!place)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "%s%s", fault->message,
+                    g_error_matches(fault, G_FILE_ERROR, G_FILE_ERROR_NOENT)   ? MAKE_ONE
+                    : g_error_matches(fault, G_FILE_ERROR, G_FILE_ERROR_ACCES) ? GET_RIGHTS
+                                                                               : "");
+    return place;
+}
+
+static bool check_file(const Place *place, bool to_change, GError **error)
+{
+    struct stat status = { 0 };
+    bool is_stream = place->type && !S_ISREG(place->type) && !S_ISDIR(place->type);
+    if (!is_stream && !(folder_stat(place->folder, place->name, &status) &&
+                        folder_allows(place->folder, place->name, R_OK | (to_change ? W_OK : 0)))) {
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot open %s: %s%s",
+                    place->path, g_strerror(errno),
+                    errno == ENOENT   ? MAKE_ONE
+                    : errno == EMLINK ? HINT "another user could have linked it there; use a copy"
+                                      : GET_RIGHTS);
         return false;
     }
     if (S_ISREG(status.st_mode) && status.st_size > 0)
         return true;
-    bool is_stream = !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
     g_set_error(error, RECORDING_ERROR,
                 is_stream ? RECORDING_ERROR_FOREIGN : RECORDING_ERROR_FAILED,
-                "%s is %s, not a virtprof recording" MAKE_ONE, path,
+                "%s is %s, not a virtprof recording" MAKE_ONE, place->path,
                 is_stream                 ? "a pipe or a device"
                 : S_ISDIR(status.st_mode) ? "a folder"
                                           : "empty");
@@ -93,19 +108,10 @@ static void harden(sqlite3 *database)
     sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
 }
 
-static int begin(const char *path, const char *options, const char *sql, sqlite3 **database)
+static int begin(const Place *place, const char *options, const char *sql, sqlite3 **database)
 {
-    g_autofree char *absolute = g_path_is_absolute(path) ? g_strdup(path) : NULL;
-    if (!absolute) {
-        g_autofree char *folder = g_get_current_dir();
-        absolute = g_build_filename(folder, path, NULL);
-    }
-    g_autofree char *escaped = g_uri_escape_string(absolute, "/", FALSE);
-    g_autofree char *uri = g_strdup_printf("file://%s?%s", escaped, options);
-
     g_clear_pointer(database, sqlite3_close);
-    int status = sqlite3_open_v2(
-        uri, database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
+    int status = vfs_open(place, options, database);
     if (status != SQLITE_OK)
         return status;
     harden(*database);
@@ -116,15 +122,15 @@ static int begin(const char *path, const char *options, const char *sql, sqlite3
 
 // A recording that was killed is still in WAL mode, where SQLite wants to make files beside it even
 // to read. In a folder that we cannot write to, we do without them, and without locks.
-static int begin_reading(const char *path, sqlite3 **database)
+static int begin_reading(const Place *place, sqlite3 **database)
 {
-    int status = begin(path, "mode=ro", BEGIN_READING, database);
+    int status = begin(place, "mode=ro", BEGIN_READING, database);
     if (status != SQLITE_CANTOPEN && status != SQLITE_READONLY && status != SQLITE_IOERR)
         return status;
-    status = begin(path, "mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE;" BEGIN_READING,
+    status = begin(place, "mode=ro&vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE;" BEGIN_READING,
                    database);
     return status == SQLITE_OK ? status
-                               : begin(path, "mode=ro&immutable=1", BEGIN_READING, database);
+                               : begin(place, "mode=ro&immutable=1", BEGIN_READING, database);
 }
 
 // A reader of a database in memory would hold up its writer, so it reads a copy.
@@ -185,17 +191,18 @@ GRWLockWriterLocker *database_bar_opening(void)
     return g_rw_lock_writer_locker_new(&opening);
 }
 
-sqlite3 *database_open(const char *path, bool to_change, GError **error)
+sqlite3 *database_open(const char *path, bool to_change, Place **place, GError **error)
 {
     g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&opening);
     bool is_in_memory = g_str_has_prefix(path, MEMORY_LOCATION_PREFIX);
-    if (!is_in_memory && !check_file(path, to_change, error))
+    if (!is_in_memory &&
+        !((*place = find_file(path, to_change, error)) && check_file(*place, to_change, error)))
         return NULL;
 
     g_autoptr(sqlite3) database = NULL;
     int status = is_in_memory ? copy_from_memory(path, &database)
-                 : to_change  ? begin(path, "mode=rw", "BEGIN IMMEDIATE", &database)
-                              : begin_reading(path, &database);
+                 : to_change  ? begin(*place, "mode=rw", "BEGIN IMMEDIATE", &database)
+                              : begin_reading(*place, &database);
     if (status != SQLITE_OK) {
         database_fail(database, path, error);
         return NULL;
@@ -203,11 +210,11 @@ sqlite3 *database_open(const char *path, bool to_change, GError **error)
     return check_format(database, path, error) ? g_steal_pointer(&database) : NULL;
 }
 
-sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error)
+sqlite3 *database_copy(sqlite3 *source, const Place *place, GError **error)
 {
     static const char no_journal[] = "PRAGMA journal_mode = OFF";
     g_autoptr(sqlite3) copy = NULL;
-    sqlite3_open_v2(path, &copy, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, NULL);
+    vfs_open(place, "", &copy);
     sqlite3_exec(copy, no_journal, NULL, NULL, NULL);
     sqlite3_backup *backup = sqlite3_backup_init(copy, "main", source, "main");
     int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
@@ -217,7 +224,7 @@ sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error)
         status = sqlite3_exec(copy, no_journal, NULL, NULL, NULL);
     if (status == SQLITE_OK)
         return g_steal_pointer(&copy);
-    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot write %s: %s", path,
+    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot write %s: %s", place->path,
                 sqlite3_errstr(status));
     return NULL;
 }

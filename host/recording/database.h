@@ -1,19 +1,20 @@
 // Opens a file that claims to be a recording, and says what is wrong with one that is not.
 #pragma once
 
-#include <glib.h>
-#include <sqlite3.h>
-#include <stdbool.h>
+#include "host/recording/folder.h"
 
-// The result is inside a transaction, so it sees one state of the file.
-sqlite3 *database_open(const char *path, bool to_change, GError **error);
+#include <sqlite3.h>
+
+// The result is inside a transaction, so it sees one state of the file. Free PLACE, which is NULL
+// for a recording in memory, after closing it.
+sqlite3 *database_open(const char *path, bool to_change, Place **place, GError **error);
 
 // Keeps this process's threads from opening any file until the result is freed. One that came while
 // a file and its journal are being replaced could pair the old one with the new.
 GRWLockWriterLocker *database_bar_opening(void);
 
-// Copies SOURCE into the empty file at PATH, and returns that open, with no journal.
-sqlite3 *database_copy(sqlite3 *source, const char *path, GError **error);
+// Copies SOURCE into the empty file at PLACE, and returns that open, with no journal.
+sqlite3 *database_copy(sqlite3 *source, const Place *place, GError **error);
 
 // Sets ERROR from the database's last fault, and returns false.
 bool database_fail(sqlite3 *database, const char *path, GError **error);

@@ -1,160 +1,173 @@
 #include "host/recording/new_file.h"
 
 #include "host/recording/error.h"
+#include "host/recording/vfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-// After a kill these hold a recording's last moments, so they go wherever it goes.
-static const char *const sidecars[] = { "-wal", "-shm", "-journal" };
+#define NAME_ANOTHER HINT "name a file in a folder that you can write to, with -o"
+
+// The writer locks the byte after SQLite's own, in the page that SQLite keeps empty for locks. On
+// NFS and SMB, flock() would lock every byte, and so shut SQLite out.
+static const struct flock writing_lock = { .l_type = F_WRLCK, .l_start = 0x40000200, .l_len = 1 };
+
+static const char *const side_suffixes[] = { SIDE_FILE_SUFFIXES };
 
 static bool fail(GError **error, const char *action, const char *path)
 {
-    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
-                "cannot %s %s: %s" HINT "name a file in a folder that you can write to, with -o",
+    g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "cannot %s %s: %s" NAME_ANOTHER,
                 action, path, g_strerror(errno));
     return false;
 }
 
-static bool rename_if_unused(const char *from, const char *to)
+static Place *find(const char *path, GError **error)
 {
-    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
-        return true;
-    // NFS and some FUSE file systems lack the flag.
-    return errno == EINVAL && link(from, to) == 0 && unlink(from) == 0;
+    g_autoptr(GError) fault = NULL;
+    Place *place = place_find(path, PLACE_TO_CREATE, &fault);
+    if (!place)
+        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "%s%s", fault->message,
+                    fault->domain == G_FILE_ERROR ? NAME_ANOTHER : "");
+    return place;
 }
 
-static void move_sidecars(const char *from, const char *to)
+static void remove_side_files(int folder, const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(sidecars); i++) {
-        g_autofree char *sidecar = g_strconcat(from, sidecars[i], NULL);
-        g_autofree char *target = g_strconcat(to, sidecars[i], NULL);
-        rename(sidecar, target);
+    for (size_t i = 0; i < G_N_ELEMENTS(side_suffixes); i++) {
+        g_autofree char *side = g_strconcat(name, side_suffixes[i], NULL);
+        folder_remove(folder, side);
     }
 }
 
-static bool move_recording(const char *from, const char *to)
+static void remove_recording(const Place *place)
 {
-    if (!rename_if_unused(from, to))
+    folder_remove(place->folder, place->name);
+    remove_side_files(place->folder, place->name);
+}
+
+static bool move_recording(int folder, const char *name, int to_folder, const char *to_name,
+                           unsigned flags)
+{
+    if (!folder_rename(folder, name, to_folder, to_name, flags))
         return false;
-    move_sidecars(from, to);
+    for (size_t i = 0; i < G_N_ELEMENTS(side_suffixes); i++) {
+        g_autofree char *side = g_strconcat(name, side_suffixes[i], NULL);
+        g_autofree char *to_side = g_strconcat(to_name, side_suffixes[i], NULL);
+        folder_rename(folder, side, to_folder, to_side, 0);
+    }
     return true;
 }
 
-static bool is_being_written(const char *path)
+static bool is_being_written(const Place *place)
 {
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    int fd = folder_open_file(place->folder, place->name, O_RDONLY, 0);
     if (fd < 0)
         return false;
-    bool is_locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    struct flock lock = writing_lock;
+    bool is_locked = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
     close(fd);
     return is_locked;
 }
 
-static bool make_way(NewFile *file, const char *path, GError **error)
+static bool make_way(NewFile *file, GError **error)
 {
-    struct stat status;
-    if (lstat(path, &status) < 0)
+    const Place *place = file->place;
+    if (!place->type)
         return true;
 
-    const char *obstacle = !S_ISREG(status.st_mode) ? "is not a regular file"
-                           : is_being_written(path) ? "is being written by another virtprof"
-                                                    : NULL;
+    const char *obstacle = S_ISLNK(place->type)      ? "is a symbolic link, not a regular file"
+                           : !S_ISREG(place->type)   ? "is not a regular file"
+                           : is_being_written(place) ? "is being written by another virtprof"
+                                                     : NULL;
     if (obstacle) {
         g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED,
-                    "%s %s" HINT "name another file with -o", path, obstacle);
+                    "%s %s" HINT "name another file with -o", place->path, obstacle);
         return false;
     }
 
     for (unsigned number = 1;; number++) {
-        g_autofree char *unused = g_strdup_printf("%s.%u", path, number);
-        if (move_recording(path, unused)) {
-            file->moved_to = g_steal_pointer(&unused);
+        g_autofree char *unused = g_strdup_printf("%s.%u", place->name, number);
+        if (move_recording(place->folder, place->name, place->folder, unused, RENAME_NOREPLACE)) {
+            file->moved_to = g_strdup_printf("%s.%u", place->path, number);
             return true;
         }
         if (errno != EEXIST)
-            return fail(error, "set aside the earlier", path);
+            return fail(error, "set aside the earlier", place->path);
     }
 }
 
-static bool read_id(const char *variable, guint64 *id)
+static void put_back_earlier(const NewFile *file)
 {
-    const char *text = g_getenv(variable);
-    return text && g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT32 - 1, id, NULL);
+    if (!file->moved_to)
+        return;
+    g_autofree char *name = g_path_get_basename(file->moved_to);
+    move_recording(file->place->folder, name, file->place->folder, file->place->name,
+                   RENAME_NOREPLACE);
 }
 
-static void give_to_sudo_user(int fd)
+// Takes PLACE.
+static NewFile *create(Place *place, GError **error)
 {
-    guint64 uid, gid;
-    if (geteuid() == 0 && read_id("SUDO_UID", &uid) && read_id("SUDO_GID", &gid) &&
-        fchown(fd, uid, gid) < 0)
-        g_debug("the recording stays root's: %s", g_strerror(errno));
+    g_autoptr(NewFile) file = g_new(NewFile, 1);
+    *file = (NewFile){ .place = place, .path = place->path, .fd = -1 };
+    if (!make_way(file, error))
+        return NULL;
+
+    file->fd = folder_open_file(place->folder, place->name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (file->fd < 0) {
+        fail(error, "create", place->path);
+        put_back_earlier(file);
+        return NULL;
+    }
+    fcntl(file->fd, F_OFD_SETLK, &writing_lock);
+    file_give_to_sudo_user(file->fd);
+    return g_steal_pointer(&file);
 }
 
 NewFile *new_file_create(const char *path, GError **error)
 {
-    g_autoptr(NewFile) file = g_new0(NewFile, 1);
-    file->fd = -1;
-    if (!make_way(file, path, error))
-        return NULL;
-
-    file->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file->fd >= 0)
-        file->path = realpath(path, NULL);
-    if (!file->path) {
-        fail(error, "create", path);
-        if (file->moved_to)
-            move_recording(file->moved_to, path);
-        return NULL;
-    }
-    flock(file->fd, LOCK_EX | LOCK_NB);
-    give_to_sudo_user(file->fd);
-    return g_steal_pointer(&file);
+    Place *place = find(path, error);
+    return place ? create(place, error) : NULL;
 }
 
 void new_file_free(NewFile *file)
 {
     if (file->fd >= 0)
         close(file->fd);
-    free(file->path);
+    place_free(file->place);
     g_free(file->moved_to);
     g_free(file);
 }
 
-static void remove_sidecars(const char *path)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(sidecars); i++) {
-        g_autofree char *sidecar = g_strconcat(path, sidecars[i], NULL);
-        unlink(sidecar);
-    }
-}
-
 void new_file_discard(NewFile *file)
 {
-    unlink(file->path);
-    remove_sidecars(file->path);
-    if (file->moved_to)
-        move_recording(file->moved_to, file->path);
+    remove_recording(file->place);
+    put_back_earlier(file);
 }
 
 NewFile *new_file_create_spare(const char *path, GError **error)
 {
     g_autofree char *spare = g_strconcat(path, ".new", NULL);
-    unlink(spare);
-    remove_sidecars(spare);
-    return new_file_create(spare, error);
+    Place *place = find(spare, error);
+    if (!place)
+        return NULL;
+    remove_recording(place);
+    place->type = 0;
+    return create(place, error);
+}
+
+bool new_file_replace_at(const Place *from, const Place *to, GError **error)
+{
+    remove_side_files(to->folder, to->name);
+    return move_recording(from->folder, from->name, to->folder, to->name, 0) ||
+           fail(error, "replace", to->path);
 }
 
 bool new_file_replace(const char *from, const char *to, GError **error)
 {
-    remove_sidecars(to);
-    if (rename(from, to) < 0)
-        return fail(error, "replace", to);
-    move_sidecars(from, to);
-    return true;
+    g_autoptr(Place) source = find(from, error);
+    g_autoptr(Place) target = source ? find(to, error) : NULL;
+    return target && new_file_replace_at(source, target, error);
 }

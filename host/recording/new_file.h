@@ -1,13 +1,13 @@
 // Makes the file of a new recording without losing one that is in its way.
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "host/recording/folder.h"
 
 typedef struct {
-    char *path;     // absolute, through no symbolic link
-    char *moved_to; // where an earlier file went, or NULL
-    int fd;         // locked, to show that the file is being written
+    Place *place;
+    const char *path; // the place's
+    char *moved_to;   // where an earlier file went, or NULL
+    int fd;           // locked, to show that the file is being written
 } NewFile;
 
 NewFile *new_file_create(const char *path, GError **error);
@@ -24,3 +24,4 @@ NewFile *new_file_create_spare(const char *path, GError **error);
 
 // Moves a recording, with its journal, over whatever is at TO.
 bool new_file_replace(const char *from, const char *to, GError **error);
+bool new_file_replace_at(const Place *from, const Place *to, GError **error);

@@ -6,6 +6,7 @@
 
 struct Recording {
     char *path;
+    Place *place;
     sqlite3 *database;
     SeriesTables *series;
     Span extent;
@@ -186,7 +187,7 @@ static Recording *open_recording(const char *path, bool to_change, GError **erro
     g_autoptr(Recording) recording = g_new0(Recording, 1);
     recording->path = g_strdup(path);
     recording->warnings = g_ptr_array_new_with_free_func(g_free);
-    recording->database = database_open(path, to_change, error);
+    recording->database = database_open(path, to_change, &recording->place, error);
     if (!recording->database)
         return NULL;
 
@@ -218,6 +219,7 @@ void recording_free(Recording *recording)
     sqlite3_close(recording->database);
     g_clear_pointer(&recording->series, series_tables_free);
     g_ptr_array_unref(recording->warnings);
+    g_clear_pointer(&recording->place, place_free);
     g_free(recording->path);
     g_free(recording);
 }

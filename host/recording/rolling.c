@@ -126,7 +126,7 @@ bool rolling_extract(Rolling *rolling, Recording *recording, const char *note, c
         (long long)span.start_ns, (long long)span.start_ns,
         (long long)first_id_at(rolling, span.start_ns), (long long)span.end_ns, note, forget_sql,
         extract_sql);
-    sqlite3 *copy = database_copy(recording_database(recording), spare->path, error);
+    sqlite3 *copy = database_copy(recording_database(recording), spare->place, error);
     bool is_made = copy && (sqlite3_exec(copy, sql, NULL, NULL, NULL) == SQLITE_OK ||
                             database_fail(copy, spare->path, error));
     sqlite3_close(copy);

@@ -4,6 +4,7 @@
 #include "host/recording/error.h"
 #include "host/recording/format.h"
 #include "host/recording/new_file.h"
+#include "host/recording/vfs.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -29,6 +30,7 @@ typedef struct {
 
 struct Store {
     char *location;
+    const Place *place;
     GPtrArray *changes; // the transaction being gathered
     GThreadPool *thread;
     _Atomic int64_t max_checkpoint_period_us;
@@ -207,18 +209,20 @@ static bool lay_out(Store *store, GError **error)
 
 static bool open_database(Store *store, GError **error)
 {
-    int flags =
-        SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX;
-    if (sqlite3_open_v2(store->location, &store->database, flags, NULL) != SQLITE_OK)
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
+    int status = store->place ? vfs_open(store->place, "", &store->database)
+                              : sqlite3_open_v2(store->location, &store->database, flags, NULL);
+    if (status != SQLITE_OK)
         return fail(store, error);
     sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
     return true;
 }
 
-Store *store_new(const char *location, GError **error)
+Store *store_new(const char *location, const Place *place, GError **error)
 {
     g_autoptr(Store) store = g_new0(Store, 1);
     store->location = g_strdup(location);
+    store->place = place;
     store->changes = g_ptr_array_new_with_free_func(change_free);
     store->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
     store->sql = g_string_new(NULL);
@@ -308,7 +312,7 @@ bool store_close(Store *store, GError **error)
     return is_whole;
 }
 
-bool store_move(Store *store, const char *spare, GError **error)
+bool store_move(Store *store, const Place *spare, GError **error)
 {
     sqlite3 *copy = store_sync(store, error) ? database_copy(store->database, spare, error) : NULL;
     if (!copy)
@@ -319,7 +323,7 @@ bool store_move(Store *store, const char *spare, GError **error)
     g_autoptr(GRWLockWriterLocker) bar = database_bar_opening();
     g_hash_table_remove_all(store->statements);
     g_clear_pointer(&store->database, sqlite3_close);
-    return new_file_replace(spare, store->location, error) && open_database(store, error) &&
+    return new_file_replace_at(spare, store->place, error) && open_database(store, error) &&
            run(store, writing_sql, error);
 }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "host/recording/field.h"
-
-#include <glib.h>
+#include "host/recording/folder.h"
 
 typedef struct Store Store;
 
-// Lays out the schema in an empty database.
-Store *store_new(const char *location, GError **error);
+// Lays out the schema in an empty database: the one at PLACE, which must outlive the store, or
+// with no PLACE the one in memory at LOCATION.
+Store *store_new(const char *location, const Place *place, GError **error);
 void store_free(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
@@ -31,6 +31,6 @@ bool store_close(Store *store, GError **error);
 
 // Syncs, and goes on in a copy, which is made in the empty file SPARE and then takes the original's
 // name. Whoever has the original open keeps it.
-bool store_move(Store *store, const char *spare, GError **error);
+bool store_move(Store *store, const Place *spare, GError **error);
 
 int64_t store_size(Store *store);

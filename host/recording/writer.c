@@ -64,7 +64,7 @@ Writer *writer_new(const char *path, char **moved_to, GError **error)
     writer->location = path
                            ? g_strdup(writer->file->path)
                            : g_strdup_printf(MEMORY_LOCATION_PREFIX "%p?vfs=memdb", (void *)writer);
-    writer->store = store_new(writer->location, error);
+    writer->store = store_new(writer->location, path ? writer->file->place : NULL, error);
     if (!writer->store) {
         writer_discard(writer);
         return NULL;
@@ -284,7 +284,7 @@ bool writer_shed_readers(Writer *writer, GError **error)
 {
     LOCKED(writer);
     g_autoptr(NewFile) spare = new_file_create_spare(writer->file->path, error);
-    if (!spare || !store_move(writer->store, spare->path, error))
+    if (!spare || !store_move(writer->store, spare->place, error))
         return false;
     int old_fd = writer->file->fd;
     writer->file->fd = spare->fd;
