@@ -41,6 +41,7 @@ choose_services() {
     local tree=$1
     systemctl -q --root "$tree" enable lab.service
     rm -f "$tree"/etc/systemd/system/timers.target.wants/* \
+        "$tree"/etc/systemd/system/*.wants/{podman,netavark,cni}* \
         "$tree"/etc/systemd/system/multi-user.target.wants/{e2scrub_reap,libvirt-guests}.service
     systemctl -q --root "$tree" mask getty.target systemd-logind.service ldconfig.service \
         systemd-tmpfiles-clean.timer systemd-journal-catalog-update.service

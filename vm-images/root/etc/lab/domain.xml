@@ -6,7 +6,7 @@
     <type arch='x86_64' machine='pc'>hvm</type>
     <kernel>/boot/vmlinuz</kernel>
     <initrd>/boot/initrd</initrd>
-    <cmdline>console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check nowatchdog tsc=nowatchdog rcupdate.rcu_cpu_stall_suppress=1 hostname=@NAME@ lab_init=/usr/local/sbin/lab-guest-init @OPTIONS@</cmdline>
+    <cmdline>@BOOT_OPTIONS@ tsc=nowatchdog hostname=@NAME@ lab_init=/usr/local/sbin/lab-guest-init @OPTIONS@</cmdline>
   </os>
   <features><acpi/><apic/></features>
   <cpu mode='host-passthrough'>
@@ -37,7 +37,10 @@
       <source mode='bind'/>
       <target type='virtio' name='org.virtprof.0'/>
     </channel>
-    <serial type='file'><source path='/var/log/libvirt/qemu/@NAME@.console'/></serial>
+    <serial type='dev'>
+      <source path='/dev/ttyS@PORT@'/>
+      <log file='/var/log/libvirt/qemu/@NAME@.console'/>
+    </serial>
     <controller type='usb' model='none'/>
     <memballoon model='none'/>
   </devices>
