@@ -1,7 +1,28 @@
+import os
+
 import pytest
 
 from harness import program
 from harness.host import Host
+from harness.skips import Unavoidable
+
+
+def fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI may not skip this: {report.longrepr}"
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(call):
+    report = (yield).get_result()
+    if not (call.excinfo and call.excinfo.errisinstance(Unavoidable)):
+        fail_if_skipped_in_ci(report)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped_in_ci((yield).get_result())
 
 
 @pytest.fixture

@@ -35,11 +35,12 @@ def passes(name: str, seconds: int | None) -> bool:
             stderr=subprocess.STDOUT,
         )
     lines = result.stdout.decode(errors="replace").splitlines()
-    if result.returncode:
-        print("\n".join([*lines[-80:], f"FAILED {name}"]), flush=True)
-    else:
-        print("\n".join([f"ok {name}", *(line for line in lines if "# SKIP" in line)]), flush=True)
-    return result.returncode == 0
+    skips = [line for line in lines if "# SKIP" in line]
+    if result.returncode or (skips and os.environ.get("CI") == "true"):
+        print("\n".join([*lines[-80:], *skips, f"FAILED {name}"]), flush=True)
+        return False
+    print("\n".join([f"ok {name}", *skips]), flush=True)
+    return True
 
 
 def main() -> int:

@@ -4,17 +4,22 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from harness.console import Console
 from harness.lab_truth import LabTruth
 from harness.machine import FOLDER, JOBS, Machine, cpu_list, numbers, script
-from harness.program import BUILD, CHECKOUT, VIRTPROF, WORKLOADS
+from harness.program import BUILD, CHECKOUT, PATIENCE, VIRTPROF, WORKLOADS, wait_for
 from harness.recording import Recording
 
+STATES = Path("/run/virtprof-lab")
+VARIANT = os.environ.get("VIRTPROF_LAB", "default")
 PERIOD_US = 100_000
 SVM_TYPES = "/sys/kernel/btf/kvm_amd"
 # It exists while tests run. If it is there at the start, the last run was cut short.
@@ -52,6 +57,12 @@ class Guest(Machine):
         self.install(programs_in(command))
         return super().run(command, **options)
 
+    def await_boot(self):
+        """For a boot that the test has asked for. Any other is a fault."""
+        self._lab.consoles[self.name].boots_due += 1
+        self.disconnect()
+        wait_for(self.answers, f"{self.name} to answer", patience=2 * PATIENCE, pause=1)
+
     @cached_property
     def _status(self):
         return self._lab.read(f"/run/libvirt/qemu/{self.name}.xml")
@@ -78,6 +89,11 @@ class Guest(Machine):
     def cgroup(self):
         """That of its first vCPU, where libvirt puts the quota."""
         return cgroup_of(self._lab, self.tids[0])
+
+    def kvm_counters(self, *names):
+        """KVM's own, over all its vCPUs."""
+        files = " ".join(f"/sys/kernel/debug/kvm/{self.pid}-*/{name}" for name in names)
+        return [int(word) for word in self._lab.run(f"cat {files}").stdout.split()]
 
     def _pin(self, cpus):
         pins = [f"vcpupin {self.name} {i} {cpu_list(cpus)} --live" for i in range(len(self.tids))]
@@ -136,8 +152,8 @@ class Lab(Machine):
     folder = FOLDER
 
     def __init__(self, local_folder):
-        self.variant = os.environ.get("VIRTPROF_LAB", "default")
-        self._state = Path("/run/virtprof-lab") / self.variant
+        self.variant = VARIANT
+        self._state = STATES / self.variant
         self._local_folder = local_folder
         self.ssh_config = self._state / "ssh_config"
         super().__init__("host", self.ssh_config, undo=[])
@@ -148,12 +164,21 @@ class Lab(Machine):
 
     def __enter__(self):
         self._is_ours = not self._control("status")
-        self._enter()
+        self._enter(is_fresh=self._is_ours)
         return self
 
-    def _enter(self):
-        # Emulation is not faultless, so a boot gets a second chance.
-        assert self._control("up") or self._control("up"), "the lab did not boot"
+    def _enter(self, is_fresh):
+        assert self._control("up"), "the lab did not boot"
+        self.is_spoilt = False
+        self.consoles = {
+            "host": Console(self._state / "console.log"),
+            "web-01": Console(self._state / "web-01.log"),
+            "db-02": Console(self._state / "db-02.log"),
+            "spare-03": Console(self._state / "spare-03.log", boots_due=0),
+        }
+        if not is_fresh:
+            for console in self.consoles.values():
+                console.pass_over()
         self.web, self.db = Guest(self, "web-01"), Guest(self, "db-02")
         self.install([VIRTPROF, *BUILD.glob("virtprof-guest"), *WORKLOADS.glob("*")])
         if self.run(f"mkdir {IN_USE}", status=None).status:
@@ -163,6 +188,7 @@ class Lab(Machine):
         if self._is_ours:
             self._control("down")
         else:
+            self.renew_if_spoilt()
             self.put_back()
             self.run(f"rm -rf {IN_USE} /tmp/staged-{os.getpid()}-*")
 
@@ -191,17 +217,35 @@ class Lab(Machine):
         finally:
             self.put_back(depth)
 
-    def find_dead_machine(self):
-        return next((m.name for m in (self, self.web, self.db) if not m.answers()), None)
+    def find_faults(self):
+        """What the consoles have shown since the last look."""
+        return list(filter(None, map(Console.find_fault, self.consoles.values())))
 
-    def reboot(self):
-        """Gives the end of the dead lab's console."""
-        console = (self._state / "console.log").read_text(errors="replace")
-        self.undo.clear()
-        self._control("down")
-        self.disconnect()
-        self._enter()
-        return console[-4000:]
+    def check(self, asks=False):
+        """Fails on any kernel's fault. A machine that hangs in silence is found only by asking."""
+        if self.is_spoilt:
+            return
+        machines = [self, self.web, self.db] if asks else []
+        dead = next((machine for machine in machines if not machine.answers()), None)
+        faults = [*([f"{dead.name} does not answer"] if dead else []), *self.find_faults()]
+        self.is_spoilt = bool(faults)
+        assert not faults, "\n".join([*faults, f"The logs are kept in {self._keep_logs()}"])
+
+    def _keep_logs(self):
+        folder = Path(tempfile.mkdtemp(prefix=f"virtprof-lab-{self.variant}-"))
+        for log in self._state.glob("*.log"):
+            shutil.copy(log, folder)
+        with suppress(subprocess.TimeoutExpired):
+            logs = self.run("tail -n 40 /var/log/libvirt/qemu/*.log", status=None, timeout=20)
+            (folder / "libvirt.log").write_bytes(logs.raw)
+        return folder
+
+    def renew_if_spoilt(self):
+        if self.is_spoilt:
+            self.undo.clear()
+            self._control("down")
+            self.disconnect()
+            self._enter(is_fresh=True)
 
     def virsh(self, commands):
         return self.run(["virsh", "-q", commands]).stdout
@@ -220,7 +264,7 @@ class Lab(Machine):
         self.undo.append(lambda: self.run("virsh destroy spare-03", status=None))
         settings = [f"VCPUS={vcpus}", f"MEMORY_MIB={memory_mib}", f"OPTIONS={boot_options}"]
         self.run(["env", *settings, "lab-guest", guest.name], timeout=500)
-        guest.reconnect()
+        guest.await_boot()
         return guest
 
     def container(self, name, command=("spin",), cpus=None, limit=None, options=()):

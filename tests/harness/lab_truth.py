@@ -1,10 +1,10 @@
 """The counters of the lab's kernel, over exactly the window of a recording."""
 
-from harness.truth import POLL_SECONDS, Truth
+from harness.truth import POLL_SECONDS, Truth, parse_threads, thread_files
 
 
 def files_of(tenant):
-    files = [f"/proc/{tid}/schedstat" for tid in tenant.tids]
+    files = thread_files(tenant)
     if tenant.cgroup:
         files += [f"{tenant.cgroup}/cpu.stat", f"{tenant.cgroup}/cpuacct.usage"]
     return files
@@ -12,10 +12,10 @@ def files_of(tenant):
 
 def parse_counters(tenant, texts):
     """None once the tenant has gone."""
-    stats = [texts[f"/proc/{tid}/schedstat"].split() for tid in tenant.tids]
-    if not all(stats):
+    threads = [texts[file] for file in thread_files(tenant)]
+    if not all(threads):
         return None
-    counters = {"run": sum(int(s[0]) for s in stats), "wait": sum(int(s[1]) for s in stats)}
+    counters = parse_threads(threads)
     if tenant.cgroup:
         words = texts[f"{tenant.cgroup}/cpu.stat"].split()
         stat = dict(zip(words[::2], map(int, words[1::2])))

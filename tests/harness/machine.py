@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import tarfile
 
-from harness.program import CHECKOUT, PATIENCE, Result, wait_for
+from harness.program import CHECKOUT, PATIENCE, Result
 
 # Several checkouts can share a lab, so each has its own folder, the same in every machine.
 FOLDER = "/srv/" + hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:8]
@@ -131,11 +131,6 @@ class Machine:
                 tar.add(CHECKOUT / name, name)
         self._run(f"mkdir -p {FOLDER}; tar -xmo -C {FOLDER}", input=archive.getvalue())
         self.write(f"{FOLDER}/installed", json.dumps(self._installed))
-
-    def reconnect(self):
-        """For a machine that has booted anew: waits until it answers."""
-        self.disconnect()
-        wait_for(self.answers, f"{self.name} to answer", patience=2 * PATIENCE, pause=1)
 
     def disconnect(self):
         self._installed = None

@@ -15,9 +15,28 @@ def machine_steal_ns(cpu):
     return int(fields[8]) * 10_000_000
 
 
+def guest_time_ns(stat):
+    """Field 43 of a thread's stat, which the kernel samples at each tick."""
+    return int(stat.rpartition(")")[2].split()[40]) * 10_000_000
+
+
+def thread_files(tenant):
+    names = "schedstat", "stat"
+    return [f"/proc/{tid}/task/{tid}/{name}" for tid in tenant.tids for name in names]
+
+
+def parse_threads(texts):
+    """TEXTS are those of thread_files()."""
+    stats = [text.split() for text in texts[::2]]
+    return {
+        "run": sum(int(stat[0]) for stat in stats),
+        "wait": sum(int(stat[1]) for stat in stats),
+        "guest": sum(map(guest_time_ns, texts[1::2])),
+    }
+
+
 def read_counters(tenant):
-    stats = [Path(f"/proc/{tid}/schedstat").read_text().split() for tid in tenant.tids]
-    counters = {"run": sum(int(s[0]) for s in stats), "wait": sum(int(s[1]) for s in stats)}
+    counters = parse_threads([Path(file).read_text() for file in thread_files(tenant)])
     if tenant.cgroup:
         counters.update(usage=tenant.cgroup.usage_ns(), throttled=tenant.cgroup.throttled_ns())
     return counters
@@ -79,6 +98,10 @@ class Truth:
 
     def wait(self, tenant):
         return self._share(tenant, "wait")
+
+    def guest(self, tenant):
+        """No truth for a guest with a tick of its own, which can fall in step with the host's."""
+        return self._share(tenant, "guest")
 
     def usage(self, tenant):
         return self._share(tenant, "usage")

@@ -9,7 +9,7 @@ import pytest
 from harness.program import wait_for
 from harness.recording import Recording
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.variants("default", "linux-6.12")]
 
 READS = 10_000
 PORT_FUNCTIONS = {"kvm_fast_pio", "complete_fast_pio_in"}

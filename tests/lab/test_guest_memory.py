@@ -14,7 +14,7 @@ from harness.guest import assert_named_by_own_kallsyms
 from harness.program import CHECKOUT, WORKLOADS, run, wait_for
 from harness.recording import Recording
 
-pytestmark = [pytest.mark.lab, pytest.mark.slow]
+pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.variants("default", "linux-6.12")]
 
 RANDOM = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"]
 NAMES = ("ash", "birch")
@@ -227,7 +227,7 @@ def test_a_rebooted_guest_is_found_again(lab):
     await_process("ash")
     guest.undo.pop()  # Its job ends with the boot.
     lab.virsh(f"reset {guest.name}")
-    guest.reconnect()
+    guest.await_boot()
     places += start_copies(guest, [0], ["birch"])
     await_process("birch")
     guest.run([*RANDOM, "count=100"])

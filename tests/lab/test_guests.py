@@ -9,7 +9,7 @@ from harness.guest import assert_named_by_own_kallsyms
 from harness.program import WORKLOADS, wait_for
 from harness.recording import Recording
 
-pytestmark = [pytest.mark.lab, pytest.mark.slow]
+pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.variants("default", "linux-6.12")]
 
 RANDOM = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"]
 
@@ -119,10 +119,11 @@ def both(lab):
         recorder = Recorder(lab, "--guest-ssh", "*=root", "-F", 249)
         time.sleep(10)  # asking is costly here, so it starts when the answer may be yes
         wait_for(lambda: recorder.user_samples(lab.web) >= 2400, "samples", pause=3)
-        recorder.await_readings(lab.web)
+        busy_s = recorder.await_readings(lab.web)
         split.signal("STOP")
         dd.stop()
         recording = recorder.stop()
+    recording.busy_s = busy_s
     return recording
 
 
@@ -136,8 +137,9 @@ def test_a_guests_program_and_library_split_75_to_25(lab, both):
 
 
 def test_a_guests_load_comes_through_its_root(both):
-    row = both.row("guests", tenant="web-01")
-    assert row["runnable"] > 0 and row["load1"] > 0
+    """Its program is runnable at every reading, until it is stopped for the recording to end."""
+    row = both.row("guests", "--to", str(both.busy_s), tenant="web-01")
+    assert row["runnable"] >= 1 and row["load1"] > 0
 
 
 def test_chacha_leads_in_a_guest_that_reads_urandom(lab, both):
@@ -171,7 +173,6 @@ def test_a_helper_runs_over_ssh_only_while_we_do(lab):
     wait_for(lambda: not lab.web.run("pidof virtprof-guest", status=None).stdout, "its end")
 
 
-@pytest.mark.extended
 def test_a_guest_cannot_report_for_another(lab):
     path = "/proc/sys/kernel/random/boot_id"
     lab.web.write("/tmp/boot_id", lab.db.read(path))
@@ -249,7 +250,7 @@ def test_a_guests_fate_costs_one_warning_and_only_its_own_names(lab, fate, cause
         lab.virsh(f"{fate} {spare.name}")
         time.sleep(3)
     if fate == "reset":
-        spare.reconnect()
+        spare.await_boot()
     recording = recorder.stop()
     [warning] = warnings_about(recording, spare)
     assert cause in warning
