@@ -184,30 +184,28 @@ def count_intervals(recorder):
     return len(query(recorder, "SELECT 1 FROM interval"))
 
 
-def is_punctual(recording, started_ns):
-    [(longest_ns,)] = query(recording, "SELECT max(end_ns - start_ns) FROM interval")
-    return recording.window()[0] - started_ns < 4e9 and longest_ns < 1.5e9
-
-
 @pytest.mark.slow
-def test_hung_daemons_delay_no_figures_and_names_come_from_the_next_source(host, hung_daemons):
+def test_hung_daemons_delay_no_figures_and_names_come_from_the_next_source(
+    host, disk, hung_daemons
+):
     folder, listeners = hung_daemons
     scope = rf"machine-qemu\x2d{os.getpid()}\x2dfrom\x2dcgroup.scope"
     host.vm("guest=web-01", cpus=[host.cpu], cgroup=f"machine.slice/{scope}")
     host.container("box", cpus=[host.cpu], cgroup=f"docker-{'c0ffee' * 10}c0de.scope")
     with_them = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /run && exec "$@"', folder]
+    # It goes ahead of other work and writes to memory, so that only a daemon could make it late.
+    prefix = ["nice", "-n", -40, *with_them]
 
-    def take():
-        started_ns = time.monotonic_ns()
-        recorder = host.start_recording("-F", 0, prefix=with_them)
-        with listeners["libvirt"].accept()[0]:
-            due = count_intervals(recorder) + 2
-            wait_for(lambda: count_intervals(recorder) >= due, "two readings", pause=0.1)
-            recording = recorder.stop()
-        for name in ("web-01", "c0ffeec0ffee"):
-            assert recording.row("tenants", tenant=name)["cpu_ns"] > 0
-        return is_punctual(recording, started_ns)
+    started_ns = time.monotonic_ns()
+    recorder = host.start_recording("-F", 0, path=disk / "hung.data", prefix=prefix)
+    with listeners["libvirt"].accept()[0]:
+        due = count_intervals(recorder) + 2
+        wait_for(lambda: count_intervals(recorder) >= due, "two readings", pause=0.1)
+        recording = recorder.stop()
 
-    # A busy machine can only make a take late, and waiting for a daemon would make every take late.
-    assert any(take() for _ in range(8))
+    for name in ("web-01", "c0ffeec0ffee"):
+        assert recording.row("tenants", tenant=name)["cpu_ns"] > 0
+    [(longest_ns,)] = query(recording, "SELECT max(end_ns - start_ns) FROM interval")
+    assert recording.window()[0] - started_ns < 4e9
+    assert longest_ns < 1.5e9
     assert select.select([listeners["docker"]], [], [], 0)[0] == []
