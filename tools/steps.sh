@@ -132,11 +132,58 @@ package() {
     ls build/*.deb
 }
 
+# What measures no time can share the machine. `meanwhile` starts one such step, and `rejoin` gives
+# its output and its status. A failure elsewhere waits for it too, so that nothing is left running.
+meanwhile() {
+    "$@" >build/meanwhile.log 2>&1 &
+    trap wait EXIT
+}
+
+rejoin() {
+    local status=0
+    wait $! || status=$?
+    cat build/meanwhile.log
+    return "$status"
+}
+
+make_lab_images() {
+    lab image >/dev/null
+    lab --variant linux-6.12 image >/dev/null
+}
+
+# The Intel lab keeps a clock of its own, which other work does not disturb.
+make_lab_images_and_test_intel() {
+    make_lab_images
+    run_pytest tests/lab/test_intel.py
+}
+
+# No step may stand before && or ||, where bash would go on after a failure inside it.
 test_tier() {
     case $1 in
-    quick) lint && unit && run_pytest -m 'not (slow or lab or extended)' ;;
-    default) lint && unit && run_pytest -m 'not extended' ;;
-    all) lint && unit && run_pytest ;;
+    quick)
+        lint
+        unit
+        run_pytest -m 'not (slow or lab or extended)'
+        ;;
+    default)
+        need build lint unit test lab package
+        build_workloads
+        meanwhile make_lab_images
+        lint
+        unit
+        rejoin
+        run_pytest -m 'not extended'
+        ;;
+    all)
+        need build lint unit test lab package intel-lab
+        build_workloads
+        meanwhile make_lab_images_and_test_intel
+        lint
+        unit
+        run_pytest tests/cli
+        rejoin
+        run_pytest --ignore tests/lab/test_intel.py tests/live tests/lab
+        ;;
     *) usage >&2 && exit 2 ;;
     esac
 }
