@@ -210,6 +210,17 @@ static bool try_sshfs(GString *detail)
     return program;
 }
 
+// Starting libvirtd would stop the modular daemons, so the remedy names only the one in use.
+static const char *libvirt_remedy(void)
+{
+    if (access("/run/libvirt/virtqemud-sock-ro", F_OK) == 0)
+        return "systemctl restart virtqemud";
+    if (access("/run/libvirt/libvirt-sock-ro", F_OK) == 0)
+        return "systemctl restart libvirtd";
+    return "if libvirt runs your VMs, start the read-only socket of the daemon that it uses, "
+           "virtqemud or libvirtd";
+}
+
 #define AS_ROOT "sudo virtprof"
 
 // clang-format off
@@ -220,6 +231,7 @@ static const struct {
     const char *remedy;
     bool needs_root;
     bool is_essential;
+    const char *(*choose_remedy)(void); // where it depends on the host
 } parts[] = {
     { "root", try_root, "blame, exits, samples, and other users' VMs", AS_ROOT },
     { "pid-namespace", try_pid_namespace, "everything: PIDs would name the wrong processes",
@@ -251,7 +263,7 @@ static const struct {
     { "drop-reasons", try_drop_reasons, "the reasons for dropped packets",
       "boot Linux 5.17 or later, with BTF" },
     { "libvirt", try_libvirt, "guests' addresses and channels, and OpenStack's names",
-      "if libvirt runs your VMs: systemctl restart libvirtd" },
+      .choose_remedy = libvirt_remedy },
     { "sshfs", try_sshfs, "--guest-ssh", "apt install sshfs && modprobe fuse" },
 };
 // clang-format on
@@ -271,7 +283,9 @@ GArray *checkup_run(void)
         check.detail = g_string_free(detail, false);
         if (!check.is_present) {
             check.loss = parts[i].loss;
-            check.remedy = parts[i].needs_root && geteuid() != 0 ? AS_ROOT : parts[i].remedy;
+            check.remedy = parts[i].choose_remedy ? parts[i].choose_remedy() : parts[i].remedy;
+            if (parts[i].needs_root && geteuid() != 0)
+                check.remedy = AS_ROOT;
         }
         g_array_append_val(checks, check);
     }

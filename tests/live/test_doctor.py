@@ -43,6 +43,20 @@ def test_hidden_part_is_missing(doctor, part, folder):
     assert row["status"] == "missing" and folder in row["detail"]
 
 
+@pytest.mark.parametrize(
+    "sockets, remedy",
+    [
+        ("virtqemud-sock-ro", "systemctl restart virtqemud"),
+        ("virtqemud-sock-ro libvirt-sock-ro", "systemctl restart virtqemud"),  # with virtproxyd
+        ("libvirt-sock-ro", "systemctl restart libvirtd"),
+    ],
+)
+def test_libvirts_remedy_names_only_the_daemon_in_use(doctor, sockets, remedy):
+    stage = f"mount -t tmpfs none /run && mkdir /run/libvirt && cd /run/libvirt && touch {sockets}"
+    prefix = ["unshare", "--mount", "sh", "-c", f'{stage} && exec "$@"', "-"]
+    assert doctor(prefix=prefix)["libvirt"]["mend"] == remedy
+
+
 def test_without_root_the_remedy_is_sudo(doctor):
     # The checkout may lie where another user cannot go, so the program is run by its descriptor.
     with VIRTPROF.open("rb") as program:
