@@ -1,5 +1,6 @@
 // What can be had without BPF: each thread's run and wait time from schedstat, and an estimate of
-// quota from cpu.stat. A thread that ends loses its time since the last reading.
+// quota from cpu.stat. A thread that ends loses its wait since the last reading.
+#include "host/collect/ledger/unseen_time.h"
 #include "host/collect/source.h"
 #include "mapping/kernel_file.h"
 #include "mapping/tenant_map.h"
@@ -27,12 +28,14 @@ typedef struct {
     RowId tenant;
     ThreadRole role;
     RowId vcpu;
-    char *limited_cgroup; // its own, if that or one above it has a limit
+    char *cgroup;
+    bool is_limited; // by that cgroup or one above it
 } Watched;
 
 typedef struct {
     Writer *writer;
     TenantMap *tenants;
+    UnseenTime *unseen;
     GHashTable *threads;          // of Watched, by TID
     GHashTable *throttled;        // int64_t nanoseconds by cgroup, at this reading
     GHashTable *throttled_before; // and at the last
@@ -55,15 +58,8 @@ static bool read_schedstat(pid_t tid, Schedstat *result)
 static void watched_free(void *data)
 {
     Watched *thread = data;
-    g_free(thread->limited_cgroup);
+    g_free(thread->cgroup);
     g_free(thread);
-}
-
-static char *find_limited_cgroup(const Hierarchy *hierarchy, pid_t tid)
-{
-    g_autofree char *text = kernel_file_read(NULL, "/proc/%d/cgroup", tid);
-    g_autofree char *path = text ? hierarchy_pick_path(hierarchy, text) : NULL;
-    return path && hierarchy_read_limits(hierarchy, path).quota_us ? g_steal_pointer(&path) : NULL;
 }
 
 static void look_up(Fallback *fallback, Watched *thread)
@@ -74,9 +70,11 @@ static void look_up(Fallback *fallback, Watched *thread)
     thread->tenant = owner.tenant->id;
     thread->role = owner.role;
     thread->vcpu = owner.vcpu ? owner.vcpu->id : 0;
-    g_free(thread->limited_cgroup);
-    thread->limited_cgroup =
-        find_limited_cgroup(tenant_map_hierarchy(fallback->tenants), thread->tid);
+    const Hierarchy *hierarchy = tenant_map_hierarchy(fallback->tenants);
+    g_free(thread->cgroup);
+    thread->cgroup = hierarchy_locate_thread(hierarchy, "/proc", thread->tid);
+    thread->is_limited =
+        thread->cgroup && hierarchy_read_limits(hierarchy, thread->cgroup).quota_us;
 }
 
 static void watch_process(Fallback *fallback, pid_t pid)
@@ -106,11 +104,11 @@ static void watch_new_threads(Fallback *fallback)
         watch_process(fallback, g_array_index(pids, pid_t, i));
 }
 
-// The most that the cgroup, or any above it, has been throttled since the last reading.
-static int64_t throttled_gain_ns(Fallback *fallback, const char *cgroup)
+// The most that the thread's cgroup, or any above it, has been throttled since the last reading.
+static int64_t throttled_gain_ns(Fallback *fallback, const Watched *thread)
 {
     int64_t most_ns = 0;
-    g_autofree char *path = g_strdup(cgroup);
+    g_autofree char *path = thread->is_limited ? g_strdup(thread->cgroup) : NULL;
     for (char *end; path && (end = strrchr(path, '/')); *end = '\0') {
         int64_t *now_ns = g_hash_table_lookup(fallback->throttled, path);
         CpuThrottling throttling;
@@ -136,7 +134,7 @@ static void read_thread(G_GNUC_UNUSED void *tid, void *value, void *fallback)
         thread->booked = (Schedstat){ 0 };
         thread->age = 0;
     }
-    throttled_gain_ns(fallback, thread->limited_cgroup);
+    throttled_gain_ns(fallback, thread);
 }
 
 static void take_reading(Fallback *fallback)
@@ -145,6 +143,7 @@ static void take_reading(Fallback *fallback)
     fallback->throttled_before = fallback->throttled;
     g_hash_table_remove_all(fallback->throttled = oldest);
     watch_new_threads(fallback);
+    unseen_time_read(fallback->unseen);
     g_hash_table_foreach(fallback->threads, read_thread, fallback);
 }
 
@@ -188,7 +187,7 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
     thread->age += is_active;
 
     int64_t wait_ns = thread->now.wait_ns - thread->booked.wait_ns;
-    int64_t throttled_ns = throttled_gain_ns(fallback, thread->limited_cgroup);
+    int64_t throttled_ns = throttled_gain_ns(fallback, thread);
     UsageRow usage = {
         .tenant = thread->tenant,
         .role = writer_name(fallback->writer, thread_role_name(thread->role)),
@@ -199,8 +198,10 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
         .migrations = UNKNOWN,
     };
     thread->booked = thread->now;
-    if (is_active)
+    if (is_active) {
         writer_add(fallback->writer, &usage);
+        unseen_time_subtract(fallback->unseen, thread->cgroup, usage.cpu_ns);
+    }
     if (thread->vcpu)
         add_budget(fallback, thread->vcpu, &usage);
     return false;
@@ -211,6 +212,7 @@ static void flush_fallback(void *state, const Tick *tick)
     Fallback *fallback = state;
     fallback->tick = tick;
     g_hash_table_foreach_remove(fallback->threads, flush_thread, fallback);
+    unseen_time_flush(fallback->unseen, fallback->writer);
 }
 
 static void look_up_each(G_GNUC_UNUSED void *tid, void *thread, void *fallback)
@@ -231,12 +233,13 @@ static void *open_fallback(Collection *collection, GError **error)
     writer_warn(collection->writer,
                 "without the ledger, CPU time and wait come from schedstat, and quota is estimated "
                 "from cpu.stat; culprits, exits, placement and the rest of a vCPU's budget are "
-                "unknown, and short-lived threads are missed");
+                "unknown, and so are the waits of short-lived threads");
 
     Fallback *fallback = g_new(Fallback, 1);
     *fallback = (Fallback){
         .writer = collection->writer,
         .tenants = collection->tenants,
+        .unseen = unseen_time_new(collection->tenants),
         .threads = g_hash_table_new_full(NULL, NULL, NULL, watched_free),
         .throttled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .throttled_before = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
@@ -252,6 +255,7 @@ static void free_fallback(void *state)
     g_hash_table_unref(fallback->threads);
     g_hash_table_unref(fallback->throttled);
     g_hash_table_unref(fallback->throttled_before);
+    unseen_time_free(fallback->unseen);
     g_free(fallback->forks);
     g_free(fallback);
 }
