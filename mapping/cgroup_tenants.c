@@ -1,6 +1,7 @@
 #include "mapping/cgroup_tenants.h"
 
 #include "mapping/container_names.h"
+#include "mapping/name_searches.h"
 
 // A container can make cgroups without end. Beyond this many, those inside it count as itself.
 enum {
@@ -27,6 +28,7 @@ struct CgroupTenants {
     Registry *registry;
     const Hierarchy *hierarchy;
     ContainerNames *names;
+    NameSearches *searches;
     GHashTable *by_id;  // of Cgroup
     GHashTable *claims; // path -> Claim
     GQueue removed;     // of Cgroup, oldest first
@@ -69,6 +71,7 @@ CgroupTenants *cgroup_tenants_new(Registry *registry, const Hierarchy *hierarchy
     cgroups->registry = registry;
     cgroups->hierarchy = hierarchy;
     cgroups->names = container_names_new(root);
+    cgroups->searches = name_searches_new(registry, hierarchy, root);
     cgroups->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_cgroup);
     cgroups->claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     registry_watch(registry, on_tenant, cgroups);
@@ -81,6 +84,7 @@ void cgroup_tenants_free(CgroupTenants *cgroups)
     g_queue_clear(&cgroups->removed);
     g_hash_table_unref(cgroups->claims);
     g_hash_table_unref(cgroups->by_id);
+    name_searches_free(cgroups->searches);
     container_names_free(cgroups->names);
     g_free(cgroups);
 }
@@ -100,17 +104,19 @@ void cgroup_tenants_assign(CgroupTenants *cgroups, const char *top, const Tenant
 static Tenant *add_tenant(CgroupTenants *cgroups, const CgroupOwner *owner, const char *top,
                           const Tenant *parent)
 {
+    OwnerName chosen = container_names_choose(cgroups->names, owner, parent ? parent->name : NULL);
     Tenant draft = {
         .parent = parent ? parent->id : 0,
         .kind = owner->kind,
-        .runtime = owner->runtime,
+        .name = chosen.name,
+        .runtime = chosen.runtime,
         .runtime_id = g_strdup(owner->id),
         .cgroup = g_strdup(top),
     };
-    draft.name =
-        container_names_choose(cgroups->names, owner, parent ? parent->name : NULL, &draft.runtime);
     Tenant *tenant = registry_add(cgroups->registry, &draft);
     cgroup_tenants_assign(cgroups, top, tenant);
+    if (chosen.is_provisional)
+        name_searches_start(cgroups->searches, tenant, owner);
     return tenant;
 }
 
@@ -280,8 +286,14 @@ void cgroup_tenants_check(CgroupTenants *cgroups, Tenant *tenant)
     registry_end(cgroups->registry, tenant);
 }
 
+void cgroup_tenants_await_names(CgroupTenants *cgroups, int timeout_ms)
+{
+    name_searches_apply(cgroups->searches, timeout_ms);
+}
+
 void cgroup_tenants_refresh(CgroupTenants *cgroups)
 {
+    name_searches_apply(cgroups->searches, 0);
     cgroups->refresh++;
     for (Cgroup *oldest; (oldest = g_queue_peek_head(&cgroups->removed)) &&
                          cgroups->refresh - oldest->removed_in_refresh > REFRESHES_REMEMBERED;) {

@@ -16,6 +16,7 @@ void cgroup_tenants_add(CgroupTenants *cgroups, uint64_t cgroup_id, const char *
 void cgroup_tenants_remove(CgroupTenants *cgroups, uint64_t cgroup_id);
 void cgroup_tenants_scan(CgroupTenants *cgroups);
 void cgroup_tenants_refresh(CgroupTenants *cgroups);
+void cgroup_tenants_await_names(CgroupTenants *cgroups, int timeout_ms);
 
 // The path of a cgroup, even a removed one, or NULL.
 const char *cgroup_tenants_path_of(CgroupTenants *cgroups, uint64_t cgroup_id);

@@ -10,7 +10,7 @@ enum {
     MAX_JSON_BYTES = 16 << 20,
     MAX_USER_JSON_BYTES = 256 << 10, // hostile JSON can take 300 times its size to parse
     MAX_NAME_BYTES = 512,
-    MAX_NAMESPACES = 64
+    MAX_FOLDER_ENTRIES = 64
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
@@ -26,7 +26,6 @@ typedef struct {
 } Store;
 
 struct ContainerNames {
-    char *root;
     Store host;
 };
 
@@ -68,12 +67,17 @@ static char *tidy_name(const char *name)
     return g_strjoin("/", parts[3], parts[2], g_str_equal(parts[1], "POD") ? NULL : parts[1], NULL);
 }
 
-static char *find_in_docker(Store *store, const char *id)
+static char *name_from_docker(const Store *store, const char *container_folder)
 {
-    g_autofree char *path =
-        g_build_filename(store->docker_folder, "containers", id, "config.v2.json", NULL);
+    g_autofree char *path = g_build_filename(container_folder, "config.v2.json", NULL);
     g_autoptr(json_object) config = read_json(store, path);
     return tidy_name(as_text(member(config, "Name")));
+}
+
+static char *find_in_docker(Store *store, const char *id)
+{
+    g_autofree char *folder = g_build_filename(store->docker_folder, "containers", id, NULL);
+    return name_from_docker(store, folder);
 }
 
 static uint64_t stamp_of(const Root *root, const char *path)
@@ -101,22 +105,21 @@ static void read_list(Store *store, const char *path)
     }
 }
 
-// One list names every container, so it is parsed again only when it has changed.
+// One list names every container of a storage driver, so it is parsed again only when it has
+// changed.
 static void update_lists(Store *store)
 {
-    static const char *const lists[] = {
-        "overlay-containers/containers.json", "overlay-containers/volatile-containers.json",
-        "vfs-containers/containers.json",     "vfs-containers/volatile-containers.json",
-        "btrfs-containers/containers.json",   "btrfs-containers/volatile-containers.json",
-    };
-    g_auto(GStrv) folder = root_list(store->root, store->storage_folder, 0, NULL);
-    if (!folder)
-        return;
+    static const char *const lists[] = { "containers.json", "volatile-containers.json" };
+    g_auto(GStrv) entries = root_list(store->root, store->storage_folder, MAX_FOLDER_ENTRIES, NULL);
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     uint64_t stamp = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        g_ptr_array_add(paths, g_build_filename(store->storage_folder, lists[i], NULL));
-        stamp += stamp_of(store->root, paths->pdata[i]);
+    for (char **entry = entries; entry && *entry; entry++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(lists) && g_str_has_suffix(*entry, "-containers");
+             i++) {
+            char *path = g_build_filename(store->storage_folder, *entry, lists[i], NULL);
+            g_ptr_array_add(paths, path);
+            stamp += stamp_of(store->root, path);
+        }
     }
     if (stamp == store->lists_stamp)
         return;
@@ -133,10 +136,15 @@ static char *find_in_storage(Store *store, const char *id)
     return g_strdup(g_hash_table_lookup(store->listed_names, id));
 }
 
-static char *name_from_bundle(const Store *store, const char *path)
+static json_object *read_bundle(const Store *store, const char *bundle)
 {
-    g_autoptr(json_object) config = read_json(store, path);
-    json_object *notes = member(config, "annotations");
+    g_autofree char *path = g_build_filename(bundle, "config.json", NULL);
+    return read_json(store, path);
+}
+
+static char *name_from_annotations(json_object *bundle)
+{
+    json_object *notes = member(bundle, "annotations");
     const char *space = as_text(member(notes, "io.kubernetes.cri.sandbox-namespace"));
     const char *pod = as_text(member(notes, "io.kubernetes.cri.sandbox-name"));
     const char *container = as_text(member(notes, "io.kubernetes.cri.container-name"));
@@ -145,17 +153,34 @@ static char *name_from_bundle(const Store *store, const char *path)
     return g_strdup(container ? container : as_text(member(notes, "nerdctl/name")));
 }
 
+// Docker mounts etc/hostname and the like from the folder in which it keeps the container.
+static char *name_from_mounts(const Store *store, json_object *bundle, const char *id)
+{
+    g_autofree char *ending = g_strconcat("/containers/", id, NULL);
+    json_object *mounts = member(bundle, "mounts");
+    for (size_t i = 0; i < length_of(mounts); i++) {
+        const char *source = as_text(member(json_object_array_get_idx(mounts, i), "source"));
+        g_autofree char *folder = g_path_get_dirname(source ? source : "");
+        if (g_str_has_suffix(folder, ending))
+            return name_from_docker(store, folder);
+    }
+    return NULL;
+}
+
 static char *find_in_containerd(Store *store, const char *id)
 {
     static const char *const folders[] = {
         "run/containerd/io.containerd.runtime.v2.task",
         "run/k3s/containerd/io.containerd.runtime.v2.task",
+        "run/k0s/containerd/io.containerd.runtime.v2.task",
+        "var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-        g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_NAMESPACES, NULL);
+        g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_FOLDER_ENTRIES, NULL);
         for (char **space = spaces; space && *space; space++) {
-            g_autofree char *path = g_build_filename(folders[i], *space, id, "config.json", NULL);
-            char *name = name_from_bundle(store, path);
+            g_autofree char *path = g_build_filename(folders[i], *space, id, NULL);
+            g_autoptr(json_object) bundle = read_bundle(store, path);
+            char *name = name_from_annotations(bundle);
             if (name)
                 return name;
         }
@@ -163,21 +188,36 @@ static char *find_in_containerd(Store *store, const char *id)
     return NULL;
 }
 
+typedef struct {
+    const char *runtime;
+    char *(*find)(Store *store, const char *id);
+} Finder;
+
+static const Finder finders[] = {
+    { "docker", find_in_docker },   { "containerd", find_in_containerd },
+    { "podman", find_in_storage },  { "cri-o", find_in_storage },
+    { "kata", find_in_containerd },
+};
+
+static bool may_know(const Finder *finder, const CgroupOwner *owner)
+{
+    return owner->kind == TENANT_CONTAINER && (g_str_equal(owner->runtime, UNKNOWN_RUNTIME) ||
+                                               g_str_equal(owner->runtime, finder->runtime));
+}
+
+static bool has_finder(const CgroupOwner *owner)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(finders); i++) {
+        if (may_know(&finders[i], owner))
+            return true;
+    }
+    return false;
+}
+
 static char *store_find(Store *store, const CgroupOwner *owner, const char **runtime)
 {
-    static const struct {
-        const char *runtime;
-        char *(*find)(Store *store, const char *id);
-    } finders[] = {
-        { "docker", find_in_docker },   { "containerd", find_in_containerd },
-        { "podman", find_in_storage },  { "cri-o", find_in_storage },
-        { "kata", find_in_containerd },
-    };
-    bool is_unknown = g_str_equal(owner->runtime, UNKNOWN_RUNTIME);
     for (size_t i = 0; store->root && i < G_N_ELEMENTS(finders); i++) {
-        if (!is_unknown && !g_str_equal(owner->runtime, finders[i].runtime))
-            continue;
-        char *name = finders[i].find(store, owner->id);
+        char *name = may_know(&finders[i], owner) ? finders[i].find(store, owner->id) : NULL;
         if (name) {
             *runtime = finders[i].runtime;
             return name;
@@ -219,8 +259,8 @@ static char *find_docker_folder(const Store *store)
 ContainerNames *container_names_new(const char *root)
 {
     ContainerNames *names = g_new0(ContainerNames, 1);
-    names->root = g_strconcat(root, "/", NULL);
-    names->host = store_open(names->root, "var/lib/containers/storage", MAX_JSON_BYTES);
+    g_autofree char *directory = g_strconcat(root, "/", NULL);
+    names->host = store_open(directory, "var/lib/containers/storage", MAX_JSON_BYTES);
     if (names->host.root)
         names->host.docker_folder = find_docker_folder(&names->host);
     return names;
@@ -229,35 +269,68 @@ ContainerNames *container_names_new(const char *root)
 void container_names_free(ContainerNames *names)
 {
     store_clear(&names->host);
-    g_free(names->root);
     g_free(names);
 }
 
-static char *find_name(ContainerNames *names, const CgroupOwner *owner, const char **runtime)
+// A container chooses the names of the cgroups inside it, and a user those of theirs. So neither
+// are looked up among the host's containers, whose ids they could copy.
+OwnerName container_names_choose(ContainerNames *names, const CgroupOwner *owner,
+                                 const char *parent)
 {
-    if (owner->delegate_uid < 0 || !names->host.root)
-        return store_find(&names->host, owner, runtime);
+    OwnerName chosen = { .runtime = owner->runtime };
+    g_autofree char *short_name = cgroup_owner_short_name(owner);
+    if (parent)
+        chosen.name = g_strjoin("/", parent, short_name, NULL);
+    else if (owner->delegate_uid < 0)
+        chosen.name = store_find(&names->host, owner, &chosen.runtime);
+    if (!chosen.name) {
+        chosen.name = g_steal_pointer(&short_name);
+        chosen.is_provisional = has_finder(owner);
+    }
+    return chosen;
+}
 
-    // A user who copies the id of one of the host's containers does not get its name.
+char *container_name_from_home(const char *root, const CgroupOwner *owner, const char **runtime)
+{
+    if (owner->delegate_uid < 0)
+        return NULL;
+    g_autofree char *top = g_strconcat(root, "/", NULL);
+    g_autoptr(Root) host = root_new_confined(top, NULL);
     g_autofree char *home =
-        root_find_user(names->host.root, (uid_t)owner->delegate_uid, PASSWD_HOME);
+        host ? root_find_user(host, (uid_t)owner->delegate_uid, PASSWD_HOME) : NULL;
     if (!home)
         return NULL;
-    g_autofree char *directory = g_build_filename(names->root, home, NULL);
+    g_autofree char *directory = g_build_filename(top, home, NULL);
     g_auto(Store) store =
         store_open(directory, ".local/share/containers/storage", MAX_USER_JSON_BYTES);
     store.docker_folder = g_strdup(".local/share/docker");
     return store_find(&store, owner, runtime);
 }
 
-// A container chooses the names of the cgroups inside it. So they are never looked up among the
-// host's containers, and what they say stands behind the container's own name.
-char *container_names_choose(ContainerNames *names, const CgroupOwner *owner, const char *parent,
-                             const char **runtime)
+static char *name_from_shim(const char *proc, const ContainerMonitor *shim,
+                            const CgroupOwner *owner, const char **runtime)
 {
-    g_autofree char *short_name = cgroup_owner_short_name(owner);
-    if (parent)
-        return g_strjoin("/", parent, short_name, NULL);
-    char *name = owner->kind == TENANT_CONTAINER ? find_name(names, owner, runtime) : NULL;
-    return name ? name : g_steal_pointer(&short_name);
+    g_autofree char *directory = g_strdup_printf("%s/%d/root", proc, shim->host_pid);
+    g_auto(Store) store =
+        store_open(directory, NULL, owner->delegate_uid < 0 ? MAX_JSON_BYTES : MAX_USER_JSON_BYTES);
+    if (!store.root)
+        return NULL;
+    g_autoptr(json_object) bundle = read_bundle(&store, shim->bundle);
+    char *name = name_from_annotations(bundle);
+    *runtime = name ? "containerd" : "docker";
+    return name ? name : name_from_mounts(&store, bundle, owner->id);
+}
+
+char *container_name_from_monitor(const char *proc, const ContainerMonitor *monitor,
+                                  const CgroupOwner *owner, const char **runtime)
+{
+    const char *found_in = "podman";
+    char *name = NULL;
+    if (monitor->bundle)
+        name = name_from_shim(proc, monitor, owner, &found_in);
+    else if (*monitor->name && strlen(monitor->name) <= MAX_NAME_BYTES)
+        name = tidy_name(monitor->name);
+    if (name && g_str_equal(owner->runtime, UNKNOWN_RUNTIME))
+        *runtime = found_in;
+    return name;
 }

@@ -2,6 +2,7 @@
 
 #include "mapping/kernel_file.h"
 
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -23,6 +24,13 @@ enum {
 static uint64_t tick_ns(void)
 {
     return 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+uint64_t boot_time_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
 
 bool start_times_match(uint64_t a_ns, uint64_t b_ns)
@@ -53,6 +61,7 @@ bool thread_read_ids(const char *proc, pid_t host_tid, ThreadIds *ids)
     ids->pid = (pid_t)status_number(status, "NStgid", INT_MAX, ids->host_pid);
     ids->tid = (pid_t)status_number(status, "NSpid", INT_MAX, host_tid);
     ids->host_uid = (uid_t)status_number(status, "Uid", 1, -1);
+    ids->parent_pid = (pid_t)status_number(status, "PPid", 0, 0);
     return ids->host_pid > 0;
 }
 

@@ -15,7 +15,8 @@ typedef struct {
     pid_t host_tid;
     pid_t pid; // in its innermost PID namespace
     pid_t tid;
-    uid_t host_uid; // the effective one
+    uid_t host_uid;   // the effective one
+    pid_t parent_pid; // on the host
 } ThreadIds;
 
 // What /proc/PID/task/TID/stat says.
@@ -37,6 +38,9 @@ char *thread_read_user(const char *proc, const ThreadIds *ids);
 
 // The host TIDs (pid_t) of a process's threads, in rising order. Never NULL.
 GArray *process_list_threads(const char *proc, pid_t host_pid);
+
+// Now, on the clock of start times.
+uint64_t boot_time_ns(void);
 
 // Whether two start times are the same, to the clock tick.
 bool start_times_match(uint64_t a_ns, uint64_t b_ns);

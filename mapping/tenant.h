@@ -15,6 +15,8 @@ enum {
     HOST_TENANT = 1
 };
 
+#define OWN_RUNTIME "virtprof" // of the service that is virtprof itself
+
 typedef enum {
     TENANT_HOST,
     TENANT_SERVICE,

@@ -3,6 +3,7 @@
 #include "mapping/error.h"
 #include "mapping/kernel_file.h"
 #include "mapping/libvirt_query.h"
+#include "mapping/own_tenant.h"
 #include "mapping/process.h"
 #include "mapping/vm_domains.h"
 #include "mapping/vm_tenants.h"
@@ -25,6 +26,7 @@ struct TenantMap {
     char *proc;
     const Hierarchy *hierarchy;
     Registry *registry;
+    OwnTenant own;
     CgroupTenants *cgroups;
     VmTenants *vms;
     VmDomains *domains;
@@ -55,6 +57,7 @@ TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy)
     map->proc = g_strconcat(root, "/proc", NULL);
     map->hierarchy = hierarchy;
     map->registry = registry_new();
+    map->own = own_tenant_init(map->registry, hierarchy, map->proc);
     map->cgroups = cgroup_tenants_new(map->registry, hierarchy, root);
     map->vms = vm_tenants_new(map->registry, map->cgroups, hierarchy, root);
     map->domains = vm_domains_new(map->registry, *root ? NULL : LIBVIRT_SYSTEM_URI);
@@ -88,6 +91,7 @@ void tenant_map_free(TenantMap *map)
     vm_domains_free(map->domains);
     vm_tenants_free(map->vms);
     cgroup_tenants_free(map->cgroups);
+    own_tenant_clear(&map->own);
     registry_free(map->registry);
     g_free(map->proc);
     g_free(map);
@@ -123,6 +127,17 @@ const Tenant *tenant_map_find_vm(const TenantMap *map, pid_t host_pid, uint64_t 
     return vm_tenants_find(map->vms, host_pid, start_ns);
 }
 
+const Tenant *tenant_map_find_own(TenantMap *map, pid_t host_pid, pid_t parent_pid,
+                                  uint64_t start_ns)
+{
+    return own_tenant_find(&map->own, host_pid, parent_pid, start_ns);
+}
+
+void tenant_map_disown(TenantMap *map, pid_t command_pid)
+{
+    map->own.command_pid = command_pid;
+}
+
 static bool find_worker(const TenantMap *map, pid_t host_tid, ThreadOwner *owner)
 {
     for (const Tenant *vm = NULL; (vm = registry_next(map->registry, vm ? vm->id : 0));) {
@@ -137,13 +152,17 @@ static bool find_worker(const TenantMap *map, pid_t host_tid, ThreadOwner *owner
     return false;
 }
 
-static const Tenant *find_by_process_or_cgroup(TenantMap *map, const ThreadIds *ids)
+static const Tenant *find_by_process_or_cgroup(TenantMap *map, const ThreadIds *ids,
+                                               uint64_t start_ns)
 {
     const Tenant *vm = tenant_map_find_vm(map, ids->host_pid, 0);
     ThreadStat leader;
     if (vm && !vm->is_gone && thread_read_stat(map->proc, ids->host_pid, &leader) &&
         start_times_match(leader.start_ns, vm->start_ns))
         return vm;
+    const Tenant *own = tenant_map_find_own(map, ids->host_pid, ids->parent_pid, start_ns);
+    if (own)
+        return own;
     g_autofree char *path = hierarchy_locate_thread(map->hierarchy, map->proc, ids->host_tid);
     return tenant_map_find_path(map, path ? path : "/");
 }
@@ -158,7 +177,7 @@ bool tenant_map_find_thread(TenantMap *map, pid_t host_tid, ThreadOwner *owner)
     if (stat.is_kernel_thread && find_worker(map, host_tid, owner))
         return true;
 
-    *owner = (ThreadOwner){ find_by_process_or_cgroup(map, &ids), ROLE_TASK, NULL };
+    *owner = (ThreadOwner){ find_by_process_or_cgroup(map, &ids, stat.start_ns), ROLE_TASK, NULL };
     if (owner->tenant->kind == TENANT_VM) {
         owner->vcpu = tenant_find_vcpu(owner->tenant, host_tid);
         owner->role = owner->vcpu ? ROLE_VCPU : thread_role_from_name(stat.name);
@@ -243,7 +262,7 @@ static void check_some_tenants(TenantMap *map)
             return;
         if (tenant->host_pid)
             vm_tenants_check(map->vms, tenant);
-        else
+        else if (tenant != map->own.tenant)
             cgroup_tenants_check(map->cgroups, tenant);
     }
 }
@@ -259,6 +278,11 @@ void tenant_map_refresh(TenantMap *map)
         search_workers(map);
     map->worker_searches_due -= map->worker_searches_due > 0;
     vm_domains_refresh(map->domains);
+}
+
+void tenant_map_await_names(TenantMap *map, int timeout_ms)
+{
+    cgroup_tenants_await_names(map->cgroups, timeout_ms);
 }
 
 void tenant_map_ask_libvirt(TenantMap *map)

@@ -1,9 +1,10 @@
 // Whose thread is it? The map knows the host's tenants, and follows them as they come and go.
 //
 // A thread belongs to the VM that has it as a worker; else to the VM whose process it is in; else
-// to the tenant of its cgroup. The map owns every Tenant and Vcpu that it returns. A Tenant stays
-// valid until its TENANT_FORGOTTEN event, a minute or so after it has gone; a Vcpu only until the
-// next call that is given a map it may change. Use the map on the default main context's thread.
+// to virtprof, if it is ours; else to the tenant of its cgroup. The map owns every Tenant and Vcpu
+// that it returns. A Tenant stays valid until its TENANT_FORGOTTEN event, a minute or so after it
+// has gone; a Vcpu only until the next call that is given a map it may change. Use the map on the
+// default main context's thread.
 #pragma once
 
 #include "mapping/hierarchy.h"
@@ -45,6 +46,13 @@ const Tenant *tenant_map_find_path(TenantMap *map, const char *path);
 // leader; 0 stands for whichever VM had that PID last.
 const Tenant *tenant_map_find_vm(const TenantMap *map, pid_t host_pid, uint64_t start_ns);
 
+// virtprof's own tenant, if the process is this one or a child that works for it; else NULL.
+const Tenant *tenant_map_find_own(TenantMap *map, pid_t host_pid, pid_t parent_pid,
+                                  uint64_t start_ns);
+
+// Says that a child of ours is the user's command, and so belongs to the tenant of its cgroup.
+void tenant_map_disown(TenantMap *map, pid_t command_pid);
+
 typedef struct {
     const Tenant *tenant;
     ThreadRole role;
@@ -81,6 +89,10 @@ void tenant_map_scan(TenantMap *map);
 
 // Call it about once a second. It does a bounded amount of work, however many tenants there are.
 void tenant_map_refresh(TenantMap *map);
+
+// Some containers go by their short ids until a search in the background finds their names, and a
+// refresh applies them. This waits for those searches.
+void tenant_map_await_names(TenantMap *map, int timeout_ms);
 
 // Asks libvirt again, in the background; each VM's `domain` then changes. The map does so by itself
 // when a VM of libvirt's appears.

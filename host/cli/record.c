@@ -47,6 +47,7 @@ static bool workload_start(Workload *workload, Collector *collector, GError **er
                     workload->argv[0], fault->message);
         return false;
     }
+    collector_disown(collector, workload->pid);
     workload->collector = collector;
     workload->pidfd = (int)syscall(SYS_pidfd_open, workload->pid, 0);
     workload->watch = g_unix_fd_add(workload->pidfd, G_IO_IN, workload_on_exit, workload);

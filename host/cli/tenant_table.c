@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 enum {
-    LIBVIRT_PATIENCE_MS = 500
+    LIBVIRT_PATIENCE_MS = 500,
+    NAMES_PATIENCE_MS = 500,
 };
 
 #define TENANT_COLUMNS "tenant", "tenant_key", "kind", "runtime", "id", "parent"
@@ -57,6 +58,7 @@ TenantMap *tenant_table_map_host(GError **error)
     if (!map)
         return NULL;
     tenant_map_scan(map);
+    tenant_map_await_names(map, NAMES_PATIENCE_MS);
     if (has_openstack_instance(map))
         tenant_map_await_libvirt(map, LIBVIRT_PATIENCE_MS, NULL);
     return map;
@@ -160,11 +162,16 @@ void tenant_table_add_cgroup(Table *table, const char *path)
     Tenant tenant = { 0 };
     for (CgroupOwner *owner = found.owners; owner < found.owners + found.count; owner++) {
         tenant.kind = owner->kind;
-        tenant.runtime = owner->runtime;
         tenant.runtime_id = *owner->id ? owner->id : NULL;
         g_free(parent);
         parent = name;
-        name = tenant.name = container_names_choose(names, owner, parent, &tenant.runtime);
+        OwnerName chosen = container_names_choose(names, owner, parent);
+        tenant.runtime = chosen.runtime;
+        char *at_home =
+            chosen.is_provisional ? container_name_from_home("", owner, &tenant.runtime) : NULL;
+        if (at_home)
+            g_free(chosen.name);
+        name = tenant.name = at_home ? at_home : chosen.name;
     }
     add_tenant_cells(table, &tenant, parent);
 

@@ -1,6 +1,7 @@
 #include "host/collect/collector.h"
 
 #include "host/collect/sources.h"
+#include "mapping/tenant_map.h"
 
 #include <glib-unix.h>
 #include <signal.h>
@@ -151,6 +152,11 @@ void collector_stop(Collector *collector)
 {
     collector->is_stopping = true;
     g_main_context_wakeup(NULL);
+}
+
+void collector_disown(Collector *collector, int command_pid)
+{
+    tenant_map_disown(collector->collection.tenants, command_pid);
 }
 
 void collector_hurry(Collector *collector)

@@ -22,6 +22,9 @@ bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc 
                    void *data, GError **error);
 void collector_stop(Collector *collector);
 
+// Says that a child of ours is the user's command, whose work is not virtprof's.
+void collector_disown(Collector *collector, int command_pid);
+
 // Ends the open interval now. Any thread may call it.
 void collector_hurry(Collector *collector);
 

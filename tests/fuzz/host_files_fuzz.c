@@ -14,6 +14,9 @@ static const char *const paths[] = {
     "var/lib/docker/containers/abc/config.v2.json",
     "var/lib/containers/storage/overlay-containers/containers.json",
     "run/containerd/io.containerd.runtime.v2.task/k8s.io/abc/config.json",
+    "proc/5/cmdline",
+    "proc/5/root/abc/config.json",
+    "proc/5/root/containers/abc/config.v2.json",
     "proc/7/status",
     "proc/7/uid_map",
     "proc/7/task/7/stat",
@@ -37,6 +40,8 @@ int LLVMFuzzerInitialize(G_GNUC_UNUSED int *argc, G_GNUC_UNUSED char ***argv)
     root = scratch_path(scratch, ".");
     proc = scratch_path(scratch, "proc");
     cgroups = scratch_path(scratch, "cgroup");
+    scratch_write(scratch, "cgroup/job/cgroup.threads", "6\n", -1);
+    scratch_write(scratch, "proc/6/status", "Tgid:\t6\nPPid:\t5\n", -1);
     const char *input = scratch_write(scratch, "input", "", 0);
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
         g_assert_no_errno(link(input, scratch_path(scratch, paths[i])));
@@ -50,10 +55,21 @@ static void try_runtimes(void)
     g_autoptr(ContainerNames) names = container_names_new(root);
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         CgroupOwner owner = { TENANT_CONTAINER, runtimes[i], "abc", .delegate_uid = -1 };
-        const char *runtime;
-        g_autofree char *name = container_names_choose(names, &owner, NULL, &runtime);
+        g_autofree char *name = container_names_choose(names, &owner, NULL).name;
         g_assert_cmpstr(name, >, "");
     }
+}
+
+// The input is the monitor's command line, and then the bundle of a shim.
+static void try_monitor(void)
+{
+    CgroupOwner owner = { TENANT_CONTAINER, "docker", "abc", .delegate_uid = -1 };
+    const char *runtime;
+    g_auto(ContainerMonitor) monitor = { 0 };
+    if (container_monitor_find(&(Hierarchy){ 0, (char *)cgroups }, proc, "/job", "abc", &monitor))
+        g_free(container_name_from_monitor(proc, &monitor, &owner, &runtime));
+    ContainerMonitor shim = { 5, .bundle = "/abc" };
+    g_free(container_name_from_monitor(proc, &shim, &owner, &runtime));
 }
 
 static void try_thread(void)
@@ -79,6 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_cmpint(pwrite(file, data, size, 0), ==, size);
     g_assert_no_errno(ftruncate(file, (off_t)size));
     try_runtimes();
+    try_monitor();
     try_thread();
     for (int id = 0; id <= 1; id++)
         try_limits(&(Hierarchy){ id, (char *)cgroups });

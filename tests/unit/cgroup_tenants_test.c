@@ -1,13 +1,26 @@
 #include "mapping/process.h"
 #include "tests/fixtures/fake_host.h"
 
+#include <unistd.h>
+
 #define EIGHT(text) text text text text text text text text
 #define A EIGHT(EIGHT("a"))
 #define B EIGHT(EIGHT("b"))
 #define DOCKER_CONFIG "/containers/" A "/config.v2.json"
-#define BUNDLE "run/containerd/io.containerd.runtime.v2.task/"
+#define TASKS "io.containerd.runtime.v2.task/"
+#define BUNDLE "run/containerd/" TASKS
+#define POD                                                                                        \
+    "{\"annotations\":{\"io.kubernetes.cri.sandbox-name\":\"web-0\","                              \
+    "\"io.kubernetes.cri.sandbox-namespace\":\"shop\"}}"
 #define STORAGE "containers/storage/overlay-containers/"
 #define USER "/user.slice/user-1207.slice/user@1207.service/user.slice"
+
+static const Tenant *find_named(TenantMap *map, const char *cgroup)
+{
+    const Tenant *tenant = tenant_map_find_path(map, cgroup);
+    tenant_map_await_names(map, 60000);
+    return tenant;
+}
 
 static void test_names_come_from_each_runtimes_files(void)
 {
@@ -37,6 +50,13 @@ static void test_names_come_from_each_runtimes_files(void)
           "shop/web-0/app", "containerd" },
         { "/system.slice/nerdctl-" A ".scope", BUNDLE "default/" A "/config.json",
           "{\"annotations\":{\"nerdctl/name\":\"nerd\"}}", "nerd", "containerd" },
+        { "/kubepods/pod1/" A, "var/snap/microk8s/common/" BUNDLE "k8s.io/" A "/config.json", POD,
+          "shop/web-0", "containerd" },
+        { "/kubepods/pod1/" A, "run/k0s/containerd/" TASKS "k8s.io/" A "/config.json", POD,
+          "shop/web-0", "containerd" },
+        { "/machine.slice/libpod-" A ".scope",
+          "var/lib/containers/storage/zfs-containers/containers.json",
+          "[{\"id\":\"" A "\",\"names\":[\"pea\"]}]", "pea", "podman" },
         { USER "/libpod-" A ".scope", "home/ann/.local/share/" STORAGE "containers.json",
           "[{\"id\":\"" A "\",\"names\":[\"own\"]}]", "own", "podman" },
         // Neither a user nor a container gets the name of the host's container by copying its id.
@@ -49,7 +69,7 @@ static void test_names_come_from_each_runtimes_files(void)
         g_autoptr(FakeHost) host = fake_host_new();
         scratch_write(host->files, "etc/passwd", "ann:x:1207:1207::/home/ann:/bin/sh\n", -1);
         scratch_write(host->files, cases[i].file, cases[i].json, -1);
-        const Tenant *tenant = tenant_map_find_path(fake_host_start(host), cases[i].cgroup);
+        const Tenant *tenant = find_named(fake_host_start(host), cases[i].cgroup);
         g_assert_cmpstr(tenant->name, ==, cases[i].name);
         g_assert_cmpstr(tenant->runtime, ==, cases[i].runtime);
     }
@@ -64,8 +84,7 @@ static void test_a_users_json_has_a_lower_limit_than_the_hosts(void)
     scratch_write(host->files, "home/ann/.local/share/" STORAGE "containers.json", json, -1);
     scratch_write(host->files, "var/lib/" STORAGE "containers.json", json, -1);
     TenantMap *map = fake_host_start(host);
-    g_assert_cmpstr(tenant_map_find_path(map, USER "/libpod-" A ".scope")->name, ==,
-                    "aaaaaaaaaaaa");
+    g_assert_cmpstr(find_named(map, USER "/libpod-" A ".scope")->name, ==, "aaaaaaaaaaaa");
     g_assert_cmpstr(tenant_map_find_path(map, "/libpod-" A ".scope")->name, ==, "pea");
 }
 
@@ -75,6 +94,52 @@ static void test_dockers_data_root_is_followed(void)
     scratch_write(host->files, "etc/docker/daemon.json", "{\"data-root\": \"/srv/d\"}\r\n", -1);
     scratch_write(host->files, "srv/d" DOCKER_CONFIG, "{\"Name\":\"/batch\"}", -1);
     g_assert_cmpstr(tenant_map_find_path(fake_host_start(host), "/docker/" A)->name, ==, "batch");
+}
+
+enum {
+    MONITOR = 70,
+    INIT = 80,
+    CONTAINED = 99999, // the thread that fake_host_add_cgroup() lists
+};
+
+static void add_monitored(FakeHost *host, const char *cgroup, const char *monitors_command)
+{
+    fake_host_add_cgroup(host, cgroup, true);
+    fake_host_add_thread(host, (FakeThread){ MONITOR, .command = monitors_command });
+    fake_host_add_thread(host, (FakeThread){ INIT, .parent_pid = MONITOR, .cgroup = cgroup,
+                                             .command = "conmon -c " A " -n impostor" });
+    fake_host_add_thread(host, (FakeThread){ CONTAINED, .parent_pid = INIT, .cgroup = cgroup });
+}
+
+static void test_conmon_names_a_container_wherever_its_store_is(void)
+{
+    static const struct {
+        const char *cgroup;
+        const char *command;
+        const char *name;
+    } cases[] = {
+        { USER "/libpod-" A ".scope", "conmon --api-version 1 -c " A " -n pea -s", "pea" },
+        { "/kubepods/pod1/crio-" A, "conmon -c " A " -n k8s_app_web_shop_uid_0", "shop/web/app" },
+        { "/libpod-" A, "conmon -c " B " -n another", "aaaaaaaaaaaa" },
+        { "/libpod-" A, "conmon -c " A " -n", "aaaaaaaaaaaa" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(FakeHost) host = fake_host_new();
+        add_monitored(host, cases[i].cgroup, cases[i].command);
+        g_assert_cmpstr(find_named(fake_host_start(host), cases[i].cgroup)->name, ==,
+                        cases[i].name);
+    }
+}
+
+static void test_a_pods_shim_names_its_containers_and_those_inside_follow(void)
+{
+    g_autoptr(FakeHost) host = fake_host_new();
+    add_monitored(host, "/kubepods/pod1/" A, "containerd-shim-runc-v2 -namespace k8s.io -id " B);
+    g_assert_no_errno(symlink("/srv/state/k8s.io/" B, scratch_path(host->files, "proc/70/cwd")));
+    scratch_write(host->files, "proc/70/root/srv/state/k8s.io/" A "/config.json", POD, -1);
+    TenantMap *map = fake_host_start(host);
+    g_assert_cmpstr(find_named(map, "/kubepods/pod1/" A "/lxc/fig")->name, ==, "shop/web-0/fig");
+    g_assert_cmpstr(find_named(map, "/kubepods/pod1/" A)->runtime, ==, "containerd");
 }
 
 static void test_children_roll_up_even_after_their_removal(void)
@@ -170,6 +235,10 @@ int main(int argc, char **argv)
                     test_a_users_json_has_a_lower_limit_than_the_hosts);
     g_test_add_func("/cgroup_tenants/dockers-data-root-is-followed",
                     test_dockers_data_root_is_followed);
+    g_test_add_func("/cgroup_tenants/conmon-names-a-container-wherever-its-store-is",
+                    test_conmon_names_a_container_wherever_its_store_is);
+    g_test_add_func("/cgroup_tenants/a-pods-shim-names-its-containers-and-those-inside-follow",
+                    test_a_pods_shim_names_its_containers_and_those_inside_follow);
     g_test_add_func("/cgroup_tenants/children-roll-up-even-after-their-removal",
                     test_children_roll_up_even_after_their_removal);
     g_test_add_func("/cgroup_tenants/scan-finds-those-with-threads-and-tells-a-restart-apart",
