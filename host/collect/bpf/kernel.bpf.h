@@ -95,6 +95,7 @@ struct task_struct {
     bool throttled;
     __u64 start_boottime;
     struct task_struct *group_leader;
+    struct task_struct *real_parent;
     struct pid *thread_pid;
     struct css_set *cgroups;
     struct sched_entity se;

@@ -9,6 +9,7 @@ typedef struct Identity {
     __u64 process_start_ns; // on CLOCK_BOOTTIME
     __u32 tid;              // 0 while the slot is free, or still being filled
     __u32 pid;
+    __u32 parent_pid;
     __s32 kvm_id;
     __u32 is_vcpu;
     char name[16];

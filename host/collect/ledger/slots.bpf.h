@@ -141,6 +141,7 @@ __noinline Slot begin_slot(__u64 address, const struct Change *change)
     live->css_set = (__u64)BPF_CORE_READ(task, cgroups);
     live->identity.cgroup_id = read_cgroup_id((struct css_set *)live->css_set);
     live->identity.pid = BPF_CORE_READ(task, tgid);
+    live->identity.parent_pid = BPF_CORE_READ(task, real_parent, tgid);
     live->identity.process_start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
     BPF_CORE_READ_INTO(&live->identity.name, task, comm);
     __u32 tid = BPF_CORE_READ(task, pid);
