@@ -6,6 +6,29 @@
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
+enum {
+    PERF_BUILD_ID_DIGITS = 40,
+};
+
+bool build_id_matches(const char *wanted, const char *own)
+{
+    if (!own || strlen(wanted) != PERF_BUILD_ID_DIGITS)
+        return g_strcmp0(wanted, own) == 0;
+    size_t shared = MIN(strlen(own), PERF_BUILD_ID_DIGITS);
+    return strncmp(wanted, own, shared) == 0 && !wanted[shared + strspn(wanted + shared, "0")];
+}
+
+// Linkers make ids of whole 32-bit words.
+static char *unpad_build_id(const char *id)
+{
+    size_t length = strlen(id);
+    if (length != PERF_BUILD_ID_DIGITS)
+        return g_strdup(id);
+    while (length > 8 && strspn(id + length - 8, "0") >= 8)
+        length -= 8;
+    return g_strndup(id, length);
+}
+
 // A build id becomes part of a path, so it must be what it claims to be.
 static bool is_build_id(const char *text)
 {
@@ -55,10 +78,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Search, search_clear)
 
 static void add_by_build_id(GPtrArray *paths, const char *folder, const Search *search)
 {
-    const char *id = search->build_id;
-    if (is_build_id(id))
-        g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s%s", folder, id, id + 2,
-                                               search->needs_code ? "" : ".debug"));
+    if (!is_build_id(search->build_id))
+        return;
+    g_autofree char *id = unpad_build_id(search->build_id);
+    g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s%s", folder, id, id + 2,
+                                           search->needs_code ? "" : ".debug"));
 }
 
 // The caches of perf and of debuginfod.
@@ -69,7 +93,8 @@ static void add_from_caches(GPtrArray *paths, const char *folder, const Search *
         return;
     g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s/%s", folder, id, id + 2,
                                            search->needs_code ? "elf" : "debug"));
-    g_ptr_array_add(paths, g_strdup_printf("%s/%s/%s", folder, id,
+    g_autofree char *unpadded = unpad_build_id(id);
+    g_ptr_array_add(paths, g_strdup_printf("%s/%s/%s", folder, unpadded,
                                            search->needs_code ? "executable" : "debuginfo"));
 }
 
@@ -104,7 +129,7 @@ static bool accept_file(const Search *search, int fd, ElfFacts *facts)
         return false;
     if (elf_facts_read(facts, search->sandbox, fd, !search->build_id, NULL) &&
         (search->needs_code || facts->has_symtab || facts->has_dwarf) &&
-        (search->build_id ? g_strcmp0(facts->build_id, search->build_id) == 0
+        (search->build_id ? build_id_matches(search->build_id, facts->build_id)
                           : facts->crc == search->crc))
         return true;
     elf_facts_clear(facts);

@@ -4,6 +4,10 @@
 #include "symbols/reply.h"
 #include "symbols/sandbox.h"
 
+// Whether a file whose build id is OWN, which may be NULL, is the one that is WANTED. perf keeps 20
+// bytes of an id: it cuts a longer one, and before 5.10 it padded a shorter one with zeros.
+bool build_id_matches(const char *wanted, const char *own);
+
 bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, GError **error);
 
 // The descriptors are -1 where there is no such file.
