@@ -5,10 +5,9 @@ import os
 import struct
 from pathlib import Path
 
-import pytest
-
 from harness import program
 from harness.recording import Recording
+from harness.skips import skip_even_in_ci
 
 CAPTURES = program.DATA / "captures"
 PUBLIC = Path(
@@ -23,7 +22,7 @@ def capture(name):
 def public(name):
     """Another project's test file, which is not ours to distribute."""
     if not (PUBLIC / name).exists():
-        pytest.skip(f"{name} is not in {PUBLIC}; set VIRTPROF_PUBLIC_DATA")
+        skip_even_in_ci(f"{name} is not in {PUBLIC}; set VIRTPROF_PUBLIC_DATA")
     return PUBLIC / name
 
 
