@@ -36,6 +36,27 @@ PRINT_TALLY_KEYS = MAP_TALLY_KEYS + "print(*set(keys))"
 TAKE_FREE_TALLIES = MAP_TALLY_KEYS + "for i in range(TALLIES): keys[i] = keys[i] or i + 1"
 
 
+# What a vCPU's thread does after each event. KVM holds the guest's FPU state during KVM_RUN.
+PART_AFTER = {
+    "kvm_entry:": "guest_ns",
+    "kvm_exit:": "exit_ns",
+    "kvm_fpu: load": "exit_ns",
+    "kvm_fpu: unload": "vmm_ns",
+}
+
+
+def time_between_events(events):
+    """The time on a CPU in each part, by perf's time stamps, of a vCPU that starts out paused."""
+    pattern = rf"(\d+)\.(\d{{9}}):.*?({'|'.join(PART_AFTER)}|SWITCH IN|SWITCH OUT)"
+    totals, part, since_ns = Counter(), "vmm_ns", None
+    for seconds, ns, event in re.findall(pattern, events):
+        now_ns = int(seconds + ns)
+        totals[part] += now_ns - (since_ns or now_ns)
+        part = PART_AFTER.get(event, part)
+        since_ns = None if event == "SWITCH OUT" else now_ns
+    return totals
+
+
 def record_port_reads(lab):
     """The guest is paused as either tool starts and ends, so both see the very same exits.
 
@@ -55,7 +76,8 @@ def record_port_reads(lab):
         guest.pin([lab.cpu])
         lab.start(["spin"], cpus=[lab.cpu])
         guest.pause()
-        perf = ["perf", "record", "-B", "-N", "-m", "16M", "-e", "kvm:kvm_exit", "-t", vcpu]
+        perf = ["perf", "record", "-B", "-N", "-m", "16M", "-t", vcpu, "--switch-events"]
+        perf += ["-e", "kvm:kvm_exit,kvm:kvm_entry,kvm:kvm_fpu"]
         perf = lab.start(
             [*perf, "-o", trace, "--", "sh", "-c", "echo started; exec sleep 1d"],
             cpus=lab.other_cpus,
@@ -64,7 +86,9 @@ def record_port_reads(lab):
         recording = lab.record("-F", 499, seconds=None, watch=[guest], during=read_ports)
         perf.signal("INT")
         perf.wait(status=None)
-    events = lab.run(["perf", "script", "-F", "trace", "-i", trace]).stdout
+    script = ["perf", "script", "--ns", "--show-switch-events", "-F", "time,event,trace", "-i"]
+    events = lab.run([*script, trace]).stdout
+    recording.perf_ns = time_between_events(events)
     recording.perf_counts = Counter(re.findall(r"reason (.+?) rip", events))
     recording.has_raw_hook = bool(re.search(RAW_EXIT_LINK, descriptors[0].stdout))
     return recording
@@ -89,6 +113,44 @@ def cpuid_counts_of_small_vms(recording):
 def test_exits_are_counted_as_perf_counts_them(recording):
     assert recording.has_raw_hook
     assert_counts_are_perfs(recording)
+
+
+def test_each_part_of_run_time_is_what_perf_sees_between_its_events(recording):
+    row, perfs = recording.row("vcpus", tenant="web-01"), recording.perf_ns
+    guest, kvm, vmm = row["guest_ns"], row["exit_ns"] + row["poll_ns"], row["vmm_ns"]
+    assert min(perfs.values()) > 0.1 * row["run_ns"]
+    assert vmm == pytest.approx(perfs["vmm_ns"], abs=0.04 * row["run_ns"])
+    assert guest + kvm == pytest.approx(
+        perfs["guest_ns"] + perfs["exit_ns"], abs=0.04 * row["run_ns"]
+    )
+    # At each entry and exit, one tool's hook runs between the two tools' time stamps.
+    assert guest == pytest.approx(perfs["guest_ns"], abs=0.1 * row["run_ns"])
+
+
+def test_polling_and_halts_are_what_kvm_counts(lab):
+    """The guest is paused at both ends, since KVM books a halt only when it is over."""
+    guest, limit = lab.web, "/sys/module/kvm/parameters/halt_poll_ns"
+    names = "halt_poll_success_ns", "halt_poll_fail_ns", "halt_wait_ns"
+
+    def nap():
+        lab.virsh(f"resume {guest.name}")
+        guest.run("timeout 1.5 nap 2000; sleep 1")
+        lab.virsh(f"suspend {guest.name}")
+
+    usual = lab.read(limit)
+    lab.undo.append(lambda: lab.write(limit, usual))
+    lab.write(limit, "10000000")
+    guest.run("timeout 0.1 nap 2000", status=124)
+    guest.pin([lab.cpu])
+    guest.pause()
+    before = guest.kvm_counters(*names)
+    row = lab.record("-F", 0, seconds=None, during=nap).row("vcpus", tenant=guest.name)
+    woken, in_vain, slept = (new - old for old, new in zip(before, guest.kvm_counters(*names)))
+
+    # KVM's clocks run on while the thread waits for its CPU.
+    for ours, kvms in (row["poll_ns"], woken + in_vain), (row["halted_ns"], slept):
+        assert kvms > 0.1e9
+        assert 0.97 * kvms - row["wait_ns"] <= ours <= 1.03 * kvms
 
 
 def test_the_classic_tracepoint_counts_them_too(lab):

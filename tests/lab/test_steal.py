@@ -41,7 +41,11 @@ def beside_a_guest(lab, busy_guest):
     return recording
 
 
-def test_a_vcpus_states_sum_to_its_wall_time(beside_a_guest):
+def test_a_vcpus_states_sum_to_its_wall_time(lab, beside_a_guest):
+    """test_exits.py holds the parts of run time to perf's and KVM's figures."""
+    for guest in lab.web, lab.db:
+        ran = beside_a_guest.share(beside_a_guest.total("vcpus", "run_ns", tenant=guest.name))
+        assert ran == pytest.approx(beside_a_guest.truth.run(guest), abs=0.02)
     vcpus = beside_a_guest.rows("vcpus")
     assert len(vcpus) == 3
     for vcpu in vcpus:

@@ -69,17 +69,20 @@ def test_a_vcpus_states_sum_to_wall_time(crowded):
         assert row["host_tid"] == vm.tids[0]
         assert states == row["wall_ns"] == approx(recording.duration_ns, rel=0.01)
         assert recording.share(row["run_ns"]) == approx(recording.truth.run(vm), abs=0.02)
+        assert recording.share(row["wait_ns"]) == approx(recording.truth.wait(vm), abs=0.02)
     # It sleeps in its VMM, and its guest never halts.
     napper = recording.row("vcpus", tenant=crowded.idle.name)
     assert napper["halted_ns"] == 0 < napper["blocked_ns"]
 
 
 @everywhere
-def test_the_parts_of_run_time_are_whole_or_unknown(crowded):
-    row = crowded.recording.row("vcpus", tenant="left")
+def test_the_parts_of_run_time_are_the_kernels_or_unknown(crowded):
+    recording, vm = crowded.recording, crowded.busy[0]
+    row = recording.row("vcpus", tenant=vm.name)
     parts = [row[name] for name in ("guest_ns", "exit_ns", "vmm_ns", "poll_ns")]
-    if crowded.recording.rows("exits"):
+    if recording.rows("exits"):
         assert sum(parts) == row["run_ns"]
+        assert recording.share(row["guest_ns"]) == approx(recording.truth.guest(vm), abs=0.03)
         assert row["guest_ns"] > row["run_ns"] / 2
     else:
         assert parts == [None] * 4
