@@ -2,7 +2,8 @@
 
 import pytest
 
-pytestmark = [pytest.mark.lab, pytest.mark.extended]
+# Their truth is io.stat, which only cgroup v2 has.
+pytestmark = [pytest.mark.lab, pytest.mark.variants("default", "linux-6.12")]
 
 MIB = 1 << 20
 DISK = "vdc"

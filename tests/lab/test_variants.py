@@ -7,10 +7,27 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.lab, pytest.mark.extended]
+pytestmark = pytest.mark.lab
+
+FOLDER = Path(__file__).parent
+EXITS = FOLDER / "test_exits.py"
 
 
-@pytest.mark.parametrize("variant", ["linux-6.12", "cgroup-v1"])
-def test_the_labs_tests_pass(variant):
-    command = [sys.executable, "-B", "-m", "pytest", "-m", "not extended", Path(__file__).parent]
+def run_in(variant, *arguments):
+    command = [sys.executable, "-B", "-m", "pytest", "-m", "not extended", *arguments]
     assert subprocess.run(command, env={**os.environ, "VIRTPROF_LAB": variant}).returncode == 0
+
+
+def test_the_exits_on_linux_6_12():
+    """Its verifier lets the hook read an exit's reason by plain loads, which 6.1's does not."""
+    run_in("linux-6.12", EXITS)
+
+
+@pytest.mark.extended
+def test_the_rest_on_linux_6_12():
+    run_in("linux-6.12", FOLDER, f"--ignore={EXITS}")
+
+
+@pytest.mark.extended
+def test_on_cgroup_v1():
+    run_in("cgroup-v1", FOLDER)

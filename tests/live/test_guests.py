@@ -118,7 +118,6 @@ def test_with_no_helper_the_figures_come_through_the_root(host, guest):
 
 
 @pytest.mark.slow
-@pytest.mark.extended
 def test_a_guest_that_stops_answering_is_given_up(host, guest):
     host.vm("web")
     recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
@@ -165,7 +164,6 @@ def test_what_a_mount_remembers_of_a_replaced_file_is_not_believed(virtprof, tmp
 
 
 @pytest.mark.slow
-@pytest.mark.extended
 def test_a_mount_that_takes_a_request_and_never_answers_is_left_behind(virtprof, host, mounted):
     """Not even SIGKILL ends the wait for such a request."""
     server, option = mounted
