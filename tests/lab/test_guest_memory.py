@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
+from harness.console import assert_sound
 from harness.guest import assert_named_by_own_kallsyms
 from harness.program import CHECKOUT, WORKLOADS, run, wait_for
 from harness.recording import Recording
@@ -253,7 +254,7 @@ wait
 
 
 def boot_debian_11(lab, name):
-    """Under bare QEMU, with no disk. Gives the PIDs of its two copies of spin."""
+    """Under bare QEMU, with no disk. Gives the job, and the PIDs of its two copies of spin."""
     unpack = "source vm-images/debian.sh; unpacked bullseye linux-image-amd64"
     folder = subprocess.check_output(["bash", "-ec", unpack], cwd=CHECKOUT, text=True).strip()
     [kernel] = Path(folder, "boot").glob("vmlinuz-5.10.*")
@@ -269,17 +270,20 @@ def boot_debian_11(lab, name):
     )
     options = "-enable-kvm -cpu host -m 256 -nodefaults -display none -serial stdio".split()
     options += ["-name", name, "-kernel", f"{root}.kernel", "-initrd", f"{root}.initrd"]
-    options += ["-append", "console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check"]
+    options += ["-append", lab.read("/etc/lab/boot-options").strip()]
     qemu = lab.start(["qemu-system-x86_64", *options], cpus=[lab.cpu])
     found = wait_for(lambda: re.search(r"running (\d+) (\d+)\.", qemu.output()), name, pause=1)
-    return map(int, found.groups())
+    return qemu, map(int, found.groups())
 
 
 @pytest.mark.extended
-def test_a_guest_from_before_linux_6_is_read(lab):
+def test_a_guest_from_before_linux_6_is_read(lab, tmp_path):
     guest = SimpleNamespace(name="old-04")
-    places = [(0, name, pid) for name, pid in zip(NAMES, boot_debian_11(lab, guest.name))]
+    qemu, pids = boot_debian_11(lab, guest.name)
+    places = [(0, name, pid) for name, pid in zip(NAMES, pids)]
     recording = lab.record("--guest-memory=old-*", "-F", 199, seconds=10)
+    (tmp_path / "old-04.log").write_text(qemu.output())
+    assert_sound(tmp_path / "old-04.log")
     assert right_share(recording, guest, places) >= 0.95
     assert any("chacha" in s[-1] and "busybox" in s for s, _ in folded(recording, guest))
     assert stamps(recording, guest, "/tmp/ash") == [((WORKLOADS / "spin").stat().st_size, MTIME_S)]
