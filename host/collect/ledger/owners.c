@@ -93,6 +93,9 @@ static Owner look_up(Owners *owners, const Identity *identity)
     if (vcpu)
         return (Owner){ tenant->id, TENANT_VM, ROLE_VCPU, vcpu->id };
     if (!tenant)
+        tenant = tenant_map_find_own(owners->tenants, (pid_t)identity->pid,
+                                     (pid_t)identity->parent_pid, identity->process_start_ns);
+    if (!tenant)
         tenant = tenant_map_find_cgroup(owners->tenants, identity->cgroup_id);
     bool is_vm = tenant->kind == TENANT_VM;
     return (Owner){ tenant->id, tenant->kind, is_vm ? role_by_name(identity) : ROLE_TASK };
