@@ -94,6 +94,49 @@ static void test_only_the_largest_culprits_have_series(void)
     g_assert_null(strstr(newcomer, "culprit=\"c25\""));
 }
 
+static void add_interface(GString *script, const char *name, int number, int bytes)
+{
+    g_string_append_printf(script,
+                           "net tenant=2 interface=%s%d rx_bytes=%d tx_bytes=%d\n"
+                           "usage tenant=2 role=vcpu cpu_ns=1ms\n",
+                           name, number, bytes, bytes);
+}
+
+#define RECEIVED(interface, bytes)                                                                 \
+    "bytes_total{tenant=\"web\",interface=\"" interface "\",direction=\"receive\"} " bytes "\n"
+
+static void test_dead_interfaces_give_way(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB);
+    add_interface(script, "eth", 0, 1);
+    for (int i = 0; i < 31; i++)
+        add_interface(script, "old", i, 100);
+    g_free(scrape(metrics, g_string_append(script, "seconds 1\n")));
+    add_interface(script, "eth", 0, 1);
+    for (int i = 0; i < 31; i++)
+        add_interface(script, "new", i, 100);
+    g_autofree char *page = scrape(metrics, g_string_append(script, "seconds 1\n"));
+    g_assert_cmpuint(count_of(page, "interface=\"new"), ==, 62);
+    g_assert_cmpuint(count_of(page, "interface=\"old"), ==, 0);
+    g_assert_nonnull(strstr(page, RECEIVED("eth0", "2")));
+
+    add_interface(script, "eth", 0, 1);
+    g_autofree char *later = scrape(metrics, g_string_append(script, "seconds 3601\n"));
+    g_assert_cmpuint(count_of(later, "interface=\""), ==, 2);
+}
+
+static void test_rows_past_the_limit_are_summed(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB);
+    for (int i = 0; i < 40; i++)
+        add_interface(script, "veth", i, 100);
+    g_autofree char *page = scrape(metrics, g_string_append(script, "seconds 1\n"));
+    g_assert_cmpuint(count_of(page, "interface=\"veth"), ==, 64);
+    g_assert_nonnull(strstr(page, RECEIVED("[other]", "800")));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -103,5 +146,7 @@ int main(int argc, char **argv)
                     test_names_that_print_alike_share_a_series);
     g_test_add_func("/metrics/only the largest culprits have series",
                     test_only_the_largest_culprits_have_series);
+    g_test_add_func("/metrics/dead interfaces give way", test_dead_interfaces_give_way);
+    g_test_add_func("/metrics/rows past the limit are summed", test_rows_past_the_limit_are_summed);
     return g_test_run();
 }

@@ -80,6 +80,13 @@ const char **families_columns(const char *view)
     return (const char **)g_ptr_array_free(columns, false);
 }
 
+// Alerts tell waits for a CPU limit from all others by this one cause, whoever's limit it is.
+const char *family_label_value(const FamilyLabel *label, const char *text)
+{
+    bool is_shared_quota = g_str_equal(label->label, "cause") && !g_strcmp0(text, "shared-quota");
+    return is_shared_quota ? "quota" : text;
+}
+
 char *family_sum_sql(const Family *family)
 {
     GString *sql = g_string_new(NULL);

@@ -32,5 +32,8 @@ const Family *families_all(void);
 // The columns of a view that any family reads, ending with NULL. Free only the array.
 const char **families_columns(const char *view);
 
+// The label's value for a row that has TEXT, which may be NULL, in its column.
+const char *family_label_value(const FamilyLabel *label, const char *text);
+
 // An expression that adds up the family's columns.
 char *family_sum_sql(const Family *family);

@@ -5,7 +5,9 @@
 
 #include <inttypes.h>
 
-#define EXPIRY_NS (300 * NS_PER_S)
+#define EXPIRY_NS (300 * NS_PER_S)       // of a tenant, and of a selective family's series
+#define IDLE_EXPIRY_NS (3600 * NS_PER_S) // of any other series of a tenant that lives on
+#define OTHER "[other]"
 
 enum {
     MAX_TENANTS = 4096,
@@ -128,8 +130,9 @@ static bool is_weaker(const Counter *a, const Counter *b)
     return a->seen_ns != b->seen_ns ? a->seen_ns < b->seen_ns : a->recent < b->recent;
 }
 
-// Where a selective family is full, the series that has gone longest without a large row gives way.
-// One that had such a row in this window or the last stays, unless the newcomer is twice as large.
+// In a full family, the series that has gone longest without a row gives way, unless it had one in
+// this window. In a selective family only large rows count, and one in the last window is enough,
+// unless the newcomer is twice as large.
 static bool make_room(Metrics *metrics, Holder *holder, const Family *family, int64_t amount)
 {
     Counter *weakest = NULL;
@@ -141,9 +144,10 @@ static bool make_room(Metrics *metrics, Holder *holder, const Family *family, in
     }
     if (count < (family->is_selective ? MAX_SELECTIVE_SERIES : MAX_SERIES))
         return true;
-    metrics->rows_dropped += !family->is_selective;
-    bool gives_way = weakest->seen_ns < metrics->start_ns || weakest->recent < amount / 2;
-    return family->is_selective && gives_way && g_ptr_array_remove(holder->counters, weakest);
+    bool gives_way = family->is_selective
+                         ? weakest->seen_ns < metrics->start_ns || weakest->recent < amount / 2
+                         : weakest->seen_ns < metrics->end_ns;
+    return gives_way && g_ptr_array_remove(holder->counters, weakest);
 }
 
 static Counter *find_counter(const Holder *holder, const Family *family, const char *labels)
@@ -156,24 +160,74 @@ static Counter *find_counter(const Holder *holder, const Family *family, const c
     return NULL;
 }
 
-static void add_amount(Metrics *metrics, Holder *holder, const Family *family, int64_t amount)
+static Counter *add_counter(Holder *holder, const Family *family, const char *labels)
 {
-    const GString *labels = metrics->labels;
-    bool is_large = !family->is_selective ||
-                    amount >= (metrics->end_ns - metrics->start_ns) / 100 * MIN_SELECTIVE_PERCENT;
-    Counter *counter = find_counter(holder, family, labels->str);
-    if (!counter && is_large && make_room(metrics, holder, family, amount)) {
-        counter = g_malloc0(sizeof(Counter) + labels->len + 1);
-        counter->family = family;
-        memcpy(counter->labels, labels->str, labels->len + 1);
-        g_ptr_array_add(holder->counters, counter);
-    }
+    Counter *counter = g_malloc0(sizeof(Counter) + strlen(labels) + 1);
+    counter->family = family;
+    memcpy(counter->labels, labels, strlen(labels));
+    g_ptr_array_add(holder->counters, counter);
+    return counter;
+}
+
+// One figure of a view, with the values of its labels.
+typedef struct {
+    const Family *family;
+    Holder *holder;
+    const char *texts[MAX_FAMILY_LABELS];
+    const char *column_label;
+    Figure amount;
+} Increase;
+
+// The result lasts until the next call.
+static const char *spell_labels(Metrics *metrics, const Increase *increase)
+{
+    const Family *family = increase->family;
+    GString *labels = g_string_truncate(metrics->labels, 0);
+    for (int i = 0; i < MAX_FAMILY_LABELS && increase->texts[i]; i++)
+        append_label(labels, family->labels[i].label, increase->texts[i]);
+    if (family->columns_label)
+        append_label(labels, family->columns_label, increase->column_label);
+    return labels->str;
+}
+
+static bool is_large(const Metrics *metrics, const Increase *increase)
+{
+    return !increase->family->is_selective ||
+           increase->amount >= (metrics->end_ns - metrics->start_ns) / 100 * MIN_SELECTIVE_PERCENT;
+}
+
+static void apply(const Metrics *metrics, Counter *counter, const Increase *increase)
+{
+    counter->value += increase->amount;
+    if (!is_large(metrics, increase))
+        return;
+    bool is_renewed = counter->seen_ns == metrics->end_ns;
+    counter->recent = increase->amount + (is_renewed ? counter->recent : 0);
+    counter->seen_ns = metrics->end_ns;
+}
+
+// What finds no room shares one series, so that the tenant's sum stays whole.
+static Counter *need_overflow(Metrics *metrics, Increase increase)
+{
+    metrics->rows_dropped++;
+    for (int i = increase.holder != metrics->own; i < MAX_FAMILY_LABELS && increase.texts[i]; i++)
+        increase.texts[i] = OTHER;
+    const char *labels = spell_labels(metrics, &increase);
+    return find_counter(increase.holder, increase.family, labels)
+               ?: add_counter(increase.holder, increase.family, labels);
+}
+
+static void admit(Metrics *metrics, const Increase *increase)
+{
+    const Family *family = increase->family;
+    const char *labels = spell_labels(metrics, increase);
+    Counter *counter = find_counter(increase->holder, family, labels);
+    if (!counter && make_room(metrics, increase->holder, family, increase->amount))
+        counter = add_counter(increase->holder, family, labels);
+    if (!counter && !family->is_selective)
+        counter = need_overflow(metrics, *increase);
     if (counter)
-        counter->value += amount;
-    if (counter && is_large) {
-        counter->recent = amount + (counter->seen_ns == metrics->end_ns ? counter->recent : 0);
-        counter->seen_ns = metrics->end_ns;
-    }
+        apply(metrics, counter, increase);
 }
 
 // Of `quality`, a family takes its one row, or else all that are plain counts.
@@ -188,36 +242,38 @@ static bool takes_count(const Family *family, const char *what)
 static bool read_labels(const Family *family, const Table *table, size_t row, const char **texts)
 {
     for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
-        if (!(texts[i] = table_text(table, row, family->labels[i].column)))
+        const FamilyLabel *label = &family->labels[i];
+        if (!(texts[i] = family_label_value(label, table_text(table, row, label->column))))
             return false;
     }
     return true;
 }
 
-static void add_row(Metrics *metrics, const Family *family, const Table *table, size_t row)
+// What has no series yet is left in NEWCOMERS.
+static void add_row(Metrics *metrics, const Family *family, const Table *table, size_t row,
+                    GArray *newcomers)
 {
-    const char *texts[MAX_FAMILY_LABELS] = { 0 };
+    Increase increase = { family };
     bool is_own = g_str_equal(family->view, "quality");
-    if (!read_labels(family, table, row, texts) ||
+    if (!read_labels(family, table, row, increase.texts) ||
         (is_own && !takes_count(family, table_text(table, row, "what"))))
         return;
-    const char *tenant = is_own ? NULL : texts[0];
-    Holder *holder = tenant ? find_holder(metrics, tenant) : metrics->own;
-    if (!holder) {
+    const char *tenant = is_own ? NULL : increase.texts[0];
+    increase.holder = tenant ? find_holder(metrics, tenant) : metrics->own;
+    if (!increase.holder) {
         metrics->rows_dropped++;
         return;
     }
-    GString *labels = g_string_truncate(metrics->labels, 0);
-    for (int i = 0; i < MAX_FAMILY_LABELS && texts[i]; i++)
-        append_label(labels, family->labels[i].label, texts[i]);
-    size_t shared_length = labels->len;
     for (int i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++) {
-        Figure amount = table_figure(table, row, family->columns[i].column);
-        if (family->columns_label)
-            append_label(g_string_truncate(labels, shared_length), family->columns_label,
-                         family->columns[i].label);
-        if (amount >= 0)
-            add_amount(metrics, holder, family, amount);
+        increase.column_label = family->columns[i].label;
+        increase.amount = table_figure(table, row, family->columns[i].column);
+        if (increase.amount < 0)
+            continue;
+        Counter *counter = find_counter(increase.holder, family, spell_labels(metrics, &increase));
+        if (counter)
+            apply(metrics, counter, &increase);
+        else if (is_large(metrics, &increase))
+            g_array_append_val(newcomers, increase);
     }
 }
 
@@ -227,7 +283,8 @@ static gboolean expire(G_GNUC_UNUSED void *name, void *value, void *data)
     Holder *holder = value;
     for (unsigned i = holder->counters->len; i-- > 0;) {
         const Counter *counter = holder->counters->pdata[i];
-        if (counter->family->is_selective && metrics->end_ns - counter->seen_ns > EXPIRY_NS)
+        int64_t idle_ns = metrics->end_ns - counter->seen_ns;
+        if (idle_ns > (counter->family->is_selective ? EXPIRY_NS : IDLE_EXPIRY_NS))
             g_ptr_array_remove_index(holder->counters, i);
     }
     // In a crowd, those who have left make room at once.
@@ -254,14 +311,18 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
     return analysis ? g_steal_pointer(&tables) : NULL;
 }
 
+// New series are made last, when it is known which of the old ones are still in use.
 static void add_table(Metrics *metrics, const Table *table)
 {
+    g_autoptr(GArray) newcomers = g_array_new(false, false, sizeof(Increase));
     for (const Family *family = families_all(); family->name; family++) {
         if (!g_str_equal(family->view, table_view(table)))
             continue;
         for (size_t row = 0; row < table_length(table); row++)
-            add_row(metrics, family, table, row);
+            add_row(metrics, family, table, row, newcomers);
     }
+    for (unsigned i = 0; i < newcomers->len; i++)
+        admit(metrics, &g_array_index(newcomers, Increase, i));
 }
 
 bool metrics_update(Metrics *metrics, Recording *recording, GError **error)
@@ -330,7 +391,7 @@ GBytes *metrics_render(const Metrics *metrics)
         append_family(out, family, holders);
     append_single(out, "virtprof_observed_seconds_total", "Time that the other counters cover.",
                   metrics->end_ns);
-    append_single(out, "virtprof_rows_dropped_total", "Rows left out by the limits on series.",
+    append_single(out, "virtprof_rows_dropped_total", "Rows that got no series of their own.",
                   (int64_t)metrics->rows_dropped);
     append_heading(out, "virtprof_build_info", "The version of virtprof.");
     append_counter(out, "virtprof_build_info", "version=\"" VIRTPROF_VERSION "\"", 1);
