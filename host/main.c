@@ -1,9 +1,12 @@
 #include "host/analysis/nearest.h"
 #include "host/cli/commands.h"
+#include "host/cli/error_stream.h"
 #include "host/recording/error.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <string.h>
+#include <unistd.h>
 
 static int refuse_command(const char *name)
 {
@@ -30,14 +33,28 @@ static int run(int argc, char **argv)
                    ? run(3, (char *[]){ argv[0], argv[2], "--help", NULL })
                    : run(2, (char *[]){ argv[0], "--help", NULL });
 
-    for (const Command *const *command = all_commands; *command; command++)
-        if (strcmp(argv[1], (*command)->name) == 0)
-            return (*command)->run(*command, argc - 1, argv + 1);
+    for (const Command *const *command = all_commands; *command; command++) {
+        if (strcmp(argv[1], (*command)->name) != 0)
+            continue;
+        if ((*command)->outlives_stderr)
+            error_stream_detach();
+        return (*command)->run(*command, argc - 1, argv + 1);
+    }
     return refuse_command(argv[1]);
+}
+
+// A file of ours that got one of these numbers would have messages written into it. The stand-ins
+// are open the wrong way round, so using them still fails.
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
 }
 
 int main(int argc, char **argv)
 {
+    fill_standard_descriptors();
     // Only the character set: numbers and messages stay the same for scripts.
     setlocale(LC_CTYPE, "");
 

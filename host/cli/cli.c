@@ -1,5 +1,6 @@
 #include "host/cli/cli.h"
 
+#include "host/cli/error_stream.h"
 #include "host/output/escape.h"
 #include "host/recording/error.h"
 
@@ -15,7 +16,7 @@ static bool has_progress_line;
 static void clear_progress(void)
 {
     if (has_progress_line)
-        fputs("\r\033[K", stderr);
+        error_stream_write("\r\033[K");
     has_progress_line = false;
 }
 
@@ -30,7 +31,7 @@ static void print_message(const char *prefix, const char *message)
 
     flockfile(stderr);
     clear_progress();
-    fputs(g_string_append_c(out, '\n')->str, stderr);
+    error_stream_write(g_string_append_c(out, '\n')->str);
     funlockfile(stderr);
 }
 
@@ -76,14 +77,15 @@ void cli_say(const char *format, ...)
 
 void cli_progress(const char *text)
 {
-    if (!isatty(STDERR_FILENO))
+    if (!isatty(STDERR_FILENO) || (text && error_stream_is_behind()))
         return;
     flockfile(stderr);
     clear_progress();
     if (text) {
         // With wrapping off, a long line stays on the one that the next call clears.
         g_autofree char *escaped = escape_text(text);
-        fprintf(stderr, "\033[?7l%s\033[?7h", escaped);
+        g_autofree char *line = g_strdup_printf("\033[?7l%s\033[?7h", escaped);
+        error_stream_write(line);
         has_progress_line = true;
     }
     funlockfile(stderr);

@@ -15,7 +15,8 @@ typedef struct Command {
     const char *arguments; // as in "[FILE]"
     const char *summary;
     const char *example;
-    bool runs_program; // whose options are not ours
+    bool runs_program;    // whose options are not ours
+    bool outlives_stderr; // it goes on if standard error is closed, or is not read
     int (*run)(const struct Command *command, int argc, char **argv);
 } Command;
 

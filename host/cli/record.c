@@ -148,5 +148,6 @@ const Command record_command = {
     .summary = "Record the whole host to a file",
     .example = "sudo virtprof record -d 30 --note 'web-01 is slow' -o slow.data",
     .runs_program = true,
+    .outlives_stderr = true,
     .run = record,
 };

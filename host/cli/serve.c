@@ -201,5 +201,6 @@ const Command serve_command = {
     .arguments = "",
     .summary = "Serve metrics and profiles, and keep a flight recording",
     .example = "sudo virtprof serve --listen :9762 --dir /var/lib/virtprof",
+    .outlives_stderr = true,
     .run = serve,
 };
