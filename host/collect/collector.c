@@ -13,7 +13,8 @@
 #define DETAIL_PERIOD_NS (10 * NS_PER_S)
 #define FINE_DETAIL_NS (60 * NS_PER_S)
 enum {
-    SMALL_HOST_ROWS = 100
+    SMALL_HOST_ROWS = 100,
+    WANTED_FILES = 524288, // as systemd allows; the kernel's own default is 4096
 };
 
 static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
@@ -83,7 +84,10 @@ static void watch_signals(Collector *collector)
 static void raise_file_limit(void)
 {
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+    getrlimit(RLIMIT_NOFILE, &files);
+    rlim_t most = MAX(files.rlim_max, WANTED_FILES);
+    // Only a privileged process may raise its hard limit.
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most }) < 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
