@@ -20,6 +20,12 @@ def guest_time_ns(stat):
     return int(stat.rpartition(")")[2].split()[40]) * 10_000_000
 
 
+def assert_is_guest_time(ours, kernels):
+    """Of a guest that only spins. The kernel gives it each whole tick, with the host's handling of
+    the interrupts in it, which takes up to a tenth in an emulator."""
+    assert 0.8 * kernels <= ours <= 1.05 * kernels
+
+
 def thread_files(tenant):
     names = "schedstat", "stat"
     return [f"/proc/{tid}/task/{tid}/{name}" for tid in tenant.tids for name in names]

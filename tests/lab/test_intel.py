@@ -8,8 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from harness.console import assert_sound
 from harness.program import CHECKOUT, VIRTPROF, WORKLOADS, run
 from harness.recording import Recording
+from harness.truth import assert_is_guest_time, guest_time_ns
 
 pytestmark = [pytest.mark.lab, pytest.mark.extended]
 
@@ -26,7 +28,10 @@ for mode in spin mmio pio cpuid; do
     echo $mode is ready
 done
 vms=$(pidof tinyvm)
+read _ vcpu </tmp/spin.out
+cat /proc/$vcpu/task/$vcpu/stat >spin.stat
 virtprof record -F 199 -o tiny.data -- sh -c "kill -CONT $vms; sleep 3; kill -STOP $vms"
+cat /proc/$vcpu/task/$vcpu/stat >>spin.stat
 kill -KILL $vms
 
 linux-guest debian spin >console 2>&1 &
@@ -46,6 +51,8 @@ def results(tmp_path_factory):
     subprocess.run(
         [CHECKOUT / "dev", "lab", "intel", folder, folder / "script", *programs], check=True
     )
+    for console in "console.log", "out/console":
+        assert_sound(folder / console)
     return folder / "out"
 
 
@@ -76,6 +83,11 @@ def test_each_budget_sums_to_wall_time(recording):
         rest = [vcpu[f"{state}_ns"] for state in ("wait", "halted", "blocked")]
         assert vcpu["guest_ns"] > 0
         assert sum(parts + rest) == pytest.approx(recording.duration_ns, rel=0.01)
+
+
+def test_time_in_the_guest_is_the_kernels_guest_time(results, recording):
+    before, after = map(guest_time_ns, (results / "spin.stat").read_text().splitlines())
+    assert_is_guest_time(recording.row("vcpus", tenant="spin")["guest_ns"], after - before)
 
 
 def test_samples_have_the_guests_instruction_pointer(recording):

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.host import everywhere
-from harness.truth import Truth
+from harness.truth import Truth, assert_is_guest_time
 
 pytestmark = pytest.mark.slow
 
@@ -82,7 +82,7 @@ def test_the_parts_of_run_time_are_the_kernels_or_unknown(crowded):
     parts = [row[name] for name in ("guest_ns", "exit_ns", "vmm_ns", "poll_ns")]
     if recording.rows("exits"):
         assert sum(parts) == row["run_ns"]
-        assert recording.share(row["guest_ns"]) == approx(recording.truth.guest(vm), abs=0.03)
+        assert_is_guest_time(recording.share(row["guest_ns"]), recording.truth.guest(vm))
         assert row["guest_ns"] > row["run_ns"] / 2
     else:
         assert parts == [None] * 4
