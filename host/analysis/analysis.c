@@ -38,9 +38,8 @@ const char *analysis_report_command(const Analysis *analysis)
     return analysis->report_command ?: "virtprof report";
 }
 
-Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns)
+static Table *describe_window(Analysis *analysis, Table *table)
 {
-    Table *table = table_new(view, columns);
     Span window = recording_window(analysis->recording);
     table_set_duration(table, window.end_ns - window.start_ns);
     const GPtrArray *warnings = recording_warnings(analysis->recording);
@@ -53,6 +52,11 @@ Table *analysis_table(Analysis *analysis, const char *view, const char *const *c
                    units_duration(analysis->cut_ns).text,
                    units_duration(table_duration(table)).text);
     return table;
+}
+
+Table *analysis_table(Analysis *analysis, const char *view, const char *const *columns)
+{
+    return describe_window(analysis, table_new(view, columns));
 }
 
 static void add_value(Table *table, sqlite3_stmt *query, int column)
@@ -101,7 +105,7 @@ static void free_pager(void *data)
 
 // A join may repeat a name, and a reader of JSON would keep only one of the values. So they are
 // numbered, as SQLite does in a subquery.
-static Table *table_for(Analysis *analysis, const char *view, sqlite3_stmt *query)
+static Table *table_for(const char *view, sqlite3_stmt *query)
 {
     int width = sqlite3_column_count(query);
     g_auto(GStrv) columns = g_new0(char *, width + 1);
@@ -114,23 +118,25 @@ static Table *table_for(Analysis *analysis, const char *view, sqlite3_stmt *quer
         }
         columns[column] = name;
     }
-    return analysis_table(analysis, view, (const char *const *)columns);
+    return table_new(view, (const char *const *)columns);
 }
 
 Table *analysis_pages(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error)
 {
-    g_autoptr(Table) table = table_for(analysis, view, query);
+    g_autoptr(Table) table = table_for(view, query);
     Pager *pager = g_new(Pager, 1);
     *pager = (Pager){ analysis->recording, query, PAGE_ROWS };
     table_set_pager(table, fill_page, pager, free_pager);
-    return fill_page(table, pager, error) ? g_steal_pointer(&table) : NULL;
+    return fill_page(table, pager, error) ? describe_window(analysis, g_steal_pointer(&table))
+                                          : NULL;
 }
 
 Table *analysis_rows(Analysis *analysis, const char *view, sqlite3_stmt *query, GError **error)
 {
-    g_autoptr(Table) table = table_for(analysis, view, query);
+    g_autoptr(Table) table = table_for(view, query);
     Pager pager = { analysis->recording, query, SIZE_MAX };
-    return fill_page(table, &pager, error) ? g_steal_pointer(&table) : NULL;
+    return fill_page(table, &pager, error) ? describe_window(analysis, g_steal_pointer(&table))
+                                           : NULL;
 }
 
 Table *analysis_select(Analysis *analysis, const char *sql, const Field *fields, size_t count,
@@ -185,6 +191,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
     if ((filter->from || filter->to) &&
         !(set_window(recording, filter, error) && measure_cut(analysis, error)))
         return NULL;
+    recording_has_losses(recording); // finds the damage, so that queries can go around it
     if (!filter_define(recording, error) || !analysis_refilter(analysis, filter, error))
         return NULL;
     return g_steal_pointer(&analysis);

@@ -1,6 +1,7 @@
 // A recording seen through the filters. Beside the recording's own tables, its SQL has:
 //
 //     shown          the rows of `tenant` that the filters let through
+//     present        the ids of the tenants that existed at some time in the window
 //     filter         one row: has_tenants (a flag); victim (an id) and reason, null if not given
 //     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
 //

@@ -59,8 +59,10 @@ static Table *find_tenants(Analysis *analysis, const char *typed, bool is_glob, 
 {
     return analysis_select(
         analysis,
-        "SELECT id, key FROM tenant WHERE iif(:typed IN (SELECT key FROM tenant),"
-        " key = :typed, :typed IN (name, runtime_id) OR name GLOB :glob)",
+        "SELECT id, key, id IN present AS is_present FROM tenant"
+        " WHERE iif(:typed IN (SELECT key FROM tenant),"
+        " key = :typed, :typed IN (name, runtime_id) OR name GLOB :glob) ORDER BY is_present DESC, "
+        "id",
         FIELDS(field_text("typed", typed), field_text("glob", is_glob ? typed : NULL)), error);
 }
 
@@ -72,7 +74,9 @@ static bool find_victim(Analysis *analysis, const char *typed, RowId *victim, GE
     *victim = NOBODY;
     if (table_length(found) == 0)
         return refuse_tenant(analysis, typed, error);
-    if (table_length(found) > 1)
+    // A namesake of another time is in nobody's way.
+    if (table_length(found) > 1 &&
+        table_figure(found, 0, "is_present") == table_figure(found, 1, "is_present"))
         return refuse_namesakes(typed, found, error);
     *victim = table_figure(found, 0, "id");
     return true;

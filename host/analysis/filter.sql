@@ -8,6 +8,10 @@ CREATE TEMP TABLE IF NOT EXISTS matching (id INTEGER PRIMARY KEY);
 -- Given a victim, a view is about that tenant, and --tenant chooses among those that ran instead.
 CREATE TEMP TABLE IF NOT EXISTS subject (id INTEGER PRIMARY KEY);
 
+CREATE TEMP VIEW IF NOT EXISTS present AS
+SELECT id FROM window CROSS JOIN tenant
+WHERE (born_ns IS NULL OR born_ns < end_ns) AND (gone_ns IS NULL OR gone_ns > start_ns);
+
 CREATE TEMP VIEW IF NOT EXISTS shown AS
 SELECT tenant.* FROM subject CROSS JOIN tenant USING (id);
 

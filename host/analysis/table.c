@@ -102,6 +102,11 @@ void table_clear_warnings(Table *table)
     g_ptr_array_set_size(table->warnings, 0);
 }
 
+void table_remove_warning(Table *table, unsigned index)
+{
+    g_ptr_array_remove_index(table->warnings, index);
+}
+
 const GPtrArray *table_warnings(const Table *table)
 {
     return table->warnings;

@@ -51,6 +51,7 @@ void table_add_row(Table *table, const Table *from, size_t row); // FROM has the
 // Adds a warning, once however often it is given.
 void table_warn(Table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void table_clear_warnings(Table *table);
+void table_remove_warning(Table *table, unsigned index);
 const GPtrArray *table_warnings(const Table *table);
 
 // The time that the rows cover. It starts as UNKNOWN.

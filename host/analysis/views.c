@@ -114,7 +114,8 @@ static const View views[] = {
             { "cpu", "CPU" },
             { "tenant", "TENANT" },
             { "run_ns", "RUN", SHOW_LOAD },
-            { "wait_ns", "WAIT", SHOW_LOAD }),
+            { "wait_ns", "WAIT", SHOW_LOAD },
+            { "cpu_steal_ns", "CPU_STEAL", SHOW_LOAD, .is_minor = true }),
     },
     {
         "timeline", "CPU, wait and quota in each interval", view_timeline_sql,

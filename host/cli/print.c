@@ -76,8 +76,9 @@ bool print_table(Table *table, Format format, GError **error)
 {
     if (format == FORMAT_JSON)
         return output_json(stdout, table, error) && print_flush(error);
+    bool is_printed = (format == FORMAT_CSV ? output_csv(stdout, table, error)
+                                            : output_text(stdout, table, print_width(), error)) &&
+                      print_flush(error);
     print_warnings(table);
-    if (format == FORMAT_CSV)
-        return output_csv(stdout, table, error) && print_flush(error);
-    return output_text(stdout, table, print_width(), error) && print_flush(error);
+    return is_printed;
 }

@@ -19,7 +19,8 @@ typedef struct {
     Format format;
     int most_frames; // 0 for no limit
     int frames;
-    TopScreen *screen; // NULL in batch mode
+    GHashTable *warnings; // of the last frame that was printed
+    TopScreen *screen;    // NULL in batch mode
     GArray *watches;
     Recording *recording;
     Analysis *analysis;
@@ -39,6 +40,7 @@ static void top_clear(Top *top)
     for (unsigned i = 0; i < top->watches->len; i++)
         g_source_remove(g_array_index(top->watches, guint, i));
     g_array_unref(top->watches);
+    g_clear_pointer(&top->warnings, g_hash_table_unref);
     g_clear_pointer(&top->screen, top_screen_free);
     g_clear_pointer(&top->analysis, analysis_free);
     g_clear_pointer(&top->recording, recording_free);
@@ -54,21 +56,35 @@ static void stop(Top *top)
         collector_stop(top->collector);
 }
 
+// A warning that holds for several frames is printed with the first.
+static void keep_new_warnings(Top *top, Table *table)
+{
+    g_autoptr(GHashTable) before = top->warnings;
+    top->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const GPtrArray *warnings = table_warnings(table);
+    for (unsigned i = warnings->len; i-- > 0;) {
+        g_hash_table_add(top->warnings, g_strdup(warnings->pdata[i]));
+        if (before && g_hash_table_contains(before, warnings->pdata[i]))
+            table_remove_warning(table, i);
+    }
+}
+
 static bool print_frame(Top *top, GError **error)
 {
     g_autoptr(Table) table = overview_compute(top->analysis, error);
     if (!table)
         return false;
-    if (top->frames > 0 && top->format != FORMAT_JSON)
-        table_clear_warnings(table);
+    if (top->format != FORMAT_JSON)
+        keep_new_warnings(top, table);
     if (top->format == FORMAT_TEXT) {
         g_autofree char *title = overview_title(top->analysis);
         g_autofree char *escaped = escape_text(title);
         printf("%s%s\n", top->frames ? "\n" : "", escaped);
     }
-    if (top->format == FORMAT_CSV && top->frames > 0)
-        return output_csv_rows(stdout, table, error) && print_flush(error);
-    return print_table(table, top->format, error);
+    if (top->format != FORMAT_CSV || top->frames == 0)
+        return print_table(table, top->format, error);
+    print_warnings(table);
+    return output_csv_rows(stdout, table, error) && print_flush(error);
 }
 
 static void show(Top *top, Span span, const char *place)

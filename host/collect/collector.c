@@ -145,6 +145,7 @@ void collector_start(Collector *collector)
     CALL_SOURCES(collector, start);
 
     Writer *writer = collection->writer;
+    writer_run_clock(writer, true);
     writer_set_meta(writer, field_text("source", "live"));
     writer_set_meta(writer, field_figure("started_ns", started_ns));
     writer_set_meta(writer, field_figure("origin_ns", collection->origin_ns));
@@ -242,6 +243,7 @@ bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc 
             collector_stop(collector);
     } while (is_written && !tick.is_last);
 
+    writer_run_clock(collector->collection.writer, false);
     CALL_SOURCES(collector, stop);
     if (is_written)
         finish_sources(collector);

@@ -23,18 +23,17 @@ static uint8_t *put_figure(uint8_t *at, Figure figure)
     return at;
 }
 
-// Returns NULL where the bytes hold no figure.
-static const uint8_t *take_figure(const uint8_t *at, const uint8_t *end, Figure *figure)
+// The bytes must hold a whole figure. One that is too large to have been written is unknown.
+static const uint8_t *take_figure(const uint8_t *at, Figure *figure)
 {
     uint64_t value = 0;
-    for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
-        value |= (uint64_t)(*at & 0x7f) << shift;
-        if (*at++ & 0x80)
-            continue;
-        *figure = (Figure)(value - 1);
-        return *figure >= UNKNOWN ? at : NULL;
+    for (size_t shift = 0;; shift += 7) {
+        value |= shift < 64 ? (uint64_t)(*at & 0x7f) << shift : 0;
+        if (!(*at++ & 0x80))
+            break;
     }
-    return NULL;
+    *figure = MAX((Figure)(value - 1), UNKNOWN);
+    return at;
 }
 
 GBytes *block_pack(const Tally *tally)
@@ -56,7 +55,7 @@ GBytes *block_pack(const Tally *tally)
     return g_bytes_new_take(g_realloc(block, size), size);
 }
 
-bool block_unpack(const uint8_t *data, size_t size, Tally *tally)
+bool block_is_sound(const uint8_t *data, size_t size)
 {
     if (size < HEADER_SIZE)
         return false;
@@ -65,14 +64,26 @@ bool block_unpack(const uint8_t *data, size_t size, Tally *tally)
     if (memcmp(data, &checksum, sizeof(checksum)) != 0 || width == 0)
         return false;
 
+    // Each figure ends in a byte with no top bit.
+    size_t figures = 0;
+    for (size_t i = HEADER_SIZE; i < size; i++)
+        figures += data[i] < 0x80;
+    return figures % width == 0 && (size == HEADER_SIZE || data[size - 1] < 0x80);
+}
+
+bool block_unpack(const uint8_t *data, size_t size, Tally *tally)
+{
+    if (!block_is_sound(data, size))
+        return false;
+
+    unsigned width = data[CHECKSUM_SIZE];
     int64_t row[UINT8_MAX];
     for (unsigned column = width; column < tally_width(tally); column++)
         row[column] = UNKNOWN;
 
     for (const uint8_t *at = data + HEADER_SIZE, *end = data + size; at < end;) {
         for (unsigned column = 0; column < width; column++)
-            if (!(at = take_figure(at, end, &row[column])))
-                return false;
+            at = take_figure(at, &row[column]);
         tally_add(tally, row);
     }
     return true;

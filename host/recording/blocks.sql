@@ -9,7 +9,8 @@ WITH rolled AS (
     UNION ALL SELECT 1, start_ns, end_ns FROM rolled WHERE end_ns > start_ns
     UNION ALL SELECT 0, end_ns, ?3 FROM rolled
 )
-SELECT block.start_ns, block.end_ns, block.rows
+SELECT block.rowid, block.is_rollup, block.start_ns, block.end_ns
 FROM spans CROSS JOIN main.block
 WHERE series = ?1 AND block.is_rollup = spans.is_rollup
   AND block.start_ns BETWEEN spans.start_ns AND spans.end_ns AND block.end_ns <= spans.end_ns
+  AND block.start_ns <= block.end_ns

@@ -6,7 +6,7 @@
 #include <sqlite3.h>
 
 #define FORMAT_APPLICATION_ID 0x76707266 // "vprf"
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 // A recording in memory is a database that the connections of one process share by this name.
 #define MEMORY_LOCATION_PREFIX "file:/virtprof-in-memory-"

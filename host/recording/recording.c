@@ -4,14 +4,22 @@
 #include "host/recording/format.h"
 #include "host/recording/series_tables.h"
 
+extern const char format_1_sql[], format_1_births_sql[], warnings_sql[];
+
+// Detail and names lag behind the totals by up to this much.
+#define UNFINISHED_NS (60 * NS_PER_S)
+
 struct Recording {
     char *path;
     Place *place;
     sqlite3 *database;
+    BlockReader *blocks;
     SeriesTables *series;
+    bool lacks_births; // they are worked out when a window first needs them
     Span extent;
     Span window;
     GPtrArray *warnings;
+    guint stored_warnings; // those about damage follow
 };
 
 sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field *fields,
@@ -76,10 +84,36 @@ static bool snap_to_intervals(Recording *recording, Span wanted, Span *found, GE
     return true;
 }
 
-static void apply_window(Recording *recording, Span window)
+static bool read_warnings(Recording *recording, GError **error)
+{
+    g_autoptr(sqlite3_stmt) query = recording_query(recording, warnings_sql, NULL, 0, error);
+    if (!query)
+        return false;
+    g_ptr_array_set_size(recording->warnings, 0);
+    GError *fault = NULL;
+    while (recording_next(recording, query, &fault))
+        g_ptr_array_add(recording->warnings, g_strdup((const char *)sqlite3_column_text(query, 0)));
+    if (fault) {
+        g_propagate_error(error, fault);
+        return false;
+    }
+
+    if (recording_meta_figure(recording, "finished") != 1 &&
+        recording_meta_figure(recording, "endless") != 1 &&
+        recording->window.end_ns >= recording->extent.end_ns - UNFINISHED_NS)
+        g_ptr_array_add(recording->warnings,
+                        g_strdup("the recording is still being made, or was cut off: its last "
+                                 "seconds may lack detail and names"));
+    recording->stored_warnings = recording->warnings->len;
+    return true;
+}
+
+static bool apply_window(Recording *recording, Span window, GError **error)
 {
     recording->window = window;
-    series_tables_set_window(recording->series, window);
+    block_reader_set_window(recording->blocks, window);
+    series_tables_forget_sums(recording->series);
+    return read_warnings(recording, error);
 }
 
 bool recording_set_window(Recording *recording, Span span, GError **error)
@@ -95,8 +129,13 @@ bool recording_set_window(Recording *recording, Span span, GError **error)
                     (double)recording->extent.end_ns / 1e9);
         return false;
     }
-    apply_window(recording, window);
-    return true;
+    if (recording->lacks_births) {
+        block_reader_check_over_time(recording->blocks, SERIES_USAGE);
+        if (!recording_run(recording, format_1_births_sql, error))
+            return false;
+    }
+    recording->lacks_births = false;
+    return apply_window(recording, window, error);
 }
 
 Span recording_window(const Recording *recording)
@@ -129,32 +168,16 @@ Figure recording_meta_figure(Recording *recording, const char *key)
     return row ? MAX(sqlite3_column_int64(row, 0), UNKNOWN) : UNKNOWN;
 }
 
-const GPtrArray *recording_warnings(const Recording *recording)
+const GPtrArray *recording_warnings(Recording *recording)
 {
+    g_ptr_array_set_size(recording->warnings, recording->stored_warnings);
+    block_reader_warn(recording->blocks, recording->warnings);
     return recording->warnings;
 }
 
-static bool read_warnings(Recording *recording, GError **error)
+bool recording_has_losses(Recording *recording)
 {
-    g_autoptr(sqlite3_stmt) query = recording_query(
-        recording, "SELECT text FROM main.warning WHERE text NOT NULL ORDER BY rowid", NULL, 0,
-        error);
-    if (!query)
-        return false;
-    GError *fault = NULL;
-    while (recording_next(recording, query, &fault))
-        g_ptr_array_add(recording->warnings, g_strdup((const char *)sqlite3_column_text(query, 0)));
-    if (fault) {
-        g_propagate_error(error, fault);
-        return false;
-    }
-
-    if (recording_meta_figure(recording, "finished") != 1 &&
-        recording_meta_figure(recording, "endless") != 1)
-        g_ptr_array_add(recording->warnings,
-                        g_strdup("the recording is still being made, or was cut off: its last "
-                                 "seconds may lack detail and names"));
-    return true;
+    return block_reader_has_losses(recording->blocks);
 }
 
 static void sql_window_start(sqlite3_context *context, G_GNUC_UNUSED int argc,
@@ -182,6 +205,17 @@ static bool define_window(Recording *recording, GError **error)
                          error);
 }
 
+static bool migrate(Recording *recording, GError **error)
+{
+    g_autoptr(sqlite3_stmt) version =
+        recording_query(recording, "PRAGMA user_version", NULL, 0, error);
+    if (!version || !recording_next(recording, version, error))
+        return false;
+    recording->lacks_births = sqlite3_column_int(version, 0) < 2;
+    sqlite3_reset(version);
+    return !recording->lacks_births || recording_run(recording, format_1_sql, error);
+}
+
 static Recording *open_recording(const char *path, bool to_change, GError **error)
 {
     g_autoptr(Recording) recording = g_new0(Recording, 1);
@@ -191,11 +225,12 @@ static Recording *open_recording(const char *path, bool to_change, GError **erro
     if (!recording->database)
         return NULL;
 
-    recording->series = series_tables_new(recording->database);
+    recording->blocks = block_reader_new(recording->database);
+    recording->series = series_tables_new(recording->database, recording->blocks);
     if (!snap_to_intervals(recording, (Span){ 0, INT64_MAX }, &recording->extent, error) ||
-        !define_window(recording, error) || !read_warnings(recording, error))
+        !define_window(recording, error) || !migrate(recording, error) ||
+        !apply_window(recording, recording->extent, error))
         return NULL;
-    apply_window(recording, recording->extent);
     return g_steal_pointer(&recording);
 }
 
@@ -216,6 +251,7 @@ bool recording_save(Recording *recording, GError **error)
 
 void recording_free(Recording *recording)
 {
+    g_clear_pointer(&recording->blocks, block_reader_free);
     sqlite3_close(recording->database);
     g_clear_pointer(&recording->series, series_tables_free);
     g_ptr_array_unref(recording->warnings);

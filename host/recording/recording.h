@@ -43,8 +43,13 @@ Span recording_extent(const Recording *recording);
 char *recording_meta_text(Recording *recording, const char *key);
 Figure recording_meta_figure(Recording *recording, const char *key);
 
-// The stored warnings, then ours about the file itself. The recording owns them.
-const GPtrArray *recording_warnings(const Recording *recording);
+// The warnings that hold in the window, then ours about the file itself. They last until the next
+// call, or the next window.
+const GPtrArray *recording_warnings(Recording *recording);
+
+// Whether some of the window's rows are too damaged to be read. The warnings say which. The
+// first call in a window finds out, and should come before any query of the series.
+bool recording_has_losses(Recording *recording);
 
 // Prepares one statement. Fields are bound by name to :name, where the statement has one.
 sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field *fields,

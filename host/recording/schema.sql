@@ -17,7 +17,14 @@ CREATE INDEX block_by_time ON block (series, is_rollup, start_ns, end_ns);
 
 CREATE TABLE name (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
 
-CREATE TABLE warning (text TEXT PRIMARY KEY, time_ns INTEGER NOT NULL);
+-- A warning holds from the interval that begins at time_ns through the one that begins at last_ns.
+CREATE TABLE warning (
+    id INTEGER PRIMARY KEY,
+    text TEXT NOT NULL,
+    time_ns INTEGER NOT NULL,
+    last_ns INTEGER,    -- null if it holds on: until its tenant is gone, or else for ever
+    tenant INTEGER
+);
 
 CREATE TABLE cpu (cpu INTEGER PRIMARY KEY, core INTEGER, package INTEGER, node INTEGER);
 
@@ -35,6 +42,9 @@ CREATE TABLE tenant (
     quota_us INTEGER,   -- its tightest CPU limit
     period_us INTEGER,
     weight INTEGER,     -- on cgroup v2's scale
+    policy TEXT,        -- realtime or deadline, where a thread has such a scheduling policy
+    cpuset TEXT,        -- the CPUs that its cgroup allows, which its threads may narrow
+    born_ns INTEGER,    -- the start of the interval in which it was found; writing.sql sets it
     gone_ns INTEGER
 );
 
@@ -47,7 +57,17 @@ CREATE TABLE vcpu (
     cpus TEXT,
     quota_us INTEGER,
     period_us INTEGER,
+    born_ns INTEGER,
     gone_ns INTEGER
+);
+
+-- Where a tenant, or one of its vCPUs, could run before that was changed.
+CREATE TABLE former_pinning (
+    id INTEGER PRIMARY KEY,
+    tenant INTEGER,
+    vcpu INTEGER,       -- a row of `vcpu`, or null for the tenant's own `cpus`
+    cpus TEXT,
+    until_ns INTEGER
 );
 
 -- From here on a row belongs to the epoch in which its id was made (see writer_epoch).

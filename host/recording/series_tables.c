@@ -1,8 +1,6 @@
 #include "host/recording/series_tables.h"
 
-#include "host/recording/block.h"
-
-extern const char blocks_sql[];
+#include <string.h>
 
 typedef struct {
     SeriesTables *tables;
@@ -12,8 +10,9 @@ typedef struct {
 
 struct SeriesTables {
     sqlite3 *database;
-    Span window;
+    BlockReader *blocks;
     GHashTable *names;         // text by id, read on first use
+    GHashTable *aliases;       // the first id of each text that has several, by the others
     Tally *sums[SERIES_COUNT]; // over the window, made on first use
     TableSpec specs[SERIES_COUNT][2];
 };
@@ -30,7 +29,8 @@ typedef struct {
     size_t at;
     size_t end;
 
-    sqlite3_stmt *blocks; // over time only: at the block that is unpacked
+    GArray *blocks; // over time only
+    guint next_block;
     Tally *block;
 } Cursor;
 
@@ -39,43 +39,41 @@ enum {
     PLAN_LOOK_UP
 };
 
-static int query_blocks(const TableSpec *spec, sqlite3_stmt **query)
+// A name has an id in each epoch that used it, but its rows are to add up.
+static Tally *merge_aliases(const TableSpec *spec, const Tally *rows)
 {
-    SeriesTables *tables = spec->tables;
-    int status = sqlite3_prepare_v2(tables->database, blocks_sql, -1, query, NULL);
-    if (status != SQLITE_OK)
-        return status;
-    sqlite3_bind_int(*query, 1, spec->id);
-    sqlite3_bind_int64(*query, 2, tables->window.start_ns);
-    sqlite3_bind_int64(*query, 3, tables->window.end_ns);
-    sqlite3_bind_int(*query, 4, !spec->is_over_time);
-    return SQLITE_OK;
-}
-
-// Returns SQLITE_ROW after adding a block's rows to the tally.
-static int unpack_next(sqlite3_stmt *blocks, Tally *tally)
-{
-    int status = sqlite3_step(blocks);
-    if (status != SQLITE_ROW)
-        return status;
-    const uint8_t *data = sqlite3_column_blob(blocks, 2);
-    return block_unpack(data, sqlite3_column_bytes(blocks, 2), tally) ? SQLITE_ROW : SQLITE_CORRUPT;
+    const Series *series = series_get(spec->id);
+    Tally *merged = tally_new(series);
+    for (size_t i = 0; i < tally_count(rows); i++) {
+        int64_t row[SERIES_MAX_COLUMNS];
+        memcpy(row, tally_row(rows, i), tally_width(rows) * sizeof(*row));
+        for (unsigned column = 0; column < tally_width(rows); column++) {
+            if (series->columns[column].kind != COLUMN_NAME)
+                continue;
+            void *id = GSIZE_TO_POINTER(row[column]);
+            row[column] = GPOINTER_TO_SIZE(g_hash_table_lookup(spec->tables->aliases, id) ?: id);
+        }
+        tally_add(merged, row);
+    }
+    return merged;
 }
 
 static int need_sums(const TableSpec *spec)
 {
-    if (spec->tables->sums[spec->id])
+    SeriesTables *tables = spec->tables;
+    if (tables->sums[spec->id])
         return SQLITE_OK;
 
-    g_autoptr(sqlite3_stmt) blocks = NULL;
+    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(StoredBlock));
     g_autoptr(Tally) sums = tally_new(series_get(spec->id));
-    int status = query_blocks(spec, &blocks);
-    while (status == SQLITE_OK || status == SQLITE_ROW)
-        status = unpack_next(blocks, sums);
-    if (status != SQLITE_DONE)
+    int status = block_reader_list(tables->blocks, spec->id, true, blocks);
+    for (guint i = 0; status == SQLITE_OK && i < blocks->len; i++)
+        status = block_reader_add(tables->blocks, &g_array_index(blocks, StoredBlock, i), sums);
+    if (status != SQLITE_OK)
         return status;
-    tally_sort(sums);
-    spec->tables->sums[spec->id] = g_steal_pointer(&sums);
+    tables->sums[spec->id] =
+        g_hash_table_size(tables->aliases) ? merge_aliases(spec, sums) : g_steal_pointer(&sums);
+    tally_sort(tables->sums[spec->id]);
     return SQLITE_OK;
 }
 
@@ -86,13 +84,18 @@ static int need_names(SeriesTables *tables)
 
     g_autoptr(sqlite3_stmt) query = NULL;
     g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    int status =
-        sqlite3_prepare_v2(tables->database, "SELECT id, text FROM main.name", -1, &query, NULL);
+    int status = sqlite3_prepare_v2(
+        tables->database, "SELECT id, text, min(id) OVER (PARTITION BY text) FROM main.name", -1,
+        &query, NULL);
     if (status != SQLITE_OK)
         return status;
-    while ((status = sqlite3_step(query)) == SQLITE_ROW)
-        g_hash_table_insert(names, GSIZE_TO_POINTER(sqlite3_column_int64(query, 0)),
-                            g_strdup((const char *)sqlite3_column_text(query, 1)));
+    while ((status = sqlite3_step(query)) == SQLITE_ROW) {
+        void *id = GSIZE_TO_POINTER(sqlite3_column_int64(query, 0));
+        void *first_id = GSIZE_TO_POINTER(sqlite3_column_int64(query, 2));
+        g_hash_table_insert(names, id, g_strdup((const char *)sqlite3_column_text(query, 1)));
+        if (id != first_id)
+            g_hash_table_insert(tables->aliases, id, first_id);
+    }
     if (status != SQLITE_DONE)
         return status;
     tables->names = g_steal_pointer(&names);
@@ -151,8 +154,10 @@ static int cursor_open(sqlite3_vtab *table, sqlite3_vtab_cursor **result)
 {
     Cursor *cursor = g_new0(Cursor, 1);
     cursor->spec = ((Table *)table)->spec;
-    if (cursor->spec->is_over_time)
+    if (cursor->spec->is_over_time) {
+        cursor->blocks = g_array_new(false, false, sizeof(StoredBlock));
         cursor->rows = cursor->block = tally_new(series_get(cursor->spec->id));
+    }
     *result = &cursor->base;
     return SQLITE_OK;
 }
@@ -160,7 +165,7 @@ static int cursor_open(sqlite3_vtab *table, sqlite3_vtab_cursor **result)
 static int cursor_close(sqlite3_vtab_cursor *base)
 {
     Cursor *cursor = (Cursor *)base;
-    sqlite3_finalize(cursor->blocks);
+    g_clear_pointer(&cursor->blocks, g_array_unref);
     g_clear_pointer(&cursor->block, tally_free);
     g_free(cursor);
     return SQLITE_OK;
@@ -168,14 +173,16 @@ static int cursor_close(sqlite3_vtab_cursor *base)
 
 static int cursor_enter_next_block(Cursor *cursor)
 {
-    int status;
+    int status = SQLITE_OK;
     tally_clear(cursor->block);
-    do
-        status = unpack_next(cursor->blocks, cursor->block);
-    while (status == SQLITE_ROW && !tally_count(cursor->block));
+    while (status == SQLITE_OK && !tally_count(cursor->block) &&
+           cursor->next_block < cursor->blocks->len)
+        status = block_reader_add(cursor->spec->tables->blocks,
+                                  &g_array_index(cursor->blocks, StoredBlock, cursor->next_block++),
+                                  cursor->block);
     cursor->at = 0;
     cursor->end = tally_count(cursor->block);
-    return status == SQLITE_ROW || status == SQLITE_DONE ? SQLITE_OK : status;
+    return status;
 }
 
 static int cursor_start(sqlite3_vtab_cursor *base, int plan, G_GNUC_UNUSED const char *plan_text,
@@ -188,8 +195,10 @@ static int cursor_start(sqlite3_vtab_cursor *base, int plan, G_GNUC_UNUSED const
         return status;
 
     if (spec->is_over_time) {
-        sqlite3_finalize(cursor->blocks);
-        status = query_blocks(spec, &cursor->blocks);
+        // All are checked first, so that any damage is known before a row is shown.
+        block_reader_check_over_time(spec->tables->blocks, spec->id);
+        status = block_reader_list(spec->tables->blocks, spec->id, false, cursor->blocks);
+        cursor->next_block = 0;
         return status == SQLITE_OK ? cursor_enter_next_block(cursor) : status;
     }
 
@@ -226,7 +235,8 @@ static int cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *result, int
     Cursor *cursor = (Cursor *)base;
     int width = (int)tally_width(cursor->rows);
     if (column >= width) {
-        sqlite3_result_int64(result, sqlite3_column_int64(cursor->blocks, column - width));
+        Span span = g_array_index(cursor->blocks, StoredBlock, cursor->next_block - 1).span;
+        sqlite3_result_int64(result, column == width ? span.start_ns : span.end_ns);
         return SQLITE_OK;
     }
 
@@ -260,10 +270,12 @@ static const sqlite3_module module = {
     .xRowid = cursor_row_id,
 };
 
-SeriesTables *series_tables_new(sqlite3 *database)
+SeriesTables *series_tables_new(sqlite3 *database, BlockReader *blocks)
 {
     SeriesTables *tables = g_new0(SeriesTables, 1);
     tables->database = database;
+    tables->blocks = blocks;
+    tables->aliases = g_hash_table_new(NULL, NULL);
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         const char *name = series_get(id)->name;
         g_autofree char *over_time = g_strconcat(name, "_over_time", NULL);
@@ -276,7 +288,7 @@ SeriesTables *series_tables_new(sqlite3 *database)
     return tables;
 }
 
-static void forget_sums(SeriesTables *tables)
+void series_tables_forget_sums(SeriesTables *tables)
 {
     for (SeriesId id = 0; id < SERIES_COUNT; id++)
         g_clear_pointer(&tables->sums[id], tally_free);
@@ -284,13 +296,8 @@ static void forget_sums(SeriesTables *tables)
 
 void series_tables_free(SeriesTables *tables)
 {
-    forget_sums(tables);
+    series_tables_forget_sums(tables);
+    g_hash_table_unref(tables->aliases);
     g_clear_pointer(&tables->names, g_hash_table_unref);
     g_free(tables);
-}
-
-void series_tables_set_window(SeriesTables *tables, Span window)
-{
-    forget_sums(tables);
-    tables->window = window;
 }

@@ -1,13 +1,13 @@
 // Shows the packed series of a recording as SQL tables (see recording.h).
 #pragma once
 
-#include "host/recording/recording.h"
+#include "host/recording/block_reader.h"
 
 typedef struct SeriesTables SeriesTables;
 
 // Close the database before freeing the tables.
-SeriesTables *series_tables_new(sqlite3 *database);
+SeriesTables *series_tables_new(sqlite3 *database, BlockReader *blocks);
 void series_tables_free(SeriesTables *tables);
 
-// No statement may be running.
-void series_tables_set_window(SeriesTables *tables, Span window);
+// Call it when the window of the blocks changes. No statement may be running.
+void series_tables_forget_sums(SeriesTables *tables);

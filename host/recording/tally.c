@@ -43,7 +43,7 @@ static bool have_same_keys(const Tally *tally, const int64_t *a, const int64_t *
 }
 
 // The slot of the row with these keys, or the empty one where it belongs.
-static uint32_t *find_slot(Tally *tally, const int64_t *row)
+static uint32_t *find_slot(const Tally *tally, const int64_t *row)
 {
     uint64_t hash = 0;
     for (unsigned i = 0; i < tally->key_count; i++)
@@ -93,6 +93,23 @@ void tally_add_all(Tally *tally, const Tally *other)
 {
     for (size_t i = 0; i < other->count; i++)
         tally_add(tally, tally_row(other, i));
+}
+
+void tally_add_difference(Tally *tally, const Tally *whole, const Tally *part)
+{
+    for (size_t i = 0; i < whole->count; i++) {
+        int64_t row[SERIES_MAX_COLUMNS];
+        memcpy(row, tally_row(whole, i), whole->width * sizeof(*row));
+        uint32_t slot = *find_slot(part, row);
+        bool is_left = !slot;
+        for (unsigned column = whole->key_count; slot && column < whole->width; column++) {
+            if (row[column] > 0)
+                row[column] -= CLAMP(tally_row(part, slot - 1)[column], 0, row[column]);
+            is_left |= row[column] > 0;
+        }
+        if (is_left)
+            tally_add(tally, row);
+    }
 }
 
 void tally_clear(Tally *tally)

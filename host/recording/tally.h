@@ -16,6 +16,9 @@ void tally_add(Tally *tally, const int64_t *row);
 void tally_add_all(Tally *tally, const Tally *other);
 void tally_clear(Tally *tally);
 
+// Adds what is left of WHOLE without PART, which was summed into it. Neither may be sorted.
+void tally_add_difference(Tally *tally, const Tally *whole, const Tally *part);
+
 unsigned tally_width(const Tally *tally);
 size_t tally_count(const Tally *tally);
 const int64_t *tally_row(const Tally *tally, size_t index);

@@ -4,6 +4,7 @@
 #include "host/recording/format.h"
 #include "host/recording/new_file.h"
 #include "host/recording/store.h"
+#include "host/recording/warning_log.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -12,10 +13,10 @@
 extern const char forget_sql[];
 
 #define ROLLUP_NS (60 * NS_PER_S)
+#define EPOCH_NAME_BASE (INT64_C(1) << 32) // forget.sql knows it too
 
 enum {
     MAX_ROLLUP_ROWS = 100000,
-    MAX_WARNINGS = 1000,     // from one cut to the next
     TYPICAL_FIELD_BYTES = 6, // with its share of the row's header
 };
 
@@ -38,7 +39,9 @@ struct Writer {
     Gathering open[SERIES_COUNT];
     Gathering rollups[SERIES_COUNT];
     GHashTable *names;
-    GHashTable *warnings;
+    GHashTable *epoch_names;
+    WarningLog *warnings;
+    bool is_clock_running;
     RowId epoch_first_id;
     int64_t epoch_bytes; // of its rows other than blocks
     int64_t other_bytes; // of all else that was ever put
@@ -53,7 +56,7 @@ Writer *writer_new(const char *path, char **moved_to, GError **error)
     g_rec_mutex_init(&writer->lock);
     writer->next_id = 1;
     writer->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    writer->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    writer->epoch_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         writer->open[id].rows = tally_new(series_get(id));
         writer->rollups[id].rows = tally_new(series_get(id));
@@ -69,6 +72,7 @@ Writer *writer_new(const char *path, char **moved_to, GError **error)
         writer_discard(writer);
         return NULL;
     }
+    writer->warnings = warning_log_new(writer->store);
     if (moved_to)
         *moved_to = path ? g_strdup(writer->file->moved_to) : NULL;
     writer_set_meta(writer, field_text("version", VIRTPROF_VERSION));
@@ -84,7 +88,8 @@ void writer_free(Writer *writer)
         tally_free(writer->rollups[id].rows);
     }
     g_hash_table_unref(writer->names);
-    g_hash_table_unref(writer->warnings);
+    g_hash_table_unref(writer->epoch_names);
+    g_clear_pointer(&writer->warnings, warning_log_free);
     g_rec_mutex_clear(&writer->lock);
     g_free(writer->location);
     g_free(writer);
@@ -120,18 +125,35 @@ size_t writer_open_rows(Writer *writer, SeriesId series)
     return tally_count(writer->open[series].rows);
 }
 
-NameId writer_name(Writer *writer, const char *text)
+void writer_copy_open_rows(Writer *writer, SeriesId series, Tally *copy)
+{
+    LOCKED(writer);
+    tally_add_all(copy, writer->open[series].rows);
+}
+
+static NameId find_name(Writer *writer, GHashTable *names, const char *text)
 {
     if (!text)
         return 0;
     LOCKED(writer);
-    NameId id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->names, text));
+    NameId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names, text));
     if (!id) {
-        id = g_hash_table_size(writer->names) + 1;
-        g_hash_table_insert(writer->names, g_strdup(text), GUINT_TO_POINTER(id));
+        id = names == writer->names ? g_hash_table_size(names) + 1
+                                    : EPOCH_NAME_BASE + writer_new_id(writer);
+        g_hash_table_insert(names, g_strdup(text), GSIZE_TO_POINTER(id));
         writer_put(writer, "name", field_id("id", id), field_text("text", text));
     }
     return id;
+}
+
+NameId writer_name(Writer *writer, const char *text)
+{
+    return find_name(writer, writer->names, text);
+}
+
+NameId writer_epoch_name(Writer *writer, const char *text)
+{
+    return find_name(writer, writer->epoch_names, text);
 }
 
 void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count)
@@ -159,25 +181,41 @@ void writer_count(Writer *writer, const char *what, Figure count)
     writer_add(writer, &(QualityRow){ .what = writer_name(writer, what), .count = count });
 }
 
+G_GNUC_PRINTF(3, 0)
+static void warn(Writer *writer, Warning warning, const char *format, va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    LOCKED(writer);
+    warning.text = text;
+    warning.lasts |= !writer->is_clock_running;
+    WarningFate fate =
+        warning_log_add(writer->warnings, warning, writer->is_clock_running ? writer->now_ns : 0);
+    if (fate == WARNING_DROPPED)
+        writer_count(writer, "warnings_dropped", 1);
+    if (fate == WARNING_NEW && writer->on_warning)
+        writer->on_warning(text);
+}
+
 void writer_warn(Writer *writer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    warn(writer, (Warning){ .lasts = false }, format, arguments);
     va_end(arguments);
+}
 
+void writer_warn_onward(Writer *writer, RowId tenant, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    warn(writer, (Warning){ .lasts = true, .tenant = tenant }, format, arguments);
+    va_end(arguments);
+}
+
+void writer_run_clock(Writer *writer, bool runs)
+{
     LOCKED(writer);
-    if (g_hash_table_contains(writer->warnings, text))
-        return;
-    if (g_hash_table_size(writer->warnings) >= MAX_WARNINGS) {
-        writer_count(writer, "warnings_dropped", 1);
-        return;
-    }
-    g_hash_table_add(writer->warnings, g_strdup(text));
-    writer_put(writer, "warning", field_text("text", text),
-               field_figure("time_ns", writer->now_ns));
-    if (writer->on_warning)
-        writer->on_warning(text);
+    writer->is_clock_running = runs;
 }
 
 void writer_on_warning(Writer *writer, void (*handler)(const char *text))
@@ -217,6 +255,7 @@ bool writer_commit(Writer *writer, int64_t end_ns, bool ends_detail, GError **er
     end_ns = MAX(end_ns, writer->now_ns + 1);
     writer_put(writer, "interval", field_figure("start_ns", writer->now_ns),
                field_figure("end_ns", end_ns));
+    warning_log_end_interval(writer->warnings, writer->now_ns);
     writer->now_ns = end_ns;
     for (SeriesId id = 0; id < SERIES_COUNT; id++)
         if (ends_detail || !series_get(id)->is_detail)
@@ -245,8 +284,8 @@ Cut writer_cut(Writer *writer, bool begins_epoch)
     LOCKED(writer);
     for (SeriesId id = 0; id < SERIES_COUNT; id++)
         store_gathering(writer, id, true);
-    g_hash_table_remove_all(writer->warnings);
     if (begins_epoch) {
+        g_hash_table_remove_all(writer->epoch_names);
         writer->epoch_first_id = writer->next_id;
         writer->other_bytes += writer->epoch_bytes;
         writer->epoch_bytes = 0;

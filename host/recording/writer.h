@@ -7,6 +7,7 @@
 #include "host/recording/series.h"
 
 typedef struct Writer Writer;
+struct Tally;
 
 // Creates PATH, mode 0600 and owned by the user behind sudo. A file that is there moves to an
 // unused name, which is left in MOVED_TO. With no PATH the recording is kept in memory.
@@ -27,8 +28,15 @@ void writer_add_row(Writer *writer, SeriesId series, const void *row);
 // How many rows with different keys the series has gathered since it was last committed.
 size_t writer_open_rows(Writer *writer, SeriesId series);
 
-// For a small vocabulary (roles, exit reasons, devices): names are kept for ever. NULL gives none.
+// Adds those rows to a tally of the same series.
+void writer_copy_open_rows(Writer *writer, SeriesId series, struct Tally *copy);
+
+// For a small vocabulary (roles, exit reasons): names are kept for ever. NULL gives none.
 NameId writer_name(Writer *writer, const char *text);
+
+// For names that come and go, such as interfaces'. They are dropped with their epoch, so ask again
+// for each row.
+NameId writer_epoch_name(Writer *writer, const char *text);
 
 // Adds a row to a table of schema.sql, or sets the given columns of the row with that key:
 //
@@ -45,8 +53,17 @@ void writer_set_meta(Writer *writer, Field field);
 // Adds to a counter of the `quality` view.
 void writer_count(Writer *writer, const char *what, Figure count);
 
-// Stores a warning, once however often it is given. Reports show it, and so does the handler.
+// Stores a warning. One that is given while the clock runs is about the open interval, and reports
+// show it only in windows that include that. Any other is about the whole recording.
 void writer_warn(Writer *writer, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// For a lack that does not mend: it holds from now until TENANT is gone, or with 0 to the end.
+void writer_warn_onward(Writer *writer, RowId tenant, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+// The collector runs the clock, from its first interval's start to its last one's end.
+void writer_run_clock(Writer *writer, bool runs);
+
+// The handler is told of each warning once, and again if it returns after ten minutes.
 void writer_on_warning(Writer *writer, void (*handler)(const char *text));
 
 // Ends the interval at END_NS, and with ENDS_DETAIL the detail period too. It fails if an earlier

@@ -12,3 +12,13 @@ PRAGMA secure_delete = OFF;
 -- Rows are added at the tables' ends, and few are touched again.
 PRAGMA cache_size = -512;
 PRAGMA temp_store = MEMORY;
+
+-- Tenants and vCPUs are born in the interval in which they are first put.
+CREATE TEMP VIEW now AS
+SELECT coalesce((SELECT end_ns FROM interval ORDER BY start_ns DESC), 0) AS now_ns;
+CREATE TEMP TRIGGER tenant_born AFTER INSERT ON tenant WHEN new.born_ns IS NULL BEGIN
+    UPDATE tenant SET born_ns = (SELECT now_ns FROM now) WHERE id = new.id;
+END;
+CREATE TEMP TRIGGER vcpu_born AFTER INSERT ON vcpu WHEN new.born_ns IS NULL BEGIN
+    UPDATE vcpu SET born_ns = (SELECT now_ns FROM now) WHERE id = new.id;
+END;

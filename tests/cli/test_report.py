@@ -228,11 +228,9 @@ def test_namesakes_are_told_apart_by_key(virtprof, tmp_path):
 
 def damage(path, how):
     data = path.read_bytes()
-    if how in ("newer", "block"):
+    if how == "newer":
         with closing(sqlite3.connect(path, isolation_level=None)) as database:
-            database.execute(
-                "PRAGMA user_version = 999" if how == "newer" else "UPDATE block SET rows = x'0102'"
-            )
+            database.execute("PRAGMA user_version = 999")
     else:
         garbled = data[:4096] + b"\xff" * (len(data) - 4096)
         path.write_bytes({"cut": data[: len(data) // 2], "garbled": garbled, "empty": b""}[how])
@@ -243,7 +241,6 @@ def damage(path, how):
     [
         ("cut", "truncated"),
         ("garbled", "corrupt"),
-        ("block", "corrupt"),
         ("newer", "newer"),
         ("empty", "empty"),
     ],

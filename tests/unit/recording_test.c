@@ -172,6 +172,103 @@ static void test_forgetting_an_epoch_keeps_the_later_ones_whole(void)
     g_assert_cmpint(ask(recording, "SELECT sum(id) FROM stack"), ==, kept);
 }
 
+// The warnings of the seconds from FROM to TO, joined by commas.
+static void assert_warnings(Writer *writer, int from, int to, const char *expected)
+{
+    writer_set_meta(writer, field_figure("endless", 1));
+    g_assert_true(writer_sync(writer, NULL));
+    g_autoptr(Recording) recording = recording_at(writer_location(writer));
+    g_assert_true(recording_set_window(recording, (Span){ from * NS_PER_S, to * NS_PER_S }, NULL));
+    const GPtrArray *warnings = recording_warnings(recording);
+    g_autoptr(GString) joined = g_string_new(NULL);
+    for (guint i = 0; i < warnings->len; i++)
+        g_string_append_printf(joined, "%s%s", i ? "," : "", (char *)warnings->pdata[i]);
+    g_assert_cmpstr(joined->str, ==, expected);
+}
+
+static void test_a_warning_shows_in_each_window_in_which_it_holds(void)
+{
+    g_autoptr(Writer) writer = writer_at(NULL);
+    writer_put(writer, "tenant", field_id("id", 2), field_figure("gone_ns", 8 * NS_PER_S));
+    writer_warn(writer, "before");
+    writer_run_clock(writer, true);
+    for (int second = 1; second <= 30; second++) {
+        if (second == 1 || second == 3 || second == 4 || second == 25)
+            writer_warn(writer, "event");
+        if (second == 6) {
+            writer_warn_onward(writer, 0, "lack");
+            writer_warn_onward(writer, 2, "tenant's");
+        }
+        write_seconds(writer, second, second);
+    }
+    writer_run_clock(writer, false);
+    writer_warn(writer, "after");
+    assert_warnings(writer, 0, 1, "before,event,after");
+    assert_warnings(writer, 1, 2, "before,after");
+    assert_warnings(writer, 3, 4, "before,event,after");
+    assert_warnings(writer, 4, 5, "before,after");
+    assert_warnings(writer, 6, 7, "before,lack,tenant's,after");
+    assert_warnings(writer, 9, 24, "before,lack,after");
+    assert_warnings(writer, 9, 25, "before,lack,event,after");
+
+    Cut cut = writer_cut(writer, true);
+    write_seconds(writer, 31, 40);
+    writer_forget(writer, cut, cut);
+    assert_warnings(writer, 0, 40, "before,lack,after");
+    g_autoptr(Recording) recording = recording_at(writer_location(writer));
+    g_assert_cmpint(ask(recording, "SELECT count(*) FROM warning"), ==, 3);
+}
+
+static void test_a_flood_of_warnings_is_told_of_and_does_not_silence_later_ones(void)
+{
+    g_autoptr(Writer) writer = writer_at(NULL);
+    writer_run_clock(writer, true);
+    for (int i = 0; i < 1005; i++)
+        writer_warn(writer, "flood %d", i);
+    write_seconds(writer, 1, 610);
+    writer_warn(writer, "later");
+    write_seconds(writer, 611, 611);
+    assert_warnings(writer, 1, 611, "later");
+    g_autoptr(Recording) recording = recording_at(writer_location(writer));
+    g_assert_cmpint(ask(recording, "SELECT count FROM quality_count"), ==, 5);
+    g_assert_cmpint(ask(recording, "SELECT count(*) FROM warning WHERE text GLOB '*too many*'"), ==,
+                    1);
+}
+
+static void test_names_that_come_and_go_are_dropped_with_their_epoch(void)
+{
+    g_autoptr(Writer) writer = writer_at(NULL);
+    Cut cuts[101] = { 0 };
+    for (int epoch = 1; epoch <= 100; epoch++) {
+        g_autofree char *veth = g_strdup_printf("veth%d", epoch);
+        writer_add(writer, &(NetRow){ 1, writer_epoch_name(writer, veth), .rx_bytes = 1 });
+        writer_add(writer, &(NetRow){ 1, writer_epoch_name(writer, "tap0"), .rx_bytes = 7 });
+        write_seconds(writer, 10 * epoch - 9, 10 * epoch);
+        cuts[epoch] = writer_cut(writer, true);
+        if (epoch > 2)
+            writer_forget(writer, cuts[epoch - 3], cuts[epoch - 2]);
+    }
+    g_assert_true(writer_sync(writer, NULL));
+    g_autoptr(Recording) recording = recording_at(writer_location(writer));
+    g_assert_cmpint(ask(recording, "SELECT count(*) FROM name WHERE text != 'task'"), ==, 4);
+    g_assert_cmpint(ask(recording, "SELECT count(interface) FROM net"), ==, 3);
+    g_assert_cmpint(ask(recording, "SELECT rx_bytes FROM net WHERE interface = 'tap0'"), ==, 14);
+    g_assert_cmpint(ask(recording, "SELECT count(role) FROM usage"), ==, 1);
+}
+
+static void test_a_reader_that_looks_for_damage_keeps_its_moment(void)
+{
+    g_autoptr(Scratch) scratch = scratch_new();
+    g_autoptr(Writer) writer = writer_at(scratch_path(scratch, "a.data"));
+    write_seconds(writer, 1, 2);
+    g_assert_true(writer_sync(writer, NULL));
+    g_autoptr(Recording) recording = recording_at(writer_location(writer));
+    write_seconds(writer, 3, 4);
+    g_assert_true(writer_sync(writer, NULL));
+    g_assert_false(recording_has_losses(recording));
+    g_assert_cmpint(ask(recording, "SELECT count(*) FROM interval"), ==, 2);
+}
+
 static void test_an_earlier_file_moves_aside_and_comes_back_on_a_discard(void)
 {
     g_autoptr(Scratch) scratch = scratch_new();
@@ -259,6 +356,10 @@ int main(int argc, char **argv)
     ADD(a_file_that_is_closed_under_an_idle_reader_is_whole_by_itself);
     ADD(a_short_journal_holds_nothing_back);
     ADD(forgetting_an_epoch_keeps_the_later_ones_whole);
+    ADD(a_warning_shows_in_each_window_in_which_it_holds);
+    ADD(a_flood_of_warnings_is_told_of_and_does_not_silence_later_ones);
+    ADD(names_that_come_and_go_are_dropped_with_their_epoch);
+    ADD(a_reader_that_looks_for_damage_keeps_its_moment);
     ADD(an_earlier_file_moves_aside_and_comes_back_on_a_discard);
     ADD(a_block_of_an_older_release_lacks_only_the_newer_sums);
     ADD(any_flipped_bit_of_a_block_is_noticed);

@@ -21,5 +21,5 @@ SELECT name AS tenant, key AS tenant_key, kind, runtime, runtime_id AS id,
     coalesce(s.samples, nought.samples) AS samples
 FROM nought CROSS JOIN window AS w CROSS JOIN summed AS s CROSS JOIN tenant AS t ON t.id = s.id
 WHERE rows OR s.samples
-    OR (kind IN ('vm', 'container') AND (gone_ns IS NULL OR gone_ns > w.start_ns))
+    OR (kind IN ('vm', 'container') AND t.id IN present)
 ORDER BY s.cpu_ns + coalesce(s.wait_ns, 0) DESC, s.samples DESC, name, key

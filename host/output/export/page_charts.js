@@ -4,6 +4,7 @@ const BUDGET_PARTS = ["guest", "exit", "vmm", "poll", "run", "wait", "quota", "h
 const CAUSE_HEADINGS = {
     neighbour: "other neighbours", host: "other host work", self: "its own threads",
     quota: "its quota", wakeup: "waking up", unattributed: "unattributed",
+    "shared-quota": "a shared quota", "forced-idle": "a CPU held idle",
 };
 
 /**

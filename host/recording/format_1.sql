@@ -1,0 +1,20 @@
+-- Shows a recording of format 1 as one of today's. These hide the file's tables of the same names.
+
+CREATE TEMP TABLE birth (tenant INTEGER PRIMARY KEY, born_ns INTEGER); -- see format_1_births.sql
+
+CREATE TEMP VIEW tenant AS
+SELECT *, NULL AS policy, NULL AS cpuset, (SELECT born_ns FROM birth WHERE tenant = id) AS born_ns
+FROM main.tenant;
+
+CREATE TEMP VIEW vcpu AS SELECT *, NULL AS born_ns FROM main.vcpu;
+
+CREATE TEMP TABLE former_pinning (id INTEGER PRIMARY KEY, tenant, vcpu, cpus, until_ns);
+
+-- Only the first time of each was kept. An import's, and those given at the start or after the end,
+-- are about the whole recording.
+CREATE TEMP VIEW warning AS
+SELECT id, text, iif(is_timed, time_ns, 0) AS time_ns, iif(is_timed, time_ns, NULL) AS last_ns,
+    NULL AS tenant
+FROM (SELECT rowid AS id, *, time_ns > 0 AND time_ns <= (SELECT max(start_ns) FROM interval)
+        AND NOT EXISTS (SELECT * FROM meta WHERE key = 'source' AND value = 'import') AS is_timed
+    FROM main.warning);
