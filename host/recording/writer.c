@@ -32,6 +32,7 @@ struct Writer {
     void (*on_warning)(const char *text);
     _Atomic RowId next_id;
     _Atomic int64_t epoch;
+    _Atomic int64_t sample_bytes;
 
     GRecMutex lock; // over the rest
     Store *store;
@@ -158,9 +159,15 @@ NameId writer_epoch_name(Writer *writer, const char *text)
 
 void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count)
 {
-    LOCKED(writer);
+    static const char *const code_tables[] = { "stack",  "frame",   "inlined",
+                                               "module", "process", NULL };
+    size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
-        writer->epoch_bytes += fields[i].text ? strlen(fields[i].text) : TYPICAL_FIELD_BYTES;
+        bytes += fields[i].text ? strlen(fields[i].text) : TYPICAL_FIELD_BYTES;
+    if (g_strv_contains(code_tables, table))
+        writer->sample_bytes += bytes;
+    LOCKED(writer);
+    writer->epoch_bytes += bytes;
     store_put(writer->store, table, fields, count, NULL);
 }
 
@@ -229,6 +236,8 @@ static void store_gathering(Writer *writer, SeriesId id, bool is_rollup)
     if (tally_count(gathering->rows)) {
         GBytes *block = block_pack(gathering->rows);
         writer->other_bytes += g_bytes_get_size(block);
+        if (id == SERIES_SAMPLE || id == SERIES_VICTIM_SAMPLE)
+            writer->sample_bytes += g_bytes_get_size(block);
         store_put(writer->store, "block",
                   FIELDS(field_figure("series", id), field_figure("is_rollup", is_rollup),
                          field_figure("start_ns", gathering->start_ns),
@@ -312,6 +321,11 @@ int64_t writer_epoch_bytes(Writer *writer)
 {
     LOCKED(writer);
     return writer->epoch_bytes;
+}
+
+int64_t writer_sample_bytes(const Writer *writer)
+{
+    return writer->sample_bytes;
 }
 
 void writer_keep_journal_short(Writer *writer)

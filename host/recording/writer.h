@@ -96,6 +96,9 @@ int64_t writer_epoch(const Writer *writer);
 // Roughly what the epoch's rows take up, blocks aside.
 int64_t writer_epoch_bytes(Writer *writer);
 
+// Roughly what samples have ever taken up: their blocks, processes, modules, frames and stacks.
+int64_t writer_sample_bytes(const Writer *writer);
+
 // From now on, only a reader can make the journal grow past one interval's rows.
 void writer_keep_journal_short(Writer *writer);
 
