@@ -1,21 +1,29 @@
 """Block requests, on a loop device of the test's own, against the kernel's count for the cgroup."""
 
+import ctypes
+import fcntl
+import mmap
 import os
+import struct
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from harness.cgroup import IS_V2
+from harness.cgroup import IS_V2, Cgroup
 from harness.host import everywhere
 
 MIB = 1 << 20
+BLOCK = 4096
+BLKDISCARD = 0x1277
+PREAD, PWRITE = 0, 1
 
 
 class Disk:
-    def __init__(self, image):
+    def __init__(self, image, size=32 * MIB):
         with image.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, 32 * MIB)
+            os.posix_fallocate(file.fileno(), 0, size)
         losetup = ["losetup", "--find", "--show", "--direct-io=on", image]
         made = subprocess.run(losetup, capture_output=True, text=True)
         if made.returncode:
@@ -24,8 +32,18 @@ class Disk:
         self.name = Path(self.path).name
         self.number = Path(f"/sys/block/{self.name}/dev").read_text().strip()
         # From now on the device goes when this descriptor does, however the test ends.
-        self.fd = os.open(self.path, os.O_RDONLY)
+        self.fd = os.open(self.path, os.O_RDWR | os.O_DIRECT)
         subprocess.run(["losetup", "--detach", self.path], check=True)
+
+    def counters(self):
+        names = "reads merges sectors _ writes _ _ _ _ _ _ discards".split()
+        return dict(zip(names, map(int, Path(f"/sys/block/{self.name}/stat").read_text().split())))
+
+    def set_queue(self, stack, name, value):
+        """Until STACK is closed."""
+        file = Path(f"/sys/block/{self.name}/queue/{name}")
+        stack.callback(file.write_text, file.read_text().split("[")[-1].split("]")[0])
+        file.write_text(value)
 
     def limit_reads(self, cgroup, iops):
         if IS_V2:
@@ -79,6 +97,100 @@ def test_each_tenant_is_charged_once_for_what_it_moved(host, disk):
     # No more than half of any figures exceed twice their mean; a bucket is a quarter wide.
     mean_ns = (read["queue_ns"] + read["device_ns"]) / 128
     assert 0 < read["latency_p50_ns"] <= min(2.5 * mean_ns, read["latency_p99_ns"])
+
+
+def submit_at_once(fd, opcode, blocks, rounds):
+    """Each round is one io_submit(), so that the kernel can merge its requests."""
+    setup, destroy, get_events, submit = 206, 207, 208, 209
+
+    def call(*arguments):
+        return ctypes.CDLL(None).syscall(*map(ctypes.c_long, arguments))
+
+    count, context, address = len(blocks), ctypes.c_long(), ctypes.addressof
+    buffer = ctypes.c_char.from_buffer(mmap.mmap(-1, BLOCK))
+    layout = "16xH2xIQQq16x"  # struct iocb
+    packed = [struct.pack(layout, opcode, fd, address(buffer), BLOCK, n * BLOCK) for n in blocks]
+    requests = [ctypes.create_string_buffer(request) for request in packed]
+    pointers = (ctypes.c_long * count)(*map(address, requests))
+    events = ctypes.create_string_buffer(32 * count)
+    assert call(setup, count, address(context)) == 0
+    for _ in range(rounds):
+        assert call(submit, context.value, count, address(pointers)) == count
+        assert call(get_events, context.value, count, count, address(events), 0) == count
+    call(destroy, context.value)
+
+
+@everywhere
+@pytest.mark.slow
+def test_merged_reads_count_once(host, disk):
+    def work():
+        # Backwards, reads are merged in front. With gaps, whole requests are merged.
+        for blocks in range(15, -1, -1), [*range(0, 16, 2), *range(1, 16, 2)]:
+            submit_at_once(disk.fd, PREAD, blocks, rounds=200)
+
+    with ExitStack() as stack:
+        disk.set_queue(stack, "nomerges", "0")
+        disk.set_queue(stack, "scheduler", "mq-deadline")
+        recorder = host.start_recording("-F", 0)
+        before = disk.counters()
+        work()
+        rise = {name: count - before[name] for name, count in disk.counters().items()}
+        recording = recorder.stop()
+
+    assert rise["merges"] > rise["reads"] > 0
+    assert recording.total("disks", "reads", device=disk.name) == rise["reads"]
+    assert recording.total("disks", "read_bytes", device=disk.name) == rise["sectors"] * 512
+
+
+def run_in_child(work):
+    subprocess.run(["true"], preexec_fn=work, check=True)
+
+
+@everywhere
+def test_discard_that_reuses_a_merged_bio_moves_no_bytes(host, disk):
+    """A file's writes take their bios from the same pool as discards."""
+    path = host.new_path("file")
+    path.write_bytes(bytes(16 * BLOCK))
+    tenant = start_held(host, "trimmer", "true")
+
+    def work():
+        tenant.cgroup.add(0)
+        file = os.open(path, os.O_RDWR | os.O_DIRECT)
+        for cpu in host.cpus[:2] * 5:
+            os.sched_setaffinity(0, [cpu])
+            submit_at_once(file, PWRITE, range(15, -1, -1), rounds=10)
+            fcntl.ioctl(disk.fd, BLKDISCARD, struct.pack("QQ", 0, 32 * MIB))
+
+    before = disk.counters()["discards"]
+    recording = host.record("-F", 0, seconds=None, during=lambda: run_in_child(work))
+    assert disk.counters()["discards"] >= before + 10
+    written = len(host.cpus[:2]) * 5 * 10 * 16 * BLOCK
+    assert 0 <= recording.total("disks", "write_bytes", tenant=tenant.name) - written < MIB
+
+
+@pytest.mark.slow
+def test_requests_that_find_no_room_are_counted(host):
+    """Each pair of a cgroup and a disk takes room, and makes one request."""
+    room = max(4096, 32 * os.cpu_count())
+    with ExitStack() as stack:
+        disks = [Disk(host.new_path("image"), MIB) for _ in range(8)]
+        for disk in disks:
+            stack.callback(os.close, disk.fd)
+        cgroups = [Cgroup(f"virtprof-test-{os.getpid()}/{i}") for i in range(room // 8 + 20)]
+        for cgroup in cgroups:
+            stack.callback(cgroup.remove)
+
+        def read_all():
+            buffer = mmap.mmap(-1, BLOCK)
+            for cgroup in cgroups:
+                cgroup.add(0)
+                for disk in disks:
+                    os.preadv(disk.fd, [buffer], 0)
+
+        recording = host.record("-F", 0, seconds=None, during=lambda: run_in_child(read_all))
+
+    counted = sum(recording.total("disks", "reads", device=disk.name) for disk in disks)
+    assert recording.quality("disk_requests_lost") >= 8 * len(cgroups) - counted >= 8 * 20
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 // Follows each block request from the bio that starts it to its completion. Only a device that
 // takes requests counts them, so device mapper and the like, which pass bios on, add nothing.
 
-#include "host/collect/bpf/kernel.bpf.h"
+#include "host/collect/bpf/maps.bpf.h"
 #include "host/collect/disks/shared.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -25,12 +25,14 @@ struct blkcg_gq {
 };
 
 struct bio {
+    struct bio *bi_next;
     struct block_device *bi_bdev;
     unsigned int bi_opf;
     struct blkcg_gq *bi_blkg;
 };
 
 struct request {
+    unsigned int cmd_flags;
     unsigned int __data_len;
     struct bio *bio;
 };
@@ -50,7 +52,7 @@ enum {
     OPERATION_WRITE = 1, // reads are 0; flushes, discards and the rest move no data
     // PF_WQ_WORKER, PF_MEMALLOC_NOIO and PF_LOCAL_THROTTLE, which only a loop device's worker has.
     LOOP_WORKER = 0x20 | 0x80000 | 0x100000,
-    SUBMITTERS = 4096,
+    MOST_FRONT_MERGES = 256,
 };
 
 typedef struct {
@@ -58,15 +60,9 @@ typedef struct {
     __u32 tid;
 } Submission;
 
-typedef struct {
-    DiskKey key;
-    __u64 submitted_ns;
-    __u64 issued_ns;
-    __u64 is_write;
-} Request;
-
 const volatile bool tenants_on_v1;
 const volatile __u64 host_tenant;
+const volatile __u32 submitter_count;
 static const DiskSums no_sums;
 __u64 lost_requests;
 
@@ -81,22 +77,23 @@ struct {
 // When each thread last submitted a bio, by the low bits of its id.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, SUBMITTERS);
+    __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, Submission);
 } disk_submitters SEC(".maps");
 
-// By the address of the request's first bio. One that is merged into another is left to age out.
+// The requests in flight, by the address of the bio that started each. It is no LRU map, since one
+// of those evicts live entries, without a word, once enough CPUs have used it.
 struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 16384);
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
     __type(key, __u64);
-    __type(value, Request);
+    __type(value, DiskRequest);
 } disk_requests SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 4096);
+    __uint(max_entries, 1);
     __type(key, DiskKey);
     __type(value, DiskSums);
 } disk_sums SEC(".maps");
@@ -119,35 +116,31 @@ static __always_inline __u64 foreign_io_cgroup(struct bio *bio, struct css_set *
     return state == state_in(set, controller) ? 0 : BPF_CORE_READ(state, cgroup, kn, id);
 }
 
-static __always_inline void find_payer(struct bio *bio, DiskKey *key)
+static __always_inline Payer find_payer(struct bio *bio)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct css_set *set = BPF_CORE_READ(task, cgroups);
     __u32 pid = task->tgid;
 
     // The tenant has paid already, for its request to the loop device.
-    if ((((struct task_struct___disks *)task)->flags & LOOP_WORKER) == LOOP_WORKER) {
-        *key = (DiskKey){ host_tenant, PAYER_TENANT };
-        return;
-    }
-    *key = (DiskKey){ foreign_io_cgroup(bio, set), PAYER_IO_CGROUP };
-    if (key->payer)
-        return;
+    if ((((struct task_struct___disks *)task)->flags & LOOP_WORKER) == LOOP_WORKER)
+        return (Payer){ host_tenant, PAYER_TENANT };
+    __u64 io_cgroup = foreign_io_cgroup(bio, set);
+    if (io_cgroup)
+        return (Payer){ io_cgroup, PAYER_IO_CGROUP };
     const __u64 *vm = bpf_map_lookup_elem(&disk_vms, &pid);
-    if (vm) {
-        *key = (DiskKey){ *vm, PAYER_TENANT };
-    } else if (tenants_on_v1) {
-        struct cgroup_subsys_state *state =
-            state_in(set, bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
-        *key = (DiskKey){ BPF_CORE_READ(state, cgroup, kn, id), PAYER_CGROUP };
-    } else {
-        *key = (DiskKey){ bpf_get_current_cgroup_id(), PAYER_CGROUP };
-    }
+    if (vm)
+        return (Payer){ *vm, PAYER_TENANT };
+    if (!tenants_on_v1)
+        return (Payer){ bpf_get_current_cgroup_id(), PAYER_CGROUP };
+    struct cgroup_subsys_state *state =
+        state_in(set, bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
+    return (Payer){ BPF_CORE_READ(state, cgroup, kn, id), PAYER_CGROUP };
 }
 
 static __always_inline Submission *submission_of(__u32 tid)
 {
-    __u32 index = tid % SUBMITTERS;
+    __u32 index = tid % submitter_count;
     return bpf_map_lookup_elem(&disk_submitters, &index);
 }
 
@@ -162,41 +155,63 @@ int on_submit(void)
     return 0;
 }
 
-static __always_inline int start_request(struct bio *bio)
+SEC("tp_btf/block_getrq")
+int BPF_PROG(on_new_request, struct bio *bio)
 {
-    __u32 operation = bio->bi_opf & OPERATION_MASK;
-    if (operation > OPERATION_WRITE)
+    if ((bio->bi_opf & OPERATION_MASK) > OPERATION_WRITE)
         return 0;
-    Request request = { .is_write = operation };
-    find_payer(bio, &request.key);
-    BPF_CORE_READ_STR_INTO(&request.key.disk, bio, bi_bdev, bd_disk, disk_name);
-
+    DiskRequest request = { find_payer(bio) };
     __u32 tid = bpf_get_current_pid_tgid();
     const Submission *submission = submission_of(tid);
     bool is_known = submission && submission->tid == tid;
     request.submitted_ns = is_known ? submission->time_ns : bpf_ktime_get_ns();
     __u64 address = (__u64)bio;
-    bpf_map_update_elem(&disk_requests, &address, &request, BPF_ANY);
+    if (bpf_map_update_elem(&disk_requests, &address, &request, BPF_ANY) != 0)
+        __sync_fetch_and_add(&lost_requests, 1);
     return 0;
 }
 
-SEC("tp_btf/block_getrq")
-int BPF_PROG(on_new_request, struct bio *bio)
+// The first bio of a chain that has an entry, or 0. It is not static, so it is verified only once.
+__noinline __u64 find_starter(__u64 address)
 {
-    return start_request(bio);
+    for (int i = 0; address && i < MOST_FRONT_MERGES; i++) {
+        __u64 key = address;
+        if (bpf_map_lookup_elem(&disk_requests, &key))
+            return address;
+        address = (__u64)BPF_CORE_READ((struct bio *)address, bi_next);
+    }
+    return 0;
 }
 
-SEC("tp_btf/block_bio_frontmerge")
-int BPF_PROG(on_new_first_bio, struct bio *bio)
+// The bio that started a request stays its first, unless others are merged in front of it. Bios
+// are reused, so a request that moves no data must not be given an entry that was left behind.
+static __always_inline DiskRequest *find_request(struct request *request, __u64 *key)
 {
-    return start_request(bio);
+    if ((request->cmd_flags & OPERATION_MASK) > OPERATION_WRITE)
+        return NULL;
+    *key = (__u64)request->bio;
+    DiskRequest *found = bpf_map_lookup_elem(&disk_requests, key);
+    if (found)
+        return found;
+    *key = find_starter((__u64)BPF_CORE_READ(request, bio, bi_next));
+    return bpf_map_lookup_elem(&disk_requests, key);
+}
+
+// This request has become the tail of another.
+SEC("tp_btf/block_rq_merge")
+int BPF_PROG(on_merge, struct request *merged)
+{
+    __u64 key;
+    if (find_request(merged, &key))
+        bpf_map_delete_elem(&disk_requests, &key);
+    return 0;
 }
 
 SEC("tp_btf/block_rq_issue")
 int BPF_PROG(on_issue, struct request *issued)
 {
-    __u64 address = (__u64)issued->bio;
-    Request *request = bpf_map_lookup_elem(&disk_requests, &address);
+    __u64 key;
+    DiskRequest *request = find_request(issued, &key);
     if (request)
         request->issued_ns = bpf_ktime_get_ns();
     return 0;
@@ -216,18 +231,11 @@ static __always_inline __u64 latency_bucket(__u64 time_ns)
     return octave * 4 + steps;
 }
 
-static __always_inline DiskSums *sums_of(const DiskKey *key)
+static __always_inline void count_request(const DiskRequest *request, struct request *completed)
 {
-    DiskSums *sums = bpf_map_lookup_elem(&disk_sums, key);
-    if (sums)
-        return sums;
-    bpf_map_update_elem(&disk_sums, key, &no_sums, BPF_NOEXIST);
-    return bpf_map_lookup_elem(&disk_sums, key);
-}
-
-static __always_inline void count_request(const Request *request, __u64 bytes)
-{
-    DiskSums *sums = sums_of(&request->key);
+    DiskKey key = { request->payer };
+    BPF_CORE_READ_STR_INTO(&key.disk, completed, bio, bi_bdev, bd_disk, disk_name);
+    DiskSums *sums = map_lookup_or_add(&disk_sums, &key, &no_sums);
     if (!sums) {
         __sync_fetch_and_add(&lost_requests, 1);
         return;
@@ -238,8 +246,9 @@ static __always_inline void count_request(const Request *request, __u64 bytes)
     barrier_var(bucket);
     if (bucket >= LATENCY_BUCKETS)
         bucket = LATENCY_BUCKETS - 1;
-    __sync_fetch_and_add(&sums->requests[request->is_write & 1], 1);
-    __sync_fetch_and_add(&sums->bytes[request->is_write & 1], bytes);
+    __u32 direction = completed->cmd_flags & OPERATION_WRITE;
+    __sync_fetch_and_add(&sums->requests[direction], 1);
+    __sync_fetch_and_add(&sums->bytes[direction], completed->__data_len);
     __sync_fetch_and_add(&sums->queue_ns, issued_ns - request->submitted_ns);
     __sync_fetch_and_add(&sums->device_ns, now_ns - issued_ns);
     __sync_fetch_and_add(&sums->latencies[bucket], 1);
@@ -249,12 +258,12 @@ static __always_inline void count_request(const Request *request, __u64 bytes)
 SEC("tp_btf/block_rq_complete")
 int BPF_PROG(on_complete, struct request *completed)
 {
-    __u64 address = (__u64)completed->bio;
-    const Request *request = bpf_map_lookup_elem(&disk_requests, &address);
+    __u64 key;
+    const DiskRequest *request = find_request(completed, &key);
     if (!request)
         return 0;
     if (completed->__data_len > 0)
-        count_request(request, completed->__data_len);
-    bpf_map_delete_elem(&disk_requests, &address);
+        count_request(request, completed);
+    bpf_map_delete_elem(&disk_requests, &key);
     return 0;
 }

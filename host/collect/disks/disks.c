@@ -1,6 +1,7 @@
 // Block requests by tenant and device: summed in the kernel, and read once an interval.
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/losses.h"
 #include "host/collect/bpf/map_reader.h"
 #include "host/collect/disks/io_limits.h"
 #include "host/collect/disks/shared.h"
@@ -9,9 +10,22 @@
 
 #include "host/collect/disks/disks.skel.h"
 
+#include <bpf/bpf.h>
+
+#define LOST "disk_requests_lost"
+
+// A request takes far less, unless its disk hangs.
+#define LONGEST_REQUEST_NS (300 * NS_PER_S)
+
 enum {
     IDLE_TICKS_KEPT = 30,
-    LIMIT_READ_SECONDS = 10
+    LIMIT_READ_SECONDS = 10,
+    LEAST_REQUESTS = 16384,
+    REQUESTS_PER_CPU = 256,
+    LEAST_SUBMITTERS = 4096,
+    SUBMITTERS_PER_CPU = 256,
+    LEAST_ACCOUNTS = 4096,
+    ACCOUNTS_PER_CPU = 32,
 };
 
 // One entry of the kernel's sums.
@@ -37,13 +51,13 @@ typedef struct {
     struct disks_bpf *bpf;
     GHashTable *accounts;
     GHashTable *uses;
-    uint64_t booked_losses;
+    uint64_t booked_skips;
 } Disks;
 
 static unsigned hash_account(const void *key)
 {
     const DiskKey *account = key;
-    return g_int64_hash(&account->payer) ^ g_str_hash(account->disk);
+    return g_int64_hash(&account->payer.id) ^ g_str_hash(account->disk);
 }
 
 static gboolean equal_accounts(const void *a, const void *b)
@@ -103,14 +117,14 @@ static void disks_start(void *state)
         account->booked = account->latest;
 }
 
-static TenantId find_tenant(TenantMap *map, const DiskKey *key)
+static TenantId find_tenant(TenantMap *map, const Payer *payer)
 {
-    if (key->payer_kind == PAYER_TENANT)
-        return (TenantId)key->payer;
+    if (payer->kind == PAYER_TENANT)
+        return (TenantId)payer->id;
     const Hierarchy *io = hierarchy_get_io();
-    if (key->payer_kind == PAYER_CGROUP || io->id == tenant_map_hierarchy(map)->id)
-        return tenant_map_find_cgroup(map, key->payer)->id;
-    g_autofree char *path = hierarchy_find_path(io, key->payer);
+    if (payer->kind == PAYER_CGROUP || io->id == tenant_map_hierarchy(map)->id)
+        return tenant_map_find_cgroup(map, payer->id)->id;
+    g_autofree char *path = hierarchy_find_path(io, payer->id);
     return path ? tenant_map_find_path(map, path)->id : HOST_TENANT;
 }
 
@@ -145,21 +159,35 @@ static void book(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSu
     }
 }
 
+static bool is_idle(const Account *account)
+{
+    return memcmp(&account->latest, &account->booked, sizeof(DiskSums)) == 0;
+}
+
+// A request may have ended since the reading, so the sums are read once more as they go.
+static bool close_account(const Disks *disks, Account *account)
+{
+    return bpf_map__lookup_and_delete_elem(disks->bpf->maps.disk_sums, &account->key,
+                                           sizeof(DiskKey), &account->latest, sizeof(DiskSums),
+                                           0) == 0;
+}
+
 // Returns whether the account is closed.
 static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
 {
     Disks *disks = data;
     Account *account = key;
-    if (memcmp(&account->latest, &account->booked, sizeof(DiskSums)) == 0)
-        return ++account->idle_ticks > IDLE_TICKS_KEPT &&
-               bpf_map__delete_elem(disks->bpf->maps.disk_sums, key, sizeof(DiskKey), 0) == 0;
+    bool is_closed = is_idle(account) && ++account->idle_ticks > IDLE_TICKS_KEPT &&
+                     close_account(disks, account);
+    if (is_idle(account))
+        return is_closed;
 
     if (!tenant_map_get(disks->map, account->tenant))
-        account->tenant = find_tenant(disks->map, &account->key);
+        account->tenant = find_tenant(disks->map, &account->key.payer);
     book(disks->writer, &use_of(disks, account)->row, &account->latest, &account->booked);
     account->booked = account->latest;
     account->idle_ticks = 0;
-    return false;
+    return is_closed;
 }
 
 static void read_limits(const Disks *disks, Use *use)
@@ -181,9 +209,40 @@ static void add_rows(const Disks *disks, Use *use, int64_t span_ns)
     use->limits_last_ns -= span_ns;
     g_autofree char *reached = io_limits_find_reached(&use->limits, &use->row, span_ns);
     if (reached)
-        writer_add(disks->writer, &(DiskLimitRow){ use->row.tenant, use->row.device,
-                                                   writer_name(disks->writer, reached), span_ns });
+        writer_add(disks->writer,
+                   &(DiskLimitRow){ use->row.tenant, use->row.device,
+                                    writer_epoch_name(disks->writer, reached), span_ns });
     use->row = (DiskRow){ .tenant = use->row.tenant, .device = use->row.device };
+}
+
+// The kernel skips a program that would interrupt itself, as one completion can another.
+static uint64_t count_skips(const struct bpf_program *program)
+{
+    struct bpf_prog_info info = { 0 };
+    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &(__u32){ sizeof info });
+    return info.recursion_misses;
+}
+
+static void drop_if_stale(const void *key, const void *value, void *data)
+{
+    const Disks *disks = data;
+    const DiskRequest *request = value;
+    if (g_get_monotonic_time() * 1000 - (int64_t)request->submitted_ns > LONGEST_REQUEST_NS &&
+        bpf_map__delete_elem(disks->bpf->maps.disk_requests, key, sizeof(__u64), 0) == 0)
+        writer_count(disks->writer, LOST, 1);
+}
+
+static void book_losses(Disks *disks)
+{
+    // A request whose end was missed keeps its entry until its bio is reused, or room runs out.
+    if (disks->bpf->bss->lost_requests > 0)
+        map_read(disks->bpf->maps.disk_requests, drop_if_stale, disks);
+    losses_take(disks->writer, LOST, &disks->bpf->bss->lost_requests);
+
+    uint64_t skips = count_skips(disks->bpf->progs.on_complete);
+    if (skips > disks->booked_skips)
+        writer_count(disks->writer, LOST, (Figure)(skips - disks->booked_skips));
+    disks->booked_skips = skips;
 }
 
 static void disks_flush(void *state, const Tick *tick)
@@ -199,11 +258,24 @@ static void disks_flush(void *state, const Tick *tick)
         else if (!tenant_map_get(disks->map, use->row.tenant))
             g_hash_table_iter_remove(&iterator);
     }
+    book_losses(disks);
+}
 
-    uint64_t losses = disks->bpf->bss->lost_requests;
-    if (losses > disks->booked_losses)
-        writer_count(disks->writer, "disk_requests_lost", (Figure)(losses - disks->booked_losses));
-    disks->booked_losses = losses;
+static void size_maps(struct disks_bpf *bpf)
+{
+    int cpus = libbpf_num_possible_cpus();
+    bpf->rodata->submitter_count = MAX(LEAST_SUBMITTERS, SUBMITTERS_PER_CPU * cpus);
+    bpf_map__set_max_entries(bpf->maps.disk_submitters, bpf->rodata->submitter_count);
+    bpf_map__set_max_entries(bpf->maps.disk_requests, MAX(LEAST_REQUESTS, REQUESTS_PER_CPU * cpus));
+    bpf_map__set_max_entries(bpf->maps.disk_sums, MAX(LEAST_ACCOUNTS, ACCOUNTS_PER_CPU * cpus));
+}
+
+// What ends a request is attached before what begins it, or its entry could be left behind.
+static bool attach(struct disks_bpf *bpf)
+{
+    bpf_program__set_autoattach(bpf->progs.on_new_request, false);
+    return disks_bpf__attach(bpf) == 0 &&
+           (bpf->links.on_new_request = bpf_program__attach(bpf->progs.on_new_request));
 }
 
 static struct disks_bpf *load_program(const Collection *collection, GError **error)
@@ -212,7 +284,8 @@ static struct disks_bpf *load_program(const Collection *collection, GError **err
     if (bpf) {
         bpf->rodata->tenants_on_v1 = tenant_map_hierarchy(collection->tenants)->id != 0;
         bpf->rodata->host_tenant = HOST_TENANT;
-        if (disks_bpf__load(bpf) == 0 && disks_bpf__attach(bpf) == 0)
+        size_maps(bpf);
+        if (disks_bpf__load(bpf) == 0 && attach(bpf))
             return bpf;
     }
     loader_fail("disks are not measured", error);

@@ -16,9 +16,19 @@ typedef enum {
     PAYER_IO_CGROUP, // by a cgroup of the I/O controller's
 } PayerKind;
 
+typedef struct Payer {
+    __u64 id;
+    __u64 kind;
+} Payer;
+
+typedef struct DiskRequest {
+    Payer payer;
+    __u64 submitted_ns;
+    __u64 issued_ns; // 0 until then
+} DiskRequest;
+
 typedef struct DiskKey {
-    __u64 payer;
-    __u64 payer_kind;
+    Payer payer;
     char disk[DISK_NAME_SIZE];
 } DiskKey;
 
