@@ -11,6 +11,7 @@ from pytest import approx
 from harness.host import everywhere
 from harness.program import wait_for
 from harness.recording import Recording
+from harness.skips import skip_even_in_ci
 
 pytestmark = pytest.mark.slow
 
@@ -122,7 +123,7 @@ def test_samples_that_overflow_the_ring_are_counted_as_lost(host, sampler):
 
 def test_a_missing_pmu_is_said_plainly_and_the_rest_goes_on(host):
     if any(Path("/sys/bus/event_source/devices").glob("cpu*")):
-        pytest.skip("this machine has a PMU")
+        skip_even_in_ci("this machine has a PMU")
     host.container("box", cpus=[host.cpu])
     recording = host.record("-e", "cycles,r01c2,LLC-load-misses,task-clock", seconds=0.5)
     for event in "cycles", "r01c2", "LLC-load-misses":

@@ -103,20 +103,12 @@ static void counters_read(void *state, G_GNUC_UNUSED const Tick *tick)
     }
 }
 
-static void counters_start(void *state)
-{
-    Counters *all = state;
-    counters_read(all, NULL);
-    for (unsigned i = 0; i < all->counters->len; i++)
-        counter_enable(all->counters->pdata[i]);
-}
-
 static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it is written.
 {
     return (Figure)__atomic_exchange_n(figure, 0, __ATOMIC_RELAXED);
 }
 
-static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
+static void take_tallies(void *state)
 {
     Counters *all = state;
     Writer *writer = all->collection->writer;
@@ -133,6 +125,20 @@ static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
         row.running_ns = MAX(row.enabled_ns - missed_ns, 0);
         writer_add(writer, &row);
     }
+}
+
+static void counters_start(void *state)
+{
+    Counters *all = state;
+    counters_read(all, NULL);
+    for (unsigned i = 0; i < all->counters->len; i++)
+        counter_enable(all->counters->pdata[i]);
+    ledger_before_reuse(all->collection->ledger, take_tallies, all);
+}
+
+static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
+{
+    take_tallies(state);
 }
 
 const Source counters_source = {

@@ -1,6 +1,7 @@
 // Times the interrupts that land on a running thread. It reads none of the kernel's structures, so
 // it loads without the cost of relocation.
 
+#include "host/collect/bpf/maps.bpf.h"
 #include "host/collect/interrupts/shared.h"
 #include "host/collect/ledger/current.bpf.h"
 
@@ -21,7 +22,7 @@ struct {
     __type(value, Nesting);
 } irq_nesting SEC(".maps");
 
-// User space empties it once an interval.
+// User space empties it at least once an interval.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -40,11 +41,7 @@ static __always_inline InterruptSums *current_sums(void)
     const Cpu *cpu = ledger_this_cpu();
     InterruptKey key = { ledger_current_slot(cpu ? cpu->current : SLOT_UNKNOWN),
                          bpf_get_smp_processor_id() };
-    InterruptSums *sums = bpf_map_lookup_elem(&irq_sums, &key);
-    if (sums)
-        return sums;
-    bpf_map_update_elem(&irq_sums, &key, &(InterruptSums){ 0 }, BPF_NOEXIST);
-    sums = bpf_map_lookup_elem(&irq_sums, &key);
+    InterruptSums *sums = map_lookup_or_add(&irq_sums, &key, &(InterruptSums){ 0 });
     if (!sums)
         __sync_fetch_and_add(&lost_interrupts, 1);
     return sums;

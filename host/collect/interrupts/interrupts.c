@@ -2,6 +2,7 @@
 // tenant's own, so no guest sees it as steal.
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/losses.h"
 #include "host/collect/bpf/map_reader.h"
 #include "host/collect/interrupts/shared.h"
 #include "host/collect/ledger/ledger.h"
@@ -13,6 +14,7 @@
 #define NOT_MEASURED "interrupts are not measured"
 
 // Emptying the map visits every bucket, so it is no larger than the CPUs can fill in an interval.
+// Where that is more than MOST_SUMS, it is emptied more often instead.
 enum {
     SUMS_PER_CPU_S = 1024,
     MOST_SUMS = 1 << 18,
@@ -35,7 +37,7 @@ typedef struct {
     Collection *collection;
     struct interrupts_bpf *bpf;
     GPtrArray *links;
-    uint64_t booked_losses;
+    unsigned timer;
 } Interrupts;
 
 static void destroy_link(void *link)
@@ -73,6 +75,7 @@ static bool attach_all(Interrupts *interrupts)
 static void interrupts_free(void *state)
 {
     Interrupts *interrupts = state;
+    g_clear_handle_id(&interrupts->timer, g_source_remove);
     g_ptr_array_unref(interrupts->links);
     interrupts_bpf__destroy(interrupts->bpf);
     g_free(interrupts);
@@ -114,11 +117,6 @@ static void discard(const void *key G_GNUC_UNUSED, const void *sums G_GNUC_UNUSE
 {
 }
 
-static void interrupts_start(void *state)
-{
-    map_drain(((Interrupts *)state)->bpf->maps.irq_sums, discard, NULL);
-}
-
 static void add_row(const void *key, const void *value, void *data)
 {
     const Collection *collection = data;
@@ -133,20 +131,42 @@ static void add_row(const void *key, const void *value, void *data)
                });
 }
 
-static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
+static void take_sums(void *state)
 {
     Interrupts *interrupts = state;
     map_drain(interrupts->bpf->maps.irq_sums, add_row, interrupts->collection);
-    uint64_t losses = interrupts->bpf->bss->lost_interrupts;
-    if (losses > interrupts->booked_losses)
-        writer_count(interrupts->collection->writer, "interrupts_lost",
-                     (Figure)(losses - interrupts->booked_losses));
-    interrupts->booked_losses = losses;
+    losses_take(interrupts->collection->writer, "interrupts_lost",
+                &interrupts->bpf->bss->lost_interrupts);
+}
+
+static gboolean on_timer(void *state)
+{
+    take_sums(state);
+    return G_SOURCE_CONTINUE;
+}
+
+static void interrupts_start(void *state)
+{
+    Interrupts *interrupts = state;
+    map_drain(interrupts->bpf->maps.irq_sums, discard, NULL);
+    interrupts->bpf->bss->lost_interrupts = 0;
+    ledger_before_reuse(interrupts->collection->ledger, take_sums, interrupts);
+
+    int64_t filling_ns = MOST_SUMS / SUMS_PER_CPU_S * NS_PER_S / get_nprocs();
+    if (filling_ns < interrupts->collection->settings->interval_ns)
+        interrupts->timer = g_timeout_add(filling_ns / 1000000, on_timer, interrupts);
+}
+
+static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    take_sums(state);
 }
 
 static void interrupts_stop(void *state)
 {
-    g_ptr_array_set_size(((Interrupts *)state)->links, 0);
+    Interrupts *interrupts = state;
+    g_clear_handle_id(&interrupts->timer, g_source_remove);
+    g_ptr_array_set_size(interrupts->links, 0);
 }
 
 const Source interrupts_source = {
