@@ -1,13 +1,17 @@
 """Interfaces of a test's own, with no addresses, that lead nowhere but to the test."""
 
+import ctypes
 import fcntl
 import os
 import socket
 import struct
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from harness.program import wait_for
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
 EXPERIMENTAL_ETHERTYPE = b"\x88\xb5"
@@ -17,10 +21,10 @@ def frame(size):
     return (b"\x02\0\0\0\0\x01\x02\0\0\0\0\x02" + EXPERIMENTAL_ETHERTYPE).ljust(size, b"\0")
 
 
-def bring_up(name, prefix=()):
+def bring_up(name):
     """Without IPv6 addresses, so that the kernel sends nothing of its own."""
     for setting in (["addrgenmode", "none"], ["up"]):
-        subprocess.run([*prefix, "ip", "link", "set", name, *setting], check=True)
+        subprocess.run(["ip", "link", "set", name, *setting], check=True)
 
 
 def send_frames(name, count, size):
@@ -53,6 +57,44 @@ def open_tap(name):
     fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH", name.encode(), IFF_TAP | IFF_NO_PI))
     bring_up(name)
     return tap
+
+
+@contextmanager
+def network_of(pid):
+    """This thread, and what it starts, are in the network namespace of PID meanwhile."""
+    setns = ctypes.CDLL(None).setns
+    with open("/proc/thread-self/ns/net") as ours:
+        with open(f"/proc/{pid}/ns/net") as theirs:
+            assert setns(theirs.fileno(), 0) == 0
+        try:
+            yield
+        finally:
+            assert setns(ours.fileno(), 0) == 0
+
+
+def start_isolated(host, name):
+    """A container with a network namespace of its own."""
+    tenant = host.process(["unshare", "--net", "sleep", "600"], cgroup=f"lxc.payload.{name}")
+    wait_for(lambda: Path(f"/proc/{tenant.pid}/comm").read_text() == "sleep\n", "unshare")
+    return tenant
+
+
+def add_veth(name, tenant):
+    """Its other end is the tenant's eth0."""
+    peer = ["peer", "name", "eth0", "netns", str(tenant.pid)]
+    subprocess.run(["ip", "link", "add", name, "type", "veth", *peer], check=True)
+    with network_of(tenant.pid):
+        bring_up("eth0")
+    bring_up(name)
+    # Until the kernel has seen the carrier, an end drops what it is given.
+    for pid, end in (os.getpid(), name), (tenant.pid, "eth0"):
+        with network_of(pid):
+            show = ["ip", "link", "show", end]
+            wait_for(lambda: b"state UP" in subprocess.check_output(show), "a carrier")
+
+
+def await_removal(name):
+    wait_for(lambda: not Path(f"/sys/class/net/{name}").exists(), f"{name} to go")
 
 
 def start_vm_with(host, tap, name, mode, cpus=None):

@@ -1,12 +1,13 @@
 #include "host/collect/nets/drop_reasons.h"
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/losses.h"
 #include "host/collect/bpf/map_reader.h"
-#include "host/collect/nets/shared.h"
+#include "host/collect/nets/links.h"
 
 #include "host/collect/nets/drops.skel.h"
 
-#include <sys/stat.h>
+#include <unistd.h>
 
 #define REASON_PREFIX "SKB_DROP_REASON_"
 
@@ -19,14 +20,13 @@ struct DropReasons {
 
 DropReasons *drop_reasons_new(Writer *writer, GError **error)
 {
-    struct stat namespace;
     g_auto(GStrv) names = kernel_enum_names("skb_drop_reason");
-    if (!*names || stat("/proc/self/ns/net", &namespace) != 0)
+    if (!*names)
         return NULL;
 
     struct drops_bpf *bpf = drops_bpf__open();
     if (bpf)
-        bpf->rodata->our_namespace = (__u32) namespace.st_ino;
+        bpf->rodata->our_namespace = network_namespace_inode(getpid());
     if (!bpf || drops_bpf__load(bpf) != 0 || drops_bpf__attach(bpf) != 0) {
         loader_fail("the reasons for dropped packets are not traced", error);
         drops_bpf__destroy(bpf);
@@ -71,4 +71,5 @@ static void take_count(const void *key, const void *count, void *data)
 void drop_reasons_take(DropReasons *reasons, DropFunc *func, void *data)
 {
     map_drain(reasons->bpf->maps.drop_counts, take_count, &(Taker){ reasons, func, data });
+    losses_take(reasons->writer, "drop_reasons_lost", &reasons->bpf->bss->lost_drops);
 }

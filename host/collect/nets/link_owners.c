@@ -1,41 +1,83 @@
 #include "host/collect/nets/link_owners.h"
 
-#include "mapping/kernel_file.h"
+#include "host/collect/nets/errand.h"
+#include "host/collect/nets/tap_search.h"
 
-#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
-    SEARCHES = 4
+    SEARCHES = 4,
+    // Soon enough to find the owner of a link that will not see the end of the interval.
+    SEARCH_DELAY_MS = 150,
 };
+
+// A tenant's network namespace. Ids and inodes are reused, so it holds while the thread is in it.
+typedef struct {
+    pid_t host_tid;
+    uint32_t inode;
+    int id;
+} Namespace;
 
 struct LinkOwners {
     TenantMap *map;
     Links *links;
-    GHashTable *namespaces; // Tenant -> the id of its network namespace, where it has one
+    LinkFunc *func;
+    void *data;
+    GHashTable *namespaces; // Tenant -> Namespace, where it has one
+    uint32_t our_namespace;
     bool has_new_vm;
     bool has_new_tenant;
+    unsigned timer;
+    Errand *tap_search;
 };
 
-void link_allow_searches(Link *link)
+static gboolean on_timer(void *data)
 {
-    if (!link->owner)
-        link->searches_left = SEARCHES;
+    LinkOwners *owners = data;
+    owners->timer = 0;
+    link_owners_search(owners, 0);
+    return G_SOURCE_REMOVE;
+}
+
+static void search_soon(LinkOwners *owners)
+{
+    if (!owners->timer)
+        owners->timer = g_timeout_add(SEARCH_DELAY_MS, on_timer, owners);
+}
+
+static bool lacks_owner(const Link *link)
+{
+    return !link->owner && !link->is_removed &&
+           (link->kind != LINK_VETH || link->peer_namespace >= 0);
+}
+
+void link_owners_seek(LinkOwners *owners, Link *link)
+{
+    if (!lacks_owner(link))
+        return;
+    link->searches_left = SEARCHES;
+    search_soon(owners);
 }
 
 static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
 {
     LinkOwners *owners = data;
-    if (tenant->is_gone)
+    if (tenant->is_gone) {
         g_hash_table_remove(owners->namespaces, tenant);
-    else if (tenant->host_pid)
-        owners->has_new_vm = true;
+        return;
+    }
+    owners->has_new_vm |= tenant->host_pid != 0;
     owners->has_new_tenant |= event == TENANT_ADDED;
+    if (g_hash_table_size(links_table(owners->links)) > 0)
+        search_soon(owners);
 }
 
-LinkOwners *link_owners_new(TenantMap *map, Links *links)
+LinkOwners *link_owners_new(TenantMap *map, Links *links, LinkFunc *func, void *data)
 {
     LinkOwners *owners = g_new(LinkOwners, 1);
-    *owners = (LinkOwners){ map, links, g_hash_table_new(NULL, NULL) };
+    *owners = (LinkOwners){ map, links, func, data };
+    owners->namespaces = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    owners->our_namespace = network_namespace_inode(getpid());
     tenant_map_watch(map, on_tenant, owners);
     return owners;
 }
@@ -43,79 +85,73 @@ LinkOwners *link_owners_new(TenantMap *map, Links *links)
 void link_owners_free(LinkOwners *owners)
 {
     tenant_map_unwatch(owners->map, on_tenant, owners);
+    g_clear_handle_id(&owners->timer, g_source_remove);
+    g_clear_pointer(&owners->tap_search, errand_give_up);
     g_hash_table_unref(owners->namespaces);
     g_free(owners);
 }
 
-static void set_owner(Link *link, const Tenant *tenant)
+static void end_search(const LinkOwners *owners, Link *link, TenantId owner)
 {
-    link->owner = tenant->id;
-    link->searches_left = 0;
+    link->owner = owner;
+    link->searches_left = owner ? 0 : link->searches_left - 1;
+    if (owner)
+        owners->func(link, owners->data);
 }
 
-// The names and numbers of links mean something else in another namespace.
-static bool shares_our_network(pid_t host_pid)
+static void on_taps_searched(void *job, void *data)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", host_pid);
-    struct stat ours;
-    struct stat theirs;
-    return stat("/proc/self/ns/net", &ours) == 0 && stat(path, &theirs) == 0 &&
-           ours.st_ino == theirs.st_ino;
-}
-
-// A tap's descriptor gives its name. A macvtap's is /dev/tapIFINDEX.
-static Link *find_opened(const LinkOwners *owners, GHashTable *taps, pid_t host_pid, int fd)
-{
-    char path[64];
-    char target[64] = "";
-    g_snprintf(path, sizeof path, "/proc/%d/fd/%d", host_pid, fd);
-    if (readlink(path, target, sizeof target - 1) < 0)
-        return NULL;
-    if (g_str_has_prefix(target, "/dev/tap")) {
-        uint64_t ifindex = g_ascii_strtoull(target + strlen("/dev/tap"), NULL, 10);
-        const Link *link =
-            g_hash_table_lookup(links_table(owners->links), GSIZE_TO_POINTER(ifindex));
-        return link && link->kind == LINK_MACVTAP ? g_hash_table_lookup(taps, link->name) : NULL;
+    const TapSearch *search = job;
+    LinkOwners *owners = data;
+    owners->tap_search = NULL;
+    for (unsigned i = 0; i < search->taps->len; i++) {
+        const Link *copy = &g_array_index(search->taps, Link, i);
+        Link *link = links_find(owners->links, copy->ifindex);
+        if (link && link->searches_left > 0)
+            end_search(owners, link, copy->owner);
     }
-    char info[512];
-    if (!g_str_equal(target, "/dev/net/tun") ||
-        !kernel_file_peek(info, sizeof info, "/proc/%d/fdinfo/%d", host_pid, fd))
-        return NULL;
-    const char *name = kernel_text_find(g_strchomp(info), "iff");
-    return name ? g_hash_table_lookup(taps, name) : NULL;
 }
 
 // The newest VM is the likeliest to have a new tap.
-static void search_taps(const LinkOwners *owners, const GPtrArray *tenants, GHashTable *taps)
+static void search_taps(LinkOwners *owners, const GPtrArray *tenants, const GPtrArray *taps)
 {
-    for (unsigned i = tenants->len; i > 0 && g_hash_table_size(taps) > 0; i--) {
+    static const ErrandKind kind = { tap_search_run, on_taps_searched, tap_search_free };
+    TapSearch *search = tap_search_new();
+    for (unsigned i = 0; i < taps->len; i++)
+        g_array_append_vals(search->taps, taps->pdata[i], 1);
+    for (unsigned i = tenants->len; i > 0; i--) {
         const Tenant *vm = tenants->pdata[i - 1];
-        if (!vm->host_pid || !shares_our_network(vm->host_pid))
-            continue;
-        g_autoptr(GArray) fds = kernel_directory_ids("/proc/%d/fd", vm->host_pid);
-        for (unsigned j = 0; j < fds->len; j++) {
-            Link *link = find_opened(owners, taps, vm->host_pid, g_array_index(fds, pid_t, j));
-            if (link && g_hash_table_remove(taps, link->name))
-                set_owner(link, vm);
-        }
+        if (vm->host_pid)
+            g_array_append_vals(search->vms, &(TapHolder){ vm->id, vm->host_pid }, 1);
     }
+    owners->tap_search = errand_start(&kind, search, owners);
 }
 
-static int find_namespace(LinkOwners *owners, const Tenant *tenant)
+static pid_t pick_thread(const LinkOwners *owners, const Tenant *tenant)
 {
-    void *known = NULL;
-    if (g_hash_table_lookup_extended(owners->namespaces, tenant, NULL, &known))
-        return GPOINTER_TO_INT(known);
-    pid_t tid = tenant->host_pid;
-    if (!tid && tenant->cgroup) {
-        g_autoptr(GArray) tids =
-            hierarchy_pick_threads(tenant_map_hierarchy(owners->map), tenant->cgroup);
-        tid = tids->len > 0 ? g_array_index(tids, pid_t, 0) : 0;
-    }
-    int id = tid && !shares_our_network(tid) ? links_find_namespace(owners->links, tid) : -1;
-    if (id >= 0)
-        g_hash_table_insert(owners->namespaces, (void *)tenant, GINT_TO_POINTER(id));
-    return id;
+    if (tenant->host_pid || !tenant->cgroup)
+        return tenant->host_pid;
+    g_autoptr(GArray) tids =
+        hierarchy_pick_threads(tenant_map_hierarchy(owners->map), tenant->cgroup);
+    return tids->len > 0 ? g_array_index(tids, pid_t, 0) : 0;
+}
+
+// A container that restarts may keep its cgroup, and so be the same tenant in a new namespace.
+static const Namespace *find_namespace(LinkOwners *owners, const Tenant *tenant)
+{
+    Namespace *known = g_hash_table_lookup(owners->namespaces, tenant);
+    if (known && network_namespace_inode(known->host_tid) == known->inode)
+        return known;
+    g_hash_table_remove(owners->namespaces, tenant);
+
+    Namespace found = { pick_thread(owners, tenant) };
+    found.inode = network_namespace_inode(found.host_tid);
+    if (!found.inode || found.inode == owners->our_namespace ||
+        (found.id = links_find_namespace(owners->links, found.host_tid)) < 0)
+        return NULL;
+    known = g_memdup2(&found, sizeof found);
+    g_hash_table_insert(owners->namespaces, (void *)tenant, known);
+    return known;
 }
 
 // Of those that share a namespace, the first gets its traffic; but a pod's sandbox, whose name
@@ -129,40 +165,52 @@ static bool takes_precedence(const Tenant *tenant, const Tenant *holder)
 static void search_veths(LinkOwners *owners, const GPtrArray *tenants, const GPtrArray *veths)
 {
     g_autoptr(GHashTable) holders = g_hash_table_new(NULL, NULL);
-    for (unsigned i = 0; veths->len > 0 && i < tenants->len; i++) {
-        void *id = GINT_TO_POINTER(find_namespace(owners, tenants->pdata[i]));
-        if (takes_precedence(tenants->pdata[i], g_hash_table_lookup(holders, id)))
-            g_hash_table_insert(holders, id, tenants->pdata[i]);
+    for (unsigned i = 0; i < tenants->len; i++) {
+        const Namespace *home = find_namespace(owners, tenants->pdata[i]);
+        if (home && takes_precedence(tenants->pdata[i],
+                                     g_hash_table_lookup(holders, GINT_TO_POINTER(home->id))))
+            g_hash_table_insert(holders, GINT_TO_POINTER(home->id), tenants->pdata[i]);
     }
     for (unsigned i = 0; i < veths->len; i++) {
         Link *link = veths->pdata[i];
         const Tenant *holder = g_hash_table_lookup(holders, GINT_TO_POINTER(link->peer_namespace));
-        if (holder)
-            set_owner(link, holder);
+        const Namespace *home = g_hash_table_lookup(owners->namespaces, holder);
+        if (home) {
+            link->owner_namespace = home->id;
+            link->owner_end = (Peer){ home->inode, link->peer_ifindex };
+        }
+        end_search(owners, link, holder ? holder->id : 0);
     }
 }
 
-void link_owners_search(LinkOwners *owners)
+// The id of a removed link's namespace, or its name, may be another's by now.
+static void list_sought(LinkOwners *owners, GPtrArray *taps, GPtrArray *veths)
 {
-    g_autoptr(GHashTable) taps = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GPtrArray) veths = g_ptr_array_new();
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, links_table(owners->links));
     for (Link *link; g_hash_table_iter_next(&iterator, NULL, (void **)&link);) {
-        if (link->kind == LINK_VETH ? owners->has_new_tenant : owners->has_new_vm)
-            link_allow_searches(link);
-        if (link->searches_left == 0)
-            continue;
-        link->searches_left--;
-        if (link->kind != LINK_VETH)
-            g_hash_table_insert(taps, link->name, link);
-        else if (link->peer_namespace >= 0)
-            g_ptr_array_add(veths, link);
+        bool is_veth = link->kind == LINK_VETH;
+        if (lacks_owner(link) && (is_veth ? owners->has_new_tenant : owners->has_new_vm))
+            link->searches_left = SEARCHES;
+        if (link->searches_left > 0 && !link->is_removed)
+            g_ptr_array_add(is_veth ? veths : taps, link);
     }
     owners->has_new_vm = owners->has_new_tenant = false;
-    if (g_hash_table_size(taps) == 0 && veths->len == 0)
-        return;
+}
+
+bool link_owners_search(LinkOwners *owners, int patience_ms)
+{
+    bool is_stalled = owners->tap_search && !errand_await(owners->tap_search, patience_ms);
+    g_autoptr(GPtrArray) taps = g_ptr_array_new();
+    g_autoptr(GPtrArray) veths = g_ptr_array_new();
+    list_sought(owners, taps, veths);
+    if (taps->len + veths->len == 0)
+        return true;
+
     g_autoptr(GPtrArray) tenants = tenant_map_list(owners->map);
-    search_taps(owners, tenants, taps);
-    search_veths(owners, tenants, veths);
+    if (taps->len > 0 && !is_stalled)
+        search_taps(owners, tenants, taps);
+    if (veths->len > 0)
+        search_veths(owners, tenants, veths);
+    return taps->len == 0 || (!is_stalled && errand_await(owners->tap_search, patience_ms));
 }

@@ -7,11 +7,14 @@
 
 typedef struct LinkOwners LinkOwners;
 
-LinkOwners *link_owners_new(TenantMap *map, Links *links);
+// FUNC hears of each link whose owner has been found.
+LinkOwners *link_owners_new(TenantMap *map, Links *links, LinkFunc *func, void *data);
 void link_owners_free(LinkOwners *owners);
 
-// Spends one of the searches that each link has left, and sets its owner if it finds one.
-void link_owners_search(LinkOwners *owners);
+// Gives a link that has no owner some searches, the first of them soon. A tenant may open it a
+// while after it is made.
+void link_owners_seek(LinkOwners *owners, Link *link);
 
-// Gives a link that has no owner some more searches. A tenant may open it a while after it is made.
-void link_allow_searches(Link *link);
+// Spends one of the searches that each link has left. Returns false if that of the taps goes on in
+// the background, since it took more than PATIENCE_MS.
+bool link_owners_search(LinkOwners *owners, int patience_ms);

@@ -1,51 +1,34 @@
 #include "host/collect/nets/links.h"
 
+#include "host/collect/nets/errand.h"
+#include "host/collect/nets/net_dev.h"
+#include "host/collect/nets/rtnetlink.h"
 #include "host/collect/source.h"
+#include "mapping/kernel_file.h"
 
 #include <errno.h>
 #include <glib-unix.h>
-#include <libmnl/libmnl.h>
-#include <linux/if_link.h>
-#include <linux/net_namespace.h>
-#include <linux/rtnetlink.h>
+#include <sys/stat.h>
 
 enum {
-    MESSAGE_BYTES = 32768,
-    REQUEST_BYTES = 128,
-    EVENT_BUFFER_BYTES = 4 << 20
+    NEWS_BUFFER_BYTES = 4 << 20
 };
-
-typedef struct nlmsghdr Message;
 
 struct Links {
     struct mnl_socket *requests;
-    struct mnl_socket *events;
+    struct mnl_socket *news;
     unsigned watch;
     GHashTable *table;
     LinkFunc *func;
     void *data;
+    Errand *listing;     // news waits in its socket meanwhile, to be taken after the list
+    char *first_reading; // of /proc/net/dev, if it was taken before there was a list
+    uint64_t reading;
 };
-
-static const struct nlattr *find_between(const void *start, const void *end, int type)
-{
-    for (const struct nlattr *attribute = start;
-         mnl_attr_ok(attribute, (int)((const char *)end - (const char *)attribute));
-         attribute = mnl_attr_next(attribute)) {
-        if (mnl_attr_get_type(attribute) == type)
-            return attribute;
-    }
-    return NULL;
-}
-
-static const struct nlattr *find_attribute(const Message *message, size_t header_size, int type)
-{
-    return find_between(mnl_nlmsg_get_payload_offset(message, header_size),
-                        mnl_nlmsg_get_payload_tail(message), type);
-}
 
 static const struct nlattr *find_link_attribute(const Message *message, int type)
 {
-    return find_attribute(message, sizeof(struct ifinfomsg), type);
+    return rtnetlink_find(message, sizeof(struct ifinfomsg), type);
 }
 
 static bool find_kind(const Message *message, LinkKind *kind)
@@ -58,8 +41,7 @@ static bool find_kind(const Message *message, LinkKind *kind)
         { "veth", LINK_VETH }, { "netkit", LINK_VETH },
     };
     const struct nlattr *info = find_link_attribute(message, IFLA_LINKINFO);
-    const struct nlattr *driver =
-        info ? find_between(mnl_attr_get_payload(info), mnl_attr_next(info), IFLA_INFO_KIND) : NULL;
+    const struct nlattr *driver = info ? rtnetlink_find_nested(info, IFLA_INFO_KIND) : NULL;
     for (size_t i = 0; driver && i < G_N_ELEMENTS(kinds); i++) {
         if (g_str_equal(mnl_attr_get_str(driver), kinds[i].driver)) {
             *kind = kinds[i].kind;
@@ -70,19 +52,42 @@ static bool find_kind(const Message *message, LinkKind *kind)
 }
 
 // What the host sends into a tap or a veth, the tenant receives. A macvtap is the tenant's own end.
-static void set_counters(Link *link, const struct nlattr *attribute)
+static LinkCounters turn_to_tenant(const Link *link, const struct rtnl_link_stats64 *host)
 {
-    if (!attribute)
-        return;
-    struct rtnl_link_stats64 host = { 0 };
-    memcpy(&host, mnl_attr_get_payload(attribute),
-           MIN(sizeof host, mnl_attr_get_payload_len(attribute)));
     if (link->kind == LINK_MACVTAP)
-        link->counters = (LinkCounters){ host.rx_bytes,   host.tx_bytes,   host.rx_packets,
-                                         host.tx_packets, host.rx_dropped, host.tx_dropped };
-    else
-        link->counters = (LinkCounters){ host.tx_bytes,   host.rx_bytes,   host.tx_packets,
-                                         host.rx_packets, host.tx_dropped, host.rx_dropped };
+        return (LinkCounters){ host->rx_bytes,   host->tx_bytes,   host->rx_packets,
+                               host->tx_packets, host->rx_dropped, host->tx_dropped };
+    return (LinkCounters){ host->tx_bytes,   host->rx_bytes,   host->tx_packets,
+                           host->rx_packets, host->tx_dropped, host->rx_dropped };
+}
+
+// News may be older than the last reading, and a veth that is being removed has lost some counts.
+void link_raise_counters(Link *link, const LinkCounters *counters)
+{
+    LinkCounters *own = &link->counters;
+    own->rx_bytes = MAX(own->rx_bytes, counters->rx_bytes);
+    own->tx_bytes = MAX(own->tx_bytes, counters->tx_bytes);
+    own->rx_packets = MAX(own->rx_packets, counters->rx_packets);
+    own->tx_packets = MAX(own->tx_packets, counters->tx_packets);
+    own->rx_dropped = MAX(own->rx_dropped, counters->rx_dropped);
+    own->tx_dropped = MAX(own->tx_dropped, counters->tx_dropped);
+}
+
+static void update_link(Link *link, const Message *message)
+{
+    const struct nlattr *stats = find_link_attribute(message, IFLA_STATS64);
+    struct rtnl_link_stats64 host = { 0 };
+    if (stats)
+        memcpy(&host, mnl_attr_get_payload(stats),
+               MIN(sizeof host, mnl_attr_get_payload_len(stats)));
+    LinkCounters counters = turn_to_tenant(link, &host);
+    link_raise_counters(link, &counters);
+
+    const struct nlattr *namespace = find_link_attribute(message, IFLA_LINK_NETNSID);
+    const struct nlattr *peer = find_link_attribute(message, IFLA_LINK);
+    link->peer_namespace = namespace ? (int)mnl_attr_get_u32(namespace) : -1;
+    link->peer_ifindex = peer ? mnl_attr_get_u32(peer) : link->ifindex;
+    link->is_removed = message->nlmsg_type == RTM_DELLINK;
 }
 
 static int on_link(const Message *message, void *data)
@@ -95,82 +100,115 @@ static int on_link(const Message *message, void *data)
     if (header->ifi_family != AF_UNSPEC || !name || !find_kind(message, &kind))
         return MNL_CB_OK;
 
-    Link *link = g_hash_table_lookup(links->table, GINT_TO_POINTER(header->ifi_index));
-    if (!link) {
+    Link *link = links_find(links, header->ifi_index);
+    // A link that moves here from another namespace may bring the index of one that has gone.
+    bool is_new = !link || link->is_removed;
+    if (is_new) {
         link = g_new(Link, 1);
-        *link = (Link){ .ifindex = (unsigned)header->ifi_index, kind, .peer_namespace = -1 };
+        *link = (Link){ .ifindex = (unsigned)header->ifi_index, kind };
         g_hash_table_insert(links->table, GINT_TO_POINTER(header->ifi_index), link);
     }
     g_strlcpy(link->name, mnl_attr_get_str(name), sizeof link->name);
-    link->is_removed = message->nlmsg_type == RTM_DELLINK;
-    if (link->is_removed) {
-        set_counters(link, find_link_attribute(message, IFLA_STATS64));
-        return MNL_CB_OK;
-    }
-    const struct nlattr *peer = find_link_attribute(message, IFLA_LINK_NETNSID);
-    link->peer_namespace = peer ? (int)mnl_attr_get_u32(peer) : -1;
+    link->last_news = links->reading;
+    update_link(link, message);
+    // It also brings its counts.
+    if (is_new && !links->listing)
+        link->booked = link->counters;
     links->func(link, links->data);
     return MNL_CB_OK;
 }
 
-static void *start_request(char *buffer, uint16_t type, uint16_t flags, size_t header_size)
+// The links that there is no news of since the present reading began: name -> Link.
+static GHashTable *index_by_name(const Links *links)
 {
-    Message *request = mnl_nlmsg_put_header(buffer);
-    request->nlmsg_type = type;
-    request->nlmsg_flags = NLM_F_REQUEST | flags;
-    return mnl_nlmsg_put_extra_header(request, header_size);
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, links->table);
+    for (Link *link; g_hash_table_iter_next(&iterator, NULL, (void **)&link);)
+        if (!link->is_removed && link->last_news < links->reading)
+            g_hash_table_insert(names, link->name, link);
+    return names;
 }
 
-// The kernel has queued its answer by the time that a send or receive returns, so this never waits.
-static void ask(Links *links, const char *request, mnl_cb_t func, void *data)
+static void raise_by_name(const char *name, const struct rtnl_link_stats64 *stats, void *names)
 {
-    if (mnl_socket_sendto(links->requests, request, ((const Message *)request)->nlmsg_len) < 0)
+    Link *link = g_hash_table_lookup(names, name);
+    if (!link)
         return;
-    _Alignas(Message) char buffer[MESSAGE_BYTES];
-    for (int size; (size = (int)mnl_socket_recvfrom(links->requests, buffer, sizeof buffer)) > 0;) {
-        // Unlike mnl_cb_run(), this goes on when a link changes during a dump.
-        for (const Message *message = (const Message *)buffer; mnl_nlmsg_ok(message, size);
-             message = mnl_nlmsg_next(message, &size)) {
-            if (message->nlmsg_type >= NLMSG_MIN_TYPE)
-                func(message, data);
-        }
-    }
+    LinkCounters counters = turn_to_tenant(link, stats);
+    link_raise_counters(link, &counters);
 }
 
-static void list_links(Links *links)
+static void book_by_name(const char *name, const struct rtnl_link_stats64 *stats, void *names)
 {
-    _Alignas(Message) char request[REQUEST_BYTES];
-    start_request(request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-    mnl_attr_put_u32((Message *)request, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-    ask(links, request, on_link, links);
+    Link *link = g_hash_table_lookup(names, name);
+    if (link)
+        link->booked = link->counters = turn_to_tenant(link, stats);
 }
 
-static void presume_removed(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+static void apply_reading(const Links *links, char *text, NetDevFunc *func)
+{
+    g_autoptr(GHashTable) names = index_by_name(links);
+    net_dev_parse(text, func, names);
+}
+
+static void book_all(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
 {
     Link *link = value;
-    link->is_removed = true;
+    link->booked = link->counters;
 }
 
-static gboolean on_events(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *data)
+static void remove_if_unlisted(void *ifindex G_GNUC_UNUSED, void *value, void *data)
+{
+    const Links *links = data;
+    Link *link = value;
+    if (link->is_removed || link->last_news == links->reading)
+        return;
+    link->is_removed = true;
+    links->func(link, links->data);
+}
+
+static gboolean on_news(int fd, GIOCondition condition, void *links);
+
+static void on_listed(void *job, void *data)
 {
     Links *links = data;
-    _Alignas(Message) char buffer[MESSAGE_BYTES];
-    ssize_t size = 0;
-    while ((size = mnl_socket_recvfrom(links->events, buffer, sizeof buffer)) > 0)
-        mnl_cb_run(buffer, (size_t)size, 0, 0, on_link, links);
-    if (size < 0 && errno == ENOBUFS) {
-        g_hash_table_foreach(links->table, presume_removed, NULL);
-        list_links(links);
+    links->reading++;
+    link_dump_visit(job, on_link, links);
+    g_hash_table_foreach(links->table, remove_if_unlisted, links);
+    links->listing = NULL;
+    if (links->first_reading) {
+        links->reading++;
+        g_hash_table_foreach(links->table, book_all, NULL);
+        apply_reading(links, links->first_reading, book_by_name);
+        g_clear_pointer(&links->first_reading, g_free);
     }
-    return G_SOURCE_CONTINUE;
+    links->watch =
+        g_unix_fd_add(mnl_socket_get_fd(links->news), G_IO_IN | G_IO_ERR, on_news, links);
 }
 
-static struct mnl_socket *open_socket(unsigned groups)
+static bool start_listing(Links *links)
 {
-    struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket && mnl_socket_bind(socket, groups, MNL_SOCKET_AUTOPID) != 0)
-        g_clear_pointer(&socket, mnl_socket_close);
-    return socket;
+    static const ErrandKind kind = { link_dump_run, on_listed, link_dump_free };
+    LinkDump *dump = link_dump_new();
+    if (!dump)
+        return false;
+    g_clear_handle_id(&links->watch, g_source_remove);
+    links->listing = errand_start(&kind, dump, links);
+    return true;
+}
+
+// Returns whether the table is up to date.
+static bool take_news(Links *links)
+{
+    return links_await_list(links, 0) &&
+           (rtnetlink_receive(links->news, on_link, links) || !start_listing(links));
+}
+
+static gboolean on_news(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *links)
+{
+    take_news(links);
+    return G_SOURCE_CONTINUE;
 }
 
 Links *links_new(LinkFunc *func, void *data, GError **error)
@@ -179,9 +217,9 @@ Links *links_new(LinkFunc *func, void *data, GError **error)
     links->table = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     links->func = func;
     links->data = data;
-    links->requests = open_socket(0);
-    links->events = open_socket(RTMGRP_LINK);
-    if (!links->requests || !links->events) {
+    links->requests = rtnetlink_open(0);
+    links->news = rtnetlink_open(RTMGRP_LINK);
+    if (!links->requests || !links->news || !start_listing(links)) {
         g_set_error(error, COLLECT_ERROR, 0,
                     "networks are not measured: rtnetlink: %s" HINT
                     "allow AF_NETLINK sockets, or pass --without nets",
@@ -189,20 +227,25 @@ Links *links_new(LinkFunc *func, void *data, GError **error)
         links_free(links);
         return NULL;
     }
-    int fd = mnl_socket_get_fd(links->events);
-    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ EVENT_BUFFER_BYTES }, sizeof(int));
-    links->watch = g_unix_fd_add(fd, G_IO_IN | G_IO_ERR, on_events, links);
-    list_links(links);
+    setsockopt(mnl_socket_get_fd(links->news), SOL_SOCKET, SO_RCVBUFFORCE,
+               &(int){ NEWS_BUFFER_BYTES }, sizeof(int));
     return links;
 }
 
 void links_free(Links *links)
 {
     g_clear_handle_id(&links->watch, g_source_remove);
+    g_clear_pointer(&links->listing, errand_give_up);
     g_clear_pointer(&links->requests, mnl_socket_close);
-    g_clear_pointer(&links->events, mnl_socket_close);
+    g_clear_pointer(&links->news, mnl_socket_close);
     g_hash_table_unref(links->table);
+    g_free(links->first_reading);
     g_free(links);
+}
+
+bool links_await_list(Links *links, int timeout_ms)
+{
+    return !links->listing || errand_await(links->listing, timeout_ms);
 }
 
 GHashTable *links_table(const Links *links)
@@ -210,41 +253,40 @@ GHashTable *links_table(const Links *links)
     return links->table;
 }
 
-static int on_counters(const Message *message, void *data)
+Link *links_find(const Links *links, unsigned ifindex)
 {
-    const Links *links = data;
-    const struct if_stats_msg *header = mnl_nlmsg_get_payload(message);
-    Link *link = g_hash_table_lookup(links->table, GUINT_TO_POINTER(header->ifindex));
-    if (link)
-        set_counters(link, find_attribute(message, sizeof *header, IFLA_STATS_LINK_64));
-    return MNL_CB_OK;
+    return g_hash_table_lookup(links->table, GUINT_TO_POINTER(ifindex));
 }
 
+// The file goes by names, which can pass from link to link. But no link takes another's name before
+// the news of that is sent, and news has counters of its own.
 void links_read_counters(Links *links)
 {
-    on_events(-1, G_IO_IN, links);
-    if (g_hash_table_size(links->table) == 0)
+    if (!take_news(links) || g_hash_table_size(links->table) == 0)
         return;
-    _Alignas(Message) char request[REQUEST_BYTES];
-    struct if_stats_msg *header = start_request(request, RTM_GETSTATS, NLM_F_DUMP, sizeof *header);
-    header->filter_mask = IFLA_STATS_FILTER_BIT(IFLA_STATS_LINK_64);
-    ask(links, request, on_counters, links);
+    links->reading++;
+    g_autofree char *text = kernel_file_read(NULL, NET_DEV_PATH);
+    if (take_news(links))
+        apply_reading(links, text, raise_by_name);
 }
 
-static int on_namespace(const Message *message, void *data)
+void links_start(Links *links)
 {
-    const struct nlattr *id = find_attribute(message, sizeof(struct rtgenmsg), NETNSA_NSID);
-    if (id)
-        *(int *)data = (int)mnl_attr_get_u32(id);
-    return MNL_CB_OK;
+    links_read_counters(links);
+    g_hash_table_foreach(links->table, book_all, NULL);
+    if (links->listing)
+        links->first_reading = kernel_file_read(NULL, NET_DEV_PATH);
 }
 
 int links_find_namespace(Links *links, pid_t host_tid)
 {
-    _Alignas(Message) char request[REQUEST_BYTES];
-    start_request(request, RTM_GETNSID, 0, sizeof(struct rtgenmsg));
-    mnl_attr_put_u32((Message *)request, NETNSA_PID, (uint32_t)host_tid);
-    int id = -1;
-    ask(links, request, on_namespace, &id);
-    return id;
+    return rtnetlink_find_namespace(links->requests, host_tid);
+}
+
+uint32_t network_namespace_inode(pid_t host_tid)
+{
+    char path[64];
+    g_snprintf(path, sizeof path, "/proc/%d/ns/net", host_tid);
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint32_t)status.st_ino : 0;
 }

@@ -1,6 +1,8 @@
-// The host's interfaces that can lead to a tenant, and their counters, followed through rtnetlink.
+// The host's interfaces that can lead to a tenant, and their counters. Nothing here waits for RTNL,
+// the lock over the kernel's network settings, which a busy host can hold for seconds.
 #pragma once
 
+#include "host/collect/nets/shared.h"
 #include "mapping/tenant.h"
 
 #include <net/if.h>
@@ -26,27 +28,44 @@ typedef struct {
     LinkKind kind;
     char name[IF_NAMESIZE];
     int peer_namespace; // the id by which ours knows the other end's network namespace, or -1
-    bool is_removed;    // its counters are final
-    LinkCounters counters;
+    unsigned peer_ifindex;
+    bool is_removed;
+    LinkCounters counters; // they only grow
+    LinkCounters booked;   // as of links_start(), and then for the caller
+    uint64_t last_news;    // the reading during or after which the kernel last told of it
 
     // For the caller. They start as zero.
-    LinkCounters booked;
     TenantId owner;
+    int owner_namespace; // of a veth: where the owner was found,
+    Peer owner_end;      // and its end there
     unsigned searches_left;
+    bool has_had_owner;
 } Link;
 
 typedef struct Links Links;
 
-// FUNC hears of each link that is new or has changed: of those that exist, before this returns.
+// FUNC hears of each link that is new, has changed or has been removed.
 typedef void LinkFunc(Link *link, void *data);
 Links *links_new(LinkFunc *func, void *data, GError **error);
 void links_free(Links *links);
 
-// Ifindex -> Link. A removed link stays until the caller takes it out.
-GHashTable *links_table(const Links *links);
+// The links are listed in the background, at first and whenever news of them was lost. Their
+// counters stand still until then. Returns whether the list is up to date.
+bool links_await_list(Links *links, int timeout_ms);
 
-// One request, however many links there are.
+// Ifindex -> Link. A removed link stays until the caller takes it out, or its index is reused.
+GHashTable *links_table(const Links *links);
+Link *links_find(const Links *links, unsigned ifindex);
+
+// Takes the first reading, from which `booked` starts.
+void links_start(Links *links);
 void links_read_counters(Links *links);
+
+// Raises each of the link's counters that is lower.
+void link_raise_counters(Link *link, const LinkCounters *counters);
 
 // The id of a thread's network namespace, as in Link.peer_namespace, or -1.
 int links_find_namespace(Links *links, pid_t host_tid);
+
+// Its inode, or 0.
+uint32_t network_namespace_inode(pid_t host_tid);

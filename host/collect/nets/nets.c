@@ -3,10 +3,13 @@
 
 #include "host/collect/nets/drop_reasons.h"
 #include "host/collect/nets/link_owners.h"
+#include "host/collect/nets/peers.h"
 
-// Soon enough to find the owner of a link that will not see the end of the interval.
+// How long to wait for work that needs RTNL. What takes longer is booked in a later interval.
 enum {
-    SEARCH_DELAY_MS = 150
+    FIRST_PATIENCE_MS = 100,
+    USUAL_PATIENCE_MS = 10,
+    LAST_PATIENCE_MS = 2000,
 };
 
 typedef struct {
@@ -14,15 +17,15 @@ typedef struct {
     Links *links;
     LinkOwners *owners;
     DropReasons *reasons;
+    Peers *peers;
     bool has_tried_reasons;
-    unsigned timer;
+    bool has_tried_peers;
 } Nets;
 
 // A host whose tenants have no interfaces is spared the loading.
-static void trace_reasons_if_needed(Nets *nets)
+static void trace_reasons_once(Nets *nets)
 {
-    if (nets->has_tried_reasons || !nets->collection->ledger ||
-        g_hash_table_size(links_table(nets->links)) == 0)
+    if (nets->has_tried_reasons || !nets->collection->ledger)
         return;
     nets->has_tried_reasons = true;
     g_autoptr(GError) error = NULL;
@@ -31,21 +34,84 @@ static void trace_reasons_if_needed(Nets *nets)
         writer_warn(nets->collection->writer, "%s", error->message);
 }
 
-static gboolean on_timer(void *data)
+static NetRow unbooked_row(const Link *link)
+{
+    const LinkCounters *now = &link->counters;
+    const LinkCounters *before = &link->booked;
+    return (NetRow){
+        .tenant = link->owner,
+        .rx_bytes = (Figure)(now->rx_bytes - before->rx_bytes),
+        .tx_bytes = (Figure)(now->tx_bytes - before->tx_bytes),
+        .rx_packets = (Figure)(now->rx_packets - before->rx_packets),
+        .tx_packets = (Figure)(now->tx_packets - before->tx_packets),
+        .rx_dropped = (Figure)(now->rx_dropped - before->rx_dropped),
+        .tx_dropped = (Figure)(now->tx_dropped - before->tx_dropped),
+    };
+}
+
+static void book(Writer *writer, Link *link)
+{
+    NetRow row = unbooked_row(link);
+    if (link->owner && row.rx_packets + row.tx_packets + row.rx_dropped + row.tx_dropped > 0) {
+        row.interface = writer_epoch_name(writer, link->name);
+        writer_add(writer, &row);
+    }
+    link->booked = link->counters;
+}
+
+static void on_owner(Link *link, void *data)
 {
     Nets *nets = data;
-    nets->timer = 0;
-    link_owners_search(nets->owners);
-    trace_reasons_if_needed(nets);
-    return G_SOURCE_REMOVE;
+    link->has_had_owner = true;
+    if (link->kind != LINK_VETH)
+        return;
+    if (!nets->has_tried_peers && nets->collection->ledger)
+        nets->peers = peers_new();
+    nets->has_tried_peers = true;
+    if (nets->peers)
+        peers_watch(nets->peers, &link->owner_end);
+}
+
+static void end_watch(const Nets *nets, Link *link)
+{
+    if (!link->owner_end.namespace_inode)
+        return;
+    PeerTotals sent;
+    if (nets->peers && peers_take(nets->peers, &link->owner_end, &sent))
+        link_raise_counters(
+            link, &(LinkCounters){ .tx_bytes = sent.tx_bytes, .tx_packets = sent.tx_packets });
+    else if (link->is_removed)
+        writer_count(nets->collection->writer, "interfaces_cut_short", 1);
+    link->owner_end = (Peer){ 0 };
+}
+
+// Books all that is still due to the present owner.
+static void settle(const Nets *nets, Link *link)
+{
+    end_watch(nets, link);
+    book(nets->collection->writer, link);
+}
+
+static void disown(const Nets *nets, Link *link)
+{
+    settle(nets, link);
+    link->owner = 0;
+    link_owners_seek(nets->owners, link);
 }
 
 static void on_link(Link *link, void *data)
 {
     Nets *nets = data;
-    link_allow_searches(link);
-    if (!link->owner && !nets->timer)
-        nets->timer = g_timeout_add(SEARCH_DELAY_MS, on_timer, nets);
+    trace_reasons_once(nets);
+    // Its index, and the inode of its peer's namespace, may soon be another's.
+    if (link->is_removed && link->owner)
+        settle(nets, link);
+    bool has_moved = link->kind == LINK_VETH && link->peer_namespace >= 0 &&
+                     link->peer_namespace != link->owner_namespace;
+    if (link->owner && has_moved)
+        disown(nets, link);
+    else
+        link_owners_seek(nets->owners, link);
 }
 
 static void *nets_open(Collection *collection, GError **error)
@@ -55,9 +121,28 @@ static void *nets_open(Collection *collection, GError **error)
     nets->links = links_new(on_link, nets, error);
     if (!nets->links)
         return NULL;
-    nets->owners = link_owners_new(collection->tenants, nets->links);
-    trace_reasons_if_needed(nets);
+    nets->owners = link_owners_new(collection->tenants, nets->links, on_owner, nets);
+    links_await_list(nets->links, FIRST_PATIENCE_MS);
     return g_steal_pointer(&nets);
+}
+
+static void add_drops(unsigned ifindex, NameId reason, Figure count, void *data)
+{
+    const Nets *nets = data;
+    Writer *writer = nets->collection->writer;
+    const Link *link = links_find(nets->links, ifindex);
+    if (link && link->owner)
+        writer_add(writer, &(NetDropRow){ link->owner, writer_epoch_name(writer, link->name),
+                                          reason, count });
+}
+
+static void nets_start(void *state)
+{
+    Nets *nets = state;
+    links_start(nets->links);
+    // No link has an owner yet, so this discards the drops from before the window.
+    if (nets->reasons)
+        drop_reasons_take(nets->reasons, add_drops, nets);
 }
 
 static void nets_read(void *state, const Tick *tick G_GNUC_UNUSED)
@@ -65,97 +150,60 @@ static void nets_read(void *state, const Tick *tick G_GNUC_UNUSED)
     links_read_counters(((Nets *)state)->links);
 }
 
-// A veth loses the counts that its peer kept for it when the pair is removed.
-static Figure rise(uint64_t now, uint64_t before)
-{
-    return (Figure)(now >= before ? now - before : 0);
-}
-
-static NetRow unbooked_row(const Link *link)
-{
-    const LinkCounters *now = &link->counters;
-    const LinkCounters *before = &link->booked;
-    return (NetRow){
-        .tenant = link->owner,
-        .rx_bytes = rise(now->rx_bytes, before->rx_bytes),
-        .tx_bytes = rise(now->tx_bytes, before->tx_bytes),
-        .rx_packets = rise(now->rx_packets, before->rx_packets),
-        .tx_packets = rise(now->tx_packets, before->tx_packets),
-        .rx_dropped = rise(now->rx_dropped, before->rx_dropped),
-        .tx_dropped = rise(now->tx_dropped, before->tx_dropped),
-    };
-}
-
-static void add_drops(unsigned ifindex, NameId reason, Figure count, void *data)
-{
-    const Nets *nets = data;
-    Writer *writer = nets->collection->writer;
-    const Link *link = g_hash_table_lookup(links_table(nets->links), GUINT_TO_POINTER(ifindex));
-    if (link && link->owner)
-        writer_add(writer,
-                   &(NetDropRow){ link->owner, writer_name(writer, link->name), reason, count });
-}
-
 // Returns whether the link is done with.
 static gboolean book_link(void *ifindex G_GNUC_UNUSED, void *value, void *data)
 {
-    const Collection *collection = data;
+    const Nets *nets = data;
+    Writer *writer = nets->collection->writer;
     Link *link = value;
-    NetRow row = unbooked_row(link);
-    if (link->owner && row.rx_packets + row.tx_packets + row.rx_dropped + row.tx_dropped > 0) {
-        row.interface = writer_name(collection->writer, link->name);
-        writer_add(collection->writer, &row);
-    }
-    // While an owner may yet be found, the traffic is kept for it.
-    if (link->searches_left == 0)
-        link->booked = link->counters;
-
-    // A persistent tap outlives its VM, and may get another.
-    const Tenant *owner = tenant_map_get(collection->tenants, link->owner);
-    if (link->owner && (!owner || owner->is_gone)) {
-        link->owner = 0;
-        link_allow_searches(link);
+    const Tenant *owner = tenant_map_get(nets->collection->tenants, link->owner);
+    if (link->owner && (link->is_removed || !owner || owner->is_gone)) {
+        // A persistent tap outlives its VM, and may get another.
+        disown(nets, link);
+    } else if (link->searches_left == 0) {
+        // Until then an owner may yet be found, and the traffic is kept for it.
+        book(writer, link);
+    } else if (link->is_removed && !link->has_had_owner) {
+        writer_count(writer, "interfaces_cut_short", 1);
     }
     return link->is_removed;
 }
 
-static void open_link(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+// There is no later interval to leave anything to.
+static void catch_up(Nets *nets)
 {
-    Link *link = value;
-    link->booked = link->counters;
+    if (!links_await_list(nets->links, 0) && links_await_list(nets->links, LAST_PATIENCE_MS))
+        links_read_counters(nets->links);
+    if (!link_owners_search(nets->owners, LAST_PATIENCE_MS) || !links_await_list(nets->links, 0))
+        writer_warn(nets->collection->writer,
+                    "some interfaces' traffic is missing: another process held RTNL, the kernel's "
+                    "lock over its network settings, until the end");
 }
 
-static void nets_start(void *state)
+static void nets_flush(void *state, const Tick *tick)
 {
     Nets *nets = state;
-    links_read_counters(nets->links);
-    g_hash_table_foreach(links_table(nets->links), open_link, NULL);
-    // No link has an owner yet, so this discards the drops from before the window.
+    if (tick->is_last)
+        catch_up(nets);
+    else
+        link_owners_search(nets->owners, USUAL_PATIENCE_MS);
     if (nets->reasons)
         drop_reasons_take(nets->reasons, add_drops, nets);
-}
-
-static void nets_flush(void *state, const Tick *tick G_GNUC_UNUSED)
-{
-    Nets *nets = state;
-    link_owners_search(nets->owners);
-    if (nets->reasons)
-        drop_reasons_take(nets->reasons, add_drops, nets);
-    g_hash_table_foreach_remove(links_table(nets->links), book_link, nets->collection);
+    g_hash_table_foreach_remove(links_table(nets->links), book_link, nets);
 }
 
 static void nets_stop(void *state)
 {
     Nets *nets = state;
-    nets->has_tried_reasons = true;
+    nets->has_tried_reasons = nets->has_tried_peers = true;
     g_clear_pointer(&nets->reasons, drop_reasons_free);
+    g_clear_pointer(&nets->peers, peers_free);
 }
 
 static void nets_free(void *state)
 {
     Nets *nets = state;
     nets_stop(nets);
-    g_clear_handle_id(&nets->timer, g_source_remove);
     link_owners_free(nets->owners);
     links_free(nets->links);
     g_free(nets);
