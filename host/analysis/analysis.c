@@ -1,6 +1,7 @@
 #include "host/analysis/analysis.h"
 
 #include "host/analysis/filter.h"
+#include "host/analysis/findings/cpu_list.h"
 #include "host/analysis/moment.h"
 #include "host/analysis/percentile.h"
 #include "host/analysis/periods.h"
@@ -188,6 +189,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
     g_autoptr(Analysis) analysis = g_new0(Analysis, 1);
     analysis->recording = recording;
     percentile_register(recording_database(recording));
+    cpu_list_register(recording_database(recording));
     if ((filter->from || filter->to) &&
         !(set_window(recording, filter, error) && measure_cut(analysis, error)))
         return NULL;

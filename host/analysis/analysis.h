@@ -2,10 +2,11 @@
 //
 //     shown          the rows of `tenant` that the filters let through
 //     present        the ids of the tenants that existed at some time in the window
+//     unsampled      the ids of those that may have run mostly on CPUs that were not sampled
 //     filter         one row: has_tenants (a flag); victim (an id) and reason, null if not given
 //     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
 //
-// and the aggregate of percentile.h.
+// and the functions of percentile.h and findings/cpu_list.h.
 #pragma once
 
 #include "host/analysis/table.h"

@@ -15,6 +15,15 @@ WHERE (born_ns IS NULL OR born_ns < end_ns) AND (gone_ns IS NULL OR gone_ns > st
 CREATE TEMP VIEW IF NOT EXISTS shown AS
 SELECT tenant.* FROM subject CROSS JOIN tenant USING (id);
 
+-- Where some CPUs were not sampled: the tenants that are not known to have run mostly on the others.
+CREATE TEMP VIEW IF NOT EXISTS unsampled AS
+WITH choice AS (SELECT key = 'sampled_cpus' AS is_sampled, value AS cpus FROM meta
+    WHERE key IN ('sampled_cpus', 'unsampled_cpus'))
+SELECT id FROM choice CROSS JOIN tenant
+EXCEPT
+SELECT tenant FROM choice CROSS JOIN placement
+GROUP BY tenant HAVING total(iif(has_cpu(cpus, cpu) = is_sampled, run_ns, -run_ns)) > 0;
+
 CREATE TEMP VIEW IF NOT EXISTS shown_sample AS
 SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count
 FROM filter CROSS JOIN matching CROSS JOIN sample AS s ON s.tenant = matching.id

@@ -18,7 +18,7 @@ SELECT name AS tenant, key AS tenant_key, kind, runtime, runtime_id AS id,
     iif(rows, s.quota_ns, nought.quota_ns) AS quota_ns,
     iif(rows, s.switches, nought.switches) AS switches,
     iif(rows, s.migrations, nought.migrations) AS migrations,
-    coalesce(s.samples, nought.samples) AS samples
+    coalesce(s.samples, iif(s.cpu_ns AND s.id IN unsampled, NULL, nought.samples)) AS samples
 FROM nought CROSS JOIN window AS w CROSS JOIN summed AS s CROSS JOIN tenant AS t ON t.id = s.id
 WHERE rows OR s.samples
     OR (kind IN ('vm', 'container') AND t.id IN present)
