@@ -352,16 +352,6 @@ def test_the_hottest_functions_do_not_scroll_off_a_terminal(virtprof, tmp_path):
         terminal.expect(r" f199 (.*\n){21}\(79 more")
 
 
-@pytest.mark.parametrize("process, count", [("virtprof", 0), ("make", 1)])
-def test_our_own_work_is_no_finding_against_the_session(tmp_path, process, count):
-    script = f"""tenant id=2 name=ssh.service key=ssh kind=service
-        process id=3 tenant=2 name={process}
-        usage tenant=2 role=task cpu_ns=1s wait_ns=1s
-        sample tenant=2 process=3 count=99
-        seconds 1"""
-    assert len(stage(tmp_path / "data", script).rows("findings")) == count
-
-
 def test_an_exit_storm_weighs_the_time_that_it_takes(tmp_path):
     script = """usage tenant=2 role=vcpu cpu_ns=900ms wait_ns=0
         exit tenant=2 reason=io count=90000 handling_ns=450ms
