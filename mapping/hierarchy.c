@@ -57,6 +57,7 @@ static Hierarchy find_hierarchy(const char *v1_name, const char *v2_name)
 typedef struct {
     Hierarchy cpu;
     Hierarchy io;
+    Hierarchy cpuset;
 } Hierarchies;
 
 static const Hierarchies *get_hierarchies(void)
@@ -66,7 +67,8 @@ static const Hierarchies *get_hierarchies(void)
     if (g_once_init_enter(&is_known)) {
         cgroup_set_logger(NULL, 0, NULL);
         cgroup_init();
-        hierarchies = (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io") };
+        hierarchies = (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io"),
+                                     find_hierarchy("cpuset", "cpuset") };
         g_once_init_leave(&is_known, 1);
     }
     return &hierarchies;
@@ -109,6 +111,7 @@ char *hierarchy_locate_thread(const Hierarchy *hierarchy, const char *proc, pid_
 typedef struct {
     GString *location; // the mount, then the cgroup's path
     size_t mount_length;
+    size_t left; // how many more cgroups may be visited
     HierarchyFunc *func;
     void *data;
 } Walk;
@@ -137,8 +140,10 @@ static void walk_from(Walk *walk) // NOLINT(misc-no-recursion)
     const char *path = walk->location->str + walk->mount_length;
     walk->func(status.st_ino, *path ? path : "/", walk->data);
     // Most cgroups are leaves, and the link count says so without a listing of their many files.
-    if (status.st_nlink == 2)
+    size_t child_count = MAX(status.st_nlink, 2) - 2;
+    if (status.st_nlink == 2 || child_count > walk->left)
         return;
+    walk->left -= child_count;
 
     size_t length = walk->location->len;
     g_autoptr(GPtrArray) children = list_subdirectories(walk->location->str);
@@ -151,10 +156,16 @@ static void walk_from(Walk *walk) // NOLINT(misc-no-recursion)
 
 void hierarchy_walk(const Hierarchy *hierarchy, const char *top, HierarchyFunc *func, void *data)
 {
+    hierarchy_walk_some(hierarchy, top, SIZE_MAX, func, data);
+}
+
+void hierarchy_walk_some(const Hierarchy *hierarchy, const char *top, size_t most,
+                         HierarchyFunc *func, void *data)
+{
     if (!hierarchy->mount)
         return;
     g_autoptr(GString) location = g_string_new(hierarchy->mount);
-    Walk walk = { location, location->len, func, data };
+    Walk walk = { location, location->len, most - 1, func, data };
     if (!g_str_equal(top, "/"))
         g_string_append(location, top);
     walk_from(&walk);
@@ -229,7 +240,7 @@ GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top)
     return pick.tids;
 }
 
-static CpuLimits read_own_quota(const Hierarchy *hierarchy, const char *path)
+CpuLimits hierarchy_read_own_limit(const Hierarchy *hierarchy, const char *path)
 {
     CpuLimits limits = { 0 };
     char text[64];
@@ -246,6 +257,26 @@ static CpuLimits read_own_quota(const Hierarchy *hierarchy, const char *path)
     return limits.quota_us > 0 && limits.period_us > 0 ? limits : (CpuLimits){ 0 };
 }
 
+CpuLimits hierarchy_read_realtime_limit(const Hierarchy *hierarchy, const char *path)
+{
+    CpuLimits limits = {
+        .quota_us = kernel_file_number(0, "%s%s/cpu.rt_runtime_us", hierarchy->mount, path),
+        .period_us = kernel_file_number(0, "%s%s/cpu.rt_period_us", hierarchy->mount, path),
+    };
+    return limits.quota_us > 0 && limits.quota_us < limits.period_us ? limits : (CpuLimits){ 0 };
+}
+
+char *hierarchy_read_cpuset(pid_t host_tid)
+{
+    const Hierarchy *hierarchy = &get_hierarchies()->cpuset;
+    g_autofree char *path = kernel_file_read(NULL, "/proc/%d/cpuset", host_tid);
+    if (!path || !hierarchy->mount)
+        return NULL;
+    char *cpus = kernel_file_read(NULL, "%s%s/cpuset.%s", hierarchy->mount, g_strchomp(path),
+                                  hierarchy->id ? "effective_cpus" : "cpus.effective");
+    return cpus ? g_strchomp(cpus) : NULL;
+}
+
 static int64_t read_weight(const Hierarchy *hierarchy, const char *path)
 {
     if (!hierarchy->id)
@@ -254,7 +285,7 @@ static int64_t read_weight(const Hierarchy *hierarchy, const char *path)
     return shares > 0 ? MAX((shares * DEFAULT_WEIGHT + DEFAULT_SHARES / 2) / DEFAULT_SHARES, 1) : 0;
 }
 
-static double quota_in_cpus(CpuLimits limits)
+double cpu_limits_in_cpus(CpuLimits limits)
 {
     return limits.quota_us ? (double)limits.quota_us / (double)limits.period_us : G_MAXDOUBLE;
 }
@@ -266,8 +297,8 @@ CpuLimits hierarchy_read_limits(const Hierarchy *hierarchy, const char *path)
         return tightest;
     g_autofree char *level = g_strdup(path);
     for (char *slash; (slash = strrchr(level, '/')); *slash = '\0') {
-        CpuLimits own = read_own_quota(hierarchy, level);
-        if (quota_in_cpus(own) < quota_in_cpus(tightest))
+        CpuLimits own = hierarchy_read_own_limit(hierarchy, level);
+        if (cpu_limits_in_cpus(own) < cpu_limits_in_cpus(tightest))
             tightest = own;
     }
     tightest.weight = read_weight(hierarchy, path);

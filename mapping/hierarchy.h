@@ -38,6 +38,10 @@ char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text);
 typedef void HierarchyFunc(uint64_t cgroup_id, const char *path, void *data);
 void hierarchy_walk(const Hierarchy *hierarchy, const char *top, HierarchyFunc *func, void *data);
 
+// The same for at most MOST cgroups, where a tenant chooses how many there are.
+void hierarchy_walk_some(const Hierarchy *hierarchy, const char *top, size_t most,
+                         HierarchyFunc *func, void *data);
+
 // The id of the cgroup at PATH, or 0.
 uint64_t hierarchy_find_id(const Hierarchy *hierarchy, const char *path);
 
@@ -54,6 +58,18 @@ GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path);
 GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top);
 
 CpuLimits hierarchy_read_limits(const Hierarchy *hierarchy, const char *path);
+
+// One cgroup's own limit, without its weight.
+CpuLimits hierarchy_read_own_limit(const Hierarchy *hierarchy, const char *path);
+
+// What its real-time threads may use of each CPU. Only cgroup v1 has such a limit.
+CpuLimits hierarchy_read_realtime_limit(const Hierarchy *hierarchy, const char *path);
+
+// The limit in CPUs, or G_MAXDOUBLE where there is none.
+double cpu_limits_in_cpus(CpuLimits limits);
+
+// The CPUs that a thread's cpuset allows, as in "0-3,8"; or NULL.
+char *hierarchy_read_cpuset(pid_t host_tid);
 
 // For this host's hierarchy only.
 bool hierarchy_read_throttling(const char *path, CpuThrottling *result);

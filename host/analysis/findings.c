@@ -1,19 +1,21 @@
 #include "host/analysis/findings.h"
 
 #include "host/analysis/findings/cpu_list.h"
+#include "host/analysis/findings/remedy.h"
 #include "host/analysis/findings/rules.h"
 
-extern const char finding_thresholds_sql[], finding_facts_sql[], finding_causes_sql[];
+extern const char finding_thresholds_sql[], finding_facts_sql[], finding_causes_sql[],
+    finding_limits_sql[];
 extern const char view_steal_sql[];
 
 // Findings of equal weight come in this order.
 static const Rule *const rules[] = {
-    &noisy_neighbour_rule,  &own_quota_rule,    &host_work_rule,      &own_threads_rule,
-    &unexplained_wait_rule, &pinning_rule,      &overcommitted_rule,  &exit_storm_rule,
-    &lock_holder_rule,      &vcpu_blocked_rule, &smt_sibling_rule,    &halt_polling_rule,
-    &migrations_rule,       &short_slices_rule, &steal_mismatch_rule, &disk_neighbour_rule,
-    &disk_limit_rule,       &packet_drops_rule, &interrupts_rule,     &few_samples_rule,
-    &lost_samples_rule,
+    &noisy_neighbour_rule, &own_quota_rule,        &shared_quota_rule, &host_work_rule,
+    &own_threads_rule,     &unexplained_wait_rule, &pinning_rule,      &overcommitted_rule,
+    &host_steal_rule,      &exit_storm_rule,       &lock_holder_rule,  &vcpu_blocked_rule,
+    &smt_sibling_rule,     &halt_polling_rule,     &migrations_rule,   &short_slices_rule,
+    &steal_mismatch_rule,  &disk_neighbour_rule,   &disk_limit_rule,   &packet_drops_rule,
+    &interrupts_rule,      &few_samples_rule,      &lost_samples_rule,
 };
 
 static bool gather_facts(Analysis *analysis, GError **error)
@@ -27,6 +29,7 @@ static bool gather_facts(Analysis *analysis, GError **error)
     cpu_list_register(recording_database(recording));
     return recording_run(recording, finding_thresholds_sql, error) &&
            recording_run(recording, finding_facts_sql, error) &&
+           recording_run(recording, finding_limits_sql, error) &&
            recording_run(recording, steal, error) &&
            recording_run(recording, finding_causes_sql, error) &&
            analysis_refilter(analysis, &filter, error);
@@ -41,6 +44,9 @@ static const char *severity(const Rule *rule, const Finding *finding)
 
 static void add_row(Table *table, const Rule *rule, const Finding *finding)
 {
+    const char *lifetime = remedy_lifetime(finding->command);
+    if (lifetime)
+        finding_advise(finding, " (%s)", lifetime);
     finding_advise(finding, "%s%s", finding->command ? ": " : ".", finding->command ?: "");
     table_add_text(table, rule->code);
     table_add_text(table, severity(rule, finding));
@@ -51,6 +57,8 @@ static void add_row(Table *table, const Rule *rule, const Finding *finding)
     table_add_text(table, finding->advice->str);
     table_add_text(table, finding->command);
     table_add_real(table, finding_number(finding, "impact"));
+    table_add_text(table, finding->culprit);
+    table_add_text(table, finding->culprit_key);
 }
 
 static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases, size_t row,
@@ -72,6 +80,8 @@ static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases
     rule->word(&finding);
     add_row(table, rule, &finding);
     g_free(finding.command);
+    g_free(finding.culprit);
+    g_free(finding.culprit_key);
     if (finding.error)
         g_propagate_error(error, finding.error);
     return !finding.error;
@@ -79,11 +89,10 @@ static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases
 
 static Table *select_cases(Analysis *analysis, const Rule *rule, GError **error)
 {
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT c.*, impact >= (SELECT critical_impact FROM threshold) AS is_critical, name, key,"
-        " kind, runtime, runtime_id, cgroup, has_namesake"
-        " FROM (%s) AS c LEFT JOIN fact_named AS t ON t.id = c.id ORDER BY name, key",
-        rule->sql);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT *, impact >= (SELECT critical_impact FROM threshold) AS is_critical"
+                        " FROM (%s) LEFT JOIN fact_named USING (id) ORDER BY name, key",
+                        rule->sql);
     return analysis_select(analysis, sql, NULL, 0, error);
 }
 
@@ -114,7 +123,7 @@ Table *findings_compute(Analysis *analysis, GError **error)
     g_autoptr(Table) faults =
         analysis_table(analysis, "findings",
                        COLUMNS("code", "severity", "tenant", "tenant_key", "finding", "evidence",
-                               "advice", "command", "impact_fraction"));
+                               "advice", "command", "impact_fraction", "culprit", "culprit_key"));
     g_autoptr(Table) notes = table_new_like(faults);
     if (table_duration(faults) <= 0)
         return g_steal_pointer(&faults);
@@ -163,4 +172,17 @@ const char *findings_verdict(Analysis *analysis)
     if (filter->tenants || filter->victim)
         return "Healthy, but only the tenants that pass the filters were judged.";
     return "Healthy: no tenant waited long for a CPU, and nothing else stands out.";
+}
+
+char *findings_host_steal(Analysis *analysis)
+{
+    g_autoptr(Table) stolen = analysis_select(
+        analysis,
+        "SELECT 100 * total(steal_ns) / total(wall_ns) AS percent FROM cpu_time WHERE wall_ns > 0",
+        NULL, 0, NULL);
+    double percent = stolen ? table_real(stolen, 0, "percent") : 0;
+    return percent >= 1 ? g_strdup_printf("This host is a guest, and its hypervisor took %.0f%% of "
+                                          "its CPUs' time.",
+                                          percent)
+                        : NULL;
 }

@@ -1,8 +1,8 @@
 // The `findings` view: what is wrong, the figures behind it, and what to do, worst first.
 //
-// Its columns are code, severity, tenant, tenant_key, finding, evidence, advice, command and
-// impact_fraction. The advice ends with the command, where there is one. Any of the text may hold a
-// tenant's own bytes.
+// Its columns are code, severity, tenant, tenant_key, finding, evidence, advice, command,
+// impact_fraction, culprit and culprit_key. The advice ends with the command, where there is one.
+// Any of the text may hold a tenant's own bytes.
 #pragma once
 
 #include "host/analysis/analysis.h"
@@ -14,3 +14,6 @@ Table *findings_list_critical(Analysis *analysis, GError **error);
 
 // The one line for when there are none. It does not vouch for what was not measured.
 const char *findings_verdict(Analysis *analysis);
+
+// One line on the steal of a host that is itself a guest, from 1% of its time; else NULL.
+char *findings_host_steal(Analysis *analysis);

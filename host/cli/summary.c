@@ -18,10 +18,14 @@ static unsigned prose_width(void)
     return width ? MIN(width, PROSE_WIDTH) : PROSE_WIDTH;
 }
 
-static void print_lines(const GPtrArray *lines)
+// The report comes first, and its warnings after it.
+static bool print_report(const GPtrArray *lines, const Table *findings, GError **error)
 {
     for (unsigned i = 0; i < lines->len; i++)
         puts(lines->pdata[i]);
+    bool is_printed = print_flush(error);
+    print_warnings(findings);
+    return is_printed;
 }
 
 bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
@@ -34,9 +38,7 @@ bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
     }
     if (lines->len == 0)
         g_ptr_array_add(lines, g_strdup(findings_verdict(analysis)));
-    print_warnings(findings);
-    print_lines(lines);
-    return print_flush(error);
+    return print_report(lines, findings, error);
 }
 
 static void add_wrapped(GPtrArray *lines, const char *text)
@@ -118,11 +120,14 @@ static void add_tenants(GPtrArray *lines, Table *tenants, unsigned limit)
                                                count - table_length(tenants)));
 }
 
-static void print_screen(Analysis *analysis, const Table *findings, Table *tenants)
+static bool print_screen(Analysis *analysis, const Table *findings, Table *tenants, GError **error)
 {
     unsigned height = print_height() - 1; // the prompt follows
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     add_title(lines, analysis);
+    g_autofree char *steal = findings_host_steal(analysis);
+    if (steal)
+        add_wrapped(lines, steal);
     if (table_length(findings) == 0)
         add_wrapped(lines, findings_verdict(analysis));
     unsigned gap_and_rest = 3;
@@ -130,8 +135,7 @@ static void print_screen(Analysis *analysis, const Table *findings, Table *tenan
                  height - gap_and_rest - MIN(table_length(tenants) + 1, MIN_TENANT_LINES));
     g_ptr_array_add(lines, g_strdup(""));
     add_tenants(lines, tenants, height);
-    print_warnings(findings);
-    print_lines(lines);
+    return print_report(lines, findings, error);
 }
 
 bool summary_print(Analysis *analysis, Format format, GError **error)
@@ -146,6 +150,5 @@ bool summary_print(Analysis *analysis, Format format, GError **error)
         return false;
     if (format == FORMAT_JSON)
         return print_table(findings, format, error) && print_table(tenants, format, error);
-    print_screen(analysis, findings, tenants);
-    return print_flush(error);
+    return print_screen(analysis, findings, tenants, error);
 }

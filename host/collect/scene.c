@@ -47,7 +47,6 @@ static void put_memory(Writer *writer)
 typedef struct {
     int64_t count;
     int64_t number;
-    const char *device;
 } Interrupt;
 
 static int busiest_first(const void *a, const void *b)
@@ -57,21 +56,16 @@ static int busiest_first(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-// A device's line is "NUMBER: COUNT... CHIP TRIGGER DEVICE".
-static GArray *parse_interrupts(char *text)
+// The line "intr" has the sum, then a count for each number. /proc/interrupts would run to
+// megabytes on a large host.
+static GArray *rank_interrupts(const char *proc_stat)
 {
     GArray *interrupts = g_array_new(false, false, sizeof(Interrupt));
-    for (char *line, *rest = text; (line = strsep(&rest, "\n"));) {
-        char *next = NULL;
-        Interrupt interrupt = { .number = g_ascii_strtoll(line, &next, 10) };
-        if (next == line || *next++ != ':')
-            continue;
-        for (const char *start = NULL; next != start;) {
-            start = next;
-            interrupt.count += g_ascii_strtoll(start, &next, 10);
-        }
-        interrupt.device = strrchr(next, ' ');
-        if (interrupt.device++ && interrupt.count > 0)
+    const char *counts = proc_stat ? kernel_text_find(proc_stat, "intr") : NULL;
+    char *next = counts ? strpbrk(counts, " \n") : NULL;
+    for (int64_t number = 0; next && next[0] == ' ' && g_ascii_isdigit(next[1]); number++) {
+        Interrupt interrupt = { g_ascii_strtoll(next, &next, 10), number };
+        if (interrupt.count > 0)
             g_array_append_val(interrupts, interrupt);
     }
     g_array_sort(interrupts, busiest_first);
@@ -80,12 +74,16 @@ static GArray *parse_interrupts(char *text)
 
 static void put_interrupts(Writer *writer)
 {
-    g_autofree char *text = kernel_file_read(NULL, "/proc/interrupts");
-    g_autoptr(GArray) interrupts = parse_interrupts(text);
+    g_autofree char *text = kernel_file_read(NULL, "/proc/stat");
+    g_autoptr(GArray) interrupts = rank_interrupts(text);
     g_autoptr(GString) summary = g_string_new(NULL);
     for (unsigned i = 0; i < MIN(interrupts->len, INTERRUPTS_KEPT); i++) {
         const Interrupt *interrupt = &g_array_index(interrupts, Interrupt, i);
-        g_string_append_printf(summary, "%s%s", i ? "; " : "", interrupt->device);
+        char devices[128] = "";
+        kernel_file_peek(devices, sizeof devices, "/sys/kernel/irq/%d/actions",
+                         (int)interrupt->number);
+        g_string_append_printf(summary, "%s%s", i ? "; " : "",
+                               *g_strchomp(devices) ? devices : "[unknown]");
         char cpus[128];
         if (kernel_file_peek(cpus, sizeof cpus, "/proc/irq/%d/effective_affinity_list",
                              (int)interrupt->number))
@@ -103,6 +101,8 @@ static void *scene_open(Collection *collection, GError **error G_GNUC_UNUSED)
     writer_set_meta(writer, field_text("kernel", system.release));
     writer_set_meta(writer, field_text("architecture", system.machine));
     writer_set_meta(writer, field_figure("cgroup_version", hierarchy_get()->id ? 1 : 2));
+    writer_set_meta(writer, field_text("cgroup_mount", hierarchy_get()->mount));
+    writer_set_meta(writer, field_figure("has_systemd", access("/run/systemd/system", F_OK) == 0));
     put_processor(writer);
     put_memory(writer);
     put_interrupts(writer);

@@ -6,6 +6,7 @@ extern const Source scene_source;
 extern const Source guest_memory_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
+extern const Source tenant_settings_source;
 extern const Source disks_source;
 extern const Source nets_source;
 extern const Source interrupts_source;
@@ -22,6 +23,7 @@ const Source *const all_sources[] = {
     &guest_memory_source,
     &ledger_source,
     &fallback_source,
+    &tenant_settings_source, // after those two, whose rows it reads
     &disks_source,
     &nets_source,
     &interrupts_source,

@@ -54,10 +54,26 @@ typedef struct {
 typedef struct {
     RowId victim;
     NameId role;
-    NameId cause;  // neighbour, self, host or wakeup
-    RowId culprit; // none for wakeup, and in the row that sums a cause's small culprits
+    NameId cause;  // neighbour, self, host, wakeup or forced-idle
+    RowId culprit; // none for the last two, and in the row that sums a cause's small culprits
     Figure wait_ns;
 } BlameRow;
+
+// Which limit a part of UsageRow's quota_ns was spent under, and who used that limit up.
+typedef struct {
+    RowId tenant;
+    NameId role;
+    NameId cause;  // quota, or shared-quota where others use the limit too
+    RowId culprit; // none for quota, and in the row that sums the small users
+    NameId policy; // realtime or deadline; none for a limit of the fair scheduler
+    // The limit's cgroup is this many bytes of the tenant's. 0: it is inside the tenant, or, with a
+    // policy, in no cgroup. Paths come and go, so they cannot be names.
+    Figure cgroup_bytes;
+    Figure quota_us; // 0 if it is not known
+    Figure period_us;
+    Figure ceiling_us; // of each period: what the limits above it allow, or 0 if there are none
+    Figure wait_ns;
+} ThrottleRow;
 
 // Where a tenant ran and waited.
 typedef struct {

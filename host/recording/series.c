@@ -105,6 +105,13 @@ static const Series all_series[SERIES_COUNT] = {
     [SERIES_INTERRUPT] = { "interrupt", .is_detail = true, .columns = {
         ID(InterruptRow, tenant), NUMBER(InterruptRow, cpu),
         SUM(InterruptRow, hard_ns), SUM(InterruptRow, soft_ns) } },
+
+    [SERIES_THROTTLE] = { "throttle", .columns = {
+        ID(ThrottleRow, tenant), NAME(ThrottleRow, role), NAME(ThrottleRow, cause),
+        ID(ThrottleRow, culprit), NAME(ThrottleRow, policy), NUMBER(ThrottleRow, cgroup_bytes),
+        NUMBER(ThrottleRow, quota_us), NUMBER(ThrottleRow, period_us),
+        NUMBER(ThrottleRow, ceiling_us),
+        SUM(ThrottleRow, wait_ns) } },
 };
 // clang-format on
 

@@ -26,6 +26,7 @@ typedef enum {
     SERIES_NET,
     SERIES_NET_DROP,
     SERIES_INTERRUPT,
+    SERIES_THROTTLE,
     SERIES_COUNT,
 } SeriesId;
 
@@ -49,6 +50,7 @@ typedef enum {
         NetRow: SERIES_NET,                                                                        \
         NetDropRow: SERIES_NET_DROP,                                                               \
         InterruptRow: SERIES_INTERRUPT,                                                            \
+        ThrottleRow: SERIES_THROTTLE,                                                              \
         QualityRow: SERIES_QUALITY)
 // clang-format on
 

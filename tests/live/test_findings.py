@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.skips import skip_even_in_ci
 from harness.terminal import Terminal
 
 pytestmark = pytest.mark.slow
@@ -39,7 +40,7 @@ def test_a_neighbour_is_named_and_so_is_the_pinning(host):
     assert "behind container batch (in hot_alpha)" in finding["finding"]
     assert not codes(recording, web) & {"own-quota", "own-threads"}
     if idle < 0.75 * total:
-        pytest.skip("something else keeps the other CPUs busy, so the pinning is no fault")
+        skip_even_in_ci("something else keeps the other CPUs busy, so the pinning is no fault")
     finding = recording.row("findings", code="pinning", tenant="web")
     assert f"pinned to busy CPU {host.cpu}," in finding["finding"]
 
@@ -71,7 +72,7 @@ def test_an_idle_vm_and_a_busy_one_that_is_alone_are_healthy(host, virtprof):
     busy = favour(host.vm("calm-busy", cpus=[host.cpu]))
     recording = host.record(seconds=2, watch=[idle, busy])
     if max(recording.truth.wait(idle), recording.truth.wait(busy)) > 0.03:
-        pytest.skip("by schedstat, something else on this machine kept them waiting")
+        skip_even_in_ci("by schedstat, something else on this machine kept them waiting")
     assert recording.rows("findings", "--tenant", "calm-*") == []
     assert "\nHealthy" in virtprof("report", recording.path, "--tenant", "calm-*").stdout
 

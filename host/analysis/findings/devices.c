@@ -29,6 +29,11 @@ static void word_disk_neighbour(Finding *finding)
         byte_rate(finding, "culprit_bytes").text, finding_percent(finding, "culprit_ns", "all_ns"),
         finding->name, finding_rate(finding, "requests").text,
         finding_percent(finding, "queue_ns", "time_ns"));
+    finding_blame(finding, finding_text(finding, "culprit"), finding_text(finding, "culprit_key"));
+    if (g_strcmp0(finding_text(finding, "culprit_runtime"), OWN_RUNTIME) == 0) {
+        finding_advise(finding, "That is virtprof's own work: record to another device");
+        return;
+    }
     finding_advise(finding,
                    "Limit the I/O of %s (virsh blkdeviotune, or its cgroup's io.max), or move one "
                    "of them to another device. To see all who use it",

@@ -8,39 +8,70 @@ INSERT INTO fact_tenant
 SELECT shown.id, kind, total(cpu_ns), total(wait_ns), total(quota_ns), sum(switches),
     sum(migrations), total(cpu_ns) + total(wait_ns), total(wait_ns) - total(quota_ns)
 FROM shown CROSS JOIN usage ON usage.tenant = shown.id
-WHERE kind != 'host'
+WHERE kind != 'host' AND runtime IS NOT 'virtprof'
 GROUP BY shown.id
--- A daemon that waits a little is nobody's complaint, and nor is the session that we run in.
+-- A daemon that waits a little is nobody's complaint.
 HAVING kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
-    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window)
-    AND (SELECT total(iif(process.name = 'virtprof', -count, count)) >= 0
-        FROM sample LEFT JOIN process ON process.id = sample.process WHERE sample.tenant = shown.id);
+    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window);
+
+-- The pinnings that were in force in the window, or after it, and are no more.
+DROP TABLE IF EXISTS temp.fact_former;
+CREATE TEMP TABLE fact_former AS
+SELECT f.* FROM window CROSS JOIN former_pinning AS f WHERE until_ns > start_ns;
+CREATE INDEX temp.fact_former_by_tenant ON fact_former (tenant, vcpu, until_ns, id);
+
+-- A tenant that was pinned anew within the window is judged by the pinning under which it queued
+-- the longest. This is an instant of that time.
+DROP TABLE IF EXISTS temp.fact_instant;
+CREATE TEMP TABLE fact_instant AS
+WITH repinned AS MATERIALIZED (
+    SELECT f.tenant FROM threshold, window, fact_former AS f JOIN fact_tenant AS t ON t.id = f.tenant
+    WHERE until_ns < end_ns AND queued_ns >= wait_load * duration_ns)
+SELECT id, time_ns, max(queued_ns)
+FROM (SELECT u.tenant AS id, min(start_ns) AS time_ns, total(wait_ns) - total(quota_ns) AS queued_ns
+    FROM (SELECT NULL FROM repinned LIMIT 1) CROSS JOIN usage_over_time AS u
+    WHERE u.tenant IN repinned
+    GROUP BY u.tenant,
+        (SELECT count(*) FROM fact_former AS f WHERE f.tenant = u.tenant AND until_ns <= start_ns))
+GROUP BY id;
+
+-- So these stand in for the `cpus` of `tenant`, where vcpu is null, and of `vcpu`.
+DROP TABLE IF EXISTS temp.fact_then;
+CREATE TEMP TABLE fact_then AS
+SELECT tenant, vcpu, cpus, min(f.id)
+FROM fact_former AS f LEFT JOIN fact_instant AS i ON i.id = f.tenant
+WHERE until_ns > coalesce(time_ns, 0)
+GROUP BY tenant, vcpu;
 
 DROP TABLE IF EXISTS temp.fact_vcpu;
 CREATE TEMP TABLE fact_vcpu AS
-SELECT v.tenant AS id, v.vcpu, v.cpus, v.quota_us, v.period_us, wall_ns, run_ns, wait_ns, quota_ns,
-    blocked_ns, poll_ns, wait_ns - coalesce(quota_ns, 0) AS queued_ns
+SELECT v.tenant AS id, v.vcpu, coalesce(f.cpus, v.cpus) AS cpus, v.cpus AS latest_cpus, v.quota_us,
+    v.period_us, wall_ns, run_ns, wait_ns, quota_ns, blocked_ns, poll_ns,
+    wait_ns - coalesce(quota_ns, 0) AS queued_ns
 FROM budget CROSS JOIN vcpu AS v ON v.id = budget.vcpu CROSS JOIN subject ON subject.id = v.tenant
+LEFT JOIN fact_then AS f ON f.vcpu = v.id
 WHERE wall_ns > 0;
 CREATE INDEX temp.fact_vcpu_by_id ON fact_vcpu (id);
 
 -- An imported trace has no idle times, so there a CPU is idle when no tenant runs on it.
 DROP TABLE IF EXISTS temp.fact_cpu;
-CREATE TEMP TABLE fact_cpu (cpu INTEGER PRIMARY KEY, idle);
-INSERT INTO fact_cpu
+CREATE TEMP TABLE fact_cpu (cpu INTEGER PRIMARY KEY, idle, node DEFAULT 0);
+INSERT INTO fact_cpu (cpu, idle)
 SELECT cpu, min(1, 1.0 * idle_ns / wall_ns) FROM cpu_time
 WHERE cpu NOT NULL AND wall_ns > 0 AND idle_ns NOT NULL;
-INSERT INTO fact_cpu
+INSERT INTO fact_cpu (cpu, idle)
 SELECT cpu, max(0, 1 - total(run_ns) / duration_ns)
 FROM (SELECT NULL WHERE NOT EXISTS (SELECT * FROM cpu_time WHERE idle_ns NOT NULL))
 CROSS JOIN window CROSS JOIN placement
 WHERE cpu NOT NULL
 GROUP BY cpu;
+UPDATE fact_cpu SET node = cpu.node FROM cpu WHERE cpu.cpu = fact_cpu.cpu AND cpu.node NOT NULL;
 
 DROP TABLE IF EXISTS temp.fact_victim;
 CREATE TEMP TABLE fact_victim AS
 SELECT t.*, queued_ns / max(runnable_ns, duration_ns) AS impact,
     coalesce((SELECT cpus FROM fact_vcpu AS v WHERE v.id = t.id ORDER BY v.queued_ns DESC),
+        (SELECT cpus FROM fact_then WHERE tenant = t.id AND vcpu IS NULL),
         (SELECT cpus FROM tenant WHERE tenant.id = t.id)) AS cpus
 FROM threshold, window, fact_tenant AS t
 WHERE queued_ns >= wait_share * runnable_ns AND queued_ns >= wait_load * duration_ns
@@ -50,23 +81,52 @@ ORDER BY impact DESC, id;
 DELETE FROM subject
 WHERE id NOT IN (SELECT id FROM fact_victim LIMIT (SELECT victims FROM threshold));
 
--- The victims that are kept to busy CPUs while others are spare, and the idlest of those.
+-- The sets of CPUs on which those victims queued: one for each such vCPU, or for the whole tenant.
+DROP TABLE IF EXISTS temp.fact_pin;
+CREATE TEMP TABLE fact_pin AS
+SELECT v.id, vcpu, CAST(v.cpus AS TEXT) AS cpus, v.cpus IS NOT latest_cpus AS is_repinned
+FROM threshold, subject CROSS JOIN fact_victim AS t USING (id) CROSS JOIN fact_vcpu AS v USING (id)
+WHERE v.cpus NOT NULL AND v.queued_ns >= wait_share * (v.run_ns + v.wait_ns)
+UNION ALL
+SELECT id, NULL, CAST(v.cpus AS TEXT), v.cpus IS NOT t.cpus
+FROM subject CROSS JOIN fact_victim AS v USING (id) CROSS JOIN tenant AS t USING (id)
+WHERE v.cpus NOT NULL AND id NOT IN (SELECT id FROM fact_vcpu WHERE cpus NOT NULL);
+
+-- For each such set that is busy, the idlest CPUs outside it: four, or one for each thread that
+-- queued. They are those of its own NUMA nodes, if any of these is spare.
+DROP TABLE IF EXISTS temp.fact_spare;
+CREATE TEMP TABLE fact_spare AS
+WITH
+busy AS MATERIALIZED (
+    SELECT id, cpus, avg(idle) AS pinned_idle, group_concat(DISTINCT node) AS nodes
+    FROM (SELECT DISTINCT id, cpus FROM fact_pin) CROSS JOIN fact_cpu
+    WHERE has_cpu(cpus, cpu)
+    GROUP BY id, cpus),
+spare AS (
+    SELECT id, cpus, cpu, idle, has_cpu(nodes, node) AS is_near, row_number() OVER best AS rank,
+        first_value(has_cpu(nodes, node)) OVER best AS has_near
+    FROM threshold, busy CROSS JOIN fact_cpu
+    WHERE pinned_idle < spare_idle AND idle >= spare_idle AND NOT has_cpu(cpus, cpu)
+    WINDOW best AS (PARTITION BY id, cpus ORDER BY has_cpu(nodes, node) DESC, idle DESC, cpu))
+SELECT id, spare.cpus, is_near, group_concat(cpu) AS spare_cpus, max(idle) AS spare_idle,
+    max(iif(rank = 1, cpu, NULL)) AS spare_cpu
+FROM window, spare CROSS JOIN fact_tenant USING (id)
+WHERE is_near = has_near AND (rank <= 4 OR rank < queued_ns / duration_ns + 1)
+GROUP BY id, spare.cpus;
+
+-- The victims that are kept to busy CPUs while others are spare.
 DROP TABLE IF EXISTS temp.fact_pinned;
 CREATE TEMP TABLE fact_pinned AS
-SELECT id, CAST(cpus AS TEXT) AS cpus, pinned_idle, group_concat(cpu) AS spare_cpus, max(idle) AS spare_idle,
-    max(iif(rank = 1, cpu, NULL)) AS spare_cpu
-FROM (SELECT id, cpus, cpu, idle, pinned_idle,
-        row_number() OVER (PARTITION BY id ORDER BY idle DESC, cpu) AS rank
-    FROM threshold, fact_cpu,
-        (SELECT id, cpus, (SELECT avg(idle) FROM fact_cpu WHERE has_cpu(cpus, cpu)) AS pinned_idle
-        FROM fact_victim WHERE id IN subject)
-    WHERE pinned_idle < spare_idle AND idle >= spare_idle AND NOT has_cpu(cpus, cpu))
-WHERE rank <= 4
-GROUP BY id;
+SELECT s.*, (SELECT max(is_repinned) FROM fact_pin WHERE fact_pin.id = s.id) AS is_repinned
+FROM fact_spare AS s JOIN fact_victim AS v ON v.id = s.id AND v.cpus = s.cpus;
 
 -- A tenant as the words and the commands need it.
 CREATE TEMP VIEW IF NOT EXISTS fact_named AS
-SELECT id, coalesce(name, '[unknown]') AS name, key, kind, runtime, runtime_id, cgroup,
+SELECT id, coalesce(name, '[unknown]') AS name, key, kind, runtime, runtime_id, cgroup, parent,
+    policy, period_us, cpuset IS NULL OR cpuset IS cpus AS is_pinned_by_cgroup,
     EXISTS (SELECT * FROM tenant AS other WHERE other.name = t.name AND other.id != t.id)
-        AS has_namesake
+        AS has_namesake,
+    (SELECT value FROM meta WHERE key = 'cgroup_version') AS cgroup_version,
+    (SELECT value FROM meta WHERE key = 'cgroup_mount') AS cgroup_mount,
+    (SELECT value FROM meta WHERE key = 'has_systemd') AS has_systemd
 FROM tenant AS t;

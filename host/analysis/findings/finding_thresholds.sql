@@ -6,6 +6,7 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     20 AS victims,             -- how many of the worst have their waits explained
     0.75 AS service_load,      -- of one CPU, which a service must want, unless it is asked about
     0.25 AS culprit_load,      -- of one CPU, which a culprit must use before a limit is advised
+    0.10 AS shared_share,      -- of a wait for a limit, during which others used that limit too
     0.50 AS spare_idle,        -- of a CPU's time, idle, for it to count as spare
     0.10 AS full_idle,         -- of the host's time, idle, below which it is full
     0.25 AS full_wait,         -- of the host's CPUs, which the waits must come to

@@ -1,12 +1,19 @@
 #include "host/analysis/findings/remedy.h"
 
+#include "host/analysis/findings/rule.h"
+
 #include <math.h>
 #include <string.h>
 
+#define SET_PROPERTY "systemctl set-property --runtime "
+
+enum {
+    DOCKER_PERIOD_US = 100000
+};
+
 typedef enum {
     LIMIT,
-    LIFT_VCPUS,
-    LIFT_EMULATOR,
+    LIFT,
     PIN,
     PIN_EMULATOR,
     REMEDY_COUNT,
@@ -24,28 +31,36 @@ typedef struct {
     const char *commands[REMEDY_COUNT];
 } Runtime;
 
+// Left out: `qm set --affinity` waits for the VM's next start. `podman update` is missing before
+// 4.3, and from 5.1 to 5.3 it resets every limit that it is not given.
 // clang-format off
 static const Runtime runtimes[] = {
     { "libvirt-qemu", BY_NAME_IN_CGROUP, {
         [LIMIT] = "virsh schedinfo {tenant} --live global_period=100000 global_quota={quota_us}",
-        [LIFT_VCPUS] = "virsh schedinfo {tenant} --live vcpu_quota=-1 global_quota=-1",
-        [LIFT_EMULATOR] = "virsh schedinfo {tenant} --live emulator_quota=-1 global_quota=-1",
+        [LIFT] = "virsh schedinfo {tenant} --live {list}global_quota=-1",
         [PIN] = "virsh vcpupin {tenant} {vcpu} {list} --live",
         [PIN_EMULATOR] = "virsh emulatorpin {tenant} {list} --live" } },
     { "proxmox", BY_ID, {
         [LIMIT] = "qm set {tenant} --cpulimit {cpus}",
-        [LIFT_VCPUS] = "qm set {tenant} --cpulimit 0",
-        [LIFT_EMULATOR] = "qm set {tenant} --cpulimit 0",
-        [PIN] = "qm set {tenant} --affinity {list}" } },
+        [LIFT] = "qm set {tenant} --cpulimit 0" } },
     { "docker", BY_NAME, {
         [LIMIT] = "docker update --cpus {cpus} {tenant}",
         [PIN] = "docker update --cpuset-cpus {list} {tenant}" } },
-    { "podman", BY_NAME, {
-        [LIMIT] = "podman update --cpus {cpus} {tenant}",
-        [PIN] = "podman update --cpuset-cpus {list} {tenant}" } },
     { "systemd", BY_ID, {
-        [LIMIT] = "systemctl set-property --runtime {tenant} CPUQuota={percent}%",
-        [PIN] = "systemctl set-property --runtime {tenant} AllowedCPUs={list}" } },
+        [LIMIT] = SET_PROPERTY "{tenant} CPUQuota={percent}%",
+        [PIN] = SET_PROPERTY "{tenant} AllowedCPUs={list}" } },
+};
+
+// How long each kind of command holds, by its first words.
+static const struct {
+    const char *start;
+    const char *lifetime;
+} lifetimes[] = {
+    { "virsh ", "until the VM stops" },
+    { "qm set ", "this persists" },
+    { "docker update ", "this persists" },
+    { SET_PROPERTY, "until a reboot" },
+    { "echo ", "until a reboot at most" },
 };
 // clang-format on
 
@@ -107,10 +122,19 @@ static void fill_number(GString *command, const char *blank, double number)
     g_string_replace(command, blank, g_ascii_formatd(text, sizeof text, "%.10g", number), 0);
 }
 
+// Whether root's commands on this host are what rules the cgroup. The kubelet would undo them, and
+// a container or a user has runtimes of its own, in which the same name may be another's.
+static bool is_hosts_to_change(const Table *tenants, size_t row)
+{
+    const char *cgroup = table_text(tenants, row, "cgroup");
+    return table_figure(tenants, row, "parent") <= 0 &&
+           !(cgroup && (strstr(cgroup, "kubepods") || strstr(cgroup, "/user.slice/")));
+}
+
 static char *spell(const Table *tenants, size_t row, Remedy remedy, double number, const char *list)
 {
     const Runtime *runtime = find_runtime(table_text(tenants, row, "runtime"));
-    if (!runtime || !runtime->commands[remedy] || (list && !is_plain(list)))
+    if (!runtime || !runtime->commands[remedy] || !is_hosts_to_change(tenants, row))
         return NULL;
     g_autofree char *handle = find_handle(runtime, tenants, row);
     if (!handle || (number < 0 && strstr(runtime->commands[remedy], "{vcpu}")))
@@ -129,22 +153,72 @@ static char *spell(const Table *tenants, size_t row, Remedy remedy, double numbe
 
 char *remedy_limit(const Table *tenants, size_t row, double cpus)
 {
+    // Docker refuses --cpus for a container that was given a period.
+    Figure period_us = table_figure(tenants, row, "period_us");
+    if (tenant_row_has(tenants, row, "runtime", "docker") && period_us > 0 &&
+        period_us != DOCKER_PERIOD_US)
+        return NULL;
     return spell(tenants, row, LIMIT, cpus, NULL);
 }
 
-char *remedy_lift_limit(const Table *tenants, size_t row, bool of_vcpus)
+static bool is_unit(const char *cgroup)
 {
-    return spell(tenants, row, of_vcpus ? LIFT_VCPUS : LIFT_EMULATOR, 0, NULL);
+    return cgroup && (g_str_has_suffix(cgroup, ".slice") || g_str_has_suffix(cgroup, ".scope") ||
+                      g_str_has_suffix(cgroup, ".service"));
+}
+
+char *remedy_limit_cgroup(const Table *tenants, size_t row, const char *cgroup, double cpus,
+                          double period_us)
+{
+    const char *mount = table_text(tenants, row, "cgroup_mount");
+    if (!mount || !(period_us > 0) || table_figure(tenants, row, "parent") > 0 ||
+        strstr(cgroup, "kubepods") || strstr(cgroup, ".service/"))
+        return NULL;
+    // systemd would put back what it last set.
+    if (table_figure(tenants, row, "has_systemd") == 1 && is_unit(cgroup)) {
+        g_autofree char *name = g_path_get_basename(cgroup);
+        g_autofree char *unit = quote(name);
+        return unit ? g_strdup_printf(SET_PROPERTY "%s CPUQuota=%.0f%%", unit, 100 * cpus) : NULL;
+    }
+    bool is_v1 = table_figure(tenants, row, "cgroup_version") == 1;
+    g_autofree char *path =
+        g_strconcat(mount, cgroup, is_v1 ? "/cpu.cfs_quota_us" : "/cpu.max", NULL);
+    g_autofree char *file = quote(path);
+    return file ? g_strdup_printf("echo %.0f > %s", cpus * period_us, file) : NULL;
+}
+
+char *remedy_lift_limit(const Table *tenants, size_t row, const char *const *roles)
+{
+    // The role `io` has QEMU's I/O threads, and workers that are in the emulator's cgroup.
+    bool has_io = g_strv_contains(roles, "io");
+    bool has_emulator =
+        has_io || g_strv_contains(roles, "emulator") || g_strv_contains(roles, "vhost");
+    g_autofree char *quotas = g_strconcat(g_strv_contains(roles, "vcpu") ? "vcpu_quota=-1 " : "",
+                                          has_emulator ? "emulator_quota=-1 " : "",
+                                          has_io ? "iothread_quota=-1 " : "", NULL);
+    return spell(tenants, row, LIFT, 0, quotas);
 }
 
 char *remedy_pin(const Table *tenants, size_t row, Figure vcpu, const char *cpus)
 {
-    return spell(tenants, row, PIN, vcpu, cpus);
+    // systemd has no cpuset controller on cgroup v1.
+    if (tenant_row_has(tenants, row, "runtime", "systemd") &&
+        table_figure(tenants, row, "cgroup_version") == 1)
+        return NULL;
+    return is_plain(cpus) ? spell(tenants, row, PIN, vcpu, cpus) : NULL;
 }
 
 char *remedy_pin_emulator(const Table *tenants, size_t row, const char *cpus)
 {
-    return spell(tenants, row, PIN_EMULATOR, 0, cpus);
+    return is_plain(cpus) ? spell(tenants, row, PIN_EMULATOR, 0, cpus) : NULL;
+}
+
+const char *remedy_lifetime(const char *command)
+{
+    for (size_t i = 0; command && i < G_N_ELEMENTS(lifetimes); i++)
+        if (g_str_has_prefix(command, lifetimes[i].start))
+            return lifetimes[i].lifetime;
+    return NULL;
 }
 
 char *remedy_filter(const Table *tenants, size_t row, const char *option, const char *reason)

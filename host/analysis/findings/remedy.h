@@ -1,6 +1,6 @@
 // Commands that change a tenant, in the words of whatever runs it. Each takes a row with a tenant's
 // columns (see rule.h), and gives a line that is safe to paste into a shell, or NULL where no
-// command is known.
+// command is sure to act on that tenant, and on nothing else.
 #pragma once
 
 #include "host/analysis/table.h"
@@ -8,13 +8,19 @@
 // Sets the tenant's limit to so many CPUs.
 char *remedy_limit(const Table *tenants, size_t row, double cpus);
 
-// Takes away the limits of a VM's vCPUs, or those of its other threads.
-char *remedy_lift_limit(const Table *tenants, size_t row, bool of_vcpus);
+// The same for a cgroup at or above the tenant's that is no container's or service's own.
+char *remedy_limit_cgroup(const Table *tenants, size_t row, const char *cgroup, double cpus,
+                          double period_us);
 
-// Lets the tenant, or one of its vCPUs, run on CPUS, a list such as "0-3,8". Where its runtime pins
-// only the whole tenant, the command is the same for every VCPU.
+// Takes away the limits of a VM's threads of these roles.
+char *remedy_lift_limit(const Table *tenants, size_t row, const char *const *roles);
+
+// Lets the tenant, or one of its vCPUs, run on CPUS, a list such as "0-3,8".
 char *remedy_pin(const Table *tenants, size_t row, Figure vcpu, const char *cpus);
 char *remedy_pin_emulator(const Table *tenants, size_t row, const char *cpus);
+
+// How long a command's change holds, as in "until a reboot"; NULL for one that changes nothing.
+const char *remedy_lifetime(const char *command);
 
 // Our own filters for the tenant: "OPTION TENANT", and with a REASON, --exit.
 char *remedy_filter(const Table *tenants, size_t row, const char *option, const char *reason);

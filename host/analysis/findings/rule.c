@@ -28,6 +28,29 @@ Quantity finding_rate(const Finding *finding, const char *column)
     return units_count(finding_number(finding, column) * NS_PER_S / finding->window_ns);
 }
 
+void finding_blame(Finding *finding, const char *name, const char *key)
+{
+    finding->culprit = g_strdup(name);
+    finding->culprit_key = g_strdup(key);
+}
+
+bool tenant_row_has(const Table *tenants, size_t row, const char *column, const char *text)
+{
+    return g_strcmp0(table_text(tenants, row, column), text) == 0;
+}
+
+void finding_claim_tenant(Finding *finding, const Table *tenants, size_t row)
+{
+    const char *kind = table_text(tenants, row, "kind") ?: "tenant";
+    if (g_str_equal(kind, "host"))
+        finding_claim(finding, "the host");
+    else if (tenant_row_has(tenants, row, "runtime", OWN_RUNTIME))
+        finding_claim(finding, "virtprof itself");
+    else
+        finding_claim(finding, "%s %s", g_str_equal(kind, "vm") ? "VM" : kind,
+                      table_text(tenants, row, "name") ?: "");
+}
+
 Table *finding_select(Finding *finding, const char *sql)
 {
     if (finding->error)

@@ -2,12 +2,14 @@
 // and `threshold`, and its function puts each case into words. findings.c lists the rules.
 //
 // A case has the columns `id`, a tenant or null for the whole host, and `impact`, the share of that
-// tenant's time that is at stake. Those of its tenant are added: name, key, kind, runtime,
-// runtime_id, cgroup and has_namesake.
+// tenant's time that is at stake. Those of its tenant are added, as `fact_named` has them.
 #pragma once
 
 #include "host/analysis/analysis.h"
 #include "host/analysis/units.h"
+
+// The runtime of the tenant that is virtprof itself.
+#define OWN_RUNTIME "virtprof"
 
 typedef struct {
     Analysis *analysis;
@@ -19,6 +21,8 @@ typedef struct {
     GString *evidence;
     GString *advice; // with no full stop, since a command may follow
     char *command;
+    char *culprit;
+    char *culprit_key;
     GError *error;
 } Finding;
 
@@ -43,6 +47,15 @@ double finding_percent(const Finding *finding, const char *part, const char *who
 
 // The case's count for each second of the window.
 Quantity finding_rate(const Finding *finding, const char *column);
+
+// Names the finding's main culprit.
+void finding_blame(Finding *finding, const char *name, const char *key);
+
+// Whether a row with a tenant's columns has this text in one of them.
+bool tenant_row_has(const Table *tenants, size_t row, const char *column, const char *text);
+
+// Adds such a row to the claim: "VM web-01", "the host".
+void finding_claim_tenant(Finding *finding, const Table *tenants, size_t row);
 
 // Further rows, with the case's tenant bound to :id. At a fault it sets finding->error.
 Table *finding_select(Finding *finding, const char *sql);

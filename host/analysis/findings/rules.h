@@ -5,7 +5,13 @@
 
 // waits.c: a tenant is runnable, and does not run.
 extern const Rule noisy_neighbour_rule, host_work_rule, own_threads_rule, unexplained_wait_rule;
-extern const Rule own_quota_rule, pinning_rule, overcommitted_rule;
+extern const Rule overcommitted_rule, host_steal_rule;
+
+// pinning.c: it queues on the CPUs that it may use, while others are spare.
+extern const Rule pinning_rule;
+
+// quotas.c: it is held back by a CPU limit.
+extern const Rule own_quota_rule, shared_quota_rule;
 
 // slowdowns.c: it loses time in ways that no steal counter shows.
 extern const Rule exit_storm_rule, lock_holder_rule, smt_sibling_rule, vcpu_blocked_rule;

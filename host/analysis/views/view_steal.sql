@@ -13,7 +13,14 @@ part AS (
         CAST(wait_ns * min(1, queued_ns / blamed_ns) AS INTEGER) AS wait_ns
     FROM waited AS w CROSS JOIN blame AS b ON b.victim = w.victim AND b.role IS w.role
     UNION ALL
-    SELECT name, key, role, 'quota', NULL, quota_ns FROM waited
+    SELECT name, key, w.role, cause, culprit, sum(wait_ns)
+    FROM waited AS w CROSS JOIN throttle AS t ON t.tenant = w.victim AND t.role IS w.role
+    WHERE cause = 'shared-quota'
+    GROUP BY w.victim, w.role, culprit
+    UNION ALL
+    SELECT name, key, role, 'quota', NULL, quota_ns - (SELECT coalesce(sum(wait_ns), 0)
+        FROM throttle AS t WHERE t.tenant = w.victim AND t.role IS w.role AND cause = 'shared-quota')
+    FROM waited AS w
     UNION ALL
     SELECT name, key, role, 'unattributed', NULL,
         queued_ns - iif(blamed_ns <= queued_ns, CAST(blamed_ns AS INTEGER),
