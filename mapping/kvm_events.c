@@ -1,24 +1,13 @@
 #include "mapping/kvm_events.h"
 
-#include <errno.h>
-#include <glib-unix.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
-
-enum {
-    KERNEL_GROUP = 1,
-    BUFFER_BYTES = 1 << 20,
-    MAX_EVENTS_AT_ONCE = 256
-};
+#include "mapping/uevents.h"
 
 struct KvmEvents {
-    int fd;
-    unsigned watch;
+    Uevents *uevents;
     KvmEventFunc *func;
     void *data;
 };
 
-// A uevent is "ACTION@DEVICE", then "KEY=value" strings.
 static const char *find_value(const char *message, size_t size, const char *key)
 {
     for (const char *item = message; item < message + size; item += strlen(item) + 1) {
@@ -28,9 +17,12 @@ static const char *find_value(const char *message, size_t size, const char *key)
     return "";
 }
 
-static void handle_message(const KvmEvents *events, const char *message, size_t size)
+static void on_uevent(const char *message, size_t size, void *data)
 {
-    if (!g_str_equal(message, "change@/devices/virtual/misc/kvm"))
+    const KvmEvents *events = data;
+    if (!message)
+        events->func(KVM_EVENTS_LOST, NULL, events->data);
+    if (g_strcmp0(message, "change@/devices/virtual/misc/kvm") != 0)
         return;
     KvmHandle handle = {
         .creator_tid = (pid_t)g_ascii_strtoll(find_value(message, size, "PID="), NULL, 10),
@@ -43,48 +35,15 @@ static void handle_message(const KvmEvents *events, const char *message, size_t 
         events->func(KVM_VM_DESTROYED, &handle, events->data);
 }
 
-static gboolean on_readable(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
-{
-    const KvmEvents *events = data;
-    for (int i = 0; i < MAX_EVENTS_AT_ONCE; i++) {
-        char message[4096];
-        struct sockaddr_nl sender = { 0 };
-        socklen_t sender_size = sizeof sender;
-        ssize_t size =
-            recvfrom(fd, message, sizeof message - 1, 0, (struct sockaddr *)&sender, &sender_size);
-        if (size < 0) {
-            if (errno == ENOBUFS)
-                events->func(KVM_EVENTS_LOST, NULL, events->data);
-            break;
-        }
-        message[size] = '\0';
-        if (sender.nl_pid == 0)
-            handle_message(events, message, (size_t)size);
-    }
-    return G_SOURCE_CONTINUE;
-}
-
 KvmEvents *kvm_events_new(KvmEventFunc *func, void *data)
 {
-    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
-    if (fd < 0)
-        return NULL;
-    struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = KERNEL_GROUP };
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0) {
-        close(fd);
-        return NULL;
-    }
-    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ BUFFER_BYTES }, sizeof(int));
-
-    KvmEvents *events = g_new(KvmEvents, 1);
-    *events = (KvmEvents){ .fd = fd, .func = func, .data = data };
-    events->watch = g_unix_fd_add(fd, G_IO_IN, on_readable, events);
-    return events;
+    g_autofree KvmEvents *events = g_new(KvmEvents, 1);
+    *events = (KvmEvents){ uevents_new(on_uevent, events), func, data };
+    return events->uevents ? g_steal_pointer(&events) : NULL;
 }
 
 void kvm_events_free(KvmEvents *events)
 {
-    g_source_remove(events->watch);
-    close(events->fd);
+    uevents_free(events->uevents);
     g_free(events);
 }
