@@ -615,7 +615,6 @@ def test_we_name_all_that_perf_names(host, virtprof):
     assert imported.total("functions", "self_samples", module="libc.so.6") > 0
 
 
-@pytest.mark.extended
 def test_a_hung_file_system_costs_only_its_own_tenant_its_names(host):
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("this machine has no /dev/fuse")
