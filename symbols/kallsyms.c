@@ -273,7 +273,8 @@ KernelSymbol kallsyms_find(const Kallsyms *table, uint64_t address)
     size_t next = find_next(table, address);
     const Symbol *symbol = best_before(table, next);
     if (symbol && reaches(table, symbol, next, address))
-        return (KernelSymbol){ name_of(table, symbol), module_at(table, symbol->module)->name };
+        return (KernelSymbol){ name_of(table, symbol), module_at(table, symbol->module)->name,
+                               symbol->address };
     for (unsigned i = 0; i < table->modules->len; i++) {
         if (holds(module_at(table, i), address))
             return (KernelSymbol){ .module = module_at(table, i)->name };

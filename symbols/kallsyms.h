@@ -16,6 +16,9 @@ Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GErro
 void kallsyms_free(Kallsyms *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 
+// That of this host, with its modules.
+Kallsyms *kallsyms_read_running(GError **error);
+
 // Builds a table from symbols in any order. TYPE is nm's letter, and MODULE is NULL for the kernel
 // itself. Adding fails when the table is full. Sealing makes the checks of kallsyms_read().
 Kallsyms *kallsyms_new(void);
@@ -36,6 +39,7 @@ bool kallsyms_relocate(Kallsyms *table, const char *symbol, uint64_t address);
 typedef struct {
     const char *function; // NULL if unknown
     const char *module;   // "kernel", or as in "kvm_amd" and "bpf"; NULL if unknown
+    uint64_t start;       // of the function
 } KernelSymbol;
 
 KernelSymbol kallsyms_find(const Kallsyms *table, uint64_t address);

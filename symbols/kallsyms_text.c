@@ -6,7 +6,10 @@
 #include "symbols/text_file.h"
 
 #include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MAX_KALLSYMS_BYTES = 128 << 20,
@@ -169,4 +172,22 @@ bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **e
         return true;
     g_propagate_error(error, g_steal_pointer(&fault));
     return false;
+}
+
+Kallsyms *kallsyms_read_running(GError **error)
+{
+    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED, "/proc/kallsyms: %s",
+                    g_strerror(errno));
+        return NULL;
+    }
+    Kallsyms *table = kallsyms_read(fd, "/proc/kallsyms", error);
+    close(fd);
+    fd = table ? open("/proc/modules", O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        kallsyms_read_modules(table, fd, "/proc/modules", NULL);
+        close(fd);
+    }
+    return table;
 }

@@ -5,7 +5,9 @@
 #include "host/collect/collector.h"
 #include "host/collect/counters/event.h"
 #include "host/collect/counters/tally.h"
+#include "mapping/kernel_file.h"
 
+#include <perf/cpumap.h>
 #include <string.h>
 
 enum {
@@ -47,6 +49,42 @@ static gboolean take_period(const char *option, const char *text, void *data, GE
     g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
                 "%s takes a whole number from 1, not '%s'", option, text);
     return FALSE;
+}
+
+// The highest CPU of a list such as "0-3,8", or -1 if it is no such list.
+static int find_last_cpu(const char *list)
+{
+    // libperf would take octal and a tail of junk, and spend hours on a long range.
+    if (!g_regex_match_simple("^((0|[1-9][0-9]{0,3})([-,](?=[0-9])|\\z))+\\z", list, 0, 0))
+        return -1;
+    struct perf_cpu_map *cpus = perf_cpu_map__new(list);
+    int last = cpus ? perf_cpu_map__max(cpus).cpu : -1;
+    perf_cpu_map__put(cpus);
+    return last;
+}
+
+static gboolean take_cpus(const char *option, const char *text, void *data, GError **error)
+{
+    g_autofree char *possible =
+        kernel_file_read(NULL, "/sys/devices/system/cpu/possible") ?: g_strdup("0");
+    g_strstrip(possible);
+    const char *list = g_str_equal(text, "all") ? possible : text;
+    int last = find_last_cpu(list);
+    if (last < 0) {
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "%s takes all, or a list such as 0-3,8 with each CPU once; not '%s'", option,
+                    text);
+        return FALSE;
+    }
+    if (last > find_last_cpu(possible)) {
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "%s: there is no CPU %d" HINT "this host has %s", option, last, possible);
+        return FALSE;
+    }
+    CollectSettings *settings = data;
+    g_free(settings->sample_cpus);
+    settings->sample_cpus = g_strdup(list);
+    return TRUE;
 }
 
 static void append_names(char ***list, const char *const *names)
@@ -133,6 +171,8 @@ OptionGroup *collect_options_group(CollectOptions *options)
     const GOptionEntry entries[] = {
         { "frequency", 'F', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_frequency,
           "Samples a second on each CPU (99); 0 for none", "HZ" },
+        { "cpu", 'C', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_cpus,
+          "Sample only these CPUs, or all (all but nohz_full); totals cover every CPU", "CPUS" },
         { "event", 'e', OPTION_RAW | OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_events,
           "Count events by tenant, named as for perf; the first drives the samples", "EVENT,..." },
         { "count", 'c', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_period,
@@ -152,6 +192,7 @@ OptionGroup *collect_options_group(CollectOptions *options)
 
 void collect_options_clear(CollectOptions *options)
 {
+    g_free(options->settings.sample_cpus);
     g_strfreev(options->settings.events);
     g_strfreev(options->settings.without);
     g_strfreev(options->settings.debug_dirs);

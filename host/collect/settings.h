@@ -15,6 +15,7 @@ typedef struct {
     bool always_detail;     // every interval ends a detail period
     int sample_hz;          // 0 for no samples
     uint64_t sample_period; // for an event that is no clock; 0 for the event's own
+    char *sample_cpus;      // -C, as in "0-3,8"; NULL for all but the nohz_full CPUs
     CallGraph call_graph;
     char **events;  // -e
     char **without; // the names of sources to leave out; "bpf" leaves out all use of BPF

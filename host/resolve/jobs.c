@@ -11,6 +11,7 @@ void frame_job_free(FrameJob *job)
     if (!job)
         return;
     g_clear_pointer(&job->space, address_space_unref);
+    g_clear_pointer(&job->modules, kernel_modules_unref);
     region_clear(&job->region);
     g_free(job);
 }
@@ -51,6 +52,8 @@ Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline)
     naming->spare_descriptors = (int)MIN(files.rlim_cur / 4, MAX_HELD_DESCRIPTORS);
     g_rw_lock_init(&naming->lock);
     naming->writer = writer;
+    g_mutex_init(&naming->programs_lock);
+    naming->recorded_programs = g_hash_table_new(NULL, NULL);
     naming->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return naming;
 }
@@ -60,6 +63,8 @@ static void clear_naming(void *data)
     Naming *naming = data;
     g_strfreev(naming->debug_dirs);
     g_rw_lock_clear(&naming->lock);
+    g_mutex_clear(&naming->programs_lock);
+    g_hash_table_unref(naming->recorded_programs);
     g_hash_table_unref(naming->build_ids);
     g_free(naming->kernel_build_id);
     g_free(naming->kernel_symbol);

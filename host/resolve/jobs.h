@@ -3,15 +3,17 @@
 
 #include "host/recording/writer.h"
 #include "host/resolve/address_space.h"
+#include "host/resolve/kernel_modules.h"
 #include "symbols/symbolizer.h"
 
 // A frame to be named.
 typedef struct {
     RowId frame;
     uint64_t address;
-    AddressSpace *space; // NULL in the kernel
-    Region region;       // with no backing while it is not known
-    Listing listing;     // where the region came from, if not from a record
+    AddressSpace *space;    // NULL in the kernel
+    Region region;          // with no backing while it is not known
+    Listing listing;        // where the region came from, if not from a record
+    KernelModules *modules; // in the running kernel, those loaded at the sample
 } FrameJob;
 
 void frame_job_free(FrameJob *job);
@@ -38,6 +40,11 @@ typedef struct {
     atomic_uint warnings;
     GRWLock lock;
     Writer *writer;
+
+    // Records tell of BPF programs as they come and go, so kallsyms is believed only of the others.
+    GMutex programs_lock;
+    GHashTable *recorded_programs; // the set of their addresses
+    atomic_uint record_losses;
 
     // Offline, and set before the first round.
     GHashTable *build_ids; // by path

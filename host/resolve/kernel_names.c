@@ -3,16 +3,15 @@
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/host_files.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 struct KernelNames {
     GPtrArray *waiting;
     bool has_tried;
-    Kallsyms *table;      // NULL if it could not be had
-    char *loaded_modules; // when the table was read
-    GHashTable *modules;  // their rows, by name
+    Kallsyms *table;        // NULL if it could not be had
+    KernelModules *loaded;  // all the time that the table was being read
+    unsigned record_losses; // by then
+    GHashTable *modules;    // their rows, by name
     int64_t epoch;
 };
 
@@ -28,39 +27,9 @@ void kernel_names_free(KernelNames *names)
 {
     g_ptr_array_unref(names->waiting);
     kallsyms_free(names->table);
-    g_free(names->loaded_modules);
+    g_clear_pointer(&names->loaded, kernel_modules_unref);
     g_hash_table_unref(names->modules);
     g_free(names);
-}
-
-// The name and address of each module, without the counts of users that change all the time.
-static char *list_loaded_modules(void)
-{
-    g_autofree char *text = NULL;
-    GString *list = g_string_new(NULL);
-    g_file_get_contents("/proc/modules", &text, NULL, NULL);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        g_string_append_printf(list, "%.*s%s\n", (int)strcspn(line, " "), line,
-                               strstr(line, " 0x") ?: "");
-    return g_string_free(list, false);
-}
-
-static Kallsyms *read_running_kernel(GError **error)
-{
-    int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED, "/proc/kallsyms: %s",
-                    g_strerror(errno));
-        return NULL;
-    }
-    Kallsyms *table = kallsyms_read(fd, "/proc/kallsyms", error);
-    close(fd);
-    fd = table ? open("/proc/modules", O_RDONLY | O_CLOEXEC) : -1;
-    if (fd >= 0) {
-        kallsyms_read_modules(table, fd, "/proc/modules", NULL);
-        close(fd);
-    }
-    return table;
 }
 
 static Kallsyms *read_vmlinux(const Round *round, GError **error)
@@ -91,7 +60,7 @@ static Kallsyms *read_traced_kernel(const Round *round, GError **error)
     }
     g_autofree char *running = running_kernel_build_id();
     g_autoptr(Kallsyms) table =
-        g_strcmp0(running, naming->kernel_build_id) == 0 ? read_running_kernel(NULL) : NULL;
+        g_strcmp0(running, naming->kernel_build_id) == 0 ? kallsyms_read_running(NULL) : NULL;
     if (!table && !(table = read_vmlinux(round, error)))
         return NULL;
     if (kallsyms_relocate(table, naming->kernel_symbol, naming->kernel_address))
@@ -101,33 +70,34 @@ static Kallsyms *read_traced_kernel(const Round *round, GError **error)
     return NULL;
 }
 
-static bool needs_modules(const KernelNames *names)
+static void read_table(KernelNames *names, const Round *round)
 {
-    for (unsigned i = 0; names->table && i < names->waiting->len; i++) {
-        const FrameJob *job = names->waiting->pdata[i];
-        if (g_strcmp0(kallsyms_find(names->table, job->address).module, "kernel") != 0)
-            return true;
-    }
-    return false;
-}
-
-static void update_table(KernelNames *names, const Round *round)
-{
-    bool is_offline = round->naming->is_offline;
-    if (names->has_tried && (is_offline || !needs_modules(names)))
-        return;
-    g_autofree char *loaded = list_loaded_modules();
-    if (g_strcmp0(loaded, names->loaded_modules) == 0)
-        return;
     names->has_tried = true;
-    g_free(names->loaded_modules);
-    names->loaded_modules = g_steal_pointer(&loaded);
+    names->record_losses = round->naming->record_losses;
+    kallsyms_free(names->table);
+    g_clear_pointer(&names->loaded, kernel_modules_unref);
 
     g_autoptr(GError) error = NULL;
-    kallsyms_free(names->table);
-    names->table = is_offline ? read_traced_kernel(round, &error) : read_running_kernel(&error);
+    g_autoptr(KernelModules) before = kernel_modules_read();
+    names->table = round->naming->is_offline ? read_traced_kernel(round, &error)
+                                             : kallsyms_read_running(&error);
+    g_autoptr(KernelModules) after = kernel_modules_read();
+    names->loaded = kernel_modules_intersect(before, after);
     if (!names->table)
         naming_warn(round->naming, error);
+}
+
+// Whether the table knows all that the kernel had at that address when it was sampled.
+static bool is_table_enough(const KernelNames *names, const FrameJob *job, const Naming *naming)
+{
+    if (!names->table || !job->modules || job->region.backing)
+        return names->has_tried;
+    const char *module = kallsyms_find(names->table, job->address).module;
+    if (g_strcmp0(module, "kernel") == 0)
+        return true;
+    bool may_be_bpf = !module || g_str_equal(module, "bpf");
+    return kernel_modules_include(names->loaded, job->modules) &&
+           (!may_be_bpf || names->record_losses == naming->record_losses);
 }
 
 static RowId module_row(KernelNames *names, Writer *writer, const char *module)
@@ -141,31 +111,55 @@ static RowId module_row(KernelNames *names, Writer *writer, const char *module)
     return id;
 }
 
-static KernelSymbol find_symbol(const KernelNames *names, const FrameJob *job, bool is_offline)
+// Whether the symbol's code was there when the address was sampled. Modules and BPF programs take
+// each other's places.
+static bool was_loaded(const KernelNames *names, const FrameJob *job, Naming *naming,
+                       KernelSymbol symbol)
+{
+    if (g_str_equal(symbol.module, "kernel"))
+        return true;
+    // A trace's build id vouches for the kernel alone, not for what has been loaded into it since.
+    if (!job->modules)
+        return false;
+    // These are pages that ftrace and kprobes have written.
+    if (!g_str_equal(symbol.module, "bpf") && !g_str_has_prefix(symbol.module, "__builtin__"))
+        return kernel_modules_share(names->loaded, job->modules, symbol.module);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&naming->programs_lock);
+    return !g_hash_table_contains(naming->recorded_programs, GSIZE_TO_POINTER(symbol.start));
+}
+
+static KernelSymbol find_symbol(const KernelNames *names, const FrameJob *job, Naming *naming)
 {
     if (job->region.backing)
         return (KernelSymbol){ job->region.backing->path, "bpf" };
     KernelSymbol symbol = { 0 };
     if (names->table)
         symbol = kallsyms_find(names->table, job->address);
-    // A build id vouches for the kernel alone, not for what has been loaded into it since.
-    if (is_offline && g_strcmp0(symbol.module, "kernel") != 0)
-        return (KernelSymbol){ 0 };
-    return symbol;
+    return symbol.module && was_loaded(names, job, naming, symbol) ? symbol : (KernelSymbol){ 0 };
 }
 
-static void put_names(KernelNames *names, Writer *writer, bool is_offline)
+// Names the frames that wait, or with no IS_FINAL those for which the table is enough.
+static void put_names(KernelNames *names, Naming *naming, bool is_final)
 {
+    Writer *writer = naming_borrow_writer(naming);
+    if (!writer) {
+        g_ptr_array_set_size(names->waiting, 0);
+        return;
+    }
     Figure unnamed = 0;
-    for (unsigned i = 0; i < names->waiting->len; i++) {
+    for (unsigned i = names->waiting->len; i-- > 0;) {
         const FrameJob *job = names->waiting->pdata[i];
-        KernelSymbol symbol = find_symbol(names, job, is_offline);
+        if (!is_final && !is_table_enough(names, job, naming))
+            continue;
+        KernelSymbol symbol = find_symbol(names, job, naming);
         RowId module = module_row(names, writer, symbol.module ?: "kernel");
         frame_row_name(writer, &(FrameName){ job->frame, module, UNKNOWN, symbol.function });
         unnamed += !symbol.function;
+        g_ptr_array_remove_index_fast(names->waiting, i);
     }
     if (unnamed)
         writer_count(writer, UNNAMED_ADDRESSES, unnamed);
+    naming_return_writer(naming);
 }
 
 bool kernel_names_run(KernelNames *names, const Round *round)
@@ -175,15 +169,14 @@ bool kernel_names_run(KernelNames *names, const Round *round)
     if (!round->is_naming_due || !names->waiting->len)
         return names->waiting->len;
 
-    update_table(names, round);
     if (names->epoch != round->epoch)
         g_hash_table_remove_all(names->modules);
     names->epoch = round->epoch;
-    Writer *writer = naming_borrow_writer(round->naming);
-    if (writer) {
-        put_names(names, writer, round->naming->is_offline);
-        naming_return_writer(round->naming);
+    // The old table goes first, since only it knows the modules that have gone.
+    put_names(names, round->naming, false);
+    if (names->waiting->len) {
+        read_table(names, round);
+        put_names(names, round->naming, true);
     }
-    g_ptr_array_set_size(names->waiting, 0);
     return false;
 }

@@ -30,6 +30,7 @@ struct Resolver {
     Lanes *lanes;
     Processes *processes;
     Regions *kernel_code; // BPF programs, by the records; the path is the name
+    KernelModules *modules;
     GHashTable *kernel_frames;
     StackCache *stacks;
     int64_t epoch;
@@ -84,6 +85,7 @@ void resolver_free(Resolver *resolver)
     naming_unref(resolver->naming);
     processes_free(resolver->processes);
     regions_unref(resolver->kernel_code);
+    g_clear_pointer(&resolver->modules, kernel_modules_unref);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     stack_cache_free(resolver->stacks);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
@@ -135,13 +137,29 @@ void resolver_kernel_symbol(Resolver *resolver, uint64_t address, uint32_t size,
     Backing *backing = name ? backing_new(&(Backing){ 0 }, name) : NULL;
     put_region(&resolver->kernel_code, resolver->kernel_frames,
                (Region){ address, address + size, .backing = backing });
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&resolver->naming->programs_lock);
+    g_hash_table_add(resolver->naming->recorded_programs, GSIZE_TO_POINTER(address));
+}
+
+void resolver_set_modules(Resolver *resolver, KernelModules *modules)
+{
+    g_clear_pointer(&resolver->modules, kernel_modules_unref);
+    resolver->modules = kernel_modules_ref(modules);
+    g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
 }
 
 void resolver_lose_records(Resolver *resolver)
 {
     // Offline there is no other way to learn them again.
-    if (!resolver->naming->is_offline)
-        processes_clear(resolver->processes);
+    Naming *naming = resolver->naming;
+    if (naming->is_offline)
+        return;
+    processes_clear(resolver->processes);
+    g_clear_pointer(&resolver->kernel_code, regions_unref);
+    g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&naming->programs_lock);
+    g_hash_table_remove_all(naming->recorded_programs);
+    naming->record_losses++;
 }
 
 void resolver_set_build_id(Resolver *resolver, const char *path, const char *build_id)
@@ -204,6 +222,8 @@ static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space, ui
     const Region *region = regions_find(space ? space->recorded : resolver->kernel_code, address);
     if (region)
         job->region = region_copy(region);
+    if (!space && resolver->modules)
+        job->modules = kernel_modules_ref(resolver->modules);
     if (!lanes_add_frame(resolver->lanes, space ? tenant : KERNEL_LANE, job)) {
         frame_job_free(job);
         writer_count(resolver->writer, UNNAMED_ADDRESSES, 1);

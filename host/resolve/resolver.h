@@ -5,6 +5,7 @@
 #pragma once
 
 #include "host/recording/writer.h"
+#include "host/resolve/kernel_modules.h"
 #include "symbols/user_state.h"
 
 #include <sys/types.h>
@@ -44,6 +45,9 @@ void resolver_exit(Resolver *resolver, pid_t pid); // of the main thread
 
 // PERF_RECORD_KSYMBOL: a BPF program or trampoline has come, or with no NAME has gone.
 void resolver_kernel_symbol(Resolver *resolver, uint64_t address, uint32_t size, const char *name);
+
+// Live: the modules that are loaded from now on. Code in any other gets no name.
+void resolver_set_modules(Resolver *resolver, KernelModules *modules);
 
 // Records were lost, so what was learnt from them may be out of date.
 void resolver_lose_records(Resolver *resolver);

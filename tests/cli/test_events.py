@@ -1,4 +1,4 @@
-"""-e refuses what it cannot mean, and the counters view scales what was multiplexed."""
+"""-e and -C refuse what they cannot mean, and the counters view scales what was multiplexed."""
 
 import pytest
 
@@ -18,6 +18,10 @@ from harness.stage import stage
         (["-e", ""], "-e is given an empty value"),
         (["-c", "100"], "-c needs an event"),
         (["-e", ",".join(f"r{number}" for number in range(17))], "from 1 to 16 events"),
+        (["-e", "page-faults:G"], "only in the host"),
+        *((["-C", cpus], "a list such as") for cpus in ("x", "0,", "0-", "00", "1-0", "0-0-0")),
+        (["-C", "0-2000000000"], "a list such as"),
+        (["-C", "9999"], "there is no CPU 9999"),
         (["-e", "page-faults", "-c", "0"], "a whole number from 1"),
     ],
 )

@@ -44,7 +44,7 @@ static void find_fds(Counter *counter, int cpu_count)
 Counter *counter_new(const char *name, struct perf_cpu_map *cpus, GError **error)
 {
     struct perf_event_attr attr;
-    if (!event_parse(name, &attr, error))
+    if (!event_parse(name, &attr, error) || !event_check_count(name, &attr, error))
         return NULL;
     attr.sample_period = 0;
     attr.precise_ip = 0;

@@ -128,6 +128,18 @@ static bool apply_modifiers(const char *letters, struct perf_event_attr *attr)
     return true;
 }
 
+// The kernel would ignore the modifier, and pass the host's events off as the guest's.
+static bool check_guest_only(const char *name, const struct perf_event_attr *attr, GError **error)
+{
+    if (!attr->exclude_host || event_is_clock(attr) || event_is_hardware(attr))
+        return true;
+    g_set_error(error, EVENT_ERROR, EVENT_ERROR_MODIFIER,
+                "%s: this event happens only in the host" HINT
+                "leave out G; what the host does for a VM is counted as that VM's",
+                name);
+    return false;
+}
+
 bool event_parse(const char *name, struct perf_event_attr *attr, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(*name ? name : " ", ":", 3);
@@ -149,7 +161,7 @@ bool event_parse(const char *name, struct perf_event_attr *attr, GError **error)
                                       .sample_period = event.period };
     char **modifiers = parts + (is_plain ? 1 : 2);
     if (!*modifiers || (apply_modifiers(*modifiers, attr) && !modifiers[1]))
-        return true;
+        return check_guest_only(name, attr, error);
     g_set_error(error, EVENT_ERROR, EVENT_ERROR_MODIFIER,
                 "%s: unknown modifier" HINT
                 "use u (user), k (kernel), h (hypervisor), G (guest), H (host), I, D or p",
@@ -177,6 +189,23 @@ bool event_is_clock(const struct perf_event_attr *attr)
            (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+bool event_is_hardware(const struct perf_event_attr *attr)
+{
+    return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
+}
+
+bool event_check_count(const char *name, const struct perf_event_attr *attr, GError **error)
+{
+    if (!event_is_clock(attr) || !(attr->exclude_user || attr->exclude_kernel ||
+                                   attr->exclude_guest || attr->exclude_host || attr->exclude_idle))
+        return true;
+    g_set_error(error, EVENT_ERROR, EVENT_ERROR_MODIFIER,
+                "%s is not counted, since a clock runs on whatever its modifiers say" HINT
+                "its samples obey them",
+                name);
+    return false;
+}
+
 int event_open(const struct perf_event_attr *attr, int cpu)
 {
     return (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -202,7 +231,7 @@ static bool host_has_pmu(void)
 
 static const char *explain(const struct perf_event_attr *attr, int code)
 {
-    bool is_hardware = attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
+    bool is_hardware = event_is_hardware(attr);
     if (code == EACCES || code == EPERM)
         return "no permission to watch every CPU with perf" HINT "run virtprof as root";
     if (code == EMFILE)

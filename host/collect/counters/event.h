@@ -21,6 +21,11 @@ char **event_list_names(void);
 // Whether the event counts nanoseconds.
 bool event_is_clock(const struct perf_event_attr *attr);
 
+bool event_is_hardware(const struct perf_event_attr *attr);
+
+// Fails for an event that can drive samples, but whose count would not be what its name says.
+bool event_check_count(const char *name, const struct perf_event_attr *attr, GError **error);
+
 // Finds out whether this host can count it.
 bool event_try(const char *name, const struct perf_event_attr *attr, GError **error);
 

@@ -9,6 +9,7 @@
 
 #include <asm/ptrace.h>
 #include <perf/cpumap.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -21,12 +22,16 @@ enum {
 
 struct BpfSamples {
     const Collection *collection;
+    const Sampling *sampling;
     SampleFunc *func;
     void *data;
     struct sampler_bpf *bpf;
     struct ring_buffer *ring;
-    GArray *events; // of descriptors
+    GHashTable *events; // their descriptors, by CPU
+    bool is_started;
+    int64_t drain_bytes; // how many more this drain may take
     uint64_t lost_samples;
+    uint64_t throttles;
 };
 
 static void set_user_state(Sample *sample, const struct pt_regs *saved, size_t bytes)
@@ -43,18 +48,28 @@ static void set_user_state(Sample *sample, const struct pt_regs *saved, size_t b
     sample_set_user_state(sample, &state);
 }
 
+// A precise event's chain is perf's own, and so begins with the marker of its context.
+static Chain read_chain(const uint64_t *words, size_t bytes)
+{
+    size_t count = bytes / sizeof *words;
+    bool is_marked = count && words[0] >= (uint64_t)PERF_CONTEXT_MAX;
+    return (Chain){ words + is_marked, count - is_marked };
+}
+
 static Sample *decode_tail(const SampleRecord *record, size_t bytes)
 {
-    Chain kernel = { (const uint64_t *)(record + 1), record->kernel_bytes / sizeof(uint64_t) };
-    const void *rest = kernel.addresses + kernel.depth;
+    const void *tail = record + 1, *rest = (const char *)tail + record->kernel_bytes;
     size_t rest_bytes = bytes - record->kernel_bytes;
+    bool is_guest = record->kind == RECORD_GUEST || record->kind == RECORD_GUEST_WALK;
+    Chain kernel = read_chain(tail, record->kernel_bytes);
+    Chain user = read_chain(rest, record->kind == RECORD_CHAINS ? rest_bytes : 0);
 
-    Chain user = { rest, record->kind == RECORD_CHAINS ? rest_bytes / sizeof(uint64_t) : 0 };
-    Sample *sample = sample_new(kernel, user);
+    bool lacks_chain = !is_guest && record->is_in_kernel && !kernel.depth;
+    Sample *sample = lacks_chain ? sample_new_in_kernel(record->address) : sample_new(kernel, user);
     if (record->kind == RECORD_STACK_COPY)
         set_user_state(sample, rest, rest_bytes);
-    if (record->kind == RECORD_GUEST || record->kind == RECORD_GUEST_WALK)
-        sample_set_guest(sample, record->guest_address);
+    if (is_guest)
+        sample_set_guest(sample, record->address);
     if (record->kind == RECORD_GUEST_WALK)
         sample->guest_walk = g_memdup2(rest, rest_bytes);
     return sample;
@@ -79,17 +94,18 @@ static int on_record(void *data, void *bytes, size_t size)
     sample->vcpu = owner.vcpu;
     sample->reason = ledger_exit_name(samples->collection->ledger, record->exit);
     samples->func(sample, samples->data);
-    return 0;
+    samples->drain_bytes -= (int64_t)size;
+    return samples->drain_bytes < 0 ? -1 : 0;
 }
 
 // Room for a second of samples.
-static unsigned choose_ring_bytes(const CollectSettings *settings,
-                                  const struct perf_event_attr *event)
+static unsigned choose_ring_bytes(const CollectSettings *settings, const Sampling *sampling)
 {
+    const struct perf_event_attr *event = sampling_event(sampling);
     uint64_t hz = event_is_clock(event) ? settings->sample_hz : TYPICAL_EVENT_HZ;
     uint64_t each =
         settings->call_graph == CALL_GRAPH_DWARF ? STACK_COPY_BYTES / 2 : TYPICAL_SAMPLE_BYTES;
-    uint64_t wanted = hz * each * sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t wanted = hz * each * sampling_count_cpus(sampling);
     return 1U << g_bit_storage(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES) - 1);
 }
 
@@ -102,6 +118,13 @@ static struct bpf_program *choose_program(const BpfSamples *samples,
                                               : samples->bpf->progs.sample;
 }
 
+static SampleRoute find_route(const struct perf_event_attr *event)
+{
+    if (event_is_hardware(event))
+        return ARRIVES_BY_NMI;
+    return event_is_clock(event) ? ARRIVES_BY_IRQ : ARRIVES_BY_CALL;
+}
+
 static bool load(BpfSamples *samples, const struct perf_event_attr *event, GError **error)
 {
     const Collection *collection = samples->collection;
@@ -109,10 +132,11 @@ static bool load(BpfSamples *samples, const struct perf_event_attr *event, GErro
     if (!bpf)
         return loader_fail("cannot open the sampler", error);
 
-    unsigned ring_bytes = choose_ring_bytes(collection->settings, event);
+    unsigned ring_bytes = choose_ring_bytes(collection->settings, samples->sampling);
     bpf_map__set_max_entries(bpf->maps.samples, ring_bytes);
     bpf->rodata->wakeup_bytes = ring_bytes / 2;
     bpf->rodata->copies_stack = collection->settings->call_graph == CALL_GRAPH_DWARF;
+    bpf->rodata->route = find_route(event);
     bpf->rodata->tracepoint_period = event->sample_period;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->obj, each));)
         bpf_program__set_autoload(each, each == choose_program(samples, event));
@@ -127,43 +151,66 @@ static bool load(BpfSamples *samples, const struct perf_event_attr *event, GErro
     return samples->ring || loader_fail("cannot map the sampler's ring", error);
 }
 
-// libperf keeps its descriptors to itself, so these events are opened here.
-static bool attach_on_cpu(BpfSamples *samples, const struct perf_event_attr *event, int cpu,
-                          GError **error)
+static void close_event(void *fd)
 {
-    int fd = event_open(event, cpu);
+    close(GPOINTER_TO_INT(fd));
+}
+
+// libperf keeps its descriptors to itself, so these events are opened here.
+static bool attach_on_cpu(BpfSamples *samples, int cpu, GError **error)
+{
+    struct perf_event_attr event = *sampling_event(samples->sampling);
+    event.disabled = true;
+    // From Linux 6.3, Intel takes a PMU's interrupt before anything has fetched the guest's
+    // address. Asking for it has perf fetch it before the program runs. A precise event's registers
+    // are older than the stack, so the kernel takes its chain itself, and only if it is asked to.
+    event.sample_type = PERF_SAMPLE_IP | (event.precise_ip ? PERF_SAMPLE_CALLCHAIN : 0);
+    int fd = event_open(&event, cpu);
     if (fd < 0 && errno == ENODEV)
         return true; // the CPU has just gone offline
     if (fd < 0) {
-        event_fail(error, "samples", event, errno);
+        event_fail(error, "samples", &event, errno);
         return false;
     }
-    g_array_append_val(samples->events, fd);
-    return ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(choose_program(samples, event))) ==
-               0 ||
-           loader_fail("cannot attach the sampler", error);
+    g_hash_table_insert(samples->events, GINT_TO_POINTER(cpu), GINT_TO_POINTER(fd));
+    if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(choose_program(samples, &event))) != 0)
+        return loader_fail("cannot attach the sampler", error);
+    if (samples->is_started)
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+    return true;
 }
 
-static bool attach(BpfSamples *samples, struct perf_event_attr event, GError **error)
+// A tracepoint's program belongs to the tracepoint, and so runs on every CPU.
+static bool is_on_tracepoint(const BpfSamples *samples)
 {
-    event.disabled = true;
+    return sampling_event(samples->sampling)->type == PERF_TYPE_TRACEPOINT;
+}
+
+bool bpf_samples_reopen(BpfSamples *samples, int cpu, GError **error)
+{
+    return is_on_tracepoint(samples) || !sampling_has_cpu(samples->sampling, cpu) ||
+           attach_on_cpu(samples, cpu, error);
+}
+
+static bool attach(BpfSamples *samples, GError **error)
+{
+    if (is_on_tracepoint(samples))
+        return attach_on_cpu(samples, sched_getcpu(), error);
     struct perf_cpu_map *cpus = event_list_cpus();
-    // A tracepoint's program belongs to the tracepoint, and so runs on every CPU.
-    int count = event.type == PERF_TYPE_TRACEPOINT ? 1 : perf_cpu_map__nr(cpus);
     bool is_attached = true;
-    for (int i = 0; is_attached && i < count; i++)
-        is_attached = attach_on_cpu(samples, &event, perf_cpu_map__cpu(cpus, i).cpu, error);
+    for (int i = 0; is_attached && i < perf_cpu_map__nr(cpus); i++)
+        is_attached = bpf_samples_reopen(samples, perf_cpu_map__cpu(cpus, i).cpu, error);
     perf_cpu_map__put(cpus);
     return is_attached;
 }
 
-BpfSamples *bpf_samples_new(const Collection *collection, const struct perf_event_attr *event,
+BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampling,
                             SampleFunc *func, void *data, GError **error)
 {
     BpfSamples *samples = g_new(BpfSamples, 1);
-    *samples =
-        (BpfSamples){ collection, func, data, .events = g_array_new(false, false, sizeof(int)) };
-    if (load(samples, event, error) && attach(samples, *event, error))
+    *samples = (BpfSamples){ collection, sampling, func, data,
+                             .events = g_hash_table_new_full(NULL, NULL, NULL, close_event) };
+    if (load(samples, sampling_event(sampling), error) && attach(samples, error))
         return samples;
     bpf_samples_free(samples);
     return NULL;
@@ -171,21 +218,21 @@ BpfSamples *bpf_samples_new(const Collection *collection, const struct perf_even
 
 void bpf_samples_start(BpfSamples *samples)
 {
-    for (unsigned i = 0; i < samples->events->len; i++)
-        ioctl(g_array_index(samples->events, int, i), PERF_EVENT_IOC_ENABLE, 0);
+    samples->is_started = true;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, samples->events);
+    for (void *fd; g_hash_table_iter_next(&iterator, NULL, &fd);)
+        ioctl(GPOINTER_TO_INT(fd), PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void bpf_samples_stop(BpfSamples *samples)
 {
-    for (unsigned i = 0; i < samples->events->len; i++)
-        close(g_array_index(samples->events, int, i));
-    g_array_set_size(samples->events, 0);
+    g_hash_table_remove_all(samples->events);
 }
 
 void bpf_samples_free(BpfSamples *samples)
 {
-    bpf_samples_stop(samples);
-    g_array_unref(samples->events);
+    g_hash_table_unref(samples->events);
     ring_buffer__free(samples->ring);
     sampler_bpf__destroy(samples->bpf);
     g_free(samples);
@@ -196,12 +243,19 @@ int bpf_samples_fd(const BpfSamples *samples)
     return bpf_map__fd(samples->bpf->maps.samples);
 }
 
+static void count_rise(Writer *writer, const char *what, uint64_t *counted, uint64_t now)
+{
+    if (now != *counted)
+        writer_count(writer, what, (Figure)(now - *counted));
+    *counted = now;
+}
+
 void bpf_samples_drain(BpfSamples *samples)
 {
+    // Many CPUs can fill the ring faster than one empties it, so this stops after one ring's worth.
+    samples->drain_bytes = bpf_map__max_entries(samples->bpf->maps.samples);
     ring_buffer__consume(samples->ring);
-    uint64_t lost = samples->bpf->bss->lost_samples;
-    if (lost != samples->lost_samples)
-        writer_count(samples->collection->writer, "samples_lost",
-                     (Figure)(lost - samples->lost_samples));
-    samples->lost_samples = lost;
+    Writer *writer = samples->collection->writer;
+    count_rise(writer, "samples_lost", &samples->lost_samples, samples->bpf->bss->lost_samples);
+    count_rise(writer, "sampling_throttled", &samples->throttles, samples->bpf->bss->throttles);
 }

@@ -1,20 +1,20 @@
-// Loads the BPF sampler, has an event drive it on every CPU, and decodes what it writes.
+// Loads the BPF sampler, has an event drive it on the sampled CPUs, and decodes what it writes.
 #pragma once
 
-#include "host/collect/sampler/sample.h"
-#include "host/collect/source.h"
-
-#include <linux/perf_event.h>
+#include "host/collect/sampler/sampling.h"
 
 typedef struct BpfSamples BpfSamples;
 
 // It needs the ledger. FUNC is called from bpf_samples_drain().
-BpfSamples *bpf_samples_new(const Collection *collection, const struct perf_event_attr *event,
+BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampling,
                             SampleFunc *func, void *data, GError **error);
 void bpf_samples_free(BpfSamples *samples);
 
 void bpf_samples_start(BpfSamples *samples);
 void bpf_samples_stop(BpfSamples *samples);
+
+// For a CPU that has come online: going offline ends its events for good.
+bool bpf_samples_reopen(BpfSamples *samples, int cpu, GError **error);
 
 // Becomes readable when the ring is too full to wait for the next drain.
 int bpf_samples_fd(const BpfSamples *samples);

@@ -15,10 +15,16 @@ enum {
     RECORD_PAGES = 64,
     SAMPLE_PAGES = 128,
     STACK_COPY_PAGES = 1024,
+    MIN_PAGES = 16,
+    MAX_PAGES_IN_ALL = 65536,
 };
 
 struct PerfRings {
-    struct perf_evlist *list;
+    const Sampling *sampling;
+    struct perf_event_attr event; // of the sampled CPUs
+    int pages;                    // of each of their rings
+    GHashTable *lists;            // a perf_evlist by CPU, since each comes and goes by itself
+    bool is_enabled;
 };
 
 static struct perf_event_attr with_records(const struct perf_event_attr *sampling)
@@ -35,11 +41,15 @@ static struct perf_event_attr with_records(const struct perf_event_attr *samplin
     return attr;
 }
 
-static int count_pages(const struct perf_event_attr *sampling)
+static int count_pages(const Sampling *sampling, const struct perf_event_attr *event)
 {
-    if (!sampling)
-        return RECORD_PAGES;
-    return sampling->sample_stack_user ? STACK_COPY_PAGES : SAMPLE_PAGES;
+    int pages = RECORD_PAGES;
+    if (event)
+        pages = event->sample_stack_user ? STACK_COPY_PAGES : SAMPLE_PAGES;
+    for (unsigned cpus = sampling_count_cpus(sampling);
+         pages > MIN_PAGES && pages * cpus > MAX_PAGES_IN_ALL;)
+        pages /= 2;
+    return pages;
 }
 
 static int log_libperf(G_GNUC_UNUSED enum libperf_print_level level, const char *format,
@@ -49,63 +59,123 @@ static int log_libperf(G_GNUC_UNUSED enum libperf_print_level level, const char 
     return 0;
 }
 
-PerfRings *perf_rings_new(const struct perf_event_attr *sampling, GError **error)
+static struct perf_evlist *make_list(struct perf_event_attr *attr, int cpu)
 {
-    libperf_init(log_libperf);
-    struct perf_event_attr attr = with_records(sampling);
-    struct perf_cpu_map *cpus = event_list_cpus();
+    g_autofree char *number = g_strdup_printf("%d", cpu);
+    struct perf_cpu_map *cpus = perf_cpu_map__new(number);
     struct perf_thread_map *threads = perf_thread_map__new_dummy();
-    PerfRings *rings = g_new0(PerfRings, 1);
-    rings->list = perf_evlist__new();
-    perf_evlist__add(rings->list, perf_evsel__new(&attr));
-    perf_evlist__set_maps(rings->list, cpus, threads);
+    struct perf_evlist *list = perf_evlist__new();
+    perf_evlist__add(list, perf_evsel__new(attr));
+    perf_evlist__set_maps(list, cpus, threads);
     perf_thread_map__put(threads);
     perf_cpu_map__put(cpus);
+    return list;
+}
 
-    int status = perf_evlist__open(rings->list);
-    if (status == 0 && perf_evlist__mmap(rings->list, count_pages(sampling)) != 0)
-        status = -errno;
+static void fail_to_map(GError **error, int code)
+{
+    g_set_error(error, COLLECT_ERROR, code, "samples: cannot map perf's rings: %s%s",
+                g_strerror(code),
+                code == EPERM ? HINT "give virtprof CAP_IPC_LOCK, or raise ulimit -l" : "");
+}
+
+bool perf_rings_reopen(PerfRings *rings, int cpu, GError **error)
+{
+    g_hash_table_remove(rings->lists, GINT_TO_POINTER(cpu));
+    bool is_sampled = sampling_has_cpu(rings->sampling, cpu);
+    struct perf_event_attr attr = is_sampled ? rings->event : with_records(NULL);
+    struct perf_evlist *list = make_list(&attr, cpu);
+    int status = perf_evlist__open(list);
+    if (status == 0 &&
+        perf_evlist__mmap(list, is_sampled ? rings->pages : MIN(rings->pages, RECORD_PAGES)) == 0) {
+        g_hash_table_insert(rings->lists, GINT_TO_POINTER(cpu), list);
+        if (rings->is_enabled)
+            perf_evlist__enable(list);
+        return true;
+    }
+    bool has_gone_offline = status == -ENODEV;
     if (status == 0)
-        return rings;
-    event_fail(error, "samples", &attr, -status);
-    perf_rings_free(rings);
-    return NULL;
+        fail_to_map(error, errno);
+    else if (!has_gone_offline)
+        event_fail(error, "samples", &attr, -status);
+    perf_evlist__delete(list);
+    return has_gone_offline;
+}
+
+static bool open_all(PerfRings *rings, GError **error)
+{
+    g_hash_table_remove_all(rings->lists);
+    struct perf_cpu_map *cpus = event_list_cpus();
+    bool is_open = true;
+    for (int i = 0; is_open && i < perf_cpu_map__nr(cpus); i++)
+        is_open = perf_rings_reopen(rings, perf_cpu_map__cpu(cpus, i).cpu, error);
+    perf_cpu_map__put(cpus);
+    return is_open;
+}
+
+PerfRings *perf_rings_new(const Sampling *sampling, const struct perf_event_attr *event,
+                          GError **error)
+{
+    libperf_init(log_libperf);
+    PerfRings *rings = g_new(PerfRings, 1);
+    *rings =
+        (PerfRings){ sampling, with_records(event), count_pages(sampling, event),
+                     g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)perf_evlist__delete) };
+    // Without CAP_IPC_LOCK the kernel limits locked memory, by what this user's other tools hold.
+    for (;; rings->pages /= 2) {
+        g_autoptr(GError) fault = NULL;
+        if (open_all(rings, &fault))
+            return rings;
+        if (!g_error_matches(fault, COLLECT_ERROR, EPERM) || rings->pages == MIN_PAGES) {
+            g_propagate_error(error, g_steal_pointer(&fault));
+            perf_rings_free(rings);
+            return NULL;
+        }
+    }
 }
 
 void perf_rings_free(PerfRings *rings)
 {
-    perf_evlist__delete(rings->list);
+    g_hash_table_unref(rings->lists);
     g_free(rings);
 }
 
-void perf_rings_enable(PerfRings *rings)
+void perf_rings_set_enabled(PerfRings *rings, bool is_enabled)
 {
-    perf_evlist__enable(rings->list);
+    rings->is_enabled = is_enabled;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, rings->lists);
+    for (void *list; g_hash_table_iter_next(&iterator, NULL, &list);)
+        (is_enabled ? perf_evlist__enable : perf_evlist__disable)(list);
 }
 
-void perf_rings_disable(PerfRings *rings)
-{
-    perf_evlist__disable(rings->list);
-}
-
-static int64_t record_time(const union perf_event *record)
+const PerfSampleId *perf_record_id(const union perf_event *record)
 {
     if (record->header.type == PERF_RECORD_SAMPLE)
-        return (int64_t)((const PerfSample *)record)->id.time_ns;
-    const PerfSampleId *end = (const PerfSampleId *)((const char *)record + record->header.size);
-    return (int64_t)end[-1].time_ns;
+        return &((const PerfSample *)record)->id;
+    return (const PerfSampleId *)((const char *)record + record->header.size) - 1;
+}
+
+// It stops at the first record that is newer than UNTIL_NS, or a busy CPU could keep it for ever.
+static void drain_ring(struct perf_mmap *ring, int64_t until_ns, PerfRecordFunc *func, void *data)
+{
+    if (perf_mmap__read_init(ring) < 0)
+        return;
+    int64_t time_ns = 0;
+    for (const union perf_event *record;
+         time_ns <= until_ns && (record = perf_mmap__read_event(ring));) {
+        time_ns = (int64_t)perf_record_id(record)->time_ns;
+        func(record, time_ns, data);
+        perf_mmap__consume(ring);
+    }
+    perf_mmap__read_done(ring);
 }
 
 void perf_rings_drain(PerfRings *rings, PerfRecordFunc *func, void *data)
 {
-    for (struct perf_mmap *ring = NULL;
-         (ring = perf_evlist__next_mmap(rings->list, ring, false));) {
-        if (perf_mmap__read_init(ring) < 0)
-            continue;
-        for (const union perf_event *record; (record = perf_mmap__read_event(ring));) {
-            func(record, record_time(record), data);
-            perf_mmap__consume(ring);
-        }
-        perf_mmap__read_done(ring);
-    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, rings->lists);
+    int64_t now_ns = g_get_monotonic_time() * 1000;
+    for (void *list; g_hash_table_iter_next(&iterator, NULL, &list);)
+        drain_ring(perf_evlist__next_mmap(list, NULL, false), now_ns, func, data);
 }

@@ -1,20 +1,25 @@
-// One perf event on every CPU, with its rings, through libperf. The rings carry the records of
-// mappings and processes, and where BPF cannot be used the samples too.
+// One perf event on every CPU, with its ring, through libperf. The rings carry the records of
+// mappings and processes, and where BPF cannot be used the samples too. A CPU that is not sampled
+// has a ring all the same, since what is mapped there may run anywhere. That takes no interrupts.
 #pragma once
 
-#include <glib.h>
+#include "host/collect/sampler/sampling.h"
+
 #include <perf/event.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 typedef struct PerfRings PerfRings;
 
-// With no SAMPLING there are only records. Either way the rings start out disabled.
-PerfRings *perf_rings_new(const struct perf_event_attr *sampling, GError **error);
+// With no EVENT there are only records. Either way the rings start out disabled.
+PerfRings *perf_rings_new(const Sampling *sampling, const struct perf_event_attr *event,
+                          GError **error);
 void perf_rings_free(PerfRings *rings);
 
-void perf_rings_enable(PerfRings *rings);
-void perf_rings_disable(PerfRings *rings);
+void perf_rings_set_enabled(PerfRings *rings, bool is_enabled);
+
+// For a CPU that has come online. What its old ring still holds is lost.
+bool perf_rings_reopen(PerfRings *rings, int cpu, GError **error);
 
 // The record lasts only for the call. Its time is on CLOCK_MONOTONIC.
 typedef void PerfRecordFunc(const union perf_event *record, int64_t time_ns, void *data);
@@ -37,3 +42,5 @@ typedef struct {
     uint64_t address;
     PerfSampleId id;
 } PerfSample;
+
+const PerfSampleId *perf_record_id(const union perf_event *record);

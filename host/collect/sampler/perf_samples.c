@@ -1,5 +1,7 @@
 #include "host/collect/sampler/perf_samples.h"
 
+#include "host/collect/counters/event.h"
+#include "host/collect/sampler/kvm_window.h"
 #include "host/collect/sampler/record.h"
 #include "mapping/tenant_map.h"
 
@@ -36,11 +38,20 @@ struct PerfSamples {
     const Collection *collection;
     GHashTable *threads; // of KnownThread, by TID
     unsigned age;
+    KvmWindow *window;
+    bool can_be_guests; // else the event is one that the host's code raises
 };
+
+// How every sample ends.
+typedef struct {
+    uint64_t address;
+    uint64_t flags;
+} HostRegisters;
 
 void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph)
 {
-    attr->sample_type = PERF_SAMPLE_CALLCHAIN;
+    attr->sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_INTR;
+    attr->sample_regs_intr = 1ULL << PERF_REG_X86_IP | 1ULL << PERF_REG_X86_FLAGS;
     if (call_graph != CALL_GRAPH_DWARF)
         return;
     attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -50,15 +61,17 @@ void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph)
         attr->sample_regs_user |= 1ULL << registers[i].perf;
 }
 
-PerfSamples *perf_samples_new(const Collection *collection)
+PerfSamples *perf_samples_new(const Collection *collection, const struct perf_event_attr *event)
 {
     PerfSamples *samples = g_new(PerfSamples, 1);
-    *samples = (PerfSamples){ collection, g_hash_table_new_full(NULL, NULL, NULL, g_free), 1 };
+    *samples = (PerfSamples){ collection, g_hash_table_new_full(NULL, NULL, NULL, g_free), 1,
+                              kvm_window_new(), event_is_clock(event) || event_is_hardware(event) };
     return samples;
 }
 
 void perf_samples_free(PerfSamples *samples)
 {
+    kvm_window_free(samples->window);
     g_hash_table_unref(samples->threads);
     g_free(samples);
 }
@@ -108,7 +121,7 @@ static void read_thread(PerfSamples *samples, KnownThread *thread, int64_t time_
 static void set_owner(PerfSamples *samples, Sample *sample, const PerfSampleId *id)
 {
     sample->tenant = HOST_TENANT;
-    if ((pid_t)id->tid <= 0)
+    if (!id->tid)
         return;
     KnownThread *thread = find_thread(samples, (pid_t)id->pid, (pid_t)id->tid);
     read_thread(samples, thread, sample->time_ns);
@@ -149,22 +162,37 @@ static void set_user_state(Sample *sample, const uint64_t *words)
     sample_set_user_state(sample, &state);
 }
 
+static Sample *decode_host(const PerfSamples *samples, const PerfSample *head)
+{
+    const uint64_t *chain = (const uint64_t *)(head + 1) + 1;
+    size_t count = chain[-1];
+    Sample *sample = sample_new(find_chain(chain, count, PERF_CONTEXT_KERNEL),
+                                find_chain(chain, count, PERF_CONTEXT_USER));
+    if (samples->collection->settings->call_graph == CALL_GRAPH_DWARF)
+        set_user_state(sample, chain + count);
+    return sample;
+}
+
+static Sample *decode_in_kvm(PerfSamples *samples, const PerfSample *head)
+{
+    const HostRegisters *host = (const HostRegisters *)((const char *)head + head->header.size) - 1;
+    if (!samples->can_be_guests || kvm_window_was_busy(samples->window, host->address, host->flags))
+        return sample_new_in_kernel(host->address);
+    Sample *sample = sample_new((Chain){ 0 }, (Chain){ 0 });
+    sample_set_guest(sample, head->address);
+    return sample;
+}
+
 Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record)
 {
     const PerfSample *head = (const PerfSample *)record;
-    const uint64_t *chain = (const uint64_t *)(head + 1) + 1;
-    size_t count = chain[-1];
     unsigned mode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-
-    Sample *sample = sample_new(find_chain(chain, count, PERF_CONTEXT_KERNEL),
-                                find_chain(chain, count, PERF_CONTEXT_USER));
+    Sample *sample = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER
+                         ? decode_in_kvm(samples, head)
+                         : decode_host(samples, head);
     sample->time_ns = (int64_t)head->id.time_ns;
     sample->cpu = (int)head->id.cpu;
     set_owner(samples, sample, &head->id);
-    if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
-        sample_set_guest(sample, head->address);
-    else if (samples->collection->settings->call_graph == CALL_GRAPH_DWARF)
-        set_user_state(sample, chain + count);
     return sample;
 }
 
@@ -199,6 +227,11 @@ void perf_samples_note(PerfSamples *samples, const union perf_event *record)
 static gboolean is_unused(G_GNUC_UNUSED void *tid, void *thread, void *samples)
 {
     return ((KnownThread *)thread)->used_age != ((PerfSamples *)samples)->age;
+}
+
+void perf_samples_forget_kvm(PerfSamples *samples)
+{
+    kvm_window_forget(samples->window);
 }
 
 void perf_samples_age(PerfSamples *samples)

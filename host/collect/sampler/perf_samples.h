@@ -11,12 +11,15 @@ typedef struct PerfSamples PerfSamples;
 // Asks for all that perf_samples_decode() reads.
 void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph);
 
-PerfSamples *perf_samples_new(const Collection *collection);
+PerfSamples *perf_samples_new(const Collection *collection, const struct perf_event_attr *event);
 void perf_samples_free(PerfSamples *samples);
 
 // Give these the records in order of time.
 Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record);
 void perf_samples_note(PerfSamples *samples, const union perf_event *record);
+
+// When a module has come or gone.
+void perf_samples_forget_kvm(PerfSamples *samples);
 
 // Once an interval, since threads move between cgroups.
 void perf_samples_age(PerfSamples *samples);

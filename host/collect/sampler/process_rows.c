@@ -155,9 +155,13 @@ void process_rows_write_users(ProcessRows *rows, int64_t wait_us)
     }
 }
 
-static gboolean is_not_asked(G_GNUC_UNUSED void *key, void *user, G_GNUC_UNUSED void *data)
+// One whose answer is due has to stay, but its files may hang while its processes come and go.
+static gboolean forget_user(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *data)
 {
-    return !((User *)user)->is_asked;
+    User *user = value;
+    if (user->unnamed->len >= MAX_KNOWN)
+        g_array_set_size(user->unnamed, 0);
+    return !user->is_asked;
 }
 
 static RowId look_up(ProcessRows *rows, const ProcessKey *key)
@@ -166,7 +170,7 @@ static RowId look_up(ProcessRows *rows, const ProcessKey *key)
     if (epoch != rows->epoch || g_hash_table_size(rows->known) >= MAX_KNOWN) {
         rows->epoch = epoch;
         g_hash_table_remove_all(rows->known);
-        g_hash_table_foreach_remove(rows->users, is_not_asked, NULL);
+        g_hash_table_foreach_remove(rows->users, forget_user, NULL);
     }
     const Process *process = g_hash_table_lookup(rows->known, key);
     return process ? process->id : 0;
@@ -201,7 +205,8 @@ RowId process_rows_find(ProcessRows *rows, const Sample *sample)
     RowId id = look_up(rows, &key);
     if (id)
         return id;
-    id = add(rows, &key, thread->host_pid, thread->pid ? thread->pid : UNKNOWN);
+    id = add(rows, &key, thread->host_pid < 0 ? UNKNOWN : thread->host_pid,
+             thread->pid ? thread->pid : UNKNOWN);
     if (thread->pid)
         set_user(rows, id, sample);
     return id;

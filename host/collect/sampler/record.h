@@ -15,19 +15,27 @@ typedef enum {
     RECORD_GUEST_WALK, // a GuestWalk, without the frames that it does not use
 } RecordKind;
 
+// The way in which an event's samples arrive. The values are those of KVM's kvm_intr_type.
+typedef enum {
+    ARRIVES_BY_CALL, // from the host's own code
+    ARRIVES_BY_IRQ,
+    ARRIVES_BY_NMI,
+} SampleRoute;
+
 // The kind says what follows.
 typedef struct SampleRecord {
     __u64 time_ns;
     __u64 start_ns;
     ExitReason exit;
-    __u64 guest_address;
+    __u64 address; // of the guest's instruction or the host's; 0 if it is not known
     __u32 host_pid;
     __u32 host_tid;
     __u32 pid;
     __u32 host_uid;
     Slot slot;
     __u32 cpu;
-    __u32 kind;
+    __u16 kind;
+    __u16 is_in_kernel; // the host's
     __u32 kernel_bytes;
     char name[16];
 } SampleRecord;

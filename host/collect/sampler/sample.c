@@ -24,6 +24,13 @@ Sample *sample_new(Chain kernel, Chain user)
     return sample;
 }
 
+Sample *sample_new_in_kernel(uint64_t address)
+{
+    Sample *sample = sample_new((Chain){ &address, address != 0 }, (Chain){ 0 });
+    sample->space = SPACE_HOST_KERNEL;
+    return sample;
+}
+
 void sample_free(Sample *sample)
 {
     g_clear_pointer(&sample->victims, g_array_unref);

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     int64_t time_ns; // CLOCK_MONOTONIC
     int cpu;
-    ThreadIds thread;  // host_pid is 0 in the idle task, and pid is 0 if it is not known
+    ThreadIds thread;  // host_pid is 0 in the idle task; if not known, it is -1 and pid is 0
     uint64_t start_ns; // of the process: PIDs are reused
     char name[PROCESS_NAME_BYTES];
     RowId tenant;
@@ -52,6 +52,11 @@ typedef struct {
 
 // The chains are copied.
 Sample *sample_new(Chain kernel, Chain user);
+
+// For the host's work while KVM takes an interrupt, of which perf gives no chain. ADDRESS is 0 if
+// it is not known.
+Sample *sample_new_in_kernel(uint64_t address);
+
 void sample_free(Sample *sample);
 
 // Keeps a copy until the stack has been unwound. It is never stored.

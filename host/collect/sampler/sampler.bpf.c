@@ -11,10 +11,12 @@
 char LICENSE[] SEC("license") = "GPL";
 
 const volatile bool copies_stack;
+const volatile SampleRoute route;
 const volatile __u64 wakeup_bytes;      // below this the reader's timer is soon enough
 const volatile __u64 tracepoint_period; // perf runs a tracepoint's program at every hit
 
 __u64 lost_samples;
+__u64 throttles;
 
 enum {
     PAGE_BYTES = 4096,
@@ -71,6 +73,18 @@ struct cred {
 struct task_struct___sampler {
     const struct cred *real_cred;
     struct mm_struct *mm;
+};
+
+struct hw_perf_event {
+    __u64 interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
 };
 
 #pragma clang attribute pop
@@ -164,9 +178,9 @@ static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *v
 {
     GuestRegisters at = vcpu_registers((void *)vcpu);
     scratch->record.kind = RECORD_GUEST;
-    scratch->record.guest_address = at.ip;
+    scratch->record.address = at.ip;
     scratch->record.exit = 0;
-    if (!walks)
+    if (!walks || !bpf_core_type_exists(struct kvm_vcpu))
         return 0;
 
     ViewKey key = { scratch->record.host_pid, BPF_CORE_READ(vcpu, vcpu_id) };
@@ -180,7 +194,9 @@ static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *v
     return offsetof(GuestWalk, frames) + scratch->walk.depth * sizeof(__u64);
 }
 
-static __always_inline void take_sample(void *context, __u64 period, bool walks_guests)
+// The context of a perf event begins with the host's registers, and that of a tracepoint does not.
+static __always_inline void take_sample(void *context, bool has_registers, __u64 period,
+                                        bool walks_guests)
 {
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ 0 });
     if (!scratch || (period > 1 && ++scratch->hits % period))
@@ -192,7 +208,11 @@ static __always_inline void take_sample(void *context, __u64 period, bool walks_
     consult_ledger(&scratch->record);
 
     struct kvm_vcpu *vcpu = task_loaded_vcpu(task);
-    __u64 bytes = vcpu && vcpu_was_in_guest((void *)vcpu, task)
+    const struct pt_regs *registers = context;
+    scratch->record.address = has_registers ? registers->rip : 0;
+    scratch->record.is_in_kernel =
+        has_registers ? (__s64)scratch->record.address < 0 : vcpu != NULL;
+    __u64 bytes = has_registers && vcpu_was_in_guest(vcpu, route, registers->rsp)
                       ? describe_guest(scratch, vcpu, walks_guests)
                       : describe_host(context, scratch, task);
     barrier_var(bytes);
@@ -204,10 +224,19 @@ static __always_inline void take_sample(void *context, __u64 period, bool walks_
         __sync_fetch_and_add(&lost_samples, 1);
 }
 
+// The kernel marks an event as it stops it for the rest of the tick, and then takes a last sample.
+// It also stops one on an idle CPU that has gone long without a tick, which loses nothing.
+static __always_inline void count_throttle(struct bpf_perf_event_data_kern *context)
+{
+    if (bpf_get_current_pid_tgid() && BPF_CORE_READ(context, event, hw.interrupts) == ~0ULL)
+        __sync_fetch_and_add(&throttles, 1);
+}
+
 SEC("perf_event")
 int sample(void *context)
 {
-    take_sample(context, 1, false);
+    count_throttle(context);
+    take_sample(context, true, 1, false);
     return 0;
 }
 
@@ -215,7 +244,8 @@ int sample(void *context)
 SEC("perf_event")
 int sample_guests(void *context)
 {
-    take_sample(context, 1, true);
+    count_throttle(context);
+    take_sample(context, true, 1, true);
     return 0;
 }
 
@@ -223,6 +253,6 @@ int sample_guests(void *context)
 SEC("tracepoint")
 int sample_tracepoint(void *context)
 {
-    take_sample(context, tracepoint_period, false);
+    take_sample(context, false, tracepoint_period, false);
     return 1;
 }

@@ -9,8 +9,10 @@
 #include "host/collect/sampler/process_rows.h"
 #include "host/collect/sampler/victims.h"
 #include "host/resolve/guest_names.h"
+#include "mapping/uevents.h"
 
 #include <glib-unix.h>
+#include <perf/cpumap.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
@@ -26,19 +28,24 @@ enum {
     MIN_VICTIM_BUDGET = 2048,
 };
 
-// Either a sample or a record.
+// A sample, a record, or the modules that are sure to be loaded from then on.
 typedef struct {
     int64_t time_ns;
     Sample *sample;
     union perf_event *record;
+    KernelModules *modules;
 } Arrival;
 
 typedef struct {
     const Collection *collection;
+    Sampling *sampling;
     PerfRings *rings;
     BpfSamples *bpf_samples;   // with BPF
     PerfSamples *perf_samples; // without
     ProcessRows *processes;
+    Uevents *uevents;
+    KernelModules *modules;
+    int64_t modules_ns; // they were still the same by then
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
@@ -97,6 +104,8 @@ static void push_guest_frame(const Collection *collection, Sample *sample, Guest
 
 static void push_sampled_address(const Collection *collection, Sample *sample)
 {
+    if (!sample->guest_address)
+        return;
     push_guest_frame(collection, sample,
                      (GuestAddress){ .address = sample->guest_address,
                                      .is_kernel = sample->space == SPACE_GUEST_KERNEL });
@@ -138,7 +147,9 @@ static void find_guest_stack(Sampler *sampler, Sample *sample)
 static void admit_sample(Sampler *sampler, Sample *sample)
 {
     const CollectSettings *settings = sampler->collection->settings;
-    if (settings->weigh_sample)
+    if (!sampling_wants(sampler->sampling, sample))
+        sample->weight = 0;
+    else if (settings->weigh_sample)
         sample->weight = settings->weigh_sample(settings->weigher, sample->time_ns);
     if (!sample->weight) {
         sample_free(sample);
@@ -163,6 +174,13 @@ static void note_mapping(Resolver *resolver, const struct perf_record_mmap2 *map
                                          .path = map->filename,
                                          .device = makedev(map->maj, map->min),
                                          .inode = map->ino });
+}
+
+// Whether the ring that the record came from does.
+static bool has_samples(const Sampler *sampler, const union perf_event *record)
+{
+    return sampler->perf_samples &&
+           sampling_has_cpu(sampler->sampling, (int)perf_record_id(record)->cpu);
 }
 
 static void note_record(Sampler *sampler, const union perf_event *record, int64_t time_ns)
@@ -192,12 +210,14 @@ static void note_record(Sampler *sampler, const union perf_event *record, int64_
         break;
     }
     case PERF_RECORD_LOST:
-        writer_count(writer, sampler->bpf_samples ? "process_records_lost" : "samples_lost",
+        writer_count(writer, has_samples(sampler, record) ? "samples_lost" : "process_records_lost",
                      (Figure)record->lost.lost);
         resolver_lose_records(resolver);
         break;
     case PERF_RECORD_THROTTLE:
-        writer_count(writer, "sampling_throttled", 1);
+        if (perf_record_id(record)
+                ->tid) // An idle CPU with no tick is throttled, and loses nothing.
+            writer_count(writer, "sampling_throttled", 1);
         break;
     }
 }
@@ -205,8 +225,11 @@ static void note_record(Sampler *sampler, const union perf_event *record, int64_
 static void admit(Sampler *sampler, const Arrival *arrival)
 {
     g_autofree union perf_event *record = arrival->record;
+    g_autoptr(KernelModules) modules = arrival->modules;
     if (arrival->sample) {
         admit_sample(sampler, arrival->sample);
+    } else if (modules) {
+        resolver_set_modules(sampler->collection->resolver, modules);
     } else if (record->header.type == PERF_RECORD_SAMPLE) {
         admit_sample(sampler, perf_samples_decode(sampler->perf_samples, record));
     } else {
@@ -259,6 +282,10 @@ static int compare_arrivals(const void *a, const void *b)
 static void drain(Sampler *sampler)
 {
     clock_gettime(CLOCK_BOOTTIME, &sampler->uptime);
+    int64_t now_ns = g_get_monotonic_time() * 1000;
+    if (sampler->uevents)
+        uevents_drain(sampler->uevents);
+    sampler->modules_ns = MAX(sampler->modules_ns, now_ns);
     if (sampler->bpf_samples)
         bpf_samples_drain(sampler->bpf_samples);
     perf_rings_drain(sampler->rings, on_record, sampler);
@@ -297,53 +324,107 @@ static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition re
     return on_timer(sampler);
 }
 
-// The first of the events that this host has drives the sampler. The counters warn of the others.
-static const char *choose_event(const CollectSettings *settings, struct perf_event_attr *event)
+static void start_bpf(Sampler *sampler)
 {
-    char **name = settings->events;
-    while (name && *name && !(event_parse(*name, event, NULL) && event_try(*name, event, NULL)))
-        name++;
-    const char *chosen = name && *name ? *name : "cpu-clock";
-    event_parse(chosen, event, NULL);
-    if (event_is_clock(event))
-        event->sample_period = NS_PER_S / settings->sample_hz;
-    else if (settings->sample_period)
-        event->sample_period = settings->sample_period;
-    return chosen;
+    bpf_samples_start(sampler->bpf_samples);
+    sampler->ring_watch =
+        g_unix_fd_add(bpf_samples_fd(sampler->bpf_samples), G_IO_IN, on_ring_full, sampler);
 }
 
-static void describe(const Sampler *sampler, const char *name, const struct perf_event_attr *event)
+// A sample in the ring names its thread by the ledger's slot.
+static void on_slots_due(void *sampler)
 {
-    Writer *writer = sampler->collection->writer;
-    writer_set_meta(writer, field_text("sampler", sampler->bpf_samples ? "bpf" : "perf"));
-    writer_set_meta(writer, field_text("sample_event", name));
-    writer_set_meta(writer,
-                    event_is_clock(event)
-                        ? field_figure("sample_hz", sampler->collection->settings->sample_hz)
-                        : field_figure("sample_period", (Figure)event->sample_period));
+    bpf_samples_drain(((Sampler *)sampler)->bpf_samples);
+}
+
+// A program finds KVM's types as it is loaded, so one that is older than KVM cannot read a vCPU.
+static void on_kvm_loaded(void *data)
+{
+    Sampler *sampler = data;
+    g_autoptr(GError) fault = NULL;
+    BpfSamples *fresh =
+        bpf_samples_new(sampler->collection, sampler->sampling, on_sample, sampler, &fault);
+    if (!fresh) {
+        writer_warn_onward(sampler->collection->writer, 0, "guest samples have no addresses: %s",
+                           fault->message);
+        return;
+    }
+    g_clear_handle_id(&sampler->ring_watch, g_source_remove);
+    bpf_samples_stop(sampler->bpf_samples);
+    bpf_samples_drain(sampler->bpf_samples);
+    bpf_samples_free(sampler->bpf_samples);
+    sampler->bpf_samples = fresh;
+    start_bpf(sampler);
+}
+
+// A uevent has no time. Since the last look, an address may have been an old module's or a new
+// one's.
+static void follow_modules(Sampler *sampler)
+{
+    g_autoptr(KernelModules) before = sampler->modules;
+    sampler->modules = kernel_modules_read();
+    Arrival changes[] = {
+        { sampler->modules_ns, .modules = kernel_modules_intersect(before, sampler->modules) },
+        { g_get_monotonic_time() * 1000, .modules = kernel_modules_ref(sampler->modules) },
+    };
+    g_array_append_vals(sampler->arrivals, changes, G_N_ELEMENTS(changes));
+    sampler->modules_ns = changes[1].time_ns;
+    if (sampler->perf_samples)
+        perf_samples_forget_kvm(sampler->perf_samples);
+}
+
+static void reopen_cpu(Sampler *sampler, int cpu)
+{
+    g_autoptr(GError) fault = NULL;
+    if (!perf_rings_reopen(sampler->rings, cpu, &fault) ||
+        (sampler->bpf_samples && !bpf_samples_reopen(sampler->bpf_samples, cpu, &fault)))
+        writer_warn_onward(sampler->collection->writer, 0, "CPU %d is not sampled: %s", cpu,
+                           fault->message);
+}
+
+// Takes over CPUS, which have come online, and where records have been missed until now.
+static void follow_cpus(Sampler *sampler, struct perf_cpu_map *cpus)
+{
+    perf_rings_drain(sampler->rings, on_record, sampler);
+    for (int i = 0; cpus && i < perf_cpu_map__nr(cpus); i++)
+        reopen_cpu(sampler, perf_cpu_map__cpu(cpus, i).cpu);
+    perf_cpu_map__put(cpus);
+    sampling_describe(sampler->sampling);
+    resolver_lose_records(sampler->collection->resolver);
+}
+
+static void on_uevent(const char *message, G_GNUC_UNUSED size_t size, void *sampler)
+{
+    static const char cpu_online[] = "online@/devices/system/cpu/cpu";
+    if (!message || strstr(message, "@/module/"))
+        follow_modules(sampler);
+    if (!message)
+        follow_cpus(sampler, event_list_cpus());
+    else if (g_str_has_prefix(message, cpu_online))
+        follow_cpus(sampler, perf_cpu_map__new(message + strlen(cpu_online)));
 }
 
 static bool open_rings(Sampler *sampler, GError **error)
 {
     const Collection *collection = sampler->collection;
-    struct perf_event_attr event;
-    const char *name = choose_event(collection->settings, &event);
-    if (event_is_clock(&event) && collection->settings->sample_period)
-        writer_warn(collection->writer, "-c does not apply to %s" HINT "set a clock's rate with -F",
-                    name);
+    struct perf_event_attr event = *sampling_event(sampler->sampling);
     g_autoptr(GError) fault = NULL;
     if (collection->ledger)
-        sampler->bpf_samples = bpf_samples_new(collection, &event, on_sample, sampler, &fault);
+        sampler->bpf_samples =
+            bpf_samples_new(collection, sampler->sampling, on_sample, sampler, &fault);
     if (fault)
         writer_warn(collection->writer, "samples have no exits or victims: %s", fault->message);
     if (!sampler->bpf_samples) {
-        sampler->perf_samples = perf_samples_new(collection);
+        sampler->perf_samples = perf_samples_new(collection, &event);
         perf_samples_configure(&event, collection->settings->call_graph);
     }
-    sampler->rings = perf_rings_new(sampler->bpf_samples ? NULL : &event, error);
-    if (sampler->rings)
-        describe(sampler, name, &event);
-    return sampler->rings;
+    sampler->rings = perf_rings_new(sampler->sampling, sampler->bpf_samples ? NULL : &event, error);
+    if (!sampler->rings)
+        return false;
+    writer_set_meta(collection->writer,
+                    field_text("sampler", sampler->bpf_samples ? "bpf" : "perf"));
+    sampling_describe(sampler->sampling);
+    return true;
 }
 
 static void sampler_free(void *state)
@@ -352,6 +433,7 @@ static void sampler_free(void *state)
     for (unsigned i = 0; i < sampler->arrivals->len; i++) {
         Arrival *arrival = &g_array_index(sampler->arrivals, Arrival, i);
         g_clear_pointer(&arrival->sample, sample_free);
+        g_clear_pointer(&arrival->modules, kernel_modules_unref);
         g_free(arrival->record);
     }
     g_clear_handle_id(&sampler->timer, g_source_remove);
@@ -359,6 +441,9 @@ static void sampler_free(void *state)
     g_clear_pointer(&sampler->bpf_samples, bpf_samples_free);
     g_clear_pointer(&sampler->rings, perf_rings_free);
     g_clear_pointer(&sampler->perf_samples, perf_samples_free);
+    g_clear_pointer(&sampler->uevents, uevents_free);
+    kernel_modules_unref(sampler->modules);
+    sampling_free(sampler->sampling);
     process_rows_free(sampler->processes);
     g_array_unref(sampler->arrivals);
     g_array_unref(sampler->waits);
@@ -372,10 +457,14 @@ static void *sampler_open(Collection *collection, GError **error)
         return NULL;
     Sampler *sampler = g_new(Sampler, 1);
     *sampler = (Sampler){ .collection = collection,
+                          .sampling = sampling_new(collection),
+                          .uevents = uevents_new(on_uevent, sampler),
                           .processes = process_rows_new(collection->writer),
                           .arrivals = g_array_new(false, false, sizeof(Arrival)),
                           .samples = g_ptr_array_new(),
                           .waits = g_array_new(false, false, sizeof(Wait)) };
+    sampler->modules = kernel_modules_read();
+    resolver_set_modules(collection->resolver, sampler->modules);
     if (!open_rings(sampler, error)) {
         sampler_free(sampler);
         return NULL;
@@ -390,13 +479,13 @@ static void *sampler_open(Collection *collection, GError **error)
 static void sampler_start(void *state)
 {
     Sampler *sampler = state;
-    perf_rings_enable(sampler->rings);
+    perf_rings_set_enabled(sampler->rings, true);
     sampler->timer = g_timeout_add(DRAIN_MS, on_timer, sampler);
     if (!sampler->bpf_samples)
         return;
-    bpf_samples_start(sampler->bpf_samples);
-    sampler->ring_watch =
-        g_unix_fd_add(bpf_samples_fd(sampler->bpf_samples), G_IO_IN, on_ring_full, sampler);
+    start_bpf(sampler);
+    ledger_before_reuse(sampler->collection->ledger, on_slots_due, sampler);
+    ledger_on_kvm(sampler->collection->ledger, on_kvm_loaded, sampler);
 }
 
 static void await_stacks(const Collection *collection)
@@ -414,7 +503,8 @@ static void sampler_stop(void *state)
         await_stacks(sampler->collection);
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
-    perf_rings_disable(sampler->rings);
+    g_clear_pointer(&sampler->uevents, uevents_free);
+    perf_rings_set_enabled(sampler->rings, false);
     if (sampler->bpf_samples)
         bpf_samples_stop(sampler->bpf_samples);
 }

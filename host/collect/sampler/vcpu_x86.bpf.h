@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/collect/guest_memory/memslots.bpf.h"
+#include "host/collect/sampler/record.h"
 #include "symbols/guest_memory/layout.h"
 
 enum {
@@ -34,19 +35,32 @@ struct kvm_vcpu___sampler {
     struct kvm_vcpu_stat___sampler stat;
 };
 
-struct task_struct___flags {
+struct task_struct___window {
     unsigned int flags;
+    void *stack;
 };
 
 #pragma clang attribute pop
 
-// Whether the interrupt that takes this sample made the vCPU leave its guest.
-static __always_inline bool vcpu_was_in_guest(struct kvm_vcpu___sampler *vcpu, void *task)
+// Whether KVM is taking an interrupt of that kind, which made the task leave its guest. VCPU is
+// NULL if there is none, and also where KVM's types are not known.
+static __always_inline bool vcpu_takes_interrupt(struct kvm_vcpu___sampler *vcpu, void *task,
+                                                 SampleRoute route)
 {
     if (bpf_core_field_exists(vcpu->arch.handling_intr_from_guest))
-        return BPF_CORE_READ(vcpu, arch.handling_intr_from_guest);
+        return vcpu && BPF_CORE_READ(vcpu, arch.handling_intr_from_guest) == route;
     // Linux 5.15 has no such mark, but it counts a task's time as its guest's over the same window.
-    return BPF_CORE_READ((struct task_struct___flags *)task, flags) & PF_VCPU;
+    return BPF_CORE_READ((struct task_struct___window *)task, flags) & PF_VCPU;
+}
+
+// Whether the interrupt that takes this sample made the vCPU leave its guest. KVM's mark stays on
+// through another interrupt's handler and the softirqs that end it, but those have their own stack.
+static __always_inline bool vcpu_was_in_guest(void *vcpu, SampleRoute route, __u64 host_sp)
+{
+    void *task = bpf_get_current_task_btf();
+    return route != ARRIVES_BY_CALL && vcpu_takes_interrupt(vcpu, task, route) &&
+           host_sp >= (__u64)BPF_CORE_READ((struct task_struct___window *)task, stack) &&
+           host_sp < (__u64)bpf_task_pt_regs(task);
 }
 
 static __always_inline __u64 vcpu_register(struct kvm_vcpu_arch___sampler *arch, int number)
@@ -68,9 +82,11 @@ static __always_inline bool vcpu_ip_is_fresh(struct kvm_vcpu_arch___sampler *arc
     return fresh & 1 << REGISTER_IP;
 }
 
-// Zeros where the registers are encrypted, stale, or those of a guest's own guest.
+// Zeros where the registers are out of reach, encrypted, stale, or those of a guest's own guest.
 static __always_inline GuestRegisters vcpu_registers(struct kvm_vcpu___sampler *vcpu)
 {
+    if (!bpf_core_type_exists(struct kvm_vcpu) || !vcpu)
+        return (GuestRegisters){ 0 };
     struct kvm_vcpu_arch___sampler *arch = (void *)vcpu + bpf_core_field_offset(vcpu->arch);
     if (BPF_CORE_READ(arch, guest_state_protected) || BPF_CORE_READ(vcpu, stat.guest_mode) ||
         !vcpu_ip_is_fresh(arch))
