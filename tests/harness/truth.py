@@ -8,11 +8,20 @@ from pathlib import Path
 POLL_SECONDS = 0.04
 
 
-def machine_steal_ns(cpu):
-    """What the hypervisor under this machine took from one of its CPUs."""
+def cpu_times_ns(cpu):
     lines = Path("/proc/stat").read_text().splitlines()
     [fields] = [line.split() for line in lines if line.startswith(f"cpu{cpu} ")]
-    return int(fields[8]) * 10_000_000
+    return [int(field) * 10_000_000 for field in fields[1:]]
+
+
+def machine_steal_ns(cpu):
+    """What the hypervisor under this machine took from one of its CPUs."""
+    return cpu_times_ns(cpu)[7]
+
+
+def unticked_ns(cpu):
+    """It grows when a virtual CPU stands still and so misses ticks, which no thread is charged."""
+    return time.monotonic_ns() - sum(cpu_times_ns(cpu)[:7])
 
 
 def guest_time_ns(stat):
@@ -20,10 +29,10 @@ def guest_time_ns(stat):
     return int(stat.rpartition(")")[2].split()[40]) * 10_000_000
 
 
-def assert_is_guest_time(ours, kernels):
+def assert_is_guest_time(ours, kernels, missed=0):
     """Of a guest that only spins. The kernel gives it each whole tick, with the host's handling of
-    the interrupts in it, which takes up to a tenth in an emulator."""
-    assert 0.8 * kernels <= ours <= 1.05 * kernels
+    the interrupts in it, which takes up to a tenth in an emulator. MISSED ticks may be its too."""
+    assert 0.8 * kernels <= ours <= 1.05 * kernels + max(missed, 0), (ours, kernels, missed)
 
 
 def thread_files(tenant):

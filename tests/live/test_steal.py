@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from harness.host import everywhere
-from harness.truth import Truth, assert_is_guest_time
+from harness.truth import Truth, assert_is_guest_time, unticked_ns
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,9 @@ def stage_crowded_cpu(host):
 @pytest.fixture(scope="module")
 def crowded(module_host):
     busy, idle = stage_crowded_cpu(module_host)
+    before_ns = unticked_ns(module_host.cpu)
     recording = module_host.record(seconds=4, watch=[*busy, idle])
+    recording.missed = recording.share(unticked_ns(module_host.cpu) - before_ns)
     module_host.stop_all()
     return SimpleNamespace(recording=recording, busy=busy, idle=idle, cpu=module_host.cpu)
 
@@ -82,7 +84,8 @@ def test_the_parts_of_run_time_are_the_kernels_or_unknown(crowded):
     parts = [row[name] for name in ("guest_ns", "exit_ns", "vmm_ns", "poll_ns")]
     if recording.rows("exits"):
         assert sum(parts) == row["run_ns"]
-        assert_is_guest_time(recording.share(row["guest_ns"]), recording.truth.guest(vm))
+        in_guest = recording.share(row["guest_ns"])
+        assert_is_guest_time(in_guest, recording.truth.guest(vm), recording.missed)
         assert row["guest_ns"] > row["run_ns"] / 2
     else:
         assert parts == [None] * 4
