@@ -82,7 +82,7 @@ def test_it(lab):
     "event, complaint",
     [
         ("pass", None),
-        ("lab.consoles['host'].path.write_text('Oops: 0000')", "console.log shows a fault"),
+        ("lab.consoles['host'].path.write_text('Oops: 0000\\n')", "console.log shows a fault"),
         (f"lab.consoles['db-02'].path.write_text('{BANNER}\\n' * 2)", "db-02.log shows a reboot"),
         ("lab.web.answers = lambda: False", "web-01 does not answer"),
     ],

@@ -20,8 +20,8 @@ class Console:
     def _read_new_lines(self):
         with self.path.open("rb") as log:
             log.seek(self._offset)
-            text = log.read()
-        self._offset += text.rfind(b"\n") + 1
+            text, newline, _ = log.read().rpartition(b"\n")
+        self._offset += len(text + newline)
         return text.decode(errors="replace").splitlines()
 
     def pass_over(self):

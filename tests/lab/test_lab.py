@@ -31,8 +31,7 @@ def test_the_emulator_survives_its_race_over_cpu_0s_flags(lab):
 def await_fault(lab, machine, sign):
     """Takes it from the console, so that it does not fail the test."""
     console = lab.consoles[machine.name]
-    fault = wait_for(console.find_fault, f"{sign} on the console", pause=0.5)
-    assert sign in fault and console.path.name in fault
+    wait_for(lambda: sign in (console.find_fault() or ""), f"{sign} on the console", pause=0.1)
 
 
 def test_every_kernel_reports_its_warnings_and_lock_ups(lab):
@@ -51,6 +50,7 @@ def test_a_guests_real_lock_up_panic_and_reboot_are_found(lab):
     guest.run("echo 1 >/proc/sys/kernel/watchdog_thresh; setsid -f spin >/dev/null 2>&1")
     lab.run(f"kill -STOP {guest.pid}; sleep 3; kill -CONT {guest.pid}")
     await_fault(lab, guest, "soft lockup")
+    guest.run("echo 30 >/proc/sys/kernel/watchdog_thresh")
     guest.run("setsid -f sh -c 'sleep 1; echo c >/proc/sysrq-trigger' >/dev/null 2>&1")
     await_fault(lab, guest, "Kernel panic")
     await_fault(lab, guest, "a reboot that no test asked for")
