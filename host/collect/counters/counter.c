@@ -83,6 +83,11 @@ void counter_enable(Counter *counter)
     perf_evsel__enable(counter->event);
 }
 
+int counter_open_on(const Counter *counter, int cpu)
+{
+    return event_open(perf_evsel__attr(counter->event), cpu);
+}
+
 int counter_fd(const Counter *counter, int cpu_index)
 {
     return counter->fds[cpu_index];

@@ -12,5 +12,9 @@ void counter_free(Counter *counter);
 const char *counter_name(const Counter *counter);
 void counter_enable(Counter *counter);
 
+// A CPU that comes online has no event, even if it had one before. This opens one, disabled, and
+// gives its descriptor, or -1 with errno set.
+int counter_open_on(const Counter *counter, int cpu);
+
 // The descriptor on the CPU at this index of CPUS, or -1. The counter owns it.
 int counter_fd(const Counter *counter, int cpu_index);

@@ -53,7 +53,8 @@ static __always_inline int settle(void)
         EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ slot * event_count + i });
         __u64 enabled_ns = now.enabled - last->values[i].enabled;
         __u64 running_ns = now.running - last->values[i].running;
-        if (tally && last->is_taken) {
+        // An event whose time has gone back is a new one, after the CPU was offline.
+        if (tally && last->is_taken && now.enabled >= last->values[i].enabled) {
             __sync_fetch_and_add(&tally->count, now.counter - last->values[i].counter);
             __sync_fetch_and_add(&tally->enabled_ns, enabled_ns);
             __sync_fetch_and_add(&tally->missed_ns, enabled_ns - running_ns);

@@ -4,10 +4,13 @@
 #include "host/collect/counters/counters.skel.h"
 #include "host/collect/counters/tally.h"
 #include "host/collect/ledger/ledger.h"
+#include "mapping/uevents.h"
 
 #include <bpf/bpf.h>
 #include <perf/cpumap.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct {
     const Collection *collection;
@@ -16,11 +19,13 @@ typedef struct {
     struct counters_bpf *bpf;
     EventTally *tallies;
     size_t tally_count;
+    Uevents *uevents;
 } Counters;
 
 static void counters_free(void *state)
 {
     Counters *all = state;
+    g_clear_pointer(&all->uevents, uevents_free);
     if (all->tallies)
         munmap(all->tallies, all->tally_count * sizeof *all->tallies);
     counters_bpf__destroy(all->bpf);
@@ -65,15 +70,19 @@ static bool load(Counters *all, GError **error)
     return all->tallies || loader_fail("cannot map the counters", error);
 }
 
+static bool hand_over(const Counters *all, int cpu, unsigned event, int fd)
+{
+    unsigned key = cpu * all->counters->len + event;
+    return bpf_map_update_elem(bpf_map__fd(all->bpf->maps.events), &key, &fd, BPF_ANY) == 0;
+}
+
 static bool hand_over_events(Counters *all, GError **error)
 {
     for (int index = 0; index < perf_cpu_map__nr(all->cpus); index++) {
-        for (unsigned i = 0; i < all->counters->len; i++) {
-            unsigned key = perf_cpu_map__cpu(all->cpus, index).cpu * all->counters->len + i;
-            int fd = counter_fd(all->counters->pdata[i], index);
-            if (bpf_map_update_elem(bpf_map__fd(all->bpf->maps.events), &key, &fd, BPF_ANY) != 0)
+        int cpu = perf_cpu_map__cpu(all->cpus, index).cpu;
+        for (unsigned i = 0; i < all->counters->len; i++)
+            if (!hand_over(all, cpu, i, counter_fd(all->counters->pdata[i], index)))
                 return loader_fail("cannot give a counter to BPF", error);
-        }
     }
     return true;
 }
@@ -92,15 +101,46 @@ static void *counters_open(Collection *collection, GError **error)
     return NULL;
 }
 
-// Books what the running threads have counted since they got their CPUs.
+// Books what the running thread has counted since it got the CPU.
+static void settle(const Counters *all, int cpu)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+    bpf_prog_test_run_opts(bpf_program__fd(all->bpf->progs.count_now), &options);
+}
+
 static void counters_read(void *state, G_GNUC_UNUSED const Tick *tick)
 {
     Counters *all = state;
-    for (int i = 0; i < perf_cpu_map__nr(all->cpus); i++) {
-        LIBBPF_OPTS(bpf_test_run_opts, options, .flags = BPF_F_TEST_RUN_ON_CPU,
-                    .cpu = perf_cpu_map__cpu(all->cpus, i).cpu);
-        bpf_prog_test_run_opts(bpf_program__fd(all->bpf->progs.count_now), &options);
+    for (int i = 0; i < perf_cpu_map__nr(all->cpus); i++)
+        settle(all, perf_cpu_map__cpu(all->cpus, i).cpu);
+}
+
+// The map keeps the event open.
+static void count_on_new_cpu(const Counters *all, int cpu, unsigned event)
+{
+    const Counter *counter = all->counters->pdata[event];
+    int fd = counter_open_on(counter, cpu);
+    if (fd >= 0 && hand_over(all, cpu, event, fd)) {
+        settle(all, cpu);
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+    } else if (errno != ENODEV) {
+        writer_warn_onward(all->collection->writer, 0, "%s is not counted on CPU %d: %s",
+                           counter_name(counter), cpu, g_strerror(errno));
     }
+    if (fd >= 0)
+        close(fd);
+}
+
+static void on_uevent(const char *message, G_GNUC_UNUSED size_t size, void *state)
+{
+    static const char cpu_online[] = "online@/devices/system/cpu/cpu";
+    Counters *all = state;
+    if (!message || !g_str_has_prefix(message, cpu_online))
+        return;
+    for (unsigned i = 0; i < all->counters->len; i++)
+        count_on_new_cpu(all, (int)g_ascii_strtoll(message + strlen(cpu_online), NULL, 10), i);
+    perf_cpu_map__put(all->cpus);
+    all->cpus = event_list_cpus();
 }
 
 static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it is written.
@@ -134,6 +174,7 @@ static void counters_start(void *state)
     for (unsigned i = 0; i < all->counters->len; i++)
         counter_enable(all->counters->pdata[i]);
     ledger_before_reuse(all->collection->ledger, take_tallies, all);
+    all->uevents = uevents_new(on_uevent, all);
 }
 
 static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
