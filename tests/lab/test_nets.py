@@ -101,7 +101,12 @@ def test_readings_go_on_while_rtnl_is_held_and_no_traffic_is_lost(lab):
     assert meanwhile == [{"rx_bytes": 50_000, "tx_bytes": 70_000}]
     assert lab.read(f"/proc/{waiter.pid}/stat"), "RTNL was not held"
 
+    # A third has to end before it could list them.
+    brief = lab.start(["virtprof", "record", "-F", 0, "-d", 0.1, "-o", lab.new_path("data")])
+    brief.await_output("held RTNL")
+
     holder.stop()
+    brief.wait()
     for recorder in early, late:
         recorder.signal("TERM")
         recorder.wait()

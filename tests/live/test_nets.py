@@ -12,7 +12,7 @@ import pytest
 
 from harness.network import add_veth, await_removal, bring_up, frame, listen, network_of, open_tap
 from harness.network import read_counter, send_frames, start_isolated, start_vm_with
-from harness.program import wait_for
+from harness.program import run, wait_for
 from harness.server import Server
 
 NAME = f"vpt{os.getpid()}"
@@ -82,7 +82,8 @@ def test_veth_whose_last_traffic_cannot_be_known_is_counted(host):
 
 @pytest.mark.slow
 def test_container_that_keeps_restarting_is_still_counted_and_its_series_do_not_pile_up(host):
-    server = Server(host, "-F", 0, "--interval", 0.1)
+    folder = host.new_path("dir")
+    server = Server(host, "-F", 0, "--interval", 0.1, "--dir", folder)
     series_counts = []
     for restart in range(40):
         veth, tenant = f"{NAME}n{restart}", start_isolated(host, NAME)
@@ -91,6 +92,10 @@ def test_container_that_keeps_restarting_is_still_counted_and_its_series_do_not_
         tenant.stop()
         series_counts.append(server.page().count(f'network_bytes_total{{tenant="{NAME}"'))
     assert series_counts[-1] <= series_counts[-6]
+
+    # Names with lower ids are kept for ever. The others go when their part of the past does.
+    query = f"SELECT min(id) AS id FROM name WHERE text LIKE '{NAME}n%'"
+    assert run("sql", folder / "live.data", query, "--format=json").rows[0]["id"] >= 1 << 32
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ typedef struct {
     Peers *peers;
     bool has_tried_reasons;
     bool has_tried_peers;
+    bool has_given_up;
 } Nets;
 
 // A host whose tenants have no interfaces is spared the loading.
@@ -31,7 +32,7 @@ static void trace_reasons_once(Nets *nets)
     g_autoptr(GError) error = NULL;
     nets->reasons = drop_reasons_new(nets->collection->writer, &error);
     if (error)
-        writer_warn(nets->collection->writer, "%s", error->message);
+        writer_warn_onward(nets->collection->writer, 0, "%s", error->message);
 }
 
 static NetRow unbooked_row(const Link *link)
@@ -174,10 +175,8 @@ static void catch_up(Nets *nets)
 {
     if (!links_await_list(nets->links, 0) && links_await_list(nets->links, LAST_PATIENCE_MS))
         links_read_counters(nets->links);
-    if (!link_owners_search(nets->owners, LAST_PATIENCE_MS) || !links_await_list(nets->links, 0))
-        writer_warn(nets->collection->writer,
-                    "some interfaces' traffic is missing: another process held RTNL, the kernel's "
-                    "lock over its network settings, until the end");
+    nets->has_given_up =
+        !link_owners_search(nets->owners, LAST_PATIENCE_MS) || !links_await_list(nets->links, 0);
 }
 
 static void nets_flush(void *state, const Tick *tick)
@@ -200,6 +199,15 @@ static void nets_stop(void *state)
     g_clear_pointer(&nets->peers, peers_free);
 }
 
+static void nets_finish(void *state)
+{
+    const Nets *nets = state;
+    if (nets->has_given_up)
+        writer_warn(nets->collection->writer,
+                    "some interfaces' traffic is missing: another process held RTNL, the kernel's "
+                    "lock over its network settings, until the end");
+}
+
 static void nets_free(void *state)
 {
     Nets *nets = state;
@@ -216,5 +224,6 @@ const Source nets_source = {
     .read = nets_read,
     .flush = nets_flush,
     .stop = nets_stop,
+    .finish = nets_finish,
     .free = nets_free,
 };
