@@ -102,6 +102,29 @@ def test_samples_come_from_low_and_high_cpus(busy, usage_ns, name):
     assert sum(row["self_samples"] for row in hot) > samples / 2
 
 
+def test_tickless_cpus_are_not_sampled_and_the_report_says_so(busy):
+    assert any("nohz_full CPUs (156-159) are not sampled" in text for text in busy.warnings)
+    assert busy.rows("processes", tenant="spin-159") == []
+    assert busy.row("tenants", tenant="spin-159")["samples"] is None
+
+
+def test_only_the_tickless_cpu_that_was_named_is_interrupted(results):
+    def read(name):
+        return [int(word) for word in (results / "tickless" / name).read_text().split()[1:161]]
+
+    rises = [after - before for before, after in zip(read("before"), read("after"))]
+    assert rises[158] >= 50 and rises[159] < rises[158] / 3
+    recording = Recording(results / "tickless/recording.data")
+    assert recording.row("tenants", tenant="tickless-158")["samples"] >= 50
+
+
+def test_advice_on_pinning_keeps_to_the_tenants_numa_node(busy):
+    # They spin only in the window's last seconds.
+    finding = busy.row("findings", "--from", "-4", "--tenant", "crowded-a", code="pinning")
+    spare = re.search(r"use CPUs ([\d,-]+) too", finding["advice"])[1]
+    assert all(int(cpu) >= 80 for cpu in re.findall(r"\d+", spare))
+
+
 def test_events_are_counted_on_every_cpu(busy):
     # Starting the program takes a few dozen more.
     assert 0 <= busy.row("counters", tenant="reader", event="page-faults")["count"] - 16000 < 100

@@ -1,9 +1,13 @@
 # shellcheck shell=sh
-# Containers spin on low and high CPUs, while another reads 4 MiB on each CPU in turn. They stand
-# still outside the window, so the kernel's counters before and after it cover the same work.
+# One container reads 4 MiB on each CPU in turn. Then others spin on low and high CPUs, two of them
+# on the same. All stand still outside the window, so the kernel's counters cover the same work.
 
 for cpu in 1 85 155 159; do
     contained "spin-$cpu" taskset -c "$cpu" sh -c 'kill -STOP $$; exec spin'
+    spinners="$spinners $!"
+done
+for name in crowded-a crowded-b; do
+    contained $name taskset -c 100 sh -c 'kill -STOP $$; exec spin'
     spinners="$spinners $!"
 done
 contained reader sh -c 'kill -STOP $$; exec roam /dev/nullb0 4194304'
