@@ -1,5 +1,6 @@
 #include "host/collect/bpf/loader.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -38,6 +39,12 @@ bool loader_prepare(const CollectSettings *settings, GError **error)
                     g_strerror(errno));
         return false;
     }
+    if (kernel_ring_lock_sleeps()) {
+        g_set_error(error, COLLECT_ERROR, 0,
+                    "BPF is not used, since its rings can hang this PREEMPT_RT kernel" HINT
+                    "boot a kernel with the fix for CVE-2024-50138");
+        return false;
+    }
     return true;
 }
 
@@ -63,22 +70,48 @@ static const struct btf_type *find_type(const char *name, unsigned kind)
     return id > 0 ? btf__type_by_id(kernel_types, id) : NULL;
 }
 
-static bool has_member(const struct btf_type *type, const char *field)
+static const struct btf_member *find_member(const struct btf_type *type, const char *field)
 {
-    const struct btf_member *members = btf_members(type);
-    for (int i = 0; i < btf_vlen(type); i++) {
+    const struct btf_member *members = btf_members(type), *found = NULL;
+    for (int i = 0; !found && i < btf_vlen(type); i++) {
         const char *name = btf__name_by_offset(kernel_types, members[i].name_off);
         const struct btf_type *inner = btf__type_by_id(kernel_types, members[i].type);
-        if (*name ? g_str_equal(name, field) : btf_is_composite(inner) && has_member(inner, field))
-            return true;
+        if (g_str_equal(name, field))
+            found = &members[i];
+        else if (!*name && btf_is_composite(inner))
+            found = find_member(inner, field);
     }
-    return false;
+    return found;
 }
 
 bool kernel_has_field(const char *struct_name, const char *field)
 {
     const struct btf_type *type = find_type(struct_name, BTF_KIND_STRUCT);
-    return type && has_member(type, field);
+    return type && find_member(type, field);
+}
+
+// On PREEMPT_RT a spinlock_t is a struct around an rt_mutex, or later an rt_mutex_base.
+static bool holds_rt_mutex(const struct btf_type *type)
+{
+    if (!type || !btf_is_composite(type))
+        return false;
+    if (g_str_has_prefix(btf__name_by_offset(kernel_types, type->name_off), "rt_mutex"))
+        return true;
+    for (int i = 0; i < btf_vlen(type); i++) {
+        int id = btf__resolve_type(kernel_types, btf_members(type)[i].type);
+        if (id > 0 && holds_rt_mutex(btf__type_by_id(kernel_types, id)))
+            return true;
+    }
+    return false;
+}
+
+// The ring's other members are no guide: its wait queue has a sleeping lock on any PREEMPT_RT.
+bool kernel_ring_lock_sleeps(void)
+{
+    const struct btf_type *ring = find_type("bpf_ringbuf", BTF_KIND_STRUCT);
+    const struct btf_member *lock = ring ? find_member(ring, "spinlock") : NULL;
+    int id = lock ? btf__resolve_type(kernel_types, lock->type) : -1;
+    return id > 0 && holds_rt_mutex(btf__type_by_id(kernel_types, id));
 }
 
 bool kernel_has_function(const char *name)
@@ -179,6 +212,13 @@ struct tep_event *kernel_event(const char *system, const char *name)
         tep_parse_event(formats, text, size, system);
     free(text);
     return tep_find_event_by_name(formats, system, name);
+}
+
+bool loader_ask(const struct bpf_program *program)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    return bpf_program__autoload(program) &&
+           bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0 && options.retval;
 }
 
 struct bpf_link *loader_attach_event(const struct bpf_program *program,

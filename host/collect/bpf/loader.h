@@ -13,7 +13,8 @@
 struct bpf_program;
 struct tep_event;
 
-// Fails if BPF is turned off or the kernel has no BTF. libbpf's log goes to g_debug() from now on.
+// Fails if BPF is turned off, or the kernel has no BTF or a ring lock that sleeps. libbpf's log
+// goes to g_debug() from now on.
 bool loader_prepare(const CollectSettings *settings, GError **error);
 
 // Sets ERROR to WHAT, the cause that errno gives, and a hint. Returns NULL.
@@ -23,6 +24,10 @@ void *loader_fail(const char *what, GError **error);
 bool kernel_has_field(const char *struct_name, const char *field);
 bool kernel_has_function(const char *name);
 bool kernel_has_tracepoint(const char *name);
+
+// True of PREEMPT_RT kernels from before the fix for CVE-2024-50138. There a write to a BPF ring
+// from the scheduler or an interrupt can hang the host.
+bool kernel_ring_lock_sleeps(void);
 
 // False of a module that is not loaded, is built in, or has no BTF.
 bool kernel_has_module_types(const char *module);
@@ -39,6 +44,9 @@ struct tep_event *kernel_event(const char *system, const char *name);
 
 // The names of all trace events, as "system:name"; none if tracefs cannot be read.
 char **kernel_list_events(void);
+
+// Runs a SEC("raw_tp") program that answers yes or no. No, if it was not loaded.
+bool loader_ask(const struct bpf_program *program);
 
 // Attaches a SEC("tracepoint") program, which libbpf can do only through a mounted tracefs. Returns
 // NULL and sets errno on failure.
