@@ -18,7 +18,7 @@ RAW_EXIT_LINK = r"link_type:\traw_tracepoint\n(?:(?:link|prog)_.*\n)*tp_name:\tk
 # Maps the keys in the ledger's table of exits, through a copy of the recorder's descriptor.
 MAP_TALLY_KEYS = r"""
 import ctypes, mmap, os, pathlib, re, sys
-PIDFD_GETFD, TALLIES = 438, 8192
+PIDFD_GETFD, TALLIES = 438, 16384
 for path in pathlib.Path(f"/proc/{sys.argv[1]}/fdinfo").iterdir():
     try:
         text = path.read_text()

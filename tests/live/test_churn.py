@@ -1,16 +1,23 @@
 """Tenants and threads that come and go faster than readings, and a recorder that cannot keep up."""
 
+import json
 import os
+import re
 import signal
+import subprocess
 import time
-from contextlib import contextmanager
+from collections import ChainMap
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from pytest import approx
 
 from harness.cgroup import Cgroup
-from harness.program import PATIENCE, wait_for
+from harness.program import PATIENCE, WORKLOADS, wait_for
+from harness.recording import Recording
+from harness.server import Server
 from harness.truth import machine_steal_ns
 
 pytestmark = pytest.mark.slow
@@ -130,21 +137,109 @@ def test_totals_outlast_a_stopped_recorder(host, seconds):
     assert recording.share(blamed_ns) == approx(recording.share(right["cpu_ns"]), abs=0.03)
 
 
-@pytest.mark.extended
-def test_overflow_is_counted_and_the_totals_stay_right(host):
-    steady = host.container("steady", cpus=[host.cpu])
+def make_threads(host, count, per_second, cgroup="lxc.payload.maker"):
+    maker = host.process(["threads", count, per_second, 35], cpus=[host.cpu], cgroup=cgroup)
+    maker.cgroup.weigh(32)
+    return maker
+
+
+def finish(*tenants):
+    for tenant in tenants:
+        assert tenant.process.wait(PATIENCE) == 0
+
+
+def start_worker(host, count):
+    """A tenant whose work is done by new processes, each of which needs a slot."""
+    command = ["churn", "-count", count, "-spin-us", 5000, "-sleep-us", 15_000]
+    return host.process(command, cpus=[host.cpu], cgroup="lxc.payload.worker")
+
+
+def blame_period_ns(recorder):
+    """From the ledger's own memory, since no view shows it."""
+    texts = []
+    for path in Path(f"/proc/{recorder.pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            texts.append(path.read_text())
+    for number in re.findall(r"map_id:\t(\d+)", "".join(texts)):
+        if bpftool("map", "show", "id", number)["name"] == "ledger_b.bss":
+            [entry] = bpftool("map", "dump", "id", number)
+            variables = ChainMap(*entry["formatted"]["value"][".bss"])
+            return variables["notebook"]["period_ns"]
+    raise AssertionError("the recorder has no ledger")
+
+
+def bpftool(*arguments):
+    return json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", *arguments]))
+
+
+@pytest.fixture(scope="module")
+def thread_storm(module_host):
+    """More threads in one interval than the ledger has slots, beside a tenant that makes a few."""
+    host = module_host
+    # The kernel charges a thread for the time that an idle CPU takes to wake for it.
+    host.process(["chrt", "--idle", 0, WORKLOADS / "spin"], cpus=[host.cpu])
+    folder = host.new_path("dir")
+    server = Server(host, "--dir", folder, "--interval", 60, "-F", 499, "-e", "cpu-clock")
+    with measuring_steal(host) as steal:
+        tenants = {"maker": make_threads(host, 50_000, 10_000), "worker": start_worker(host, 250)}
+        finish(*tenants.values())
+    server.stop()
+    recording = Recording(folder / "live.data")
+    recording.steal = steal
+    recording.usage_ns = {name: tenant.cgroup.usage_ns() for name, tenant in tenants.items()}
+    host.stop_all()
+    return recording
+
+
+@pytest.mark.parametrize("name", ["maker", "worker"])
+def test_ten_thousand_threads_a_second_are_all_counted(thread_storm, name):
+    cpu_ns = thread_storm.row("tenants", tenant=name)["cpu_ns"]
+    assert_cpu_matches(cpu_ns, thread_storm.usage_ns[name], thread_storm.steal)
+    assert thread_storm.quality("events_without_room") == 0
+
+
+def test_samples_keep_their_tenant_when_slots_are_reused(thread_storm):
+    for name, process in ("maker", "threads"), ("worker", "churn"):
+        assert {row["tenant"] for row in thread_storm.rows("processes", process=process)} == {name}
+
+
+@pytest.mark.parametrize("name", ["maker", "worker"])
+def test_counters_keep_their_tenant_when_slots_are_reused(thread_storm, name):
+    counted_ns = thread_storm.row("counters", tenant=name, event="cpu-clock")["count"]
+    assert_cpu_matches(counted_ns, thread_storm.usage_ns[name], thread_storm.steal)
+
+
+def test_first_waits_of_new_threads_leave_the_blame_period_alone(host):
     recorder = host.start_recording()
-    with stopped(recorder):
-        churn(host, "-count", 60_000, "-parallel", 16, cgroup="lxc.payload.storm")
+    first_ns = blame_period_ns(recorder)
+    finish(make_threads(host, 20_000, 10_000))
+    assert blame_period_ns(recorder) == first_ns
+
+
+def test_past_the_limit_only_the_maker_of_threads_suffers(host):
+    """The recorder is stopped, so no slot is freed. The maker spreads over cgroups of its own."""
+    steady = host.container("steady", ["spin", 1000, 9000], cpus=[host.cpu])
+    maker = host.container("maker", ["nap", 1_000_000], cpus=[host.cpu])
+    recorder = host.start_recording()
+    before_ns = maker.cgroup.usage_ns()
+    with measuring_steal(host) as steal, stopped(recorder):
+        for number, count in enumerate([30_000] + 8 * [3000]):
+            finish(make_threads(host, count, 100_000, f"{maker.cgroup.path}/{number}"))
+        worker = start_worker(host, 50)
+        finish(make_threads(host, 10_000, 100_000, f"{maker.cgroup.path}/last"), worker)
     recording = recorder.stop()
     assert recording.quality("events_without_room") > 0
-    assert recording.quality("wait_samples_lost") > 0
-    row = recording.row("tenants", tenant=steady.name)
-    assert recording.share(row["cpu_ns"] + row["wait_ns"]) == approx(1, abs=0.01)
-    # The CPU was never idle. What found no room is the host's.
-    placed_ns = recording.total("cpus", "run_ns", cpu=host.cpu)
-    assert recording.share(placed_ns) < 0.98
-    assert recording.share(placed_ns + recording.quality("unknown_thread_ns")) > 0.98
+
+    for name, usage_ns in (
+        ("maker", maker.cgroup.usage_ns() - before_ns),
+        ("worker", worker.cgroup.usage_ns()),
+    ):
+        assert_cpu_matches(recording.row("tenants", tenant=name)["cpu_ns"], usage_ns, steal)
+    # Only threads with slots of their own are placed on a CPU, and have culprits.
+    placed_ns = recording.total("cpus", "run_ns", tenant="worker")
+    assert placed_ns == recording.row("tenants", tenant="worker")["cpu_ns"]
+    for victim in steady.name, "worker":
+        assert recording.total("steal", "wait_ns", victim=victim, culprit="maker") > 0
 
 
 @pytest.mark.extended

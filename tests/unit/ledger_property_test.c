@@ -141,8 +141,6 @@ static void assert_books_balance(World *world)
     assert_none(world, "budget_over_time "
                        "WHERE wall_ns IS NOT run_ns + wait_ns + halted_ns + blocked_ns "
                        "OR wall_ns IS NOT end_ns - start_ns");
-    assert_none(world, "usage AS u WHERE wait_ns IS NOT "
-                       "(SELECT sum(wait_ns) FROM blame WHERE victim = u.tenant)");
     assert_none(world, "usage AS u WHERE (cpu_ns, wait_ns) IS NOT "
                        "(SELECT sum(run_ns), sum(wait_ns) FROM placement WHERE tenant = u.tenant)");
 }
@@ -153,6 +151,8 @@ static void test_sound_events_give_the_true_figures(const void *seed)
     world_begin(&world, GPOINTER_TO_UINT(seed));
     play(&world, act_soundly);
     assert_books_balance(&world);
+    assert_none(&world, "usage AS u WHERE wait_ns IS NOT "
+                        "(SELECT sum(wait_ns) FROM blame WHERE victim = u.tenant)");
 
     int tid = FIRST_TID + pick(&world, THREADS);
     int64_t wait_ns = world.threads[tid].wait_ns;
@@ -174,6 +174,9 @@ static void test_any_events_keep_the_books_balanced(const void *seed)
     world_begin(&world, GPOINTER_TO_UINT(seed));
     play(&world, act_wildly);
     assert_books_balance(&world);
+    // Nobody is blamed for a CPU whose thread has been seen elsewhere, until its next event.
+    assert_none(&world, "usage AS u WHERE (SELECT total(wait_ns) FROM blame "
+                        "WHERE victim = u.tenant) NOT BETWEEN wait_ns / 2 AND wait_ns");
     assert_none(&world, "budget_over_time "
                         "WHERE run_ns IS NOT guest_ns + exit_ns + vmm_ns + poll_ns");
     assert_none(&world, "exit_over_time WHERE count + handling_ns + wait_ns + sleep_ns IS NULL");

@@ -100,6 +100,32 @@ static void test_idle_task_is_nobody(Story *story, G_GNUC_UNUSED const void *dat
                     ==, 1 * MS);
 }
 
+static Figure by_cause(Writer *writer, const char *cause)
+{
+    return audit_figure(writer, "SELECT total(wait_ns) FROM blame WHERE cause = '%s'", cause);
+}
+
+static void test_a_cpu_held_idle_is_not_waking(Story *story, G_GNUC_UNUSED const void *data)
+{
+    replay_switch(story->replay, 0, 0, IDLE, LEAVE_RUNNABLE, VICTIM);
+    replay_switch(story->replay, 1 * MS, 0, VICTIM, LEAVE_RUNNABLE, IDLE);
+    replay_switch(story->replay, 3 * MS, 0, IDLE, LEAVE_RUNNABLE, VICTIM);
+    replay_switch(story->replay, 4 * MS, 0, VICTIM, LEAVE_ASLEEP, IDLE);
+    replay_wakeup(story->replay, 5 * MS, 0, VICTIM);
+    replay_switch(story->replay, 55 * MS, 0, IDLE, LEAVE_RUNNABLE, VICTIM);
+    read_at(story, 60 * MS);
+    g_assert_cmpint(by_cause(story->writer, "forced-idle"), ==, 52 * MS);
+    g_assert_cmpint(blamed(story->writer, IDLE), ==, 52 * MS);
+}
+
+static void test_an_unseen_cpu_has_no_culprit(Story *story, G_GNUC_UNUSED const void *data)
+{
+    replay_wakeup(story->replay, 0, 1, VICTIM);
+    read_at(story, 10 * MS);
+    g_assert_cmpint(budget(story->writer, "wait_ns"), ==, 10 * MS);
+    g_assert_cmpint(audit_figure(story->writer, "SELECT count(*) FROM blame"), ==, 0);
+}
+
 static void test_migration_settles_the_old_cpu(Story *story, G_GNUC_UNUSED const void *data)
 {
     replay_switch(story->replay, 0, 0, VICTIM, LEAVE_RUNNABLE, HOG);
@@ -251,6 +277,67 @@ static void test_a_late_copy_adds_no_wall_time(void)
     g_assert_cmpint(budget(writer, "wall_ns"), ==, 100 * MS);
 }
 
+// The thread is copied on CPU 0, and has been on CPUs 1 and 2 by the time the notes are taken.
+static void test_stays_after_a_copy_keep_their_cpus(void)
+{
+    g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
+    Books *books = books_new(writer, &(Clerk){ own_tenant });
+    Thread thread = { 0 };
+    schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
+    books_read_thread(books, VICTIM, &thread, NULL, 10 * MS, 0);
+    for (unsigned cpu = 1; cpu <= 3; cpu++)
+        schedule_change(&thread.schedule, VICTIM, books_notebook(books),
+                        &(Change){ 20 * MS * cpu, THREAD_RUNNING, cpu });
+    books_flush(books, &(Closing){ 10 * MS, .ends_detail = true });
+    books_read_thread(books, VICTIM, &thread, NULL, 80 * MS, 0);
+    books_flush(books, &(Closing){ 80 * MS, .ends_detail = true });
+    audit_commit(writer, 80 * MS);
+    books_free(books);
+    for (int cpu = 0; cpu <= 3; cpu++)
+        g_assert_cmpint(audit_figure(writer, "SELECT run_ns FROM placement WHERE cpu = %d", cpu),
+                        ==, 20 * MS);
+}
+
+static void test_forced_idle_may_be_brief_under_core_scheduling(void)
+{
+    g_autofree Cpu *cpu = g_new0(Cpu, 1);
+    cpu_switch(cpu, 1 * MS, SLOT_IDLE);
+    g_assert_cmpuint(cpu_find_culprit(cpu, 1, 2500 * US, 2 * MS, 3 * MS), ==, SLOT_IDLE);
+    cpu->has_core_scheduling = true;
+    g_assert_cmpuint(cpu_find_culprit(cpu, 1, 2500 * US, 2 * MS, 3 * MS), ==, SLOT_FORCED_IDLE);
+    g_assert_cmpuint(cpu_find_culprit(cpu, 1, 2010 * US, 2 * MS, 2020 * US), ==, SLOT_IDLE);
+}
+
+static void test_an_interrupt_ends_guest_time(void)
+{
+    Thread thread = { 0 };
+    ExitTally tally = { 0 };
+    schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
+    thread_cross(&thread, 0, 0, NULL);
+    thread_interrupted(&thread, 100 * US);
+    thread_interrupted(&thread, 110 * US);
+    thread_cross(&thread, 130 * US, exit_reason(ISA_SVM, 0x60), NULL);
+    thread_cross(&thread, 135 * US, 0, &tally);
+    g_assert_cmpint(thread.budget.phase_ns[PHASE_GUEST], ==, 100 * US);
+    g_assert_cmpint(thread.budget.phase_ns[PHASE_EXIT], ==, 35 * US);
+    g_assert_cmpint(tally.times.handling_ns, ==, 35 * US);
+}
+
+// DATA is the number of pairs that the manual promises, each vCPU having 32 reasons.
+static void test_every_pair_finds_a_tally(const void *data)
+{
+    unsigned pairs = GPOINTER_TO_UINT(data), mask = 2 * pairs - 1;
+    g_autofree bool *is_taken = g_new0(bool, mask + 1);
+    for (unsigned i = 0; i < pairs; i++) {
+        uint64_t key = exit_key(2000 + i / 32, exit_reason(ISA_VMX, i % 32));
+        unsigned attempt = 0;
+        while (attempt < TALLY_PROBES && is_taken[tally_place(key, attempt, mask)])
+            attempt++;
+        g_assert_cmpuint(attempt, <, TALLY_PROBES);
+        is_taken[tally_place(key, attempt, mask)] = true;
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -258,6 +345,8 @@ int main(int argc, char **argv)
     ADD_STORY(sleep_is_not_wait);
     ADD_STORY(blame_goes_by_time);
     ADD_STORY(idle_task_is_nobody);
+    ADD_STORY(a_cpu_held_idle_is_not_waking);
+    ADD_STORY(an_unseen_cpu_has_no_culprit);
     ADD_STORY(migration_settles_the_old_cpu);
     ADD_STORY(starved_thread_shows_in_each_reading);
     ADD_STORY(wait_older_than_the_log_is_unblamed);
@@ -270,5 +359,13 @@ int main(int argc, char **argv)
                          test_quota_is_cut_at_each_edge);
     g_test_add_data_func("/ledger/quota/window_opens_while_throttled", GINT_TO_POINTER(30),
                          test_quota_is_cut_at_each_edge);
+#define ADD(name) g_test_add_func("/ledger/" #name, test_##name)
+    ADD(stays_after_a_copy_keep_their_cpus);
+    ADD(forced_idle_may_be_brief_under_core_scheduling);
+    ADD(an_interrupt_ends_guest_time);
+    g_test_add_data_func("/ledger/every_pair_finds_a_tally/2_cpus", GUINT_TO_POINTER(8192),
+                         test_every_pair_finds_a_tally);
+    g_test_add_data_func("/ledger/every_pair_finds_a_tally/512_cpus", GUINT_TO_POINTER(256 * 512),
+                         test_every_pair_finds_a_tally);
     return g_test_run();
 }

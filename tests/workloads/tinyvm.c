@@ -7,12 +7,13 @@
 //
 // -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit. In mode timed,
 // the guest runs CPUID -count times, and the VMM then prints how long each took; it ends after
-// -batches of those.
+// -batches of those. In mode halt, the guest is halted inside KVM for ever.
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <linux/kvm.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +42,7 @@ static const struct {
     { "pio", "\xe6\x80\xeb\xfc" },           // out %al, $0x80
     { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" }, // xor %eax, %eax; cpuid
     { "pause", "\xf3\x90\xeb\xfc" },         // pause
+    { "halt", "\xeb\xfe" },                  // never reached
     // cpuid, %ebp times; then a store, and all again
     { "timed", "\x89\xef\x31\xc0\x0f\xa2\xff\xcf\x75\xf8\x88\x06\xeb\xf2" },
 };
@@ -182,6 +184,9 @@ static void run_vm(const char *mode, int count, int stride)
         err(1, "/dev/kvm");
     int vm = CONTROL(kvm, KVM_CREATE_VM, 0);
     add_memory(vm, mode);
+    bool is_halted = strcmp(mode, "halt") == 0;
+    if (is_halted)
+        CONTROL(vm, KVM_CREATE_IRQCHIP, 0);
 
     pthread_barrier_init(&all_running, NULL, count + 1);
     for (int i = 0; i < count; i++) {
@@ -189,6 +194,8 @@ static void run_vm(const char *mode, int count, int stride)
         vcpus[i] =
             (Vcpu){ i, fd, .run = map(CONTROL(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), MAP_SHARED, fd) };
         enter_long_mode(kvm, fd);
+        if (is_halted)
+            CONTROL(fd, KVM_SET_MP_STATE, &(struct kvm_mp_state){ KVM_MP_STATE_HALTED });
         pthread_t thread;
         if (pthread_create(&thread, NULL, run_vcpu, &vcpus[i]) != 0)
             errx(1, "cannot start a thread");

@@ -26,13 +26,15 @@ struct cgroup_root {
     int hierarchy_id;
 };
 
-struct cgroup {
-    struct kernfs_node *kn;
-    struct cgroup_root *root;
-};
-
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
 };
 
 enum cgroup_subsys_id {
@@ -48,6 +50,7 @@ struct rq {
     __u64 clock;
     __u64 clock_task;
     int cpu;
+    unsigned int core_enabled;
 };
 
 struct task_group {
@@ -89,6 +92,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
     unsigned int on_cpu;
+    int prio;
     int pid;
     int tgid;
     char comm[16];

@@ -39,7 +39,7 @@ struct Blame {
 
 Blame *blame_new(Writer *writer)
 {
-    static const char *const causes[] = { "neighbour", "self", "host", "wakeup" };
+    static const char *const causes[] = { "neighbour", "self", "host", "wakeup", "forced-idle" };
     Blame *blame = g_new0(Blame, 1);
     blame->writer = writer;
     blame->shares = tally_new(series_get(SERIES_BLAME));

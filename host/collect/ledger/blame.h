@@ -18,6 +18,7 @@ typedef enum {
     CAUSE_SELF,
     CAUSE_HOST,
     CAUSE_WAKEUP,
+    CAUSE_FORCED_IDLE,
     CAUSE_UNATTRIBUTED,
 } Cause;
 

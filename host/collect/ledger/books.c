@@ -220,7 +220,6 @@ static void begin_interval(Books *books, uint64_t time_ns, bool begins_detail)
 {
     g_array_set_size(books->readings, 0);
     g_array_set_size(books->tallies, 0);
-    g_array_set_size(books->notes, 0);
     g_array_set_size(books->waits, 0);
     books->notebook.cut_ns = time_ns;
     if (begins_detail)
@@ -239,6 +238,7 @@ void books_open(Books *books, uint64_t time_ns)
         account->placed_wait_ns = reading->totals.state_ns[THREAD_WAITING];
         account->exit = reading->exit;
     }
+    g_array_set_size(books->notes, 0);
     begin_interval(books, time_ns, true);
 }
 
@@ -375,9 +375,13 @@ static void place_rest(Books *books, Account *account)
 static void book_blame(Books *books, Owner victim, const Note *note)
 {
     Slot slot = note->blame.culprit;
-    Cause cause = slot == SLOT_IDLE ? CAUSE_WAKEUP : CAUSE_UNATTRIBUTED;
+    Cause cause = CAUSE_UNATTRIBUTED;
     RowId tenant = 0;
-    if (slot != SLOT_IDLE && slot != SLOT_FORGOTTEN) {
+    if (slot == SLOT_IDLE) {
+        cause = CAUSE_WAKEUP;
+    } else if (slot == SLOT_FORCED_IDLE) {
+        cause = CAUSE_FORCED_IDLE;
+    } else if (slot != SLOT_UNKNOWN) {
         const Owner *culprit = &find_owned_account(books, slot)->owner;
         cause = blame_cause(&victim, culprit);
         tenant = culprit->tenant;
@@ -403,16 +407,30 @@ static int earlier_wait_first(const void *left, const void *right)
     return (a->wait.start_ns > b->wait.start_ns) - (a->wait.start_ns < b->wait.start_ns);
 }
 
+// Whether a stay went on past the thread's reading, so that its time is not all booked yet.
+static bool is_stay_ahead(const Account *account, const Note *note)
+{
+    const uint64_t *booked_ns = account->booked.state_ns;
+    return account->state != THREAD_ENDED && (note->stay.run_ns > booked_ns[THREAD_RUNNING] ||
+                                              note->stay.wait_ns > booked_ns[THREAD_WAITING]);
+}
+
+// It keeps the notes of the stays that the next reading has to finish.
 static void book_notes(Books *books)
 {
+    unsigned kept = 0;
     for (unsigned i = 0; i < books->notes->len; i++) {
         const Note *note = &g_array_index(books->notes, Note, i);
         Account *account = find_owned_account(books, note->slot);
-        if (note->kind == NOTE_BLAME)
+        if (note->kind == NOTE_BLAME) {
             book_blame(books, account->owner, note);
-        else
-            place(books, account, note->cpu, note->stay.run_ns, note->stay.wait_ns);
+            continue;
+        }
+        place(books, account, note->cpu, note->stay.run_ns, note->stay.wait_ns);
+        if (is_stay_ahead(account, note))
+            g_array_index(books->notes, Note, kept++) = *note;
     }
+    g_array_set_size(books->notes, kept);
     // The reading notes the open waits before the ring has given up the earlier ones.
     g_array_sort(books->waits, earlier_wait_first);
     for (unsigned i = 0; i < books->waits->len; i++)

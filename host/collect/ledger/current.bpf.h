@@ -46,10 +46,10 @@ static __always_inline Cpu *ledger_this_cpu(void)
     return ledger_cpu(bpf_get_smp_processor_id());
 }
 
-// NULL below SLOT_FIRST. Its thread.budget has the phase and the exit being handled.
+// NULL unless the slot is one thread's. Its thread.budget has the phase and the exit being handled.
 static __always_inline LiveThread *ledger_thread(Slot slot)
 {
-    return slot >= SLOT_FIRST ? bpf_map_lookup_elem(&ledger_threads, &slot) : NULL;
+    return slot >= SLOT_FIRST_THREAD ? bpf_map_lookup_elem(&ledger_threads, &slot) : NULL;
 }
 
 // The slot of the running thread. That is LIKELY, as a rule Cpu.current, unless the kernel hid a

@@ -6,7 +6,6 @@
 
 enum {
     IN_GUEST_MODE = 1,
-    TALLY_PROBES = 16,
     USUAL_REASON_OFFSET = 8,
     USUAL_ISA_OFFSET = 24,
 };
@@ -40,6 +39,7 @@ static __always_inline struct kvm_vcpu *adopt_vcpu(LiveThread *live, struct task
     if (!vcpu || BPF_CORE_READ(vcpu, pid) != BPF_CORE_READ(task, thread_pid))
         return NULL;
     live->vcpu = (__u64)vcpu;
+    live->halted_task = (__u64)vcpu + bpf_core_field_offset(struct kvm_vcpu, wait.task);
     live->kvm_poll_ns = read_poll_ns(vcpu);
     live->identity.kvm_id = BPF_CORE_READ(vcpu, vcpu_id);
     barrier();
@@ -55,13 +55,14 @@ static __always_inline void seed_vcpu(LiveThread *live, struct task_struct *task
             BPF_CORE_READ(vcpu, mode) == IN_GUEST_MODE ? PHASE_GUEST : PHASE_EXIT;
 }
 
+// It needs none of KVM's types, since the scheduler's hooks may be loaded before KVM is.
 static __always_inline ThreadState sleeping_state(const LiveThread *live)
 {
-    if (!live->vcpu || !bpf_core_type_exists(struct kvm_vcpu))
+    if (!live->halted_task || live->thread.budget.phase == PHASE_VMM)
         return THREAD_BLOCKED;
-    struct kvm_vcpu *vcpu = (struct kvm_vcpu *)live->vcpu;
-    bool is_halted = live->thread.budget.phase != PHASE_VMM && BPF_CORE_READ(vcpu, wait.task);
-    return is_halted ? THREAD_HALTED : THREAD_BLOCKED;
+    __u64 task;
+    bpf_probe_read_kernel(&task, sizeof(task), (void *)live->halted_task);
+    return task ? THREAD_HALTED : THREAD_BLOCKED;
 }
 
 // Returns the index of the tally, or one past the table.
@@ -69,7 +70,7 @@ __noinline __u32 claim_tally(__u64 key, __u32 mask)
 {
     UNROLLED
     for (__u32 i = 0; i < TALLY_PROBES; i++) {
-        __u32 index = (scramble(key) + i) & mask;
+        __u32 index = tally_place(key, i, mask);
         ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
         if (tally && (tally->key == key ||
                       (!tally->key && __sync_val_compare_and_swap(&tally->key, 0, key) == 0)))
@@ -81,7 +82,7 @@ __noinline __u32 claim_tally(__u64 key, __u32 mask)
 
 static __always_inline ExitTally *find_tally(__u64 key, __u32 mask)
 {
-    __u32 index = scramble(key) & mask;
+    __u32 index = tally_place(key, 0, mask);
     ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
     if (tally && tally->key == key)
         return tally;
@@ -156,6 +157,17 @@ int BPF_PROG(on_svm_exit_casting, struct kvm_vcpu *vcpu)
     return 0;
 }
 
+// Before Linux 6.5, AMD traces an exit only after the host has taken its interrupts.
+SEC("raw_tp")
+int BPF_PROG(on_interrupt)
+{
+    const Cpu *cpu = ledger_this_cpu();
+    LiveThread *live = cpu ? ledger_thread(cpu->current) : NULL;
+    if (live && live->thread.budget.phase == PHASE_GUEST)
+        thread_interrupted(&live->thread, bpf_ktime_get_ns());
+    return 0;
+}
+
 // KVM loads the guest's FPU state as KVM_RUN begins, and puts it away as it returns.
 SEC("raw_tp/kvm_fpu")
 int BPF_PROG(on_kvm_fpu, int is_loading)
@@ -172,9 +184,12 @@ int BPF_PROG(on_kvm_fpu, int is_loading)
 }
 
 SEC("raw_tp/kvm_vcpu_wakeup")
-int BPF_PROG(on_kvm_halted)
+int BPF_PROG(on_kvm_halted, __u64 halt_ns)
 {
     LiveThread *live = ledger_thread(peek_slot(bpf_get_current_task_btf()));
+    // Without KVM's own count, all of a halt that was spent on the CPU is taken for polling.
+    if (live && !bpf_core_type_exists(struct kvm_vcpu))
+        thread_polled(&live->thread, bpf_ktime_get_ns(), halt_ns);
     if (!live || !live->vcpu)
         return 0;
     __u64 poll_ns = read_poll_ns((struct kvm_vcpu *)live->vcpu);

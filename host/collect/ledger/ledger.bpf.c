@@ -1,5 +1,6 @@
 // Feeds the scheduler's events to the state machine.
 #include "host/collect/ledger/mend.bpf.h"
+#include "host/collect/ledger/realtime.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -22,7 +23,10 @@ static __always_inline Change change_to_waiting(struct task_struct *task, __u32 
                                                 const Cpu *cpu, __u64 time_ns)
 {
     Change change = { time_ns, THREAD_WAITING, number, cpu->log_end };
-    if (task_knows_throttling(task)) {
+    if (task_is_realtime(task)) {
+        change.throttle_group = watch_realtime(address_of(task), number, time_ns);
+        change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
+    } else if (task_knows_throttling(task)) {
         change.throttle_group = address_of(task->se.cfs_rq);
         change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
     } else if (!kernel_throttles_tasks()) {
@@ -39,35 +43,45 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
 {
     Slot slot = cpu->current;
     LiveThread *live = ledger_thread(slot);
-    if (!live)
+    if (!live) {
+        end_overflow_turn(cpu, now_ns);
         return;
+    }
     Change change = { .time_ns = now_ns, .cpu = number };
     __u32 state = task->__state;
     if (is_preempted || state == TASK_RUNNING) {
         change = change_to_waiting(task, number, cpu, now_ns);
         if (!kernel_throttles_tasks() && task_knows_throttling(task) &&
-            task->se.cfs_rq->throttle_count)
+            task->se.cfs_rq->throttle_count && !task_is_realtime(task))
             *cpu_throttle_mark(cpu, address_of(task->se.cfs_rq)) =
                 (ThrottleMark){ change.throttle_group, now_ns };
     } else {
         change.state = sleeping_state(live);
+        if (task_is_realtime(task))
+            watch_realtime(address_of(task), number, now_ns);
     }
     apply_usual_change(slot, live, cpu, &change, false);
     if (state == TASK_DEAD && !is_preempted)
         end_slot(slot, now_ns);
 }
 
-static __always_inline Slot arrive(struct task_struct *task, __u32 number, const Cpu *cpu,
-                                   __u64 now_ns)
+static __always_inline Slot arrive(struct task_struct *task, struct task_struct *prev, __u32 number,
+                                   const Cpu *cpu, __u64 now_ns)
 {
     Slot slot = find_slot(task, number, now_ns);
     LiveThread *live = ledger_thread(slot);
-    if (!live)
+    if (!live) {
+        if (slot_is_overflow(slot))
+            mend_overflow_wait(slot, address_of(task), now_ns);
         return slot;
+    }
     if (live->thread.schedule.state != THREAD_WAITING)
         mend_wait(slot, number, now_ns);
+    __u64 group = live->thread.schedule.throttle_group;
+    if (group & REALTIME_GROUP)
+        resume_realtime(group, task_is_realtime(prev), now_ns);
     apply_usual_change(slot, live, cpu, &(Change){ now_ns, THREAD_RUNNING, number },
-                       task_knows_throttling(task));
+                       group & REALTIME_GROUP || task_knows_throttling(task));
     return slot;
 }
 
@@ -93,7 +107,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     __u64 now_ns = bpf_ktime_get_ns();
     catch_up(prev, number, cpu, now_ns);
     leave(prev, is_preempted, number, cpu, now_ns);
-    cpu_switch(cpu, now_ns, arrive(next, number, cpu, now_ns));
+    cpu_switch(cpu, now_ns, arrive(next, prev, number, cpu, now_ns));
     return 0;
 }
 
@@ -146,13 +160,24 @@ int BPF_PROG(on_migrate, struct task_struct *task, int number)
         live->thread.schedule.state != THREAD_WAITING || live->thread.schedule.cpu == number)
         return 0;
     Change change = { bpf_ktime_get_ns(), THREAD_WAITING, number, cpu->log_end };
-    if (!kernel_throttles_tasks())
+    if (task_is_realtime(task))
+        change.throttle_group = realtime_group(address_of(task), number);
+    else if (!kernel_throttles_tasks())
         change.throttle_group = group_on_cpu(task->se.cfs_rq->tg, number);
     else if (task->throttled)
         change.throttle_group = live->thread.schedule.throttle_group;
     if (change.throttle_group)
         change.throttle_clock = throttle_clock(change.throttle_group, change.time_ns);
     return apply_change(slot, &change, true);
+}
+
+// User space runs this at a reading. Core scheduling is on for all CPUs or for none.
+SEC("raw_tp")
+int BPF_PROG(has_core_scheduling)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    return bpf_core_field_exists(struct rq, core_enabled) &&
+           BPF_CORE_READ(task, se.cfs_rq, rq, core_enabled);
 }
 
 // Names and cgroups
@@ -203,7 +228,7 @@ int BPF_PROG(on_cgroup_rmdir, struct cgroup *cgroup)
 }
 
 // Gives a slot to each thread that has had no event since the hooks were attached. If one comes
-// meanwhile, the hook's slot wins.
+// meanwhile, the hook's slot wins. It runs again if KVM is loaded later, for the vCPUs.
 SEC("iter/task")
 int seed(struct bpf_iter__task *context)
 {
@@ -232,7 +257,12 @@ int seed(struct bpf_iter__task *context)
             __sync_val_compare_and_swap(&cpu->current, SLOT_UNKNOWN, slot);
     }
     LiveThread *live = ledger_thread(*entry);
-    if (live && !live->vcpu && found.vcpu)
-        inherit(live, &found);
+    if (!live || live->vcpu || !found.vcpu)
+        return 0;
+    inherit(live, &found);
+    if (!live->thread.budget.sequence)
+        thread_set_phase(&live->thread, now_ns, found.thread.budget.phase);
+    if (live->thread.schedule.state == THREAD_BLOCKED && sleeping_state(live) == THREAD_HALTED)
+        apply_change(*entry, &(Change){ now_ns, THREAD_HALTED, live->thread.schedule.cpu }, false);
     return 0;
 }

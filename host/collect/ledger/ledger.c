@@ -3,6 +3,7 @@
 #include "host/collect/ledger/books.h"
 #include "host/collect/ledger/exit_names.h"
 #include "host/collect/ledger/machine.h"
+#include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
 
@@ -13,17 +14,25 @@ enum {
     NOTES_PER_CPU_S = 100,
 };
 
+// Between ticks the ledger looks this often whether KVM has come, and whether so many threads have
+// ended that a further reading should free their slots.
+enum {
+    WATCH_MS = 250,
+    FREE_PER_ENDED = 8,
+    FEW_ENDED = 256,
+};
+
 // Where events have gone missing, an open span of this length is checked against the kernel.
 #define SUSPECT_SPAN_NS 1000000
 
 // What the kernel has lost, in the order of loss_names.
 typedef struct {
-    uint64_t counts[6];
+    uint64_t counts[7];
 } Losses;
 
 static const char *const loss_names[] = {
-    "switches_missed",  "events_without_room", "wait_samples_lost",
-    "tenant_news_lost", "exits_lost",          "unknown_thread_ns",
+    "switches_missed", "events_without_room", "wait_samples_lost",    "tenant_news_lost",
+    "exits_lost",      "unknown_thread_ns",   "throttle_clocks_lost",
 };
 
 enum {
@@ -35,17 +44,20 @@ struct Ledger {
     Probe *probe;
     Owners *owners;
     Books *books;
+    Overflow *overflow;
     GHashTable *exit_names;    // NameId by ExitReason
     ExitTally *booked_tallies; // beside the probe's
     GArray *ended_slots;       // found so by the last reading
     GArray *cooling_slots;     // by the one before
-    uint64_t note_count;       // in this interval
+    uint64_t ended_count;      // the kernel's, at the last reading
+    uint64_t note_count;       // in this interval, of the notes that the period bounds
     Losses losses;
     Losses booked_losses;
     WaitFunc *on_wait;
     void *on_wait_data;
     GHookList before_reuse;
     GHookList on_kvm;
+    guint watch_timer;
 };
 
 // What other sources ask
@@ -58,9 +70,10 @@ bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **erro
 Owner ledger_owner(Ledger *ledger, Slot slot)
 {
     const Probe *probe = ledger->probe;
-    if (slot < SLOT_FIRST || slot >= probe->slot_count || !probe->threads[slot].identity.tid)
+    const Identity *identity = &probe->threads[slot < probe->slot_count ? slot : 0].identity;
+    if (slot_is_overflow(slot) ? !identity->cgroup_id : !identity->tid)
         return (Owner){ HOST_TENANT, TENANT_HOST, ROLE_TASK };
-    return owners_find(ledger->owners, slot, &probe->threads[slot].identity);
+    return owners_find(ledger->owners, slot, identity);
 }
 
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
@@ -69,7 +82,8 @@ NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
     NameId name = (NameId)GPOINTER_TO_SIZE(g_hash_table_lookup(ledger->exit_names, key));
     if (name || !reason)
         return name;
-    name = writer_name(ledger->collection->writer, exit_name(reason, ledger->probe->exit_format));
+    name =
+        writer_name(ledger->collection->writer, exit_name(reason, ledger->probe->kvm.exit_format));
     g_hash_table_insert(ledger->exit_names, key, GSIZE_TO_POINTER(name));
     return name;
 }
@@ -120,7 +134,8 @@ static void clerk_waited(void *data, RowId tenant, int cpu, int64_t start_ns, in
 static void on_note(void *data, const Note *note)
 {
     Ledger *ledger = data;
-    ledger->note_count += note->kind != NOTE_WAIT;
+    ledger->note_count +=
+        note->kind == NOTE_STAY || (note->kind == NOTE_BLAME && !note->blame.is_forced);
     books_add_note(ledger->books, note);
 }
 
@@ -182,38 +197,29 @@ static Losses read_losses(const Probe *probe, uint64_t time_ns)
         const Cpu *cpu = &probe->cpus[i];
         gaps += cpu->gaps;
         unknown_ns += cpu->unknown_ns;
-        if (cpu->current == SLOT_UNKNOWN && cpu->log_end)
+        if (cpu->current <= SLOT_HIDDEN && cpu->log_end)
             unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
     }
     const Counters *counters = probe->counters;
     return (Losses){ { gaps, counters->slots_refused, counters->lost_notes, counters->lost_news,
-                       counters->lost_exits, unknown_ns } };
+                       counters->lost_exits, unknown_ns, counters->lost_clocks } };
 }
 
 static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
 {
     Probe *probe = ledger->probe;
     bool are_tallies_due = ends_detail;
-    for (Slot slot = SLOT_FIRST, end = probe_slot_end(probe); slot < end; slot++)
+    ledger->ended_count = probe->counters->ended_slots;
+    probe_check_core_scheduling(probe);
+    for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(probe); slot < end; slot++)
         are_tallies_due |= read_thread(ledger, slot, time_ns);
+    overflow_read(ledger->overflow, time_ns);
     probe->notebook->cut_ns = time_ns;
     if (ends_detail)
         probe->notebook->detail_ns = time_ns;
     if (are_tallies_due)
         read_tallies(ledger);
     ledger->losses = read_losses(probe, time_ns);
-}
-
-static void start_ledger(void *state)
-{
-    Ledger *ledger = state;
-    uint64_t time_ns = ledger->collection->origin_ns;
-    books_notebook(ledger->books)->period_ns = LEAST_PERIOD_NS;
-    take_reading(ledger, time_ns, true);
-    probe_drain(ledger->probe); // of the notes from before the window, which opening drops
-    ledger->note_count = 0;
-    books_open(ledger->books, time_ns);
-    ledger->booked_losses = ledger->losses;
 }
 
 static void read_ledger(void *state, const Tick *tick)
@@ -276,7 +282,8 @@ static void adapt_period(Ledger *ledger, const Tick *tick)
     ledger->note_count = 0;
 }
 
-// The time of threads that had no slot, or that the kernel hid, is still CPU time: the host's.
+// The time of threads that the kernel hid, or that had not even an overflow slot, is still CPU
+// time: the host's.
 static void book_losses(Ledger *ledger)
 {
     Writer *writer = ledger->collection->writer;
@@ -291,32 +298,105 @@ static void book_losses(Ledger *ledger)
     }
 }
 
+static Closing describe_closing(const Probe *probe, uint64_t time_ns, bool ends_detail)
+{
+    return (Closing){
+        .time_ns = time_ns,
+        .ends_detail = ends_detail,
+        .knows_quota = probe->knows_quota,
+        .knows_entries = probe_has_entries(probe),
+        .blanks.halts = !probe->kvm.knows_halts,
+    };
+}
+
+static void book_reading(Ledger *ledger, const Closing *closing)
+{
+    probe_drain(ledger->probe);
+    books_flush(ledger->books, closing);
+    overflow_flush(ledger->overflow);
+    book_losses(ledger);
+    release_slots(ledger);
+}
+
 static void flush_ledger(void *state, const Tick *tick)
 {
     Ledger *ledger = state;
-    probe_drain(ledger->probe);
-    books_flush(ledger->books, &(Closing){
-                                   .time_ns = ledger->collection->origin_ns + tick->end_ns,
-                                   .ends_detail = tick->ends_detail,
-                                   .knows_quota = ledger->probe->knows_quota,
-                                   .knows_entries = probe_has_entries(ledger->probe),
-                               });
-    book_losses(ledger);
-    release_slots(ledger);
+    uint64_t time_ns = ledger->collection->origin_ns + tick->end_ns;
+    Closing closing = describe_closing(ledger->probe, time_ns, tick->ends_detail);
+    book_reading(ledger, &closing);
     adapt_period(ledger, tick);
+}
+
+// Between ticks
+
+// Its rows add up with those of the next tick. The clock is rounded down, so it cannot pass that.
+static void read_early(Ledger *ledger, Closing closing)
+{
+    closing.time_ns = greater(g_get_monotonic_time() * 1000, ledger->probe->notebook->cut_ns);
+    take_reading(ledger, closing.time_ns, false);
+    g_hook_list_invoke(&ledger->before_reuse, false);
+    book_reading(ledger, &closing);
+}
+
+// A VM may have begun before the hooks, so its time until then is booked as not seen.
+static void add_kvm(Ledger *ledger)
+{
+    g_autoptr(GError) fault = NULL;
+    Closing unseen = describe_closing(ledger->probe, 0, false);
+    if (!probe_add_kvm(ledger->probe, ledger->collection->writer, &fault))
+        writer_warn_onward(ledger->collection->writer, 0, "%s", fault->message);
+    ledger->booked_tallies = g_new0(ExitTally, ledger->probe->tally_count);
+    read_early(ledger, unseen);
+    g_hook_list_invoke(&ledger->on_kvm, false);
+}
+
+static bool are_slots_due(const Ledger *ledger)
+{
+    const Probe *probe = ledger->probe;
+    uint64_t ended =
+        probe->counters->ended_slots - ledger->ended_count + ledger->cooling_slots->len;
+    uint64_t spare = excess(probe->slot_count - SLOT_FIRST_THREAD, probe->holdings->total);
+    return ended > greater(spare / FREE_PER_ENDED, FEW_ENDED);
+}
+
+static gboolean on_watch_timer(void *data)
+{
+    Ledger *ledger = data;
+    if (ledger->probe->awaits_kvm && kvm_is_loaded())
+        add_kvm(ledger);
+    else if (are_slots_due(ledger))
+        read_early(ledger, describe_closing(ledger->probe, 0, false));
+    return G_SOURCE_CONTINUE;
 }
 
 // Opening and closing
 
+static void start_ledger(void *state)
+{
+    Ledger *ledger = state;
+    uint64_t time_ns = ledger->collection->origin_ns;
+    books_notebook(ledger->books)->period_ns = LEAST_PERIOD_NS;
+    take_reading(ledger, time_ns, true);
+    probe_drain(ledger->probe); // of the notes from before the window, which opening drops
+    ledger->note_count = 0;
+    books_open(ledger->books, time_ns);
+    overflow_open(ledger->overflow);
+    ledger->booked_losses = ledger->losses;
+    ledger->watch_timer = g_timeout_add(WATCH_MS, on_watch_timer, ledger);
+}
+
 static void stop_ledger(void *state)
 {
-    const Ledger *ledger = state;
+    Ledger *ledger = state;
+    g_clear_handle_id(&ledger->watch_timer, g_source_remove);
     probe_detach(ledger->probe);
 }
 
 static void free_ledger(void *state)
 {
     Ledger *ledger = state;
+    g_clear_handle_id(&ledger->watch_timer, g_source_remove);
+    g_clear_pointer(&ledger->overflow, overflow_free);
     g_clear_pointer(&ledger->probe, probe_free);
     owners_free(ledger->owners);
     books_free(ledger->books);
@@ -353,12 +433,13 @@ static void *open_ledger(Collection *collection, GError **error)
         free_ledger(ledger);
         return NULL;
     }
+    ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->books);
     ledger->booked_tallies = g_new0(ExitTally, ledger->probe->tally_count);
     if (!ledger->probe->knows_quota)
         writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
                                         "quota is blamed on whoever ran meanwhile");
     // A tenant can be named only while it lives, and some will not see the first reading.
-    for (Slot slot = SLOT_FIRST, end = probe_slot_end(ledger->probe); slot < end; slot++)
+    for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(ledger->probe); slot < end; slot++)
         ledger_owner(ledger, slot);
     return collection->ledger = ledger;
 }

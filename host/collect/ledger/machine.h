@@ -27,6 +27,14 @@ void notebook_write(Notebook *notebook, const Note *note);
 enum {
     BLAME_INSTANTS = 4,
     EXIT_KEY_SHIFT = 40,
+    TALLY_PROBES = 32,
+};
+
+// An idle CPU that a thread is woken onto may be slow to answer. One that goes idle while a thread
+// waits is being held so, unless the two only just missed each other.
+enum {
+    LONGEST_WAKEUP_NS = 10000000,
+    BRIEF_IDLE_NS = 200000,
 };
 
 MACHINE __u64 lesser(__u64 a, __u64 b)
@@ -73,7 +81,7 @@ MACHINE __u64 cpu_last_switch_ns(const Cpu *cpu)
 
 MACHINE void cpu_switch(Cpu *cpu, __u64 time_ns, Slot next)
 {
-    if (cpu->current == SLOT_UNKNOWN && cpu->log_end)
+    if (cpu->current <= SLOT_HIDDEN && cpu->log_end)
         cpu->unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
     cpu->log[cpu->log_end % LOG_LENGTH] = (LogEntry){ time_ns, cpu->current };
     __asm__ volatile("" ::: "memory");
@@ -81,11 +89,24 @@ MACHINE void cpu_switch(Cpu *cpu, __u64 time_ns, Slot next)
     cpu->current = next;
 }
 
-// Bisects the log, from position FIRST on, for whoever ran at an instant.
-VERIFIED_ONCE Slot cpu_find_culprit(const struct Cpu *cpu, __u64 first, __u64 time_ns)
+// Why a thread that could run from FROM_NS to TO_NS was behind the idle task at a log's POSITION.
+MACHINE Slot cpu_judge_idle(const Cpu *cpu, __u64 position, __u64 end, __u64 from_ns, __u64 to_ns)
+{
+    __u64 began_ns = cpu->log[(position - 1) % LOG_LENGTH].end_ns;
+    if (position < end)
+        to_ns = lesser(to_ns, cpu->log[position % LOG_LENGTH].end_ns);
+    bool may_be_held = began_ns >= from_ns || cpu->has_core_scheduling;
+    __u64 idle_ns = excess(to_ns, greater(began_ns, from_ns));
+    return idle_ns > (may_be_held ? BRIEF_IDLE_NS : LONGEST_WAKEUP_NS) ? SLOT_FORCED_IDLE
+                                                                       : SLOT_IDLE;
+}
+
+// Bisects the log, from position FIRST on, for whoever ran at an instant of a stretch of waiting.
+VERIFIED_ONCE Slot cpu_find_culprit(const struct Cpu *cpu, __u64 first, __u64 time_ns,
+                                    __u64 from_ns, __u64 to_ns)
 {
     if (!cpu)
-        return SLOT_FORGOTTEN;
+        return SLOT_UNKNOWN;
     __u64 end = cpu->log_end;
     __u64 oldest = greater(first, excess(end, LOG_LENGTH - 1));
     __u64 position = oldest;
@@ -100,8 +121,9 @@ VERIFIED_ONCE Slot cpu_find_culprit(const struct Cpu *cpu, __u64 first, __u64 ti
         position += step * is_past;
     }
     if (position == oldest && oldest > first)
-        return SLOT_FORGOTTEN;
-    return position < end ? cpu->log[position % LOG_LENGTH].slot : cpu->current;
+        return SLOT_UNKNOWN;
+    Slot slot = position < end ? cpu->log[position % LOG_LENGTH].slot : cpu->current;
+    return slot == SLOT_IDLE ? cpu_judge_idle(cpu, position, end, from_ns, to_ns) : slot;
 }
 
 MACHINE ThrottleMark *cpu_throttle_mark(Cpu *cpu, __u64 group)
@@ -147,8 +169,9 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
     __u64 length_ns = excess(wait_queued_ns(wait, wait->end_ns), skipped_ns);
     __u64 period_ns = notebook->period_ns;
     __u64 weight_ns = length_ns;
+    bool is_drawn = wait_is_drawn(notebook, wait->end_ns, length_ns);
     if (length_ns < period_ns && !wait_is_first(schedule, notebook)) {
-        if (!wait_is_drawn(notebook, wait->end_ns, length_ns))
+        if (!is_drawn)
             return;
         weight_ns = period_ns;
     }
@@ -161,14 +184,19 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
     __u64 offset_ns = skipped_ns + (step_ns * (scramble(wait->start_ns + slot) >> 16) >> 16);
     Note note = { .kind = NOTE_BLAME, .cpu = schedule->cpu, .slot = slot };
     note.blame.weight_ns = weight_ns / count;
+    note.blame.is_forced = !is_drawn;
     UNROLLED
     for (__u64 i = 0; i < BLAME_INSTANTS; i++, offset_ns += step_ns) {
         if (i >= count)
             continue;
         __u64 instant_ns = wait->start_ns + offset_ns;
-        if (offset_ns >= wait->head_ns)
+        __u64 from_ns = wait->start_ns, to_ns = wait->start_ns + wait->head_ns;
+        if (offset_ns >= wait->head_ns) {
             instant_ns += wait->quota_ns;
-        note.blame.culprit = cpu_find_culprit(cpu, schedule->log_start, instant_ns);
+            from_ns = to_ns + wait->quota_ns;
+            to_ns = wait->end_ns;
+        }
+        note.blame.culprit = cpu_find_culprit(cpu, schedule->log_start, instant_ns, from_ns, to_ns);
         notebook_write(notebook, &note);
     }
 }
@@ -185,15 +213,22 @@ MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 thro
     wait.quota_ns = lesser(throttle_clock - schedule->throttle_start, length_ns);
     schedule->quota_ns += wait.quota_ns;
     const ThrottleMark *mark = cpu_throttle_mark(cpu, schedule->throttle_group);
-    if (mark->group == schedule->throttle_group)
-        wait.head_ns = lesser(excess(mark->time_ns, wait.start_ns), length_ns - wait.quota_ns);
+    if (mark->group != schedule->throttle_group)
+        return wait;
+    // Only the last spell's place is known, so the samples come from either side of that.
+    if (mark->resumed_ns > wait.start_ns) {
+        wait.start_ns = lesser(mark->resumed_ns, wait.end_ns);
+        length_ns = wait.end_ns - wait.start_ns;
+        wait.quota_ns = lesser(excess(throttle_clock, mark->clock), length_ns);
+    }
+    wait.head_ns = lesser(excess(mark->time_ns, wait.start_ns), length_ns - wait.quota_ns);
     return wait;
 }
 
 MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
                          const Wait *wait)
 {
-    __u64 start_ns = greater(wait->start_ns, notebook->cut_ns);
+    __u64 start_ns = greater(schedule->since_ns, notebook->cut_ns);
     if (cpu->last_sample_ns > start_ns && wait->end_ns > start_ns) {
         Note note = { .kind = NOTE_WAIT, .cpu = schedule->cpu, .slot = slot };
         note.wait.start_ns = start_ns;
@@ -357,6 +392,13 @@ MACHINE __u64 exit_key(Slot slot, ExitReason reason)
     return (__u64)slot << EXIT_KEY_SHIFT | reason;
 }
 
+// Where a key may lie in a table of MASK + 1 tallies, a power of two. Each key has a stride of its
+// own, so in a table that is half full, all TALLY_PROBES places are hardly ever taken.
+MACHINE __u32 tally_place(__u64 key, __u32 attempt, __u32 mask)
+{
+    return (scramble(key) + attempt * (scramble(~key) | 1)) & mask;
+}
+
 // An entry into the guest, or with a REASON an exit from it. Either ends the exit that was being
 // handled, which goes into TALLY; that is NULL if there was none.
 MACHINE void thread_cross(Thread *thread, __u64 time_ns, ExitReason reason, ExitTally *tally)
@@ -373,8 +415,23 @@ MACHINE void thread_cross(Thread *thread, __u64 time_ns, ExitReason reason, Exit
         tally->buckets[exit_bucket(times.handling_ns)]++;
     }
     budget->exit = reason;
-    if (reason)
+    if (reason && !budget->is_exit_early)
         budget->exit_start = thread_exit_clocks(thread);
+    budget->is_exit_early = false;
+    sequence_close(&budget->sequence);
+}
+
+// The host is taking an interrupt, so the guest has left, whether or not KVM has said so yet. If
+// the interrupt has cut into a change, that is the exit's own.
+MACHINE void thread_interrupted(Thread *thread, __u64 time_ns)
+{
+    Budget *budget = &thread->budget;
+    if (budget->phase != PHASE_GUEST || budget->sequence & 1)
+        return;
+    sequence_open(&budget->sequence);
+    budget_enter(budget, thread_run_ns(thread, time_ns), PHASE_EXIT);
+    budget->exit_start = thread_exit_clocks(thread);
+    budget->is_exit_early = true;
     sequence_close(&budget->sequence);
 }
 

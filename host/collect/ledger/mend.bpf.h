@@ -69,6 +69,18 @@ int BPF_PROG(check_awake, Slot slot)
     return 0;
 }
 
+static __always_inline __u64 queued_time(struct task_struct *task, __u64 now_ns)
+{
+    return time_of_stamp(task, BPF_CORE_READ(task, sched_info.last_queued), now_ns);
+}
+
+// For a thread that comes on a CPU with no slot of its own, in which its wait could have been kept.
+__noinline int mend_overflow_wait(Slot slot, __u64 address, __u64 now_ns)
+{
+    __u64 queued_ns = queued_time((struct task_struct *)address, now_ns);
+    return add_overflow(slot, THREAD_WAITING, now_ns - queued_ns);
+}
+
 // For a thread that comes on a CPU without having been seen to wait for it.
 __noinline int mend_wait(Slot slot, __u32 number, __u64 now_ns)
 {
@@ -79,7 +91,7 @@ __noinline int mend_wait(Slot slot, __u32 number, __u64 now_ns)
     struct task_struct *task = (struct task_struct *)live->task;
     if (live->thread.schedule.state == THREAD_RUNNING)
         mend_departure(slot, live, now_ns);
-    __u64 queued_ns = time_of_stamp(task, BPF_CORE_READ(task, sched_info.last_queued), now_ns);
+    __u64 queued_ns = queued_time(task, now_ns);
     Change change = { queued_ns, THREAD_WAITING, number, excess(cpu->log_end, LOG_LENGTH / 2) };
     return apply_change(slot, &change, false);
 }
@@ -90,18 +102,20 @@ __noinline int mend_cpu(__u32 number, Slot slot, __u64 now_ns)
     Cpu *cpu = ledger_cpu(number);
     if (!cpu || cpu->current == slot)
         return 0;
-    const LiveThread *found = ledger_thread(slot);
+    // A thread that was refused a slot may have got one in the course of its turn.
+    Slot seen = cpu->current;
+    const LiveThread *found = slot_is_overflow(seen) ? NULL : ledger_thread(slot);
     __u64 arrived_ns = found ? arrival_time(found->task, now_ns) : now_ns;
     arrived_ns = greater(arrived_ns, cpu_last_switch_ns(cpu));
+    end_overflow_turn(cpu, arrived_ns);
 
-    Slot seen = cpu->current;
     const LiveThread *live = ledger_thread(seen);
     if (live && live->thread.schedule.state == THREAD_RUNNING &&
         live->thread.schedule.cpu == number) {
         __u64 left_ns = lesser(mend_departure(seen, live, now_ns), arrived_ns);
-        cpu_switch(cpu, left_ns, slot == SLOT_IDLE ? SLOT_IDLE : SLOT_UNKNOWN);
+        cpu_switch(cpu, left_ns, slot == SLOT_IDLE ? SLOT_IDLE : SLOT_HIDDEN);
     }
-    if (seen != SLOT_UNKNOWN)
+    if (live || seen == SLOT_IDLE)
         cpu->gaps++;
     if (cpu->log_end)
         cpu_switch(cpu, arrived_ns, slot);

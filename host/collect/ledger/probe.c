@@ -5,21 +5,22 @@
 #include "mapping/kernel_file.h"
 
 #include <bpf/bpf.h>
-#include <event-parse.h>
 #include <glib-unix.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <time.h>
 
-// A slot is held for up to two intervals after its thread has ended, so the spare ones set the rate
-// of forks that can be followed.
+// A slot is held for two readings after its thread has ended, so the spare ones set the rate of
+// forks that can be followed. An LRU map lets each CPU hoard entries, which the others cannot use.
 enum {
     SPARE_SLOTS = 32768,
     SPARE_SLOTS_PER_CPU = 256,
-    LEAST_TALLIES = 8192,
-    TALLIES_PER_CPU = 256,
-    THROTTLE_CLOCKS_PER_CPU = 256,
+    LEAST_EXIT_PAIRS = 8192,
+    EXIT_PAIRS_PER_CPU = 256,
+    REALTIME_CLOCKS_PER_CPU = 64,
+    THROTTLE_CLOCKS_PER_CPU = 512,
     LEAST_THROTTLE_CLOCKS = 8192,
+    HOARDED_PER_CPU = 256,
     LEAST_RING_BYTES = 2 << 20,
     NOTE_BYTES_PER_CPU = 16 << 10,
     MOST_TIDS = 4 << 20,
@@ -28,6 +29,7 @@ enum {
 
 typedef struct ProbeHandles {
     struct ledger_bpf *bpf;
+    struct ledger_bpf *late_bpf; // a second copy, with only KVM's hooks, if KVM came later
     struct ring_buffer *rings;
     guint ring_watch;
     ProbeHandlers handlers;
@@ -53,27 +55,35 @@ static unsigned count_threads(void)
     return slash ? MIN(g_ascii_strtoull(slash + 1, NULL, 10), MOST_TIDS) : 0;
 }
 
+static void size_tallies(const Probe *probe, struct ledger_bpf *bpf)
+{
+    unsigned pairs = MAX(LEAST_EXIT_PAIRS, EXIT_PAIRS_PER_CPU * get_nprocs());
+    bpf_map__set_max_entries(bpf->maps.tallies,
+                             probe->kvm.exit_format ? round_up_to_power(2 * pairs) : 1);
+}
+
 static void size_maps(Probe *probe, struct ledger_bpf *bpf)
 {
     unsigned cpus = get_nprocs();
     probe->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
-    probe->slot_count = SPARE_SLOTS + SPARE_SLOTS_PER_CPU * cpus + 2 * count_threads();
-    if (probe->exit_format)
-        probe->tally_count = round_up_to_power(MAX(LEAST_TALLIES, TALLIES_PER_CPU * cpus));
-    unsigned note_bytes = round_up_to_power(MAX(LEAST_RING_BYTES, NOTE_BYTES_PER_CPU * cpus));
+    probe->slot_count =
+        SLOT_FIRST_THREAD + SPARE_SLOTS + SPARE_SLOTS_PER_CPU * cpus + 2 * count_threads();
+    unsigned ring_bytes = round_up_to_power(MAX(LEAST_RING_BYTES, NOTE_BYTES_PER_CPU * cpus));
+    unsigned clocks = REALTIME_CLOCKS_PER_CPU * cpus;
+    if (bpf->rodata->has_throttle_hooks)
+        clocks = MAX(LEAST_THROTTLE_CLOCKS, THROTTLE_CLOCKS_PER_CPU * cpus);
 
     bpf_map__set_max_entries(bpf->maps.ledger_cpus, probe->cpu_count);
     bpf_map__set_max_entries(bpf->maps.ledger_threads, probe->slot_count);
     bpf_map__set_max_entries(bpf->maps.free_slots, probe->slot_count);
     bpf_map__set_max_entries(bpf->maps.tid_pages, read_tid_limit() / TIDS_PER_PAGE);
-    bpf_map__set_max_entries(bpf->maps.tallies, MAX(probe->tally_count, 1));
-    bpf_map__set_max_entries(bpf->maps.notes, note_bytes);
-    bpf_map__set_max_entries(bpf->maps.news, LEAST_RING_BYTES);
-    if (bpf->rodata->has_throttle_hooks)
-        bpf_map__set_max_entries(bpf->maps.throttle_clocks,
-                                 MAX(LEAST_THROTTLE_CLOCKS, THROTTLE_CLOCKS_PER_CPU * cpus));
+    bpf_map__set_max_entries(bpf->maps.notes, ring_bytes);
+    bpf_map__set_max_entries(bpf->maps.news, ring_bytes);
+    bpf_map__set_max_entries(bpf->maps.throttle_clocks,
+                             clocks + HOARDED_PER_CPU * probe->cpu_count);
     bpf->rodata->slot_count = probe->slot_count;
-    bpf->rodata->notes_wakeup_bytes = note_bytes / 4;
+    bpf->rodata->note_bytes = ring_bytes;
+    bpf->rodata->clock_count = clocks;
 }
 
 static void choose_throttle_clock(Probe *probe, struct ledger_bpf *bpf)
@@ -86,40 +96,6 @@ static void choose_throttle_clock(Probe *probe, struct ledger_bpf *bpf)
     bpf_program__set_autoload(bpf->progs.on_throttle, has_hooks);
     bpf_program__set_autoload(bpf->progs.on_unthrottle, has_hooks);
     probe->knows_quota = has_hooks || !needs_hooks;
-}
-
-static int find_exit_field(struct tep_event *format, const char *name)
-{
-    const struct tep_format_field *field = format ? tep_find_field(format, name) : NULL;
-    return field && field->size == sizeof(uint32_t) ? field->offset : -1;
-}
-
-static void choose_exit_format(Probe *probe, struct ledger_bpf *bpf, Writer *writer)
-{
-    struct tep_event *format = kernel_event("kvm", "kvm_exit");
-    int reason_offset = find_exit_field(format, "exit_reason");
-    int isa_offset = find_exit_field(format, "isa");
-    if (reason_offset >= 0 && isa_offset >= 0) {
-        probe->exit_format = format;
-        bpf->rodata->reason_offset = reason_offset;
-        bpf->rodata->isa_offset = isa_offset;
-    } else if (format) {
-        writer_warn(writer,
-                    "kvm_exit has no field exit_reason or isa, so VM exits are not counted");
-    } else if (!kernel_event("sched", "sched_switch")) {
-        writer_warn(writer, "tracefs cannot be read, so VM exits are not counted" HINT
-                            "mount -t tracefs tracefs /sys/kernel/tracing");
-    }
-    bpf_program__set_autoload(bpf->progs.on_kvm_exit, probe->exit_format);
-    bpf_program__set_autoload(bpf->progs.on_kvm_entry, probe->exit_format);
-}
-
-static void choose_svm_hook(const Probe *probe, struct ledger_bpf *bpf, bool may_cast)
-{
-    bool has_svm = probe->exit_format && kernel_has_module_types("kvm_amd");
-    bpf_program__set_autoload(bpf->progs.knows_svm, has_svm);
-    bpf_program__set_autoload(bpf->progs.on_svm_exit, has_svm && !may_cast);
-    bpf_program__set_autoload(bpf->progs.on_svm_exit_casting, has_svm && may_cast);
 }
 
 static size_t array_size(const struct bpf_map *map)
@@ -167,60 +143,35 @@ static gboolean on_rings(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condit
     return G_SOURCE_CONTINUE;
 }
 
+// The tallies are those of the copy that has KVM's hooks.
+static bool map_tallies(Probe *probe, const struct ledger_bpf *bpf)
+{
+    if (!probe->kvm.exit_format)
+        return true;
+    probe->tallies = map_array(bpf->maps.tallies);
+    if (!probe->tallies)
+        return false;
+    probe->tally_count = bpf_map__max_entries(bpf->maps.tallies);
+    for (unsigned i = 0; i < probe->cpu_count; i++)
+        probe->cpus[i].tally_mask = probe->tally_count - 1;
+    return true;
+}
+
 static bool open_maps(Probe *probe)
 {
     ProbeHandles *handles = probe->handles;
     struct ledger_bpf *bpf = handles->bpf;
     probe->notebook = &bpf->bss->notebook;
     probe->counters = &bpf->bss->counters;
+    probe->holdings = &bpf->bss->holdings;
     probe->cpus = map_array(bpf->maps.ledger_cpus);
     probe->threads = map_array(bpf->maps.ledger_threads);
-    probe->tallies = map_array(bpf->maps.tallies);
-    if (!probe->cpus || !probe->threads || !probe->tallies)
+    if (!probe->cpus || !probe->threads || !map_tallies(probe, bpf))
         return false;
-    for (unsigned i = 0; i < probe->cpu_count; i++)
-        probe->cpus[i].tally_mask = MAX(probe->tally_count, 1) - 1;
     void *data = &handles->handlers;
     handles->rings = ring_buffer__new(bpf_map__fd(bpf->maps.news), on_news, data, NULL);
     return handles->rings &&
            ring_buffer__add(handles->rings, bpf_map__fd(bpf->maps.notes), on_note, data) == 0;
-}
-
-// KVM's tracepoints exist only while its module is loaded.
-static bool attach_if_there(struct bpf_link **link, const struct bpf_program *program)
-{
-    *link = bpf_program__attach(program);
-    return *link || errno == ENOENT;
-}
-
-static bool knows_svm(const struct ledger_bpf *bpf)
-{
-    LIBBPF_OPTS(bpf_test_run_opts, options);
-    return bpf_program__autoload(bpf->progs.knows_svm) &&
-           bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.knows_svm), &options) == 0 &&
-           options.retval;
-}
-
-static bool attach_exit(const Probe *probe, struct ledger_bpf *bpf)
-{
-    if (knows_svm(bpf))
-        return bpf_program__autoload(bpf->progs.on_svm_exit)
-                   ? attach_if_there(&bpf->links.on_svm_exit, bpf->progs.on_svm_exit)
-                   : attach_if_there(&bpf->links.on_svm_exit_casting,
-                                     bpf->progs.on_svm_exit_casting);
-    bpf->links.on_kvm_exit = loader_attach_event(bpf->progs.on_kvm_exit, probe->exit_format);
-    return bpf->links.on_kvm_exit;
-}
-
-static bool attach_kvm(const Probe *probe, struct ledger_bpf *bpf)
-{
-    if (!attach_if_there(&bpf->links.on_kvm_fpu, bpf->progs.on_kvm_fpu) ||
-        !attach_if_there(&bpf->links.on_kvm_halted, bpf->progs.on_kvm_halted))
-        return false;
-    if (!probe->exit_format)
-        return true;
-    return attach_exit(probe, bpf) &&
-           attach_if_there(&bpf->links.on_kvm_entry, bpf->progs.on_kvm_entry);
 }
 
 // What ends a state is attached before what begins it, or a thread could be left in it.
@@ -234,7 +185,7 @@ static bool attach(Probe *probe, struct ledger_bpf *bpf)
 #define ATTACH(name) (bpf->links.name = bpf_program__attach(bpf->progs.name))
     return ATTACH(on_cgroup_mkdir) && ATTACH(on_cgroup_rmdir) && ATTACH(on_rename) &&
            ATTACH(on_migrate) && ATTACH(on_switch) && ATTACH(on_wakeup) && ATTACH(on_wakeup_new) &&
-           ATTACH(on_cgroup_attach) && attach_kvm(probe, bpf);
+           ATTACH(on_cgroup_attach) && (probe->awaits_kvm || kvm_hooks_attach(&probe->kvm, bpf));
 #undef ATTACH
 }
 
@@ -262,34 +213,68 @@ static bool seed(struct ledger_bpf *bpf)
     return result == 0;
 }
 
-static const char *load(Probe *probe, Collection *collection, int hierarchy_id, bool may_cast)
+static void set_up_first(Probe *probe, struct ledger_bpf *bpf, int hierarchy_id)
 {
-    struct ledger_bpf *bpf = probe->handles->bpf = ledger_bpf__open();
-    if (!bpf)
-        return "cannot open the ledger's BPF program";
     bpf->rodata->hierarchy_id = hierarchy_id;
     bpf->bss->notebook.period_ns = LEAST_PERIOD_NS;
     choose_throttle_clock(probe, bpf);
-    choose_exit_format(probe, bpf, collection->writer);
-    choose_svm_hook(probe, bpf, may_cast);
-    kernel_forget_types();
+    bpf_program__set_autoload(bpf->progs.has_core_scheduling,
+                              kernel_has_field("rq", "core_enabled"));
     size_maps(probe, bpf);
-    return ledger_bpf__load(bpf) == 0 ? NULL : "cannot load the ledger's BPF program";
+}
+
+// The second copy shares the settings of the first, and all of its maps but the tallies.
+static bool set_up_late(const struct ledger_bpf *first, struct ledger_bpf *bpf)
+{
+    *bpf->rodata = *first->rodata;
+    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->obj, each));)
+        bpf_program__set_autoload(each, each == bpf->progs.seed);
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(bpf->obj, map));) {
+        if (map != bpf->maps.tallies && map != bpf->maps.rodata &&
+            bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map))))
+            return false;
+    }
+    return true;
+}
+
+// Returns NULL and sets errno on failure.
+static struct ledger_bpf *load_once(Probe *probe, Writer *writer, int hierarchy_id, bool may_cast)
+{
+    const struct ledger_bpf *first = probe->handles->bpf;
+    struct ledger_bpf *bpf = ledger_bpf__open();
+    if (!bpf)
+        return NULL;
+    if (!first)
+        set_up_first(probe, bpf, hierarchy_id);
+    bool is_ready = !first || set_up_late(first, bpf);
+    if (probe->awaits_kvm)
+        kvm_hooks_leave_out(bpf);
+    else
+        kvm_hooks_choose(&probe->kvm, bpf, may_cast, writer);
+    size_tallies(probe, bpf);
+    kernel_forget_types();
+    if (is_ready && ledger_bpf__load(bpf) == 0)
+        return bpf;
+    int cause = errno;
+    ledger_bpf__destroy(bpf);
+    errno = cause;
+    return NULL;
+}
+
+// A kernel that has the cast may still refuse it, as it does while its JIT is off.
+static struct ledger_bpf *load(Probe *probe, Writer *writer, int hierarchy_id)
+{
+    bool may_cast = kernel_has_function("bpf_rdonly_cast") && kernel_has_module_types("kvm_amd");
+    struct ledger_bpf *bpf = load_once(probe, writer, hierarchy_id, may_cast);
+    return bpf || !may_cast ? bpf : load_once(probe, writer, hierarchy_id, false);
 }
 
 static const char *start_probe(Probe *probe, Collection *collection, int hierarchy_id)
 {
-    ProbeHandles *handles = probe->handles;
-    const char *fault =
-        load(probe, collection, hierarchy_id, kernel_has_function("bpf_rdonly_cast"));
-    // A kernel that has the cast may still refuse it, as it does while its JIT is off.
-    if (fault && handles->bpf && bpf_program__autoload(handles->bpf->progs.on_svm_exit_casting)) {
-        ledger_bpf__destroy(handles->bpf);
-        fault = load(probe, collection, hierarchy_id, false);
-    }
-    if (fault)
-        return fault;
-    struct ledger_bpf *bpf = handles->bpf;
+    probe->awaits_kvm = !kvm_is_loaded();
+    struct ledger_bpf *bpf = probe->handles->bpf = load(probe, collection->writer, hierarchy_id);
+    if (!bpf)
+        return "cannot load the ledger's BPF program";
     if (!open_maps(probe))
         return "cannot map the ledger's arrays";
     if (!attach(probe, bpf))
@@ -316,8 +301,29 @@ Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *
     return probe;
 }
 
+static void detach_kvm(Probe *probe)
+{
+    kvm_hooks_detach(&probe->kvm);
+    if (probe->handles->late_bpf)
+        ledger_bpf__detach(probe->handles->late_bpf);
+}
+
+bool probe_add_kvm(Probe *probe, Writer *writer, GError **error)
+{
+    probe->awaits_kvm = false;
+    struct ledger_bpf *bpf = load(probe, writer, (int)probe->handles->bpf->rodata->hierarchy_id);
+    probe->handles->late_bpf = bpf;
+    if (bpf && map_tallies(probe, bpf) && kvm_hooks_attach(&probe->kvm, bpf) && seed(bpf))
+        return true;
+    loader_fail("KVM was loaded, but its VMs' exits and halts cannot be followed", error);
+    detach_kvm(probe);
+    probe->kvm.knows_halts = false;
+    return false;
+}
+
 void probe_detach(Probe *probe)
 {
+    detach_kvm(probe);
     g_clear_handle_id(&probe->handles->ring_watch, g_source_remove);
     if (probe->handles->bpf)
         ledger_bpf__detach(probe->handles->bpf);
@@ -331,7 +337,8 @@ void probe_free(Probe *probe)
     if (bpf) {
         unmap_array(probe->cpus, bpf->maps.ledger_cpus);
         unmap_array(probe->threads, bpf->maps.ledger_threads);
-        unmap_array(probe->tallies, bpf->maps.tallies);
+        unmap_array(probe->tallies, (probe->handles->late_bpf ?: bpf)->maps.tallies);
+        ledger_bpf__destroy(probe->handles->late_bpf);
         ledger_bpf__destroy(bpf);
     }
     g_free(probe->handles);
@@ -340,7 +347,7 @@ void probe_free(Probe *probe)
 
 Slot probe_slot_end(const Probe *probe)
 {
-    return MIN(probe->counters->used_slots + SLOT_FIRST, probe->slot_count);
+    return MIN(probe->counters->used_slots + SLOT_FIRST_THREAD, probe->slot_count);
 }
 
 bool probe_has_entries(const Probe *probe)
@@ -394,10 +401,30 @@ void probe_check_awake(Probe *probe, Slot slot)
     run_program(probe->handles->bpf->progs.check_awake, slot, 0);
 }
 
+void probe_check_core_scheduling(Probe *probe)
+{
+    bool is_on = loader_ask(probe->handles->bpf->progs.has_core_scheduling);
+    if (is_on != probe->cpus[0].has_core_scheduling)
+        for (unsigned i = 0; i < probe->cpu_count; i++)
+            probe->cpus[i].has_core_scheduling = is_on;
+}
+
+// A cgroup for which the map has no room holds only the slots of its own threads.
+void probe_mark_cgroup(Probe *probe, uint64_t cgroup_id, bool is_tenant)
+{
+    int fd = bpf_map__fd(probe->handles->bpf->maps.tenant_cgroups);
+    if (is_tenant)
+        bpf_map_update_elem(fd, &cgroup_id, &is_tenant, BPF_ANY);
+    else
+        bpf_map_delete_elem(fd, &cgroup_id);
+}
+
 void probe_release_slot(Probe *probe, Slot slot)
 {
+    uint64_t holder = probe->threads[slot].holder;
     memset(&probe->threads[slot], 0, sizeof(LiveThread));
     bpf_map_update_elem(bpf_map__fd(probe->handles->bpf->maps.free_slots), NULL, &slot, BPF_ANY);
+    holdings_add(probe->holdings, holder, -1);
 }
 
 bool probe_share(const Probe *probe, struct bpf_object *object, GError **error)

@@ -2,6 +2,7 @@
 // them takes no system call.
 #pragma once
 
+#include "host/collect/ledger/kvm_hooks.h"
 #include "host/collect/ledger/shared.h"
 #include "host/collect/source.h"
 
@@ -26,7 +27,9 @@ typedef struct {
     unsigned tally_count; // 0 where exits cannot be traced
     Notebook *notebook;
     Counters *counters;
-    struct tep_event *exit_format;
+    Holdings *holdings;
+    KvmHooks kvm;
+    bool awaits_kvm; // it was not loaded at the start, and probe_add_kvm() has not been called
     bool knows_quota;
     struct ProbeHandles *handles;
 } Probe;
@@ -36,6 +39,9 @@ typedef struct {
 Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *handlers,
                  GError **error);
 void probe_free(Probe *probe);
+
+// Attaches KVM's hooks, once KVM has been loaded.
+bool probe_add_kvm(Probe *probe, Writer *writer, GError **error);
 
 // The arrays stay readable.
 void probe_detach(Probe *probe);
@@ -55,6 +61,12 @@ uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 
 // Mends the books of a thread that seems awake, if it has gone to sleep unseen.
 void probe_check_awake(Probe *probe, Slot slot);
+
+// Tells each Cpu whether core scheduling is in use now.
+void probe_check_core_scheduling(Probe *probe);
+
+// Says whether a cgroup is a tenant's topmost, which then holds the slots of all below it.
+void probe_mark_cgroup(Probe *probe, uint64_t cgroup_id, bool is_tenant);
 
 // Hands back the slot of a thread that has ended.
 void probe_release_slot(Probe *probe, Slot slot);

@@ -2,7 +2,7 @@
 // arrays, and hands back the slots of threads that have gone.
 #pragma once
 
-#include "host/collect/ledger/current.bpf.h"
+#include "host/collect/ledger/overflow.bpf.h"
 #include "host/collect/ledger/throttle.bpf.h"
 
 struct {
@@ -10,38 +10,6 @@ struct {
     __uint(max_entries, 1);
     __type(value, Slot);
 } free_slots SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} notes SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} news SEC(".maps");
-
-const volatile __u32 slot_count;
-const volatile __u32 hierarchy_id;
-const volatile __u64 notes_wakeup_bytes;
-
-Notebook notebook __attribute__((aligned(64)));
-Counters counters __attribute__((aligned(64)));
-
-static __always_inline void tell(void *item, __u64 size)
-{
-    if (bpf_ringbuf_output(&news, item, size, 0) != 0)
-        __sync_fetch_and_add(&counters.lost_news, 1);
-}
-
-// User space takes the notes at each reading, and is woken only if they pile up before then.
-static __noinline void notebook_write(__attribute__((unused)) Notebook *to, const Note *note)
-{
-    if (bpf_ringbuf_output(&notes, (void *)note, sizeof(*note), BPF_RB_NO_WAKEUP) != 0)
-        __sync_fetch_and_add(&counters.lost_notes, 1);
-    if (!counters.has_rung && bpf_ringbuf_query(&notes, BPF_RB_AVAIL_DATA) > notes_wakeup_bytes) {
-        counters.has_rung = true;
-        tell(&(News){ .kind = NEWS_MANY_NOTES }, sizeof(News));
-    }
-}
 
 static __always_inline bool may_hold_quota(const Schedule *waiter, bool knows_throttling)
 {
@@ -64,8 +32,11 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
     Cpu *cpu = schedule->state == THREAD_WAITING ? ledger_cpu(schedule->cpu) : NULL;
     if (cpu) {
         __u64 clock = 0;
-        if (may_hold_quota(schedule, knows_throttling))
+        if (may_hold_quota(schedule, knows_throttling)) {
             clock = throttle_clock(schedule->throttle_group, change->time_ns);
+            if (clock < schedule->throttle_start)
+                count_lost_clock();
+        }
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
         wait_report(schedule, slot, cpu, &notebook, &wait);
     }
@@ -101,6 +72,7 @@ static __always_inline int end_slot(Slot slot, __u64 time_ns)
     if (entry)
         __sync_val_compare_and_swap(entry, slot, SLOT_UNKNOWN);
     live->task = 0;
+    __sync_fetch_and_add(&counters.ended_slots, 1);
     Change change = { .time_ns = time_ns, .state = THREAD_ENDED, .cpu = live->thread.schedule.cpu };
     return apply_change(slot, &change, true);
 }
@@ -110,32 +82,22 @@ static __always_inline Slot take_slot(void)
     Slot slot;
     if (bpf_map_pop_elem(&free_slots, &slot) == 0)
         return slot;
-    if (counters.used_slots + SLOT_FIRST < slot_count)
-        return __sync_fetch_and_add(&counters.used_slots, 1) + SLOT_FIRST;
+    if (counters.used_slots + SLOT_FIRST_THREAD < slot_count)
+        return __sync_fetch_and_add(&counters.used_slots, 1) + SLOT_FIRST_THREAD;
     return SLOT_UNKNOWN;
 }
 
-static __always_inline __u64 read_cgroup_id(struct css_set *set)
-{
-    if (!hierarchy_id)
-        return BPF_CORE_READ(set, dfl_cgrp, kn, id);
-    struct cgroup_subsys_state *state = NULL;
-    __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id);
-    bpf_probe_read_kernel(&state, sizeof(state),
-                          (void *)set + bpf_core_field_offset(set->subsys) + index * sizeof(state));
-    return BPF_CORE_READ(state, cgroup, kn, id);
-}
-
-// Gives a task a new slot, which no TID leads to yet.
+// Gives a task a new slot, which no TID leads to yet; or else its overflow slot.
 __noinline Slot begin_slot(__u64 address, const struct Change *change)
 {
     struct task_struct *task = (struct task_struct *)address;
-    Slot slot = take_slot();
+    __u64 holder = find_holder(address);
+    Slot slot = may_take_slot(holder) ? take_slot() : SLOT_UNKNOWN;
     LiveThread *live = ledger_thread(slot);
-    if (!live || !change) {
-        __sync_fetch_and_add(&counters.slots_refused, 1);
-        return SLOT_UNKNOWN;
-    }
+    if (!live || !change)
+        return refuse_slot(holder);
+    holdings_add(&holdings, holder, 1);
+    live->holder = holder;
     schedule_begin(&live->thread.schedule, change);
     live->task = address;
     live->css_set = (__u64)BPF_CORE_READ(task, cgroups);
@@ -153,10 +115,10 @@ __noinline Slot begin_slot(__u64 address, const struct Change *change)
 static __always_inline void inherit(LiveThread *heir, const LiveThread *old)
 {
     heir->vcpu = old->vcpu;
+    heir->halted_task = old->halted_task;
     heir->kvm_poll_ns = old->kvm_poll_ns;
     heir->identity.kvm_id = old->identity.kvm_id;
     heir->identity.is_vcpu = old->identity.is_vcpu;
-    heir->thread.budget.phase = old->thread.budget.phase;
 }
 
 // For a task that is new, or has changed its cgroup or its TID. OLD is the slot that it may have
@@ -182,11 +144,13 @@ __noinline Slot renew_slot(__u64 address, Slot old, __u32 cpu, __u64 time_ns)
 
     Slot *entry = tid_entry(tid);
     if (!entry)
-        return SLOT_UNKNOWN;
+        return refuse_slot(find_holder(address));
     Slot slot = begin_slot(address, &change);
     LiveThread *live = ledger_thread(slot);
-    if (live && before)
+    if (live && before) {
         inherit(live, before);
+        live->thread.budget.phase = before->thread.budget.phase;
+    }
     // Whoever still has the TID ended unseen.
     end_slot(__sync_lock_test_and_set(entry, slot), time_ns);
     return slot;

@@ -9,9 +9,10 @@
 typedef __u32 Slot;
 
 enum {
-    SLOT_UNKNOWN, // a thread that was not seen, or for which there was no room
+    SLOT_UNKNOWN, // nothing was seen, so it may be the idle task
+    SLOT_HIDDEN,  // a thread whose events the kernel hid, or for which there was no room at all
     SLOT_IDLE,
-    SLOT_FORGOTTEN, // whoever ran before the oldest entry of a CPU's log
+    SLOT_FORCED_IDLE, // as a culprit: the idle task, for longer than a CPU takes to wake
     SLOT_FIRST,
 };
 
@@ -72,7 +73,8 @@ typedef struct Schedule {
 // nothing to do here, and may come in the middle of a change.
 typedef struct Budget {
     __u32 sequence;
-    __u32 phase;
+    __u16 phase;
+    __u16 is_exit_early; // an exit has begun, whose event is still to come
     __u64 since_run_ns;
     __u64 phase_ns[PHASE_COUNT];
     __u64 poll_ns;   // a part of PHASE_EXIT
@@ -99,17 +101,21 @@ typedef struct LogEntry {
 typedef struct ThrottleMark {
     __u64 group;
     __u64 time_ns;
+    // For a real-time group, whose threads may wait through many spells of throttling:
+    __u64 clock;      // its throttle clock then
+    __u64 resumed_ns; // when the spell before ended
 } ThrottleMark;
 
 typedef struct Cpu {
     __u64 current; // a Slot
     __u64 log_end;
     __u64 last_sample_ns; // the sampler sets this, to hear of the waits that span a sample
-    __u64 unknown_ns;     // the run time of SLOT_UNKNOWN
+    __u64 unknown_ns;     // the run time of SLOT_UNKNOWN and SLOT_HIDDEN
     __u64 gaps;           // in the stream of switches
     // As globals, each of these two would make every exit touch a further page.
     __u32 tally_mask;
     __u32 has_entries; // into a guest; some back ends of KVM trace none
+    __u32 has_core_scheduling;
     ThrottleMark throttles[THROTTLE_MARKS];
     LogEntry log[LOG_LENGTH];
 } Cpu;
@@ -141,6 +147,7 @@ typedef struct Note {
         struct {
             __u64 weight_ns;
             Slot culprit;
+            __u32 is_forced; // taken only for being its thread's first
         } blame;
         struct {
             __u64 run_ns; // the thread's totals

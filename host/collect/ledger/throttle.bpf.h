@@ -2,15 +2,21 @@
 // by its own limit or by one above it. The quota in a wait is how far that clock moves meanwhile.
 #pragma once
 
-#include "host/collect/bpf/kernel.bpf.h"
-#include "host/collect/ledger/machine.h"
+#include "host/collect/ledger/rings.bpf.h"
+
+// A group is the address of a cfs_rq, or has this bit, and then realtime.bpf.h keeps its clock.
+enum {
+    REALTIME_GROUP = 1,
+};
 
 typedef struct ThrottleClock {
     __u64 total_ns;
     __u64 since_ns; // 0 while the group may run
+    __u64 until_ns; // when a real-time group's spell is due to end, if that is known
+    __u64 resumed_ns;
 } ThrottleClock;
 
-// Older kernels keep no such clock, so there the hooks below do.
+// Older kernels keep no such clock, so there the hooks below do. Those used longest ago give way.
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
@@ -19,6 +25,14 @@ struct {
 } throttle_clocks SEC(".maps");
 
 const volatile bool has_throttle_hooks;
+const volatile __u32 clock_count; // that the map is sure to hold
+
+// For a clock that is missing or has gone back, which may have other reasons until the map is full.
+static __always_inline void count_lost_clock(void)
+{
+    if (counters.made_clocks > clock_count)
+        __sync_fetch_and_add(&counters.lost_clocks, 1);
+}
 
 static __always_inline bool kernel_keeps_throttle_clock(void)
 {
@@ -73,29 +87,48 @@ static __always_inline __u64 read_kernel_clock(struct cfs_rq *group)
 static __always_inline ThrottleClock *start_own_clock(__u64 group, __u64 time_ns)
 {
     ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &group);
-    if (!clock)
+    if (!clock) {
+        __sync_fetch_and_add(&counters.made_clocks, 1);
         bpf_map_update_elem(&throttle_clocks, &group, &(ThrottleClock){ 0, time_ns }, BPF_NOEXIST);
-    else if (!clock->since_ns)
+        return bpf_map_lookup_elem(&throttle_clocks, &group);
+    }
+    if (!clock->since_ns)
         clock->since_ns = time_ns;
     return clock;
+}
+
+// How far the present spell has got by TIME_NS.
+static __always_inline __u64 spell_end_ns(const ThrottleClock *clock, __u64 time_ns)
+{
+    return clock->until_ns ? lesser(clock->until_ns, time_ns) : time_ns;
+}
+
+static __always_inline void stop_own_clock(ThrottleClock *clock, __u64 time_ns)
+{
+    __u64 since_ns = clock->since_ns;
+    clock->since_ns = 0;
+    barrier();
+    clock->total_ns += excess(time_ns, since_ns);
+    clock->resumed_ns = time_ns;
 }
 
 static __always_inline __u64 read_own_clock(__u64 group, __u64 time_ns)
 {
     const ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &group);
     if (clock)
-        return clock->total_ns + (clock->since_ns ? excess(time_ns, clock->since_ns) : 0);
+        return clock->total_ns +
+               (clock->since_ns ? excess(spell_end_ns(clock, time_ns), clock->since_ns) : 0);
     // It may have been throttled since before the hooks were attached.
-    if (BPF_CORE_READ((struct cfs_rq *)group, throttle_count))
+    if (!(group & REALTIME_GROUP) && BPF_CORE_READ((struct cfs_rq *)group, throttle_count))
         start_own_clock(group, time_ns);
     return 0;
 }
 
 __noinline __u64 throttle_clock(__u64 group, __u64 time_ns)
 {
-    if (kernel_keeps_throttle_clock())
-        return read_kernel_clock((struct cfs_rq *)group);
-    return has_throttle_hooks ? read_own_clock(group, time_ns) : 0;
+    if (has_throttle_hooks || group & REALTIME_GROUP)
+        return read_own_clock(group, time_ns);
+    return kernel_keeps_throttle_clock() ? read_kernel_clock((struct cfs_rq *)group) : 0;
 }
 
 static __always_inline __u64 hooked_group(struct task_group *group, void *run_queue)
@@ -115,12 +148,10 @@ int BPF_PROG(on_unthrottle, struct task_group *group, void *run_queue)
 {
     __u64 key = hooked_group(group, run_queue);
     ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &key);
-    if (!clock || !clock->since_ns || BPF_CORE_READ((struct cfs_rq *)key, throttle_count) > 1)
-        return 0;
-    __u64 since_ns = clock->since_ns;
-    clock->since_ns = 0;
-    barrier();
-    clock->total_ns += excess(bpf_ktime_get_ns(), since_ns);
+    if (!clock)
+        count_lost_clock();
+    else if (clock->since_ns && BPF_CORE_READ((struct cfs_rq *)key, throttle_count) <= 1)
+        stop_own_clock(clock, bpf_ktime_get_ns());
     return 0;
 }
 

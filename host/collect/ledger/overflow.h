@@ -1,0 +1,20 @@
+// The time of threads that were refused slots. The kernel sums it by tenant, in overflow slots, and
+// this tells it which cgroups are tenants.
+#pragma once
+
+#include "host/collect/ledger/books.h"
+#include "host/collect/ledger/owners.h"
+#include "host/collect/ledger/probe.h"
+
+typedef struct Overflow Overflow;
+
+Overflow *overflow_new(Collection *collection, Probe *probe, Owners *owners, Books *books);
+void overflow_free(Overflow *overflow);
+
+void overflow_read(Overflow *overflow, uint64_t time_ns);
+
+// Makes what has been read so far the zero from which everything counts.
+void overflow_open(Overflow *overflow);
+
+// Adds the rows, and frees the slots that are no longer used. Call it after books_flush().
+void overflow_flush(Overflow *overflow);
