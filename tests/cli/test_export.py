@@ -11,6 +11,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
+from harness.pprof import Profile
 from harness.program import PATIENCE
 from harness.stage import stage, word
 
@@ -145,6 +146,13 @@ def test_pprof_agrees_with_the_functions_view(virtprof, recording, tmp_path):
     }
     assert sum(int(flat) for flat, _, _ in top) == 930
     assert "accounting for 450," in pprof("-top", "-tagfocus=tenant=web-01", profile)
+
+
+def test_pprof_ids_come_in_order_as_parca_demands(virtprof, recording):
+    profile = Profile(virtprof("export", recording.path, "--format", "pprof").raw)
+    assert len(profile.function_ids) > 3
+    for ids in profile.mapping_ids, profile.location_ids, profile.function_ids:
+        assert ids == list(range(1, len(ids) + 1))
 
 
 def test_hostile_names_stay_single_frames(virtprof, hostile):

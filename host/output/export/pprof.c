@@ -1,7 +1,8 @@
 // The messages and field numbers are those of pprof's profile.proto.
 
+#include "host/output/export/pprof.h"
+
 #include "host/output/escape.h"
-#include "host/output/export/export.h"
 #include "host/output/export/flame.h"
 
 #include <string.h>
@@ -19,6 +20,7 @@ enum {
     PROFILE_DURATION_NS = 10,
     PROFILE_PERIOD_TYPE = 11,
     PROFILE_PERIOD = 12,
+    PROFILE_COMMENT = 13,
 };
 enum {
     PAIR_FIRST = 1,
@@ -54,8 +56,9 @@ enum {
 typedef struct {
     GByteArray *bytes;
     GHashTable *strings; // index by text
-    GHashTable *frames;  // those that have their location and function
+    GHashTable *frames;  // the ids of those that have their location and function
     Figure period_ns;    // UNKNOWN unless a clock drove the sampler
+    size_t sample_count;
 } Profile;
 
 static void put_varint(GByteArray *out, uint64_t value)
@@ -110,12 +113,14 @@ static void put_pair(Profile *profile, GByteArray *out, unsigned field, const ch
     put_message(out, field, pair);
 }
 
-// A frame's location and function have the same id.
+// A frame's location and function have the same id. Parca insists that ids come in order, from 1.
 static unsigned frame_id(Profile *profile, const NamedFrame *frame)
 {
-    unsigned id = frame->index + 1;
-    if (!g_hash_table_add(profile->frames, (void *)frame))
+    unsigned id = GPOINTER_TO_UINT(g_hash_table_lookup(profile->frames, frame));
+    if (id)
         return id;
+    id = g_hash_table_size(profile->frames) + 1;
+    g_hash_table_insert(profile->frames, (void *)frame, GUINT_TO_POINTER(id));
 
     g_autoptr(GByteArray) message = g_byte_array_new();
     put_number(message, FUNCTION_ID, id);
@@ -132,7 +137,7 @@ static unsigned frame_id(Profile *profile, const NamedFrame *frame)
     return id;
 }
 
-static void put_sample(Profile *profile, const FlameNode *leaf)
+static void put_sample(Profile *profile, const FlameNode *leaf, int64_t count)
 {
     g_autoptr(GByteArray) sample = g_byte_array_new();
     g_autoptr(GByteArray) packed = g_byte_array_new();
@@ -142,9 +147,9 @@ static void put_sample(Profile *profile, const FlameNode *leaf)
         put_varint(packed, frame_id(profile, process->frame));
     put_message(sample, SAMPLE_LOCATIONS, packed);
 
-    put_varint(packed, leaf->self);
+    put_varint(packed, count);
     if (profile->period_ns != UNKNOWN)
-        put_varint(packed, (uint64_t)leaf->self * profile->period_ns);
+        put_varint(packed, (uint64_t)count * profile->period_ns);
     put_message(sample, SAMPLE_VALUES, packed);
 
     const FlameNode *tenant = process->parent;
@@ -154,6 +159,7 @@ static void put_sample(Profile *profile, const FlameNode *leaf)
     put_pair(profile, sample, SAMPLE_LABEL, "process", process->name);
     put_pair(profile, sample, SAMPLE_LABEL, "space", space);
     put_message(profile->bytes, PROFILE_SAMPLE, sample);
+    profile->sample_count++;
 }
 
 static Figure find_period_ns(Recording *recording)
@@ -206,23 +212,82 @@ static void write_gzipped(FILE *out, const GByteArray *bytes)
     deflateEnd(&stream);
 }
 
-bool export_pprof(FILE *out, Analysis *analysis, GError **error)
+// Stacks that are too rare for a sample each. One of them, picked by its count, stands for all, so
+// every function's figures stay right on average.
+typedef struct {
+    const FlameNode *pick;
+    int64_t count;
+} Pool;
+
+static void empty_pool(Profile *profile, Pool *pool)
+{
+    if (pool->pick)
+        put_sample(profile, pool->pick, pool->count);
+    *pool = (Pool){ 0 };
+}
+
+static void put_stack(Profile *profile, const FlameNode *leaf, int64_t least, Pool *pool)
+{
+    if (leaf->self >= least) {
+        put_sample(profile, leaf, leaf->self);
+        return;
+    }
+    pool->count += leaf->self;
+    if (!pool->pick || g_random_double() * (double)pool->count < (double)leaf->self)
+        pool->pick = leaf;
+    if (pool->count >= least)
+        empty_pool(profile, pool);
+}
+
+static bool fits(const Profile *profile, PprofLimits limits)
+{
+    return profile->sample_count <= limits.max_samples && profile->bytes->len <= limits.max_bytes;
+}
+
+// Pools each tenant's stacks that were seen under LEAST times. Gives NULL if that does not fit.
+static GByteArray *encode(const Flame *flame, Recording *recording, int64_t least,
+                          PprofLimits limits)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) frames = g_hash_table_new(NULL, NULL);
+    Profile profile = { bytes, strings, frames, find_period_ns(recording) };
+    put_header(&profile, recording);
+    g_autofree char *comment =
+        g_strdup_printf("stacks with under %" G_GINT64_FORMAT " samples were thinned", least);
+    if (least > 1)
+        put_number(bytes, PROFILE_COMMENT, string_index(&profile, comment));
+
+    Pool pool = { 0 };
+    unsigned depth = 0;
+    const FlameNode *node = flame_root(flame);
+    while (fits(&profile, limits) && (node = flame_next(node, true, &depth))) {
+        if (depth == 1)
+            empty_pool(&profile, &pool);
+        else if (node->self)
+            put_stack(&profile, node, least, &pool);
+    }
+    empty_pool(&profile, &pool);
+    return fits(&profile, limits) ? g_steal_pointer(&bytes) : NULL;
+}
+
+static const PprofLimits no_limits = { SIZE_MAX, SIZE_MAX };
+
+bool export_pprof_within(FILE *out, Analysis *analysis, PprofLimits limits, GError **error)
 {
     g_autoptr(Flame) flame = flame_new(analysis, error);
     if (!flame)
         return false;
-
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) frames = g_hash_table_new(NULL, NULL);
-    Recording *recording = analysis_recording(analysis);
-    Profile profile = { bytes, strings, frames, find_period_ns(recording) };
-    put_header(&profile, recording);
-
-    unsigned depth = 0;
-    for (const FlameNode *node = flame_root(flame); (node = flame_next(node, true, &depth));)
-        if (node->self)
-            put_sample(&profile, node);
+    g_autoptr(GByteArray) bytes = NULL;
+    // With one stack for each tenant, no more can be done.
+    for (int64_t least = 1; !bytes; least *= 2)
+        bytes = encode(flame, analysis_recording(analysis), least,
+                       least > flame_root(flame)->total ? no_limits : limits);
     write_gzipped(out, bytes);
     return true;
+}
+
+bool export_pprof(FILE *out, Analysis *analysis, GError **error)
+{
+    return export_pprof_within(out, analysis, no_limits, error);
 }
