@@ -2,9 +2,10 @@
 #include "host/cli/commands.h"
 #include "host/cli/input.h"
 #include "host/collect/collector.h"
-#include "host/output/serve/flight_recorder.h"
 #include "host/output/serve/http.h"
+#include "host/output/serve/keeper.h"
 #include "host/output/serve/listener.h"
+#include "host/recording/thinning.h"
 
 #include <malloc.h>
 
@@ -16,8 +17,13 @@ enum {
     LEAST_MAX_MIB = 4
 };
 
-// With no folder, we keep only what the longest profile needs.
-static const RollingLimits memory_limits = { .max_bytes = 32 * MIB, .max_age_ns = 300 * NS_PER_S };
+// With no folder, we keep only what the longest profile needs, and are always ready for a usual
+// one.
+#define MEMORY_REACH_NS (30 * NS_PER_S)
+static const RollingLimits memory_limits = {
+    .max_bytes = 32 * MIB,
+    .max_age_ns = (HTTP_MAX_PROFILE_SECONDS + 10) * NS_PER_S,
+};
 
 typedef struct {
     CollectOptions collect;
@@ -30,61 +36,48 @@ typedef struct {
 // Each part may use those before it.
 typedef struct {
     Writer *writer;
-    Rolling *rolling;
+    Thinning *thinning;
     Collector *collector;
-    FlightRecorder *recorder; // NULL without a folder
-    Feed *feed;
+    Keeper keeper; // whose parts are ours
     Http *http;
-    GThread *keeper;
-    int64_t interval_ns;
     GError *fault;
 } Server;
 
 static void server_clear(Server *server)
 {
-    if (server->feed)
-        feed_close(server->feed);
-    g_clear_pointer(&server->keeper, g_thread_join);
     g_clear_pointer(&server->http, http_free);
-    g_clear_pointer(&server->feed, feed_free);
-    g_clear_pointer(&server->recorder, flight_recorder_free);
+    g_clear_pointer(&server->keeper.recorder, flight_recorder_free);
+    g_clear_pointer(&server->keeper.page, metrics_page_free);
+    g_clear_pointer(&server->keeper.rolling, rolling_free);
+    g_clear_pointer(&server->keeper.feed, feed_free);
     g_clear_pointer(&server->collector, collector_free);
-    g_clear_pointer(&server->rolling, rolling_free);
+    g_clear_pointer(&server->thinning, thinning_free);
     g_clear_pointer(&server->writer, writer_free);
     g_clear_error(&server->fault);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 
-static void watch(Server *server, bool is_last)
-{
-    g_autoptr(GError) error = NULL;
-    if (server->recorder && !flight_recorder_watch(server->recorder, server->feed, is_last, &error))
-        cli_warn(error->message);
-}
-
-// Does the reading that nobody has asked for, away from the collector's thread. It wakes just after
-// each interval.
 static void *keep(void *data)
 {
-    Server *server = data;
-    for (int64_t nap_ns = NS_PER_S / 2; feed_sleep(server->feed, nap_ns);) {
-        int64_t start_us = g_get_monotonic_time();
-        g_autoptr(GError) error = NULL;
-        if (!http_catch_up(server->http, 6 * server->interval_ns, &error))
-            cli_warn(error->message);
-        watch(server, false);
-        nap_ns =
-            server->interval_ns - (g_get_monotonic_time() - start_us) * 1000 % server->interval_ns;
-    }
+    const Keeper *keeper = data;
+    for (int64_t end_ns = 0; feed_await(keeper->feed, &end_ns);)
+        keeper_tend(keeper);
     return NULL;
 }
 
 static bool on_tick(const Tick *tick, void *data)
 {
     Server *server = data;
-    feed_advance(server->feed, tick->end_ns);
-    return rolling_trim(server->rolling, tick->end_ns, &server->fault);
+    bool is_rolling = rolling_advance(server->keeper.rolling, tick->end_ns, &server->fault);
+    thinning_settle(server->thinning, http_longest_profile_ns(server->http));
+    feed_advance(server->keeper.feed, tick->end_ns, collector_elapsed_ns(server->collector));
+    return is_rolling;
+}
+
+static unsigned weigh_sample(void *thinning, int64_t time_ns)
+{
+    return thinning_weigh(thinning, time_ns);
 }
 
 static void hurry(void *collector)
@@ -97,54 +90,62 @@ static void tell_of_save(const char *path)
     cli_say("Saved %s", path);
 }
 
-static bool open_recording(Server *server, const Options *options, GError **error)
+static bool open_recording(Server *server, Options *options, GError **error)
 {
+    const char *folder = options->folder;
     int64_t max_bytes = (int64_t)options->max_mib * MIB;
-    RollingLimits limits = options->folder ? flight_recorder_limits(max_bytes) : memory_limits;
+    RollingLimits limits = folder ? flight_folder_limits(max_bytes) : memory_limits;
     g_autofree char *moved_to = NULL;
-    server->writer = options->folder
-                         ? flight_recorder_open_folder(options->folder, &moved_to, error)
-                         : writer_new(NULL, NULL, error);
+    server->writer =
+        folder ? flight_folder_open(folder, &moved_to, error) : writer_new(NULL, NULL, error);
     if (!server->writer)
         return false;
     writer_on_warning(server->writer, cli_warn);
-    server->rolling = rolling_new(server->writer, &limits);
-    server->collector = collector_new(&options->collect.settings, server->writer, error);
+    server->keeper.rolling = rolling_new(server->writer, &limits);
+    server->thinning = thinning_new(server->writer, limits.max_bytes,
+                                    folder ? flight_recorder_reach_ns() : MEMORY_REACH_NS);
+
+    CollectSettings *settings = &options->collect.settings;
+    settings->weigh_sample = weigh_sample;
+    settings->weigher = server->thinning;
+    server->collector = collector_new(settings, server->writer, error);
     if (!server->collector) {
         writer_discard(server->writer);
         return false;
     }
-    if (options->folder)
-        server->recorder = flight_recorder_new(options->folder, max_bytes, moved_to,
-                                               server->rolling, tell_of_save, error);
-    return !options->folder || server->recorder;
+    if (folder)
+        server->keeper.recorder =
+            flight_recorder_new(folder, max_bytes, server->keeper.rolling, tell_of_save);
+    return !moved_to || flight_folder_keep_run(folder, max_bytes, moved_to, error);
 }
 
 static bool run(Server *server, GError **error)
 {
-    server->keeper = g_thread_new("keeper", keep, server);
+    GThread *keeping = g_thread_new("keeper", keep, &server->keeper);
     bool is_collected = collector_run(server->collector, 0, on_tick, server, error);
-    feed_close(server->feed);
-    g_clear_pointer(&server->keeper, g_thread_join);
+    feed_close(server->keeper.feed);
+    g_thread_join(keeping);
     g_clear_pointer(&server->http, http_free);
     if (is_collected && server->fault)
         g_propagate_error(error, g_error_copy(server->fault));
     if (!is_collected || server->fault || !writer_close(server->writer, error))
         return false;
-    watch(server, true);
+    keeper_finish(&server->keeper);
     return true;
 }
 
-static bool serve_with(const Options *options, GError **error)
+static bool serve_with(Options *options, GError **error)
 {
-    g_auto(Server) server = { .interval_ns = options->collect.settings.interval_ns };
+    g_auto(Server) server = { .keeper.on_fault = cli_warn };
+    Keeper *keeper = &server.keeper;
     int socket = listener_open(options->address ?: DEFAULT_ADDRESS, error);
     if (socket < 0 || !open_recording(&server, options, error))
         return false;
     g_autofree char *url = listener_url(socket);
     collector_start(server.collector);
-    server.feed = feed_new(writer_location(server.writer), hurry, server.collector);
-    server.http = http_new(socket, server.feed, options->shares_stacks, error);
+    keeper->feed = feed_new(writer_location(server.writer), hurry, server.collector);
+    keeper->page = metrics_page_new(keeper->feed, options->collect.settings.interval_ns);
+    server.http = http_new(socket, keeper->feed, keeper->page, options->shares_stacks, error);
     if (!server.http)
         return false;
     cli_say("Serving on %s", url);
@@ -168,7 +169,7 @@ static int serve(const Command *command, int argc, char **argv)
         { "listen", 0, 0, G_OPTION_ARG_FILENAME, &options.address,
           "Where to listen (" DEFAULT_ADDRESS ")", "ADDR:PORT" },
         { "share-stacks", 0, 0, G_OPTION_ARG_NONE, &options.shares_stacks,
-          "Serve stacks to other machines too" },
+          "Serve stacks to every client, and not only to root on this host" },
         { "dir", 0, 0, G_OPTION_ARG_FILENAME, &options.folder,
           "Keep a rolling recording here, and save the minutes around critical findings", "DIR" },
         { "max-size", 0, 0, G_OPTION_ARG_INT, &options.max_mib, "The most that DIR may hold (1024)",

@@ -50,7 +50,7 @@ static int64_t clock_ns(clockid_t clock)
     return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-static int64_t elapsed_ns(const Collector *collector)
+int64_t collector_elapsed_ns(const Collector *collector)
 {
     return clock_ns(CLOCK_MONOTONIC) - collector->collection.origin_ns;
 }
@@ -179,7 +179,7 @@ static gboolean on_due(void *timer)
 // Serves the sources' descriptors and timers meanwhile.
 static void wait_until(Collector *collector, int64_t due_ns)
 {
-    int64_t left_ms = (MAX(due_ns - elapsed_ns(collector), 0) + 999999) / 1000000;
+    int64_t left_ms = (MAX(due_ns - collector_elapsed_ns(collector), 0) + 999999) / 1000000;
     guint timer;
     timer = g_timeout_add_full(G_PRIORITY_HIGH, left_ms, on_due, &timer, NULL);
     while (timer && !collector->is_stopping && !g_atomic_int_get(&collector->is_hurried))
@@ -197,7 +197,8 @@ static bool is_detail_due(const Collector *collector, int64_t now_ns)
 
 static Tick end_interval(Collector *collector, int64_t duration_ns)
 {
-    Tick tick = { .start_ns = collector->interval_start_ns, .end_ns = elapsed_ns(collector) };
+    Tick tick = { .start_ns = collector->interval_start_ns,
+                  .end_ns = collector_elapsed_ns(collector) };
     tick.is_last = collector->is_stopping || (duration_ns && tick.end_ns >= duration_ns);
     tick.ends_detail = tick.is_last || is_detail_due(collector, tick.end_ns);
     CALL_SOURCES(collector, read, &tick);

@@ -25,6 +25,9 @@ void collector_stop(Collector *collector);
 // Says that a child of ours is the user's command, whose work is not virtprof's.
 void collector_disown(Collector *collector, int command_pid);
 
+// The time since the window opened.
+int64_t collector_elapsed_ns(const Collector *collector);
+
 // Ends the open interval now. Any thread may call it.
 void collector_hurry(Collector *collector);
 

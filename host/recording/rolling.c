@@ -20,8 +20,12 @@ struct Rolling {
     RollingLimits limits;
     int64_t least_bytes; // since the last cut
     int64_t epoch_start_ns;
-    GMutex lock;  // for changing the cuts, and for reading them on another thread
+
+    GMutex lock;  // over the rest
     GArray *cuts; // oldest first
+    int64_t end_ns;
+    int64_t bytes;         // as they will be once all that was dropped has left the file
+    int64_t dropped_bytes; // since the last commit
 };
 
 Rolling *rolling_new(Writer *writer, const RollingLimits *limits)
@@ -65,19 +69,38 @@ static void cut_if_due(Rolling *rolling, int64_t end_ns, int64_t bytes)
 }
 
 // The size lags by an interval or two, so we leave a quarter of the room for those. The last whole
-// part stays, since it may not have been read yet.
-static void forget_parts(Rolling *rolling, int64_t end_ns, int64_t bytes)
+// part always stays.
+int64_t rolling_horizon_ns(Rolling *rolling)
 {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
     const RollingLimits *limits = &rolling->limits;
-    while (rolling->cuts->len > 2) {
-        Cut oldest = cut_at(rolling, 0), next = cut_at(rolling, 1);
+    unsigned first = 0;
+    for (; first + 2 < rolling->cuts->len; first++) {
+        int64_t bytes = rolling->bytes - (cut_at(rolling, first).bytes - cut_at(rolling, 0).bytes);
+        int64_t age_ns = rolling->end_ns - cut_at(rolling, first + 1).time_ns;
         if (bytes < limits->max_bytes / 4 * 3 &&
-            !(limits->max_age_ns && end_ns - next.time_ns > limits->max_age_ns))
+            !(limits->max_age_ns && age_ns > limits->max_age_ns))
             break;
+    }
+    return cut_at(rolling, first).time_ns;
+}
+
+void rolling_forget(Rolling *rolling, int64_t horizon_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
+    while (cut_at(rolling, 0).time_ns < horizon_ns) {
+        Cut oldest = cut_at(rolling, 0), next = cut_at(rolling, 1);
         writer_forget(rolling->writer, oldest, next);
         g_array_remove_index(rolling->cuts, 0);
-        bytes -= next.bytes - oldest.bytes;
+        rolling->bytes -= next.bytes - oldest.bytes;
+        rolling->dropped_bytes += next.bytes - oldest.bytes;
     }
+}
+
+int64_t rolling_start_ns(Rolling *rolling)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
+    return cut_at(rolling, 0).time_ns;
 }
 
 static int64_t journal_bytes(const Rolling *rolling)
@@ -87,12 +110,14 @@ static int64_t journal_bytes(const Rolling *rolling)
     return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
-bool rolling_trim(Rolling *rolling, int64_t end_ns, GError **error)
+bool rolling_advance(Rolling *rolling, int64_t end_ns, GError **error)
 {
     int64_t bytes = writer_size(rolling->writer);
     g_mutex_lock(&rolling->lock);
     cut_if_due(rolling, end_ns, bytes);
-    forget_parts(rolling, end_ns, bytes);
+    rolling->end_ns = end_ns;
+    rolling->bytes = bytes - rolling->dropped_bytes;
+    rolling->dropped_bytes = 0;
     g_mutex_unlock(&rolling->lock);
 
     int64_t limit = rolling->limits.max_journal_bytes;

@@ -68,7 +68,8 @@ class Server(Daemon):
     def metrics(self):
         """The values, by series as it is printed."""
         lines = [line for line in self.page().splitlines() if not line.startswith("#")]
-        values = {series: float(value) for series, value in (line.rsplit(" ", 1) for line in lines)}
+        parts = (re.fullmatch(r"(\w+(?:\{.*\})?) (\S+)(?: \d+)?", line).groups() for line in lines)
+        values = {series: float(value) for series, value in parts}
         assert len(values) == len(lines)
         return values
 

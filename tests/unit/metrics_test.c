@@ -16,7 +16,7 @@ static char *scrape(Metrics *metrics, const GString *script)
     g_assert_no_error(error);
     metrics_update(metrics, recording, &error);
     g_assert_no_error(error);
-    g_autoptr(GBytes) page = metrics_render(metrics);
+    g_autoptr(GBytes) page = metrics_render(metrics, METRICS_NO_TIME);
     return g_strndup(g_bytes_get_data(page, NULL), g_bytes_get_size(page));
 }
 

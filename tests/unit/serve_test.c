@@ -1,13 +1,16 @@
 // The rolling recording, the flight recorder, the page and the listener, with made-up time.
 #include "host/analysis/views.h"
-#include "host/output/serve/flight_recorder.h"
-#include "host/output/serve/http.h"
+#include "host/output/serve/keeper.h"
 #include "host/output/serve/listener.h"
+#include "host/output/serve/peer.h"
+#include "host/recording/thinning.h"
 #include "tests/fixtures/scratch.h"
 
 #include <arpa/inet.h>
 #include <glib/gstdio.h>
+#include <poll.h>
 #include <unistd.h>
+#include <utime.h>
 
 enum {
     MAX_BYTES = 4 << 20,
@@ -20,9 +23,7 @@ typedef struct {
     Scratch *scratch;
     const char *folder;
     Writer *writer;
-    Rolling *rolling;
-    FlightRecorder *recorder;
-    Feed *feed;
+    Keeper keeper;
     int64_t now_ns;
     int bystanders; // tenants that only add to the blocks
     RowId stack;    // the last that was made, which serves for
@@ -37,17 +38,23 @@ static void note_save(const char *path)
     g_ptr_array_add(saved_paths, g_strdup(path));
 }
 
+static void fail(const char *text)
+{
+    g_error("%s", text);
+}
+
 static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
 {
-    RollingLimits limits = flight_recorder_limits(MAX_BYTES);
+    RollingLimits limits = flight_folder_limits(MAX_BYTES);
     saved_paths = g_ptr_array_new_with_free_func(g_free);
     flight->scratch = scratch_new();
     flight->folder = scratch_path(flight->scratch, "flight");
-    flight->writer = flight_recorder_open_folder(flight->folder, NULL, NULL);
-    flight->rolling = rolling_new(flight->writer, &limits);
-    flight->recorder =
-        flight_recorder_new(flight->folder, MAX_BYTES, NULL, flight->rolling, note_save, NULL);
-    flight->feed = feed_new(writer_location(flight->writer), NULL, NULL);
+    flight->writer = flight_folder_open(flight->folder, NULL, NULL);
+    Rolling *rolling = rolling_new(flight->writer, &limits);
+    Feed *feed = feed_new(writer_location(flight->writer), NULL, NULL);
+    flight->keeper =
+        (Keeper){ feed, rolling, metrics_page_new(feed, STEP_S * NS_PER_S),
+                  flight_recorder_new(flight->folder, MAX_BYTES, rolling, note_save), fail };
     for (RowId id = WEB; id <= BATCH; id++) {
         const char *name = id == WEB ? "web" : "batch";
         writer_put(flight->writer, "tenant", field_id("id", id), field_text("name", name),
@@ -57,9 +64,10 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
 
 static void land(Flight *flight, G_GNUC_UNUSED const void *data)
 {
-    feed_free(flight->feed);
-    flight_recorder_free(flight->recorder);
-    rolling_free(flight->rolling);
+    flight_recorder_free(flight->keeper.recorder);
+    metrics_page_free(flight->keeper.page);
+    feed_free(flight->keeper.feed);
+    rolling_free(flight->keeper.rolling);
     writer_free(flight->writer);
     scratch_free(flight->scratch);
     g_ptr_array_unref(saved_paths);
@@ -88,13 +96,22 @@ static void add_sample(Flight *flight, size_t name_bytes)
                                      .stack = flight->stack, .count = 1 });
 }
 
+static void end_step(Flight *flight)
+{
+    flight->now_ns += STEP_S * NS_PER_S;
+    g_assert_true(writer_commit(flight->writer, flight->now_ns, true, NULL) &&
+                  writer_sync(flight->writer, NULL));
+    g_assert_true(rolling_advance(flight->keeper.rolling, flight->now_ns, NULL));
+    feed_advance(flight->keeper.feed, flight->now_ns, flight->now_ns);
+    keeper_tend(&flight->keeper);
+}
+
 static void fly(Flight *flight, int seconds, int wait_percent, size_t name_bytes)
 {
     Writer *writer = flight->writer;
     NameId task = writer_name(writer, "task");
     Figure wait_ns = STEP_S * NS_PER_S / 100 * wait_percent;
     for (int step = 0; step < seconds / STEP_S; step++) {
-        g_autoptr(GError) error = NULL;
         writer_add(writer, &(UsageRow){ WEB, task, STEP_S * NS_PER_S - wait_ns, wait_ns });
         writer_add(writer, &(UsageRow){ BATCH, task, wait_ns });
         writer_add(writer,
@@ -102,13 +119,7 @@ static void fly(Flight *flight, int seconds, int wait_percent, size_t name_bytes
         for (int i = 1; i <= flight->bystanders; i++)
             writer_add(writer, &(UsageRow){ BATCH + i, task, 1000000 });
         add_sample(flight, name_bytes);
-        flight->now_ns += STEP_S * NS_PER_S;
-        g_assert_true(writer_commit(writer, flight->now_ns, true, NULL) &&
-                      writer_sync(writer, NULL));
-        feed_advance(flight->feed, flight->now_ns);
-        g_assert_true(rolling_trim(flight->rolling, flight->now_ns, NULL));
-        flight_recorder_watch(flight->recorder, flight->feed, false, &error);
-        g_assert_no_error(error);
+        end_step(flight);
     }
 }
 
@@ -206,35 +217,104 @@ static void test_the_oldest_saved_go_first(Flight *flight, G_GNUC_UNUSED const v
     g_assert_true(g_file_test(renamed, G_FILE_TEST_EXISTS));
 }
 
-// Gives the seconds that the page covers.
-static int scrape(int listener)
+static void test_an_incident_outlasts_the_live_recording(Flight *flight,
+                                                         G_GNUC_UNUSED const void *data)
 {
-    static const char request[] = "GET /metrics HTTP/1.0\r\n\r\n";
-    static const char clock[] = "\nvirtprof_observed_seconds_total ";
-    struct sockaddr address;
-    socklen_t size = sizeof address;
-    int client = socket(AF_INET, SOCK_STREAM, 0);
-    g_assert_no_errno(getsockname(listener, &address, &size));
-    g_assert_no_errno(connect(client, &address, size));
-    g_assert_no_errno(write(client, request, strlen(request)));
-    g_autoptr(GString) page = g_string_new(NULL);
-    char part[4096];
-    for (ssize_t got; (got = read(client, part, sizeof part)) > 0;)
-        g_string_append_len(page, part, got);
-    close(client);
-    g_assert_nonnull(strstr(page->str, clock));
-    return (int)g_ascii_strtoll(strstr(page->str, clock) + strlen(clock), NULL, 10);
+    fly(flight, 200, 0, 70000);
+    fly(flight, 40, 90, 70000);
+    fly(flight, 200, 0, 70000);
+    Span live = extent_of(writer_location(flight->writer));
+    g_assert_cmpint(live.end_ns - live.start_ns, <=, 60 * NS_PER_S);
+    g_assert_cmpuint(saved_paths->len, ==, 1);
+    Span saved = extent_of(saved_paths->pdata[0]);
+    g_assert_cmpint(saved.start_ns / NS_PER_S, <=, 200);
+    g_assert_cmpint(saved.end_ns / NS_PER_S, >=, 210);
 }
 
-static void serve_steps(Flight *flight, Http *http, int steps)
+static void test_samples_are_thinned_to_keep_the_past(Flight *flight,
+                                                      G_GNUC_UNUSED const void *data)
 {
-    for (int step = 0; step < steps; step++) {
-        fly(flight, STEP_S, 0, 0);
-        g_assert_true(http_catch_up(http, NS_PER_S * 6 * STEP_S, NULL));
+    enum {
+        STEPS = 60,
+        SAMPLES_PER_STEP = 20000
+    };
+    Writer *writer = flight->writer;
+    int64_t reach_ns = flight_recorder_reach_ns(), total = 0;
+    g_autoptr(Thinning) thinning = thinning_new(writer, MAX_BYTES / 8, reach_ns);
+    g_random_set_seed(1);
+    for (int step = 0; step < STEPS; step++) {
+        int64_t kept = 0;
+        for (int i = 0; i < SAMPLES_PER_STEP; i++) {
+            int64_t time_ns = flight->now_ns + STEP_S * NS_PER_S / SAMPLES_PER_STEP * i;
+            unsigned weight = thinning_weigh(thinning, time_ns);
+            if (!weight)
+                continue;
+            add_stack(flight, 20);
+            writer_add(writer, &(SampleRow){ BATCH, .stack = flight->stack, .count = weight });
+            total += weight;
+            kept++;
+        }
+        end_step(flight);
+        thinning_settle(thinning, 0);
+        g_assert_cmpint(kept, >, 10);
+        g_assert_cmpint(writer_size(writer), <=, MAX_BYTES / 8);
+        g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), <=,
+                        MAX(flight->now_ns - reach_ns, 0));
     }
+    g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), >, 0);
+    g_assert_cmpfloat_with_epsilon((double)total / STEPS / SAMPLES_PER_STEP, 1, 0.05);
 }
 
-static void test_a_large_page_is_made_ahead(Flight *flight, G_GNUC_UNUSED const void *data)
+static void test_restarts_keep_the_longest_runs(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    g_autofree char *full_run = g_strnfill(MAX_BYTES / 8, 'x');
+    const char *folder = scratch_path(flight->scratch, "runs");
+    for (int run = 0; run < 20; run++) {
+        const char *path = scratch_write(flight->scratch, "runs/live.data.1", full_run,
+                                         run < 2 ? MAX_BYTES / 8 : 1000);
+        g_assert_no_errno(g_utime(path, &(struct utimbuf){ run, run }));
+        g_assert_true(flight_folder_keep_run(folder, MAX_BYTES, path, NULL));
+    }
+    g_autoptr(GDir) runs = g_dir_open(folder, 0, NULL);
+    int64_t bytes = 0;
+    for (const char *name; (name = g_dir_read_name(runs));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        GStatBuf status;
+        g_assert_no_errno(g_stat(path, &status));
+        bytes += status.st_size;
+    }
+    g_assert_cmpint(bytes, ==, MAX_BYTES / 8 + 8 * 1000);
+}
+
+typedef struct {
+    int64_t seconds;
+    int64_t time_ms; // 0 for none
+} Reading;
+
+static Reading scrape(Flight *flight, const char *series)
+{
+    g_autoptr(GBytes) bytes = metrics_page_scrape(flight->keeper.page, NULL);
+    g_autofree char *page = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    char *at = strstr(page, series);
+    g_assert_nonnull(at);
+    Reading reading = { (int64_t)g_ascii_strtod(at + strlen(series), &at) };
+    reading.time_ms = g_ascii_strtoll(at, NULL, 10);
+    return reading;
+}
+
+#define OBSERVED "\nvirtprof_observed_seconds_total "
+#define WEB_CPU "\nvirtprof_cpu_seconds_total{tenant=\"web\",kind=\"container\"} "
+
+static void test_the_past_is_counted_before_it_goes(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    fly(flight, 300, 0, 150000);
+    g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), >=, 260 * NS_PER_S);
+    g_assert_cmpint(scrape(flight, WEB_CPU).seconds, ==, 300);
+    g_assert_cmpint(scrape(flight, OBSERVED).seconds, ==, 300);
+    g_assert_cmpint(scrape(flight, OBSERVED).time_ms, ==, 0);
+}
+
+static void add_crowd(Flight *flight)
 {
     flight->bystanders = 200;
     for (int i = 1; i <= flight->bystanders; i++) {
@@ -242,19 +322,64 @@ static void test_a_large_page_is_made_ahead(Flight *flight, G_GNUC_UNUSED const 
         writer_put(flight->writer, "tenant", field_id("id", BATCH + i), field_text("name", name),
                    field_text("key", name), field_text("kind", "container"));
     }
-    int listener = listener_open("127.0.0.1:0", NULL);
-    g_autoptr(Http) http = http_new(listener, flight->feed, false, NULL);
+}
 
-    // The first reading makes a page, and the next has to be asked for.
-    serve_steps(flight, http, 3);
-    g_assert_cmpint(scrape(listener), ==, STEP_S);
-    g_assert_cmpint(scrape(listener), ==, STEP_S);
-    serve_steps(flight, http, 2);
-    g_assert_cmpint(scrape(listener), ==, 4 * STEP_S);
-    // With no scrape, one is made whenever the last has grown too old.
-    serve_steps(flight, http, 1 + 6 + 2);
-    g_assert_cmpint(scrape(listener), ==, 12 * STEP_S);
-    feed_close(flight->feed);
+static void test_a_large_page_is_made_ahead(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    add_crowd(flight);
+    // The first reading makes a page. With no scrape, the next comes when that has grown too old.
+    fly(flight, 90, 0, 0);
+    g_assert_cmpint(scrape(flight, OBSERVED).seconds, ==, 70);
+    // Once scrapes have a rhythm, only the reading before each makes one.
+    for (int i = 0; i < 2; i++) {
+        fly(flight, 40, 0, 0);
+        scrape(flight, OBSERVED);
+    }
+    fly(flight, 20, 0, 0);
+    g_assert_cmpint(metrics_page_end_ns(flight->keeper.page), <=, 170 * NS_PER_S);
+    fly(flight, 20, 0, 0);
+    g_assert_cmpint(scrape(flight, OBSERVED).seconds, >=, 200);
+}
+
+static void test_a_page_made_ahead_says_when(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    add_crowd(flight);
+    int64_t before_ms = g_get_real_time() / 1000;
+    fly(flight, STEP_S, 0, 0);
+    Reading reading = scrape(flight, WEB_CPU);
+    g_assert_cmpint(reading.time_ms, >=, before_ms);
+    g_assert_cmpint(reading.time_ms, <=, g_get_real_time() / 1000);
+    // If collection is stuck, Prometheus has to go on seeing the counters stand still.
+    feed_advance(flight->keeper.feed, flight->now_ns, flight->now_ns + 600 * NS_PER_S);
+    g_assert_cmpint(scrape(flight, OBSERVED).time_ms, ==, 0);
+}
+
+static void test_a_peer_is_trusted_only_while_it_is_known(const void *address)
+{
+    int listener = listener_open(address, NULL);
+    if (listener < 0) {
+        g_test_skip("this machine lacks that address");
+        return;
+    }
+    struct sockaddr_storage ours = { 0 };
+    socklen_t size = sizeof ours;
+    g_assert_no_errno(getsockname(listener, (struct sockaddr *)&ours, &size));
+    int client = socket(ours.ss_family, SOCK_STREAM, 0);
+    g_assert_no_errno(connect(client, (struct sockaddr *)&ours, size));
+    g_assert_no_errno(poll(&(struct pollfd){ listener, POLLIN }, 1, -1));
+    int server = accept(listener, NULL, NULL);
+    GStatBuf status;
+    g_assert_no_errno(fstat(client, &status));
+
+    Peer peer = peer_identify(server);
+    g_assert_cmpuint(peer.inode, ==, status.st_ino);
+    g_assert_cmpuint(peer.uid, ==, geteuid());
+    g_assert_true(peer_is_trusted(&peer));
+    close(client);
+    Peer gone = peer_identify(server);
+    g_assert_false(peer_is_trusted(&peer) || peer_is_trusted(&gone));
+    close(server);
+    close(listener);
 }
 
 static bool is_loopback(const char *text)
@@ -275,21 +400,27 @@ static void test_only_loopback_is_loopback(void)
                    is_loopback("::ffff:192.0.2.1"));
 }
 
+#define ADD_FLIGHT(name, test) g_test_add(name, Flight, NULL, take_off, test, land)
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add("/flight/the past makes room", Flight, NULL, take_off, test_the_past_makes_room,
-               land);
-    g_test_add("/flight/names outlast the past", Flight, NULL, take_off,
-               test_names_outlast_the_past, land);
-    g_test_add("/flight/dropping an epoch keeps the file", Flight, NULL, take_off,
-               test_dropping_an_epoch_keeps_the_file, land);
-    g_test_add("/flight/a burst is saved once", Flight, NULL, take_off, test_a_burst_is_saved_once,
-               land);
-    g_test_add("/flight/the oldest saved go first", Flight, NULL, take_off,
-               test_the_oldest_saved_go_first, land);
-    g_test_add("/http/a large page is made ahead", Flight, NULL, take_off,
-               test_a_large_page_is_made_ahead, land);
+    ADD_FLIGHT("/flight/the past makes room", test_the_past_makes_room);
+    ADD_FLIGHT("/flight/names outlast the past", test_names_outlast_the_past);
+    ADD_FLIGHT("/flight/dropping an epoch keeps the file", test_dropping_an_epoch_keeps_the_file);
+    ADD_FLIGHT("/flight/a burst is saved once", test_a_burst_is_saved_once);
+    ADD_FLIGHT("/flight/the oldest saved go first", test_the_oldest_saved_go_first);
+    ADD_FLIGHT("/flight/an incident outlasts the live recording",
+               test_an_incident_outlasts_the_live_recording);
+    ADD_FLIGHT("/flight/samples are thinned to keep the past",
+               test_samples_are_thinned_to_keep_the_past);
+    ADD_FLIGHT("/flight/restarts keep the longest runs", test_restarts_keep_the_longest_runs);
+    ADD_FLIGHT("/page/the past is counted before it goes", test_the_past_is_counted_before_it_goes);
+    ADD_FLIGHT("/page/a large page is made ahead", test_a_large_page_is_made_ahead);
+    ADD_FLIGHT("/page/a page made ahead says when", test_a_page_made_ahead_says_when);
+    g_test_add_data_func("/peer/IPv4", "127.0.0.1:0",
+                         test_a_peer_is_trusted_only_while_it_is_known);
+    g_test_add_data_func("/peer/IPv6", "[::1]:0", test_a_peer_is_trusted_only_while_it_is_known);
     g_test_add_func("/listener/only loopback is loopback", test_only_loopback_is_loopback);
     return g_test_run();
 }

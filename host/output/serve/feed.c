@@ -12,14 +12,15 @@ struct Feed {
     GMutex lock;
     GCond change;
     int64_t end_ns;
-    int64_t advanced_us; // on GLib's monotonic clock
+    int64_t advanced_ns; // in the recording's time,
+    int64_t advanced_us; // and on GLib's monotonic clock
     bool is_closed;
 };
 
 Feed *feed_new(const char *location, void (*hurry)(void *data), void *data)
 {
     Feed *feed = g_new(Feed, 1);
-    *feed = (Feed){ g_strdup(location), hurry, data };
+    *feed = (Feed){ g_strdup(location), hurry, data, .advanced_us = g_get_monotonic_time() };
     g_mutex_init(&feed->lock);
     g_cond_init(&feed->change);
     return feed;
@@ -33,10 +34,11 @@ void feed_free(Feed *feed)
     g_free(feed);
 }
 
-void feed_advance(Feed *feed, int64_t end_ns)
+void feed_advance(Feed *feed, int64_t end_ns, int64_t now_ns)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->lock);
     feed->end_ns = end_ns;
+    feed->advanced_ns = now_ns;
     feed->advanced_us = g_get_monotonic_time();
     g_cond_broadcast(&feed->change);
 }
@@ -52,7 +54,8 @@ int64_t feed_end_ns(Feed *feed, int64_t max_age_ns)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->lock);
     int64_t now_us = g_get_monotonic_time(), old_end_ns = feed->end_ns;
-    if (now_us - feed->advanced_us <= max_age_ns / 1000 || feed->is_closed)
+    bool is_fresh = old_end_ns && now_us - feed->advanced_us <= max_age_ns / 1000;
+    if (is_fresh || max_age_ns == FEED_ANY_AGE || feed->is_closed)
         return old_end_ns;
     feed->hurry(feed->data);
     while (feed->end_ns == old_end_ns && !feed->is_closed &&
@@ -61,12 +64,18 @@ int64_t feed_end_ns(Feed *feed, int64_t max_age_ns)
     return feed->end_ns;
 }
 
-bool feed_sleep(Feed *feed, int64_t duration_ns)
+int64_t feed_now_ns(Feed *feed)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->lock);
-    int64_t until_us = g_get_monotonic_time() + duration_ns / 1000;
-    while (!feed->is_closed && g_cond_wait_until(&feed->change, &feed->lock, until_us))
-        continue;
+    return feed->advanced_ns + (g_get_monotonic_time() - feed->advanced_us) * 1000;
+}
+
+bool feed_await(Feed *feed, int64_t *end_ns)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->lock);
+    while (!feed->is_closed && feed->end_ns <= *end_ns)
+        g_cond_wait(&feed->change, &feed->lock);
+    *end_ns = feed->end_ns;
     return !feed->is_closed;
 }
 

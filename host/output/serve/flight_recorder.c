@@ -1,11 +1,7 @@
 #include "host/output/serve/flight_recorder.h"
 
 #include "host/analysis/findings.h"
-#include "host/output/serve/listener.h"
-#include "host/recording/new_file.h"
 
-#include <errno.h>
-#include <glib/gstdio.h>
 #include <time.h>
 
 #define LOOK_NS (9 * NS_PER_S)           // the shortest window that we judge
@@ -19,8 +15,8 @@ enum {
 };
 
 struct FlightRecorder {
-    char *saved_folder;
-    int64_t max_saved_bytes;
+    char *folder;
+    int64_t max_bytes;
     Rolling *rolling;
     void (*on_save)(const char *path);
     int64_t looked_ns; // up to here
@@ -34,35 +30,18 @@ struct FlightRecorder {
     Span span;
 };
 
-Writer *flight_recorder_open_folder(const char *folder, char **moved_to, GError **error)
+int64_t flight_recorder_reach_ns(void)
 {
-    g_autofree char *saved = g_build_filename(folder, "saved", NULL);
-    g_autofree char *live = g_build_filename(folder, "live.data", NULL);
-    if (g_mkdir_with_parents(saved, 0700) == 0)
-        return writer_new(live, moved_to, error);
-    g_set_error(error, SERVE_ERROR, 0, "cannot make %s: %s" HINT "name another folder with --dir",
-                saved, g_strerror(errno));
-    return NULL;
+    return MARGIN_NS + MAX_LOOK_GAP_NS + LOOK_NS + MARGIN_NS;
 }
 
-// An eighth each for live.data, for previous.data and for a copy being made, a sixteenth for each
-// of the two journals, and half for what is saved. A journal passes its limit before we see it.
-RollingLimits flight_recorder_limits(int64_t max_bytes)
+FlightRecorder *flight_recorder_new(const char *folder, int64_t max_bytes, Rolling *rolling,
+                                    void (*on_save)(const char *path))
 {
-    return (RollingLimits){ .max_bytes = max_bytes / 8, .max_journal_bytes = max_bytes / 24 };
-}
-
-FlightRecorder *flight_recorder_new(const char *folder, int64_t max_bytes, const char *moved_to,
-                                    Rolling *rolling, void (*on_save)(const char *path),
-                                    GError **error)
-{
-    g_autofree char *previous = g_build_filename(folder, "previous.data", NULL);
-    if (moved_to && !new_file_replace(moved_to, previous, error))
-        return NULL;
     FlightRecorder *recorder = g_new(FlightRecorder, 1);
     *recorder = (FlightRecorder){
-        .saved_folder = g_build_filename(folder, "saved", NULL),
-        .max_saved_bytes = max_bytes / 2,
+        .folder = g_strdup(folder),
+        .max_bytes = max_bytes,
         .rolling = rolling,
         .on_save = on_save,
         .next_look_ns = LOOK_NS,
@@ -74,43 +53,17 @@ FlightRecorder *flight_recorder_new(const char *folder, int64_t max_bytes, const
 void flight_recorder_free(FlightRecorder *recorder)
 {
     g_hash_table_unref(recorder->repeats);
-    g_free(recorder->saved_folder);
+    g_free(recorder->folder);
     g_free(recorder->path);
     g_free(recorder->note);
     g_free(recorder);
 }
 
-static int compare_newest_first(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)b, *(char *const *)a);
-}
-
-// Only files with names like ours are counted and removed, and never the newest.
-static void remove_oldest(const FlightRecorder *recorder)
-{
-    g_autoptr(GDir) folder = g_dir_open(recorder->saved_folder, 0, NULL);
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        if (g_pattern_match_simple("????????T??????Z-*.data*", name))
-            g_ptr_array_add(paths, g_build_filename(recorder->saved_folder, name, NULL));
-    }
-    g_ptr_array_sort(paths, compare_newest_first);
-    int64_t bytes = 0;
-    for (unsigned i = 0; i < paths->len; i++) {
-        GStatBuf status;
-        bytes += g_lstat(paths->pdata[i], &status) == 0 ? status.st_size : 0;
-        if (bytes > recorder->max_saved_bytes && !g_str_equal(paths->pdata[i], recorder->path))
-            g_unlink(paths->pdata[i]);
-    }
-}
-
 static bool save(FlightRecorder *recorder, Recording *recording, GError **error)
 {
-    if (!recording_set_window(recording, recorder->span, error) ||
-        !rolling_extract(recorder->rolling, recording, recorder->note, recorder->path, error))
-        return false;
-    remove_oldest(recorder);
-    return true;
+    return recording_set_window(recording, recorder->span, error) &&
+           rolling_extract(recorder->rolling, recording, recorder->note, recorder->path, error) &&
+           flight_folder_trim_saved(recorder->folder, recorder->max_bytes, recorder->path, error);
 }
 
 static gboolean is_over(G_GNUC_UNUSED void *finding, void *again_ns, void *now_ns)
@@ -156,14 +109,12 @@ static bool begin_incident(FlightRecorder *recorder, Recording *recording, const
                            size_t row, GError **error)
 {
     Span window = recording_window(recording);
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *time = g_date_time_format(now, "%Y%m%dT%H%M%SZ");
-    recorder->path = g_strdup_printf("%s/%s-%s.data", recorder->saved_folder, time,
-                                     table_text(findings, row, "code"));
+    recorder->path = flight_folder_name_saved(recorder->folder, table_text(findings, row, "code"));
     recorder->note = g_strdup_printf("%s (seen with --from %.0f --to %.0f)",
                                      table_text(findings, row, "finding"),
                                      (double)window.start_ns / 1e9, (double)window.end_ns / 1e9);
-    recorder->span = (Span){ window.start_ns - MARGIN_NS, window.end_ns + MARGIN_NS };
+    recorder->span = (Span){ MAX(window.start_ns - MARGIN_NS, rolling_start_ns(recorder->rolling)),
+                             window.end_ns + MARGIN_NS };
     recorder->next_save_ns = window.end_ns + SAVE_GAP_NS;
     if (!save(recorder, recording, error))
         return false;
@@ -181,7 +132,8 @@ static int64_t thread_cpu_ns(void)
 static bool look(FlightRecorder *recorder, Recording *recording, GError **error)
 {
     int64_t cpu_ns = thread_cpu_ns(), end_ns = recording_extent(recording).end_ns;
-    Span window = { MAX(recorder->looked_ns, end_ns - MAX_LOOK_GAP_NS - LOOK_NS), end_ns };
+    int64_t unseen_ns = MAX(recorder->looked_ns, rolling_start_ns(recorder->rolling));
+    Span window = { MAX(unseen_ns, end_ns - MAX_LOOK_GAP_NS - LOOK_NS), end_ns };
     recorder->looked_ns = end_ns;
     recorder->next_look_ns = end_ns + MAX_LOOK_GAP_NS;
     if (!recording_set_window(recording, window, error))
@@ -203,24 +155,30 @@ static bool look(FlightRecorder *recorder, Recording *recording, GError **error)
     return row < 0 || begin_incident(recorder, recording, findings, row, error);
 }
 
-static bool end_incident(FlightRecorder *recorder, Recording *recording, GError **error)
+static bool end_incident(FlightRecorder *recorder, Feed *feed, GError **error)
 {
-    bool is_saved = save(recorder, recording, error);
+    g_autoptr(Recording) recording = feed_open(feed, feed_end_ns(feed, FEED_ANY_AGE), error);
+    bool is_saved = recording && save(recorder, recording, error);
     g_clear_pointer(&recorder->path, g_free);
     g_clear_pointer(&recorder->note, g_free);
     return is_saved;
 }
 
-bool flight_recorder_watch(FlightRecorder *recorder, Feed *feed, bool is_last, GError **error)
+bool flight_recorder_watch(FlightRecorder *recorder, Feed *feed, int64_t horizon_ns, GError **error)
 {
     int64_t end_ns = feed_end_ns(feed, FEED_ANY_AGE);
-    bool is_due = recorder->path ? is_last || end_ns >= recorder->span.end_ns
-                                 : end_ns >= MAX(recorder->next_look_ns, recorder->next_save_ns);
-    if (!is_due)
-        return true;
-    g_autoptr(Recording) recording = feed_open(feed, end_ns, error);
-    if (!recording)
-        return false;
-    return recorder->path ? end_incident(recorder, recording, error)
-                          : look(recorder, recording, error);
+    bool is_look_due = end_ns >= recorder->next_look_ns || horizon_ns > recorder->looked_ns;
+    if (!recorder->path && is_look_due && end_ns >= recorder->next_save_ns) {
+        g_autoptr(Recording) recording = feed_open(feed, end_ns, error);
+        if (!recording || !look(recorder, recording, error))
+            return false;
+    }
+    // The file is made afresh, so it is completed early rather than lose any of what it has.
+    bool is_complete = end_ns >= recorder->span.end_ns || horizon_ns > recorder->span.start_ns;
+    return !recorder->path || !is_complete || end_incident(recorder, feed, error);
+}
+
+bool flight_recorder_finish(FlightRecorder *recorder, Feed *feed, GError **error)
+{
+    return !recorder->path || end_incident(recorder, feed, error);
 }

@@ -2,16 +2,19 @@
 // own, so no client can hold up the collector.
 #pragma once
 
-#include "host/output/serve/feed.h"
+#include "host/output/serve/metrics_page.h"
 
 typedef struct Http Http;
 
-// Takes over the listening socket. With SHARES_STACKS, stacks go to any client, and not only to
-// those on loopback. FEED must outlive it, and be closed before it is freed.
-Http *http_new(int socket, Feed *feed, bool shares_stacks, GError **error);
+enum {
+    HTTP_MAX_PROFILE_SECONDS = 300
+};
+
+// Takes over the listening socket. With SHARES_STACKS, stacks go to any client, and not only to the
+// trusted ones of peer.h. FEED and PAGE must outlive it, and FEED be closed before it is freed.
+Http *http_new(int socket, Feed *feed, MetricsPage *page, bool shares_stacks, GError **error);
 void http_free(Http *http);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Http, http_free)
 
-// Call this after each interval. It makes a large host's page ahead of the next scrape, and with no
-// scrapes it keeps the recording from forgetting what the counters have yet to count.
-bool http_catch_up(Http *http, int64_t max_lag_ns, GError **error);
+// The length of the longest profile that is being taken, or 0.
+int64_t http_longest_profile_ns(const Http *http);

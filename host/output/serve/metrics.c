@@ -34,6 +34,7 @@ struct Metrics {
     GHashTable *tenants; // of Holder, by name
     Holder *own;
     int64_t start_ns, end_ns; // of the last window
+    int64_t observed_ns;
     uint64_t rows_dropped;
     GString *labels;
 };
@@ -335,6 +336,8 @@ bool metrics_update(Metrics *metrics, Recording *recording, GError **error)
     g_autoptr(GPtrArray) tables = compute_views(recording, error);
     if (!tables)
         return false;
+    window = recording_window(recording);
+    metrics->observed_ns += window.end_ns - window.start_ns;
     metrics->start_ns = window.start_ns;
     metrics->end_ns = window.end_ns;
     for (unsigned i = 0; i < tables->len; i++)
@@ -349,51 +352,58 @@ static void append_heading(GString *out, const char *name, const char *help)
                            g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
-static void append_counter(GString *out, const char *name, const char *labels, int64_t value)
+typedef struct {
+    GString *text;
+    char line_end[32]; // with the time stamp, if there is one
+} Page;
+
+static void append_counter(Page *page, const char *name, const char *labels, int64_t value)
 {
     char number[32];
     if (strstr(name, "_seconds"))
-        g_snprintf(number, sizeof number, " %" PRId64 ".%09d\n", (int64_t)(value / NS_PER_S),
+        g_snprintf(number, sizeof number, " %" PRId64 ".%09d", (int64_t)(value / NS_PER_S),
                    (int)(value % NS_PER_S));
     else
-        g_snprintf(number, sizeof number, " %" PRId64 "\n", value);
-    g_string_append(out, name);
+        g_snprintf(number, sizeof number, " %" PRId64, value);
+    GString *out = g_string_append(page->text, name);
     if (*labels)
         g_string_append_c(g_string_append(g_string_append_c(out, '{'), labels), '}');
-    g_string_append(out, number);
+    g_string_append(g_string_append(out, number), page->line_end);
 }
 
-static void append_family(GString *out, const Family *family, const GList *holders)
+static void append_family(Page *page, const Family *family, const GList *holders)
 {
-    append_heading(out, family->name, family->help);
+    append_heading(page->text, family->name, family->help);
     for (; holders; holders = holders->next) {
         const GPtrArray *counters = ((const Holder *)holders->data)->counters;
         for (unsigned i = 0; i < counters->len; i++) {
             const Counter *counter = counters->pdata[i];
             if (counter->family == family)
-                append_counter(out, family->name, counter->labels, counter->value);
+                append_counter(page, family->name, counter->labels, counter->value);
         }
     }
 }
 
-static void append_single(GString *out, const char *name, const char *help, int64_t value)
+static void append_single(Page *page, const char *name, const char *help, int64_t value)
 {
-    append_heading(out, name, help);
-    append_counter(out, name, "", value);
+    append_heading(page->text, name, help);
+    append_counter(page, name, "", value);
 }
 
-GBytes *metrics_render(const Metrics *metrics)
+GBytes *metrics_render(const Metrics *metrics, int64_t time_ms)
 {
-    GString *out = g_string_new(NULL);
+    Page *page = &(Page){ g_string_new(NULL), "\n" };
+    if (time_ms != METRICS_NO_TIME)
+        g_snprintf(page->line_end, sizeof page->line_end, " %" PRId64 "\n", time_ms);
     g_autoptr(GList) holders =
         g_list_prepend(g_hash_table_get_values(metrics->tenants), metrics->own);
     for (const Family *family = families_all(); family->name; family++)
-        append_family(out, family, holders);
-    append_single(out, "virtprof_observed_seconds_total", "Time that the other counters cover.",
-                  metrics->end_ns);
-    append_single(out, "virtprof_rows_dropped_total", "Rows that got no series of their own.",
+        append_family(page, family, holders);
+    append_single(page, "virtprof_observed_seconds_total", "Time that the other counters cover.",
+                  metrics->observed_ns);
+    append_single(page, "virtprof_rows_dropped_total", "Rows that got no series of their own.",
                   (int64_t)metrics->rows_dropped);
-    append_heading(out, "virtprof_build_info", "The version of virtprof.");
-    append_counter(out, "virtprof_build_info", "version=\"" VIRTPROF_VERSION "\"", 1);
-    return g_string_free_to_bytes(out);
+    append_heading(page->text, "virtprof_build_info", "The version of virtprof.");
+    append_counter(page, "virtprof_build_info", "version=\"" VIRTPROF_VERSION "\"", 1);
+    return g_string_free_to_bytes(page->text);
 }

@@ -20,5 +20,7 @@ int64_t metrics_end_ns(const Metrics *metrics);
 // The tenants that have series.
 unsigned metrics_tenant_count(const Metrics *metrics);
 
-// In Prometheus's text format.
-GBytes *metrics_render(const Metrics *metrics);
+#define METRICS_NO_TIME 0
+
+// In Prometheus's text format, with TIME_MS since 1970 as the time stamp of every series.
+GBytes *metrics_render(const Metrics *metrics, int64_t time_ms);

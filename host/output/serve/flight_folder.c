@@ -1,0 +1,173 @@
+#include "host/output/serve/flight_folder.h"
+
+#include "host/recording/folder.h"
+#include "host/recording/new_file.h"
+
+#include <unistd.h>
+
+#define PREVIOUS "previous.data"
+#define TIME_FORMAT "%Y%m%dT%H%M%S"
+#define TIME_PATTERN "????????T??????"
+
+// In sixteenths of the cap. One more is for live.data's journal, and two for a copy being made.
+enum {
+    LIVE_SHARE = 2,
+    PREVIOUS_SHARE = 3, // so that short runs fit beside a full one
+    SAVED_SHARE = 8,
+};
+
+enum {
+    MAX_EARLIER_RUNS = 8
+};
+
+// A recording, with what SQLite keeps beside it.
+typedef struct {
+    char *name;
+    int64_t bytes;
+} Entry;
+
+static int64_t share_bytes(int64_t max_bytes, int share)
+{
+    return max_bytes / 16 * share;
+}
+
+Writer *flight_folder_open(const char *folder, char **moved_to, GError **error)
+{
+    g_autofree char *saved = g_build_filename(folder, "saved", NULL);
+    g_autofree char *live = g_build_filename(folder, "live.data", NULL);
+    int fd = folder_make(saved, error);
+    if (fd < 0)
+        return NULL;
+    close(fd);
+    return writer_new(live, moved_to, error);
+}
+
+// A journal passes its limit before we see it.
+RollingLimits flight_folder_limits(int64_t max_bytes)
+{
+    return (RollingLimits){ .max_bytes = share_bytes(max_bytes, LIVE_SHARE),
+                            .max_journal_bytes = max_bytes / 24 };
+}
+
+static void entry_clear(void *entry)
+{
+    g_free(((Entry *)entry)->name);
+}
+
+static int compare_newest_first(const void *a, const void *b)
+{
+    return strcmp(((const Entry *)b)->name, ((const Entry *)a)->name);
+}
+
+static int compare_largest_first(const void *a, const void *b)
+{
+    int64_t first = ((const Entry *)a)->bytes, second = ((const Entry *)b)->bytes;
+    return (first < second) - (first > second) ?: compare_newest_first(a, b);
+}
+
+static int64_t measure(int folder, char **names, const char *recording)
+{
+    int64_t bytes = 0;
+    struct stat status;
+    for (; names && *names; names++)
+        if (g_str_has_prefix(*names, recording) && folder_stat(folder, *names, &status))
+            bytes += status.st_size;
+    return bytes;
+}
+
+static void remove_entry(int folder, char **names, const Entry *entry)
+{
+    for (; *names; names++)
+        if (g_str_has_prefix(*names, entry->name))
+            folder_remove(folder, *names);
+}
+
+// Only files with names like ours are counted and removed.
+static GArray *list_entries(int folder, char **names, const char *pattern, GCompareFunc order)
+{
+    GArray *entries = g_array_new(false, false, sizeof(Entry));
+    g_array_set_clear_func(entries, entry_clear);
+    for (char **name = names; name && *name; name++) {
+        if (g_pattern_match_simple(pattern, *name))
+            g_array_append_vals(entries, &(Entry){ g_strdup(*name), measure(folder, names, *name) },
+                                1);
+    }
+    g_array_sort(entries, order);
+    return entries;
+}
+
+// The largest stay, so no number of quick restarts displaces the run that led to them.
+static void trim_earlier_runs(int folder, int64_t max_bytes)
+{
+    g_auto(GStrv) names = folder_list(folder);
+    g_autoptr(GArray) runs =
+        list_entries(folder, names, "previous-" TIME_PATTERN ".*Z.data", compare_largest_first);
+    int64_t room = share_bytes(max_bytes, PREVIOUS_SHARE) - measure(folder, names, PREVIOUS);
+    for (unsigned i = 0, kept = 0; i < runs->len; i++) {
+        const Entry *run = &g_array_index(runs, Entry, i);
+        if (run->bytes <= room && kept++ < MAX_EARLIER_RUNS)
+            room -= run->bytes;
+        else
+            remove_entry(folder, names, run);
+    }
+}
+
+// It is named for the time at which it was last written.
+static bool set_previous_aside(int fd, const char *folder, const char *previous, GError **error)
+{
+    struct stat status;
+    if (!folder_stat(fd, PREVIOUS, &status))
+        return true;
+    g_autoptr(GDateTime) end = g_date_time_new_from_unix_utc(status.st_mtime);
+    g_autofree char *time = g_date_time_format(end, TIME_FORMAT);
+    g_autofree char *path = g_strdup_printf("%s/previous-%s.%03dZ.data", folder, time,
+                                            (int)(status.st_mtim.tv_nsec / 1000000));
+    return new_file_replace(previous, path, error);
+}
+
+bool flight_folder_keep_run(const char *folder, int64_t max_bytes, const char *moved_to,
+                            GError **error)
+{
+    g_autofree char *previous = g_build_filename(folder, PREVIOUS, NULL);
+    int fd = folder_open(folder, error);
+    if (fd < 0)
+        return false;
+    bool is_kept = set_previous_aside(fd, folder, previous, error) &&
+                   new_file_replace(moved_to, previous, error);
+    if (is_kept)
+        trim_earlier_runs(fd, max_bytes);
+    close(fd);
+    return is_kept;
+}
+
+char *flight_folder_name_saved(const char *folder, const char *code)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *time = g_date_time_format(now, TIME_FORMAT);
+    return g_strdup_printf("%s/saved/%sZ-%s.data", folder, time, code);
+}
+
+bool flight_folder_trim_saved(const char *folder, int64_t max_bytes, const char *kept_path,
+                              GError **error)
+{
+    g_autofree char *saved = g_build_filename(folder, "saved", NULL);
+    g_autofree char *kept = g_path_get_basename(kept_path);
+    int fd = folder_open(saved, error);
+    if (fd < 0)
+        return false;
+    g_auto(GStrv) names = folder_list(fd);
+    g_autoptr(GArray) files =
+        list_entries(fd, names, TIME_PATTERN "Z-*.data", compare_newest_first);
+    int64_t room = share_bytes(max_bytes, SAVED_SHARE) - measure(fd, names, kept);
+    for (unsigned i = 0; i < files->len; i++) {
+        const Entry *file = &g_array_index(files, Entry, i);
+        if (!g_str_equal(file->name, kept) && (room -= file->bytes) < 0)
+            remove_entry(fd, names, file);
+    }
+    // A crash can leave a copy that was being made.
+    for (char **name = names; name && *name; name++)
+        if (g_pattern_match_simple(TIME_PATTERN "Z-*.data.new", *name))
+            folder_remove(fd, *name);
+    close(fd);
+    return true;
+}

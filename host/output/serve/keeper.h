@@ -1,0 +1,20 @@
+// The work of `serve` that nobody has asked for. It is the only one to drop the recording's past,
+// so nothing goes before it has been counted, judged and, if need be, saved.
+#pragma once
+
+#include "host/output/serve/flight_recorder.h"
+#include "host/output/serve/metrics_page.h"
+
+typedef struct {
+    Feed *feed;
+    Rolling *rolling;
+    MetricsPage *page;
+    FlightRecorder *recorder; // may be NULL
+    void (*on_fault)(const char *text);
+} Keeper;
+
+// Call it after each interval, away from the collector's thread.
+void keeper_tend(const Keeper *keeper);
+
+// Call it once the recording has been closed.
+void keeper_finish(const Keeper *keeper);
