@@ -43,7 +43,7 @@ groups:
 
       - alert: VirtprofLosingData
         expr: |
-          rate(virtprof_quality_total{what=~".*(lost|dropped|without_room).*"}[5m]) > 1
+          rate(virtprof_quality_total{what=~".*(lost|dropped|without_room|cut_short|throttled).*"}[5m]) > 1
         for: 30m
         labels:
           severity: info

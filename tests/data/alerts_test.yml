@@ -18,7 +18,10 @@ tests:
       - {series: 'virtprof_exits_total{instance="h", tenant="web", reason="msr"}', values: 0+300000x60}
       - {series: 'virtprof_exit_handling_seconds_total{instance="h", tenant="web", reason="msr"}', values: 0+1x60}
       - {series: 'virtprof_quality_total{instance="h", what="samples_lost"}', values: 0+600x60}
-      - {series: 'virtprof_quality_total{instance="h", what="unresolved_addresses"}', values: 0+600x60}
+      - {series: 'virtprof_quality_total{instance="h", what="interfaces_cut_short"}', values: 0+600x60}
+      - {series: 'virtprof_quality_total{instance="h", what="sampling_throttled"}', values: 0+600x60}
+      - {series: 'virtprof_quality_total{instance="h", what="samples_thinned"}', values: 0+600x60}
+      - {series: 'virtprof_quality_total{instance="h", what="unnamed_addresses"}', values: 0+600x60}
       - {series: 'virtprof_observed_seconds_total{instance="h"}', values: 0+60x60}
       - {series: 'virtprof_observed_seconds_total{instance="stuck"}', values: 70+0x60}
       - {series: 'up{instance="down", job="virtprof"}', values: 0+0x60}
@@ -49,6 +52,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: h, what: samples_lost}
             exp_annotations: {summary: virtprof on h counts samples_lost}
+          - exp_labels: {severity: info, instance: h, what: interfaces_cut_short}
+            exp_annotations: {summary: virtprof on h counts interfaces_cut_short}
+          - exp_labels: {severity: info, instance: h, what: sampling_throttled}
+            exp_annotations: {summary: virtprof on h counts sampling_throttled}
       - eval_time: 50m
         alertname: VirtprofNotCollecting
         exp_alerts:
