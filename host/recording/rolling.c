@@ -113,6 +113,10 @@ static int64_t journal_bytes(const Rolling *rolling)
 bool rolling_advance(Rolling *rolling, int64_t end_ns, GError **error)
 {
     int64_t bytes = writer_size(rolling->writer);
+    if (bytes > 2 * rolling->limits.max_bytes)
+        writer_warn(rolling->writer,
+                    "a few readings of this host take more room than the live recording has" HINT
+                    "give --dir with a larger --max-size, or leave sources out with --without");
     g_mutex_lock(&rolling->lock);
     cut_if_due(rolling, end_ns, bytes);
     rolling->end_ns = end_ns;

@@ -61,7 +61,10 @@ unsigned thinning_weigh(Thinning *thinning, int64_t time_ns)
     double steps = (thinning->debt_bytes - max_bytes / BURST_DIVISOR) * STEP_DIVISOR / max_bytes;
     unsigned weight = 1u << (int)CLAMP(steps + 1, 0, MAX_WEIGHT_BITS);
     if (weight > 1 && g_random_int() % weight) {
-        thinning->left_out++;
+        if (!thinning->left_out++)
+            writer_warn(thinning->writer,
+                        "samples were thinned to fit the live recording, so small shares are less "
+                        "precise" HINT "lower -F, or give --dir with a larger --max-size");
         return 0;
     }
     thinning->debt_bytes += thinning->row_bytes;

@@ -88,6 +88,7 @@ def test_a_saved_incident_has_the_window_that_it_was_saved_for(incident):
     assert saved.rows("steal", *window, victim="web")[0]["culprit"] == "maze"
     assert saved.rows("functions", *window, "--victim", "web", function="hot_centre")
     assert saved.row("quality", what="samples_thinned")["count"] > 0
+    assert any("thinned" in warning for warning in saved.warnings)
 
 
 def test_quick_restarts_keep_the_run_before_them(incident):

@@ -231,6 +231,14 @@ static void test_an_incident_outlasts_the_live_recording(Flight *flight,
     g_assert_cmpint(saved.end_ns / NS_PER_S, >=, 210);
 }
 
+static void test_readings_that_cannot_fit_are_warned_of(Flight *flight,
+                                                        G_GNUC_UNUSED const void *data)
+{
+    fly(flight, 20, 0, MAX_BYTES / 3);
+    g_autoptr(Recording) recording = recording_open(writer_location(flight->writer), NULL);
+    g_assert_nonnull(strstr(recording_warnings(recording)->pdata[0], "--max-size"));
+}
+
 static void test_samples_are_thinned_to_keep_the_past(Flight *flight,
                                                       G_GNUC_UNUSED const void *data)
 {
@@ -414,6 +422,8 @@ int main(int argc, char **argv)
                test_an_incident_outlasts_the_live_recording);
     ADD_FLIGHT("/flight/samples are thinned to keep the past",
                test_samples_are_thinned_to_keep_the_past);
+    ADD_FLIGHT("/flight/readings that cannot fit are warned of",
+               test_readings_that_cannot_fit_are_warned_of);
     ADD_FLIGHT("/flight/restarts keep the longest runs", test_restarts_keep_the_longest_runs);
     ADD_FLIGHT("/page/the past is counted before it goes", test_the_past_is_counted_before_it_goes);
     ADD_FLIGHT("/page/a large page is made ahead", test_a_large_page_is_made_ahead);
