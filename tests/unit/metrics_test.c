@@ -94,6 +94,20 @@ static void test_only_the_largest_culprits_have_series(void)
     g_assert_null(strstr(newcomer, "culprit=\"c25\""));
 }
 
+static void test_a_shared_quota_is_a_quota(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script =
+        g_string_new(WEB "tenant id=3 name=hog key=hog kind=vm\n"
+                         "usage tenant=2 role=vcpu cpu_ns=100ms wait_ns=900ms quota_ns=900ms\n"
+                         "throttle tenant=2 role=vcpu cause=shared-quota culprit=3 wait_ns=600ms\n"
+                         "seconds 1\n");
+    g_autofree char *page = scrape(metrics, script);
+    g_assert_nonnull(strstr(page, "cause=\"quota\"} 0.900000000\n"));
+    g_assert_nonnull(strstr(page, "culprit=\"hog\"} 0.600000000\n"));
+    g_assert_null(strstr(page, "shared-quota"));
+}
+
 static void add_interface(GString *script, const char *name, int number, int bytes)
 {
     g_string_append_printf(script,
@@ -146,6 +160,7 @@ int main(int argc, char **argv)
                     test_names_that_print_alike_share_a_series);
     g_test_add_func("/metrics/only the largest culprits have series",
                     test_only_the_largest_culprits_have_series);
+    g_test_add_func("/metrics/a shared quota is a quota", test_a_shared_quota_is_a_quota);
     g_test_add_func("/metrics/dead interfaces give way", test_dead_interfaces_give_way);
     g_test_add_func("/metrics/rows past the limit are summed", test_rows_past_the_limit_are_summed);
     return g_test_run();
