@@ -48,8 +48,12 @@ def test_every_kernel_reports_its_warnings_and_lock_ups(lab):
 def test_a_guests_real_lock_up_panic_and_reboot_are_found(lab):
     guest = lab.spare_guest(boot_options="panic=1")
     guest.run("echo 1 >/proc/sys/kernel/watchdog_thresh; setsid -f spin >/dev/null 2>&1")
-    lab.run(f"kill -STOP {guest.pid}; sleep 3; kill -CONT {guest.pid}")
+    # The watchdog excuses a stall that begins just after the CPU was idle, so they keep coming.
+    stop, resume = (f"kill -{signal} {guest.pid}" for signal in ("STOP", "CONT"))
+    stalls = lab.start(f"while sleep 1; do {stop}; sleep 3; {resume}; done")
     await_fault(lab, guest, "soft lockup")
+    stalls.stop()
+    lab.run(resume)
     guest.run("echo 30 >/proc/sys/kernel/watchdog_thresh")
     guest.run("setsid -f sh -c 'sleep 1; echo c >/proc/sysrq-trigger' >/dev/null 2>&1")
     await_fault(lab, guest, "Kernel panic")
