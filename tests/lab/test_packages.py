@@ -49,6 +49,9 @@ def test_the_hardened_unit_still_sees_who_steals_from_whom(lab, installed):
         return any('victim="web-01"' in line and 'culprit="db-02"' in line for line in lines)
 
     wait_for(blames_db, "the metrics to blame db-02", pause=1)
+    profile = fetch.replace("metrics", "debug/pprof/profile?seconds=1") + " >/dev/null"
+    lab.run(profile)
+    assert "403" in lab.run(f"setpriv --reuid=65534 {profile}", status=1).stderr
     journal = lab.run(
         "journalctl -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID virtprof)"
     ).stdout
