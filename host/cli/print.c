@@ -9,7 +9,8 @@
 
 enum {
     MAX_WIDTH = 10000,
-    MIN_HEIGHT = 24
+    MIN_HEIGHT = 24,
+    ROWS_IN_A_PIPE = 100, // so many surely fit
 };
 
 static gboolean take_format(const char *option, const char *value, void *data, GError **error)
@@ -76,9 +77,14 @@ bool print_table(Table *table, Format format, GError **error)
 {
     if (format == FORMAT_JSON)
         return output_json(stdout, table, error) && print_flush(error);
+    // Warnings follow the rows, unless a reader such as `head` may end us before then.
+    bool warns_first = table_length(table) > ROWS_IN_A_PIPE && !isatty(STDOUT_FILENO);
+    if (warns_first)
+        print_warnings(table);
     bool is_printed = (format == FORMAT_CSV ? output_csv(stdout, table, error)
                                             : output_text(stdout, table, print_width(), error)) &&
                       print_flush(error);
-    print_warnings(table);
+    if (!warns_first)
+        print_warnings(table);
     return is_printed;
 }

@@ -5,6 +5,7 @@
 #include "host/cli/collect_options.h"
 #include "host/cli/input.h"
 #include "host/cli/print.h"
+#include "host/cli/stall_guard.h"
 #include "host/collect/collector.h"
 #include "host/output/escape.h"
 #include "host/output/top_screen.h"
@@ -172,6 +173,7 @@ static void replay_on_screen(Top *top, int64_t delay_ns)
     watch(top, g_unix_signal_add(SIGINT, on_stop_signal, top));
     watch(top, g_unix_signal_add(SIGTERM, on_stop_signal, top));
     watch(top, g_timeout_add(MIN(delay_ns / 1000000, G_MAXINT), on_playing, top));
+    stall_guard_start();
     if (!open_screen(top))
         return;
     show_period(top, 0);
@@ -227,7 +229,10 @@ static void watch_live(Top *top, CollectSettings *settings, bool is_batch)
     settings->show_progress = NULL;
     top->writer = writer_new(NULL, NULL, &top->error);
     top->collector = top->writer ? collector_new(settings, top->writer, &top->error) : NULL;
-    if (!top->collector || (!is_batch && !open_screen(top)))
+    if (!top->collector)
+        return;
+    stall_guard_start();
+    if (!is_batch && !open_screen(top))
         return;
     GError *fault = NULL;
     collector_start(top->collector);

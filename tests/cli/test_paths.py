@@ -210,3 +210,13 @@ def test_a_home_in_which_root_has_no_rights_works(machine):
         machine.sudo(*arguments, prefix=squashed)
     owners = {path.name: path.stat().st_uid for path in machine.home.iterdir()}
     assert owners == {"mine": USER, "mine.1": USER, "page.html": USER}
+
+
+def test_the_users_link_is_refused_as_the_folder_of_serve_or_within_it(guarded):
+    guarded.plant("folder", guarded.vault)
+    guarded.plant("saved", guarded.vault)
+    for folder in "folder", "folder/new", ".":
+        result = guarded.sudo(
+            "serve", "--listen", "127.0.0.1:0", "--dir", folder, status=1, timeout=30
+        )
+        assert "another user could have" in result.stderr
