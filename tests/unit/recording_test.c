@@ -201,6 +201,7 @@ static void test_a_warning_shows_in_each_window_in_which_it_holds(void)
         }
         write_seconds(writer, second, second);
     }
+    writer_warn(writer, "late");
     writer_run_clock(writer, false);
     writer_warn(writer, "after");
     assert_warnings(writer, 0, 1, "before,event,after");
@@ -210,13 +211,14 @@ static void test_a_warning_shows_in_each_window_in_which_it_holds(void)
     assert_warnings(writer, 6, 7, "before,lack,tenant's,after");
     assert_warnings(writer, 9, 24, "before,lack,after");
     assert_warnings(writer, 9, 25, "before,lack,event,after");
+    assert_warnings(writer, 29, 30, "before,lack,late,after");
 
     Cut cut = writer_cut(writer, true);
     write_seconds(writer, 31, 40);
     writer_forget(writer, cut, cut);
-    assert_warnings(writer, 0, 40, "before,lack,after");
+    assert_warnings(writer, 0, 40, "before,lack,late,after");
     g_autoptr(Recording) recording = recording_at(writer_location(writer));
-    g_assert_cmpint(ask(recording, "SELECT count(*) FROM warning"), ==, 3);
+    g_assert_cmpint(ask(recording, "SELECT count(*) FROM warning"), ==, 4);
 }
 
 static void test_a_flood_of_warnings_is_told_of_and_does_not_silence_later_ones(void)
