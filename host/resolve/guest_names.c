@@ -121,9 +121,9 @@ static void write_answer(void *data, const GuestQuestion *question, const GuestA
                                  answer->is_inferred });
 }
 
-static void warn(void *data, const char *text, bool is_fatal G_GNUC_UNUSED)
+static void warn(void *data, RowId tenant, const char *text, bool is_fatal G_GNUC_UNUSED)
 {
-    writer_warn(((GuestNames *)data)->writer, "%s", text);
+    writer_warn_onward(((GuestNames *)data)->writer, tenant, "%s", text);
 }
 
 GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)

@@ -73,7 +73,7 @@ static void write_answer(void *data, const GuestQuestion *question, const GuestA
     }
 }
 
-static void warn(void *data, const char *text, bool is_fatal)
+static void warn(void *data, G_GNUC_UNUSED RowId tenant, const char *text, bool is_fatal)
 {
     Job *job = data;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);

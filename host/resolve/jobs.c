@@ -96,11 +96,11 @@ void naming_take_writer(Naming *naming)
     g_rw_lock_writer_unlock(&naming->lock);
 }
 
-void naming_warn(Naming *naming, const GError *error)
+void naming_warn(Naming *naming, RowId tenant, const GError *error)
 {
     Writer *writer = naming_borrow_writer(naming);
     if (!writer)
         return;
-    writer_warn(writer, "no names from %s", error->message);
+    writer_warn_onward(writer, tenant, "no names from %s", error->message);
     naming_return_writer(naming);
 }

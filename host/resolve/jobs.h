@@ -62,7 +62,7 @@ void naming_return_writer(Naming *naming);
 void naming_take_writer(Naming *naming);
 
 // Stores a warning that the names from a file are missing.
-void naming_warn(Naming *naming, const GError *error);
+void naming_warn(Naming *naming, RowId tenant, const GError *error);
 
 // One turn of one tenant's work.
 typedef struct {

@@ -84,7 +84,7 @@ static void read_table(KernelNames *names, const Round *round)
     g_autoptr(KernelModules) after = kernel_modules_read();
     names->loaded = kernel_modules_intersect(before, after);
     if (!names->table)
-        naming_warn(round->naming, error);
+        naming_warn(round->naming, 0, error);
 }
 
 // Whether the table knows all that the kernel had at that address when it was sampled.

@@ -57,7 +57,7 @@ static void note_failure(UserNames *names, CodeFile *file, const GError *error)
         return;
     names->refusals += error->code != SYMBOLS_ERROR_MISMATCH;
     if (names->naming->warnings++ < MAX_WARNINGS)
-        naming_warn(names->naming, error);
+        naming_warn(names->naming, names->tenant, error);
 }
 
 // Any of the processes may still have the file within reach.

@@ -127,9 +127,10 @@ static void pass_on_news(const Collection *collection, Guest *guest, const Guest
     if (!news->fault || guest->is_warned || guest->is_gone || !tenant)
         return;
     const char *cause = news->fault->message;
-    writer_warn(collection->writer, "%s: --guest-memory cannot read it: %s%s", tenant->name, cause,
-                strstr(cause, HINT) ? ""
-                                    : HINT "its samples still count; --guest-ssh can name them");
+    writer_warn_onward(
+        collection->writer, tenant->id, "%s: --guest-memory cannot read it: %s%s", tenant->name,
+        cause,
+        strstr(cause, HINT) ? "" : HINT "its samples still count; --guest-ssh can name them");
     guest->is_warned = true;
 }
 

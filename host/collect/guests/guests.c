@@ -103,7 +103,8 @@ static void vm_connect_serial(Vm *vm)
     if (fd >= 0)
         vm_hear(vm, CHANNEL_SERIAL, fd);
     else if (given && !vm->account)
-        writer_warn(vm->guests->collection->writer, "%s: %s", vm->tenant->name, error->message);
+        writer_warn_onward(vm->guests->collection->writer, vm->tenant->id, "%s: %s",
+                           vm->tenant->name, error->message);
 }
 
 static void vm_tick(Vm *vm)

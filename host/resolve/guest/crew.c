@@ -123,7 +123,7 @@ static void warn_if_unused(GuestCrew *crew, const void *item, const char *option
     g_autofree char *text = g_strdup_printf("%s: no VM goes by '%s'" HINT
                                             "`virtprof list` and the tenants view show their names",
                                             option, name);
-    crew->commons.sink.warn(crew->commons.sink.data, text, true);
+    crew->commons.sink.warn(crew->commons.sink.data, 0, text, true);
 }
 
 static void await_visits(GuestCrew *crew, const GList *visits)

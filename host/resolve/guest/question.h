@@ -50,7 +50,7 @@ typedef struct {
     // the guest has rebooted since. The function itself may be NULL.
     void (*settle)(void *data, const GuestQuestion *question, const char *boot_id);
     void (*answer)(void *data, const GuestQuestion *question, const GuestAnswer *answer);
-    // It is fatal if the guest's names are lost as a whole.
-    void (*warn)(void *data, const char *text, bool is_fatal);
+    // It is fatal if the guest's names are lost as a whole. TENANT is 0 if it is about none.
+    void (*warn)(void *data, RowId tenant, const char *text, bool is_fatal);
     void *data;
 } GuestSink;

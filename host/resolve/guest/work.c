@@ -44,7 +44,7 @@ static void warn(Work *work, const char *message, Loss loss)
         return;
     const GuestSink *sink = &work->commons->sink;
     g_autofree char *text = g_strdup_printf("%s: %s", work->identity.name ?: "a guest", message);
-    sink->warn(sink->data, text, loss == LOSS_OF_ALL);
+    sink->warn(sink->data, work->tenant, text, loss == LOSS_OF_ALL);
     work->has_warned[loss] = true;
 }
 
