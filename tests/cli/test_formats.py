@@ -8,12 +8,23 @@ from harness.program import DATA
 from harness.recording import Recording
 
 
+def unpack(version, folder):
+    path = folder / "data"
+    path.write_bytes(lzma.decompress((DATA / f"format-{version}.data.xz").read_bytes()))
+    return Recording(path)
+
+
 @pytest.fixture
 def format_1(tmp_path):
     """web-01 and the container batch ran spin, and db-02 ran dd, all on CPU 1, for 30 s."""
-    path = tmp_path / "data"
-    path.write_bytes(lzma.decompress((DATA / "format-1.data.xz").read_bytes()))
-    return Recording(path)
+    return unpack(1, tmp_path)
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    """web-01, and batch under a limit of 0.2, ran spin on CPU 1 for 12 s. Docker was asked for
+    another container, late, at 3.3 s."""
+    return unpack(2, tmp_path)
 
 
 def test_format_1_keeps_its_totals_and_its_blame(format_1):
@@ -34,3 +45,18 @@ def test_format_1_keeps_its_exits_and_its_names(format_1):
     assert (
         format_1.row("functions", tenant="db-02", function="chacha_permute")["self_samples"] == 211
     )
+
+
+def test_format_2_keeps_the_totals_that_schedstat_gave(format_2):
+    for tenant, run, wait in ("web-01", 0.7207, 0.2793), ("batch", 0.1995, 0.8000):
+        row = format_2.row("tenants", tenant=tenant)
+        shares = format_2.share(row["cpu_ns"]), format_2.share(row["wait_ns"])
+        assert shares == pytest.approx((run, wait), abs=0.002)
+    assert format_2.total("steal", "wait_ns", victim="batch", cause="quota") > 0
+    assert format_2.rows("functions", "--tenant", "batch")[0]["function"] == "hot_alpha"
+
+
+def test_format_2_keeps_its_times_of_birth_and_its_warning(format_2):
+    assert not format_2.rows("tenants", "--to", 3, tenant="late")
+    assert format_2.rows("tenants", "--from", 10, tenant="late")
+    assert "/nowhere" in format_2.report("tenants", "--from", 10)["warnings"][0]
