@@ -1,6 +1,5 @@
 #include "host/analysis/findings.h"
 
-#include "host/analysis/findings/cpu_list.h"
 #include "host/analysis/findings/remedy.h"
 #include "host/analysis/findings/rules.h"
 
@@ -26,7 +25,6 @@ static bool gather_facts(Analysis *analysis, GError **error)
         g_strconcat("UPDATE filter SET has_tenants = 0;" // a victim's wait is judged whole
                     "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS ",
                     view_steal_sql, NULL);
-    cpu_list_register(recording_database(recording));
     return recording_run(recording, finding_thresholds_sql, error) &&
            recording_run(recording, finding_facts_sql, error) &&
            recording_run(recording, finding_limits_sql, error) &&
@@ -164,6 +162,8 @@ Table *findings_list_critical(Analysis *analysis, GError **error)
 
 const char *findings_verdict(Analysis *analysis)
 {
+    if (recording_has_losses(analysis_recording(analysis)))
+        return "No findings, but part of the recording is damaged and could not be judged.";
     g_autoptr(Table) measured = analysis_select(
         analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1", NULL, 0, NULL);
     if (!measured || table_length(measured) == 0)

@@ -65,6 +65,12 @@ static Known *find_known(Settings *settings, const Tenant *tenant)
 
 // Reading
 
+// The host has no cgroup of its own, and nor has virtprof.
+static bool has_settings(const Tenant *tenant)
+{
+    return tenant->kind != TENANT_HOST && g_strcmp0(tenant->runtime, OWN_RUNTIME) != 0;
+}
+
 static Field field_limit(const char *name, int64_t limit)
 {
     return field_figure(name, limit > 0 ? limit : UNKNOWN);
@@ -110,7 +116,7 @@ static GArray *pick_threads(const Hierarchy *hierarchy, const Tenant *tenant)
 // What has no thread any more keeps the settings that it had.
 static void put_tenant(Settings *settings, const Tenant *tenant)
 {
-    if (tenant->is_gone || tenant->kind == TENANT_HOST)
+    if (tenant->is_gone || !has_settings(tenant))
         return;
     const Hierarchy *hierarchy = tenant_map_hierarchy(settings->map);
     g_autoptr(GArray) threads = pick_threads(hierarchy, tenant);
@@ -267,7 +273,7 @@ static void settings_flush(void *state, const Tick *tick)
     TenantUsage *usages = (TenantUsage *)array->data;
 
     for (unsigned i = 0; i < array->len; i++)
-        if (usages[i].tenant->kind != TENANT_HOST)
+        if (has_settings(usages[i].tenant))
             check_tenant(settings, &usages[i], tick);
     reread_stale(settings, tick->is_last ? G_MAXUINT : REREADS_PER_INTERVAL);
     if (tick->ends_detail)

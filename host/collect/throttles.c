@@ -6,8 +6,7 @@ enum {
     NAMED_USERS = 3,
     // A limit is shared once others take this part of what it gives.
     SHARED_PERCENT = 1,
-    // With more throttled tenants than this, a limit that nothing rivals is read once a detail
-    // period.
+    // With more throttled tenants than this, their own limits are mostly read once a detail period.
     FEW_TENANTS = 64,
     MAX_INNER_CGROUPS = 1024,
     INTERVALS_BETWEEN_SWEEPS = 60,
@@ -170,15 +169,27 @@ static GArray *list_limits_above(Throttles *throttles, const char *top)
     return suspects;
 }
 
-// The innermost comes first. With MAY_RECALL, a tenant's only limit is taken as it was last read.
+// Whether the last reading of a tenant's cgroups leaves one explanation of its wait: its only
+// limit, or, if it had none, those ABOVE it.
+static bool is_settled(const Group *group, const GArray *above)
+{
+    if (!group || !group->interval)
+        return false;
+    int own_count = (group->limit.quota_us > 0) + (group->inner_limit.quota_us > 0);
+    for (unsigned i = 0; own_count == 0 && i < above->len; i++)
+        if (g_array_index(above, Suspect, i).throttled_ns > 0)
+            return true;
+    return own_count == 1 && above->len == 0;
+}
+
+// The innermost comes first. With MAY_RECALL, the tenant's own cgroups are read only if need be.
 static GArray *list_suspects(Throttles *throttles, const char *top, bool may_recall)
 {
     g_autoptr(GArray) above = list_limits_above(throttles, top);
     GArray *suspects = g_array_new(false, false, sizeof(Suspect));
     Group *group = g_hash_table_lookup(throttles->groups, top);
     Suspect inner = { 0 };
-    if (may_recall && above->len == 0 && group && group->interval &&
-        !group->limit.quota_us != !group->inner_limit.quota_us) {
+    if (may_recall && is_settled(group, above)) {
         inner.limit = group->inner_limit;
         if (group->interval != throttles->interval)
             *group = (Group){ throttles->interval, group->limit, group->limit, group->total,

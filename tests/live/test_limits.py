@@ -12,6 +12,7 @@ from pytest import approx
 
 from harness.cgroup import Cgroup
 from harness.host import everywhere
+from harness.real_time import hold_real_time
 
 pytestmark = pytest.mark.slow
 
@@ -135,6 +136,43 @@ def test_the_hosts_own_processes_can_use_up_a_shared_limit(host, pool):
     pool.limit(0.3, period_us=50_000)
     [finding] = quota_findings(record(host)).values()
     assert (finding["code"], finding["culprit"]) == ("shared-quota", "host")
+
+
+def test_a_crowd_under_one_limit_is_explained_in_every_interval(host, pool):
+    """So many make a large host, whose detail periods are longer than this recording."""
+    pool.limit(0.5)
+    command = ["sh", "-c", "kill -STOP $$; while :; do :; done"]
+    crowd = [
+        host.process(command, cpus=[host.cpu], cgroup=f"{pool.path}/lxc.payload.pooled-{number}")
+        for number in range(110)
+    ]
+    for tenant in crowd:
+        os.waitpid(tenant.pid, os.WUNTRACED)
+    for tenant in crowd:
+        os.kill(tenant.pid, signal.SIGCONT)
+    recording = record(host, seconds=3)
+    for tenant in crowd:
+        os.kill(tenant.pid, signal.SIGKILL)
+
+    window = ["--tenant", "pooled-*", "--from", "1", "--to", "2"]
+    quota_ns = recording.total("tenants", "quota_ns", *window)
+    assert recording.total("steal", "wait_ns", *window, cause="shared-quota") == quota_ns > 1e9
+
+
+def test_a_real_time_tenant_gets_no_advice_on_cpus_as_victim_or_as_culprit(host):
+    held = host.container("pooled-fifo", cpus=[host.cpu], limit=0.1)
+    hold_real_time(held, 0.3)
+    host.container("behind", cpus=[host.cpu]).cgroup.weigh(32)
+    recording = record(host, watch=[held])
+    assert recording.truth.throttled(held) == 0 and recording.truth.run(held) > 0.2
+
+    [finding] = quota_findings(recording).values()
+    assert "real-time limit" in finding["finding"] and "30% of each CPU" in finding["evidence"]
+    assert "cpu.rt_runtime_us" in finding["advice"] and finding["command"] is None
+    finding = recording.row("findings", code="noisy-neighbour", tenant="behind")
+    assert finding["culprit"] == "pooled-fifo"
+    # Where another CPU is spare, the advice is to use that.
+    assert "real-time threads" in finding["advice"] or "Let it use" in finding["advice"]
 
 
 def test_a_new_pinning_is_seen_at_once_among_many_tenants(host):
