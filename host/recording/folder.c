@@ -167,16 +167,21 @@ static bool move_to(Walk *walk, int folder)
     return true;
 }
 
-// Returns where the link leads, if we may follow it. Nobody else can change a link that passes.
-static char *read_link(Walk *walk, const char *name, const struct stat *link)
+// Nobody else can change a link that passes for writing.
+static bool may_follow(Walk *walk, const char *name, const struct stat *link)
 {
     if (is_suspect(walk, link) || (geteuid() == 0 && link->st_uid != 0)) {
         if (walk->use != PLACE_TO_READ)
-            return refuse(walk, name), NULL;
+            return refuse(walk, name);
         walk->place->is_read_only = true;
     }
-    if (++walk->links > MAX_LINKS)
-        return fail_with(ELOOP), NULL;
+    return ++walk->links <= MAX_LINKS || fail_with(ELOOP);
+}
+
+static char *read_link(Walk *walk, const char *name, const struct stat *link)
+{
+    if (!may_follow(walk, name, link))
+        return NULL;
     char target[PATH_MAX];
     int length =
         AS_ROOT_OR_SUDO_USER((int)readlinkat(walk->place->folder, name, target, sizeof(target)));
