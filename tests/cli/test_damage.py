@@ -74,6 +74,13 @@ def test_a_loss_that_only_the_timeline_meets_is_said_there(sound, tmp_path):
     assert "2.0 s of these 70.0 s" in warning
 
 
+def test_what_could_not_be_read_is_not_called_healthy(virtprof, tmp_path):
+    quiet = stage(tmp_path / "data", scene() + calm(20))
+    assert "Healthy" in virtprof("report", quiet.path).stdout
+    summary = virtprof("report", damaged(quiet, tmp_path, (USAGE, 0, 3)).path).stdout
+    assert "Healthy" not in summary and "damaged" in summary
+
+
 def test_a_page_of_zeroes_costs_only_the_blocks_in_it(virtprof, tmp_path):
     recording = stage(tmp_path / "data", scene() + crowd(100) + contended(20))
     with closing(sqlite3.connect(recording.path)) as database:
