@@ -31,7 +31,7 @@ struct TextFile {
     bool is_at_end;
     GError *fault; // held back until the lines before it have been given
     bool ended_with_cr;
-    bool is_skipping; // the rest of a line that was too long
+    size_t open_line_bytes; // of a line that was too long, and whose rest is being skipped
     size_t raw_size;
     char *next; // the text that is decoded and not yet given
     char *end;
@@ -203,7 +203,7 @@ static char *find_ending(char *start, const char *end)
 }
 
 // Takes a line, or a piece of one that is too long. It fails at the end of the file.
-static bool take_piece(TextFile *file, TextLine *line, bool *has_ending)
+static bool take_piece(TextFile *file, TextLine *line)
 {
     char *ending;
     do {
@@ -216,7 +216,7 @@ static bool take_piece(TextFile *file, TextLine *line, bool *has_ending)
 
     size_t length = (size_t)((ending ? ending : file->end) - file->next);
     *line = (TextLine){ file->next, MIN(length, TEXT_LINE_MAX), !ending || length > TEXT_LINE_MAX };
-    *has_ending = ending;
+    file->open_line_bytes = ending ? 0 : file->open_line_bytes + length;
     file->ended_with_cr = ending && *ending == '\r';
     file->next = ending ? ending + 1 : file->end;
     line->text[line->length] = '\0';
@@ -228,10 +228,13 @@ bool text_file_next(TextFile *file, TextLine *line, GError **error)
     if (!file->encoding)
         file->encoding = detect_encoding(file);
 
-    bool has_ending;
-    while (take_piece(file, line, &has_ending)) {
-        bool is_rest = file->is_skipping;
-        file->is_skipping = !has_ending;
+    for (bool is_rest; is_rest = file->open_line_bytes, take_piece(file, line);) {
+        if (file->open_line_bytes > TEXT_ENDLESS_LINE) {
+            g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
+                        "%s: it has a line of over %d MiB, so it is no text", file->name,
+                        TEXT_ENDLESS_LINE >> 20);
+            return false;
+        }
         if (is_rest)
             continue;
         // Files that were joined together keep their marks.

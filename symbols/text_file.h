@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 enum {
-    TEXT_LINE_MAX = 65536
+    TEXT_LINE_MAX = 65536,
+    TEXT_ENDLESS_LINE = 1 << 20, // past this, the reading fails with SYMBOLS_ERROR_LIMIT
 };
 
 typedef struct TextFile TextFile;

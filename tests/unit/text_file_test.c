@@ -85,6 +85,18 @@ static void test_limits_what_is_unpacked(void)
     g_assert_nonnull(strstr(lines, "f: larger than the limit of 1.0"));
 }
 
+static void test_refuses_a_line_with_no_end(void)
+{
+    int fd = open("/dev/zero", O_RDONLY);
+    g_autoptr(TextFile) file = text_file_new(fd, "f", NULL, 0);
+    g_autoptr(GError) error = NULL;
+    TextLine line;
+    while (text_file_next(file, &line, &error))
+        g_assert_true(line.is_cut);
+    g_assert_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT);
+    close(fd);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -92,5 +104,6 @@ int main(int argc, char **argv)
     g_test_add_func("/text/cut-lines", test_marks_lines_that_are_cut);
     g_test_add_func("/text/cut-archive", test_gives_what_a_cut_archive_holds);
     g_test_add_func("/text/limit", test_limits_what_is_unpacked);
+    g_test_add_func("/text/endless-line", test_refuses_a_line_with_no_end);
     return g_test_run();
 }
