@@ -46,7 +46,7 @@ static bool check_file(Symbolizer *symbolizer, const ElfFile *file, ElfFacts *fa
 {
     if (!elf_facts_read(facts, &symbolizer->sandbox, file->fd, false, error))
         return false;
-    if (!file->build_id || g_strcmp0(file->build_id, facts->build_id) == 0)
+    if (!file->build_id || build_id_matches(file->build_id, facts->build_id))
         return true;
     g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
                 "its build id is not %s, which the code that ran had", file->build_id);

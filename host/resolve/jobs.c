@@ -55,6 +55,7 @@ Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline)
     g_mutex_init(&naming->programs_lock);
     naming->recorded_programs = g_hash_table_new(NULL, NULL);
     naming->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    naming->missing_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return naming;
 }
 
@@ -68,6 +69,8 @@ static void clear_naming(void *data)
     g_hash_table_unref(naming->build_ids);
     g_free(naming->kernel_build_id);
     g_free(naming->kernel_symbol);
+    regions_unref(naming->traced_modules);
+    g_hash_table_unref(naming->missing_files);
 }
 
 void naming_unref(Naming *naming)
@@ -103,4 +106,12 @@ void naming_warn(Naming *naming, RowId tenant, const GError *error)
         return;
     writer_warn_onward(writer, tenant, "no names from %s", error->message);
     naming_return_writer(naming);
+}
+
+void naming_miss_file(Naming *naming, const char *path, const char *build_id)
+{
+    g_rw_lock_writer_lock(&naming->lock);
+    if (naming->writer)
+        g_hash_table_insert(naming->missing_files, g_strdup(path), g_strdup(build_id));
+    g_rw_lock_writer_unlock(&naming->lock);
 }

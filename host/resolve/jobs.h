@@ -51,6 +51,10 @@ typedef struct {
     char *kernel_build_id;
     char *kernel_symbol;
     uint64_t kernel_address;
+    Regions *traced_modules; // the path of each is the module's name
+
+    // Offline, and under the lock: see resolver_missing_files().
+    GHashTable *missing_files;
 } Naming;
 
 Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline);
@@ -63,6 +67,9 @@ void naming_take_writer(Naming *naming);
 
 // Stores a warning that the names from a file are missing.
 void naming_warn(Naming *naming, RowId tenant, const GError *error);
+
+// Offline: notes that the file which the trace had at PATH is not here. BUILD_ID may be NULL.
+void naming_miss_file(Naming *naming, const char *path, const char *build_id);
 
 // One turn of one tenant's work.
 typedef struct {

@@ -38,10 +38,7 @@ static Kallsyms *read_vmlinux(const Round *round, GError **error)
     ElfFile file = { -1, "/boot/vmlinux", round->naming->kernel_build_id, open_in_root, host };
     file.fd = symbolizer_find(round->symbolizer, &file, false);
     if (file.fd < 0) {
-        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
-                    "the traced kernel: no kernel here has its build id, %s" HINT
-                    "install its debug package, or give --debug-dir a folder with its vmlinux",
-                    file.build_id);
+        naming_miss_file(round->naming, "[kernel]", file.build_id);
         return NULL;
     }
     Kallsyms *table = symbolizer_read_kernel(round->symbolizer, &file, error);
@@ -52,10 +49,13 @@ static Kallsyms *read_vmlinux(const Round *round, GError **error)
 static Kallsyms *read_traced_kernel(const Round *round, GError **error)
 {
     const Naming *naming = round->naming;
-    if (!naming->kernel_build_id || !naming->kernel_symbol || !naming->kernel_address) {
+    if (!naming->kernel_build_id) {
+        naming_miss_file(round->naming, "[kernel]", NULL);
+        return NULL;
+    }
+    if (!naming->kernel_address) {
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
-                    "the traced kernel: the trace lacks its build id or its address" HINT
-                    "record as root, to a file, and without --no-buildid");
+                    "the traced kernel: the trace lacks its address" HINT "record as root");
         return NULL;
     }
     g_autofree char *running = running_kernel_build_id();
@@ -83,7 +83,7 @@ static void read_table(KernelNames *names, const Round *round)
                                              : kallsyms_read_running(&error);
     g_autoptr(KernelModules) after = kernel_modules_read();
     names->loaded = kernel_modules_intersect(before, after);
-    if (!names->table)
+    if (error)
         naming_warn(round->naming, 0, error);
 }
 
@@ -132,6 +132,9 @@ static KernelSymbol find_symbol(const KernelNames *names, const FrameJob *job, N
 {
     if (job->region.backing)
         return (KernelSymbol){ job->region.backing->path, "bpf" };
+    const Region *traced_module = regions_find(naming->traced_modules, job->address);
+    if (traced_module)
+        return (KernelSymbol){ .module = traced_module->backing->path };
     KernelSymbol symbol = { 0 };
     if (names->table)
         symbol = kallsyms_find(names->table, job->address);

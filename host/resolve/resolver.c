@@ -178,6 +178,17 @@ void resolver_set_kernel(Resolver *resolver, const char *build_id, const char *s
     naming->kernel_address = address;
 }
 
+void resolver_kernel_module(Resolver *resolver, uint64_t address, uint64_t size, const char *name)
+{
+    regions_put(&resolver->naming->traced_modules,
+                (Region){ address, address + size, .backing = backing_new(&(Backing){ 0 }, name) });
+}
+
+GHashTable *resolver_missing_files(const Resolver *resolver)
+{
+    return resolver->naming->missing_files;
+}
+
 static void follow_epoch(Resolver *resolver)
 {
     int64_t epoch = writer_epoch(resolver->writer);

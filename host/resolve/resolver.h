@@ -16,14 +16,15 @@ typedef struct Resolver Resolver;
 Resolver *resolver_new(Writer *writer, char *const *debug_dirs);
 
 // For a trace made at another time or place. It never reads /proc/PID, trusts a file only if its
-// build id is the trace's, and names nothing before resolver_finish().
+// build id is the trace's or, given an inode, if it is unchanged since the time of its mapping, and
+// names nothing before resolver_finish().
 Resolver *resolver_new_offline(Writer *writer, char *const *debug_dirs);
 
 void resolver_free(Resolver *resolver);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
 
 // Records. Give them in order of time with the samples, or at least before the samples that follow
-// them. Times are CLOCK_MONOTONIC, and offline they are ignored. A pid is a process's, on the host.
+// them. Times are CLOCK_MONOTONIC. A pid is a process's, on the host.
 
 // An executable mapping, as in PERF_RECORD_MMAP2.
 typedef struct {
@@ -59,6 +60,13 @@ void resolver_set_build_id(Resolver *resolver, const char *path, const char *bui
 // running kernel, or a vmlinux among the debug files, has that build id.
 void resolver_set_kernel(Resolver *resolver, const char *build_id, const char *symbol,
                          uint64_t address);
+
+// Offline: a module of the traced kernel, by its name without brackets.
+void resolver_kernel_module(Resolver *resolver, uint64_t address, uint64_t size, const char *name);
+
+// Offline, after resolver_finish(): the sampled files that are not here, or cannot be shown to be.
+// It maps each path to the trace's build id for it, or to NULL. The kernel's path is "[kernel]".
+GHashTable *resolver_missing_files(const Resolver *resolver);
 
 // Stacks. Chains are innermost first, without perf's context markers. The first address of a chain
 // is an instruction's; the others are return addresses, and are stored less one, inside the call.

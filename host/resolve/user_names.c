@@ -49,6 +49,12 @@ static uint64_t offset_of(const FrameJob *job)
     return job->address - job->region.start + job->region.file_offset;
 }
 
+static const char *traced_build_id(const UserNames *names, const CodeFile *file)
+{
+    const Backing *backing = file->backing;
+    return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
+}
+
 static void note_failure(UserNames *names, CodeFile *file, const GError *error)
 {
     file->is_refused = true;
@@ -56,7 +62,9 @@ static void note_failure(UserNames *names, CodeFile *file, const GError *error)
     if (error->code == SYMBOLS_ERROR_FOREIGN)
         return;
     names->refusals += error->code != SYMBOLS_ERROR_MISMATCH;
-    if (names->naming->warnings++ < MAX_WARNINGS)
+    if (names->naming->is_offline && error->code == SYMBOLS_ERROR_MISMATCH)
+        naming_miss_file(names->naming, file->backing->path, traced_build_id(names, file));
+    else if (names->naming->warnings++ < MAX_WARNINGS)
         naming_warn(names->naming, names->tenant, error);
 }
 
@@ -79,33 +87,31 @@ static int open_live(UserNames *names, CodeFile *file, const GPtrArray *jobs)
     return fd;
 }
 
-static const char *traced_build_id(const UserNames *names, const CodeFile *file)
+static int open_and_release(int hold)
 {
-    const Backing *backing = file->backing;
-    return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
-}
-
-static int open_vdso(void)
-{
-    int hold = hold_vdso();
     int fd = hold_reopen(hold);
     if (hold >= 0)
         close(hold);
     return fd;
 }
 
-static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf, GError **error)
+// The same kernel has the same vDSO, though 32-bit processes have another.
+static bool is_our_vdso(const Naming *naming, const CodeFile *file)
 {
-    if (!elf->build_id)
+    g_autofree char *running = running_kernel_build_id();
+    return !file->space && running && g_strcmp0(naming->kernel_build_id, running) == 0;
+}
+
+// Without a build id, only a trace of this host has inodes, by which to know a file again.
+static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf)
+{
+    if (file->kind == CODE_IN_VDSO && (elf->build_id || is_our_vdso(round->naming, file)))
+        return open_and_release(hold_vdso());
+    if (elf->build_id)
+        return symbolizer_find(round->symbolizer, elf, true);
+    if (!file->backing->inode)
         return -1;
-    int fd =
-        file->kind == CODE_IN_VDSO ? open_vdso() : symbolizer_find(round->symbolizer, elf, true);
-    if (fd < 0)
-        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_MISMATCH,
-                    "%s: no file here has its build id, %s" HINT
-                    "give --debug-dir a folder with that file, or with what `perf archive` made",
-                    elf->path, elf->build_id);
-    return fd;
+    return open_and_release(hold_file_by_path(elf->root, file->backing, false));
 }
 
 static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *file,
@@ -116,7 +122,9 @@ static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *f
     g_autoptr(Root) root = is_offline ? root_new("/", NULL) : root_of_space(last->space);
     ElfFile elf = { -1, file->backing->path, traced_build_id(names, file), open_in_root,
                     root ?: code_files_last_root(names->files) };
-    elf.fd = is_offline ? open_traced(round, file, &elf, error) : open_live(names, file, jobs);
+    elf.fd = is_offline ? open_traced(round, file, &elf) : open_live(names, file, jobs);
+    if (elf.fd < 0 && is_offline)
+        naming_miss_file(names->naming, elf.path, elf.build_id);
     if (elf.fd < 0)
         return NULL;
 

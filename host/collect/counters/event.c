@@ -183,6 +183,21 @@ char **event_list_names(void)
     return g_strv_builder_end(names);
 }
 
+char *event_name(const struct perf_event_attr *attr)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(named_events); i++) {
+        if (named_events[i].type == attr->type && named_events[i].config == attr->config)
+            return g_strdup(named_events[i].name);
+    }
+    for (unsigned i = 0; i < CACHE_EVENTS; i++) {
+        NamedEvent event;
+        g_autofree char *name = describe_cache_event(i, &event);
+        if (event.type == attr->type && event.config == attr->config)
+            return g_steal_pointer(&name);
+    }
+    return attr->type == PERF_TYPE_RAW ? g_strdup_printf("r%llx", attr->config) : NULL;
+}
+
 bool event_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&

@@ -18,6 +18,9 @@ bool event_parse(const char *name, struct perf_event_attr *attr, GError **error)
 
 char **event_list_names(void);
 
+// The name of a hardware, software, cache or raw event, without modifiers; else NULL.
+char *event_name(const struct perf_event_attr *attr);
+
 // Whether the event counts nanoseconds.
 bool event_is_clock(const struct perf_event_attr *attr);
 
