@@ -29,11 +29,14 @@ static int import(const Command *command, int argc, char **argv)
     g_auto(GuestOptions) guests = { 0 };
     g_auto(GStrv) debug_dirs = NULL;
     g_autofree char *output = NULL;
+    g_autofree char *event = NULL;
     const GOptionEntry entries[] = {
         { "output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The recording to make (virtprof.data)",
           "FILE" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &debug_dirs,
           "Also look here for binaries and debug files, by build id", "DIR" },
+        { "event", 'e', 0, G_OPTION_ARG_FILENAME, &event,
+          "Of a file with several events, keep the samples of this one", "EVENT" },
         { 0 },
     };
     options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);
@@ -44,7 +47,7 @@ static int import(const Command *command, int argc, char **argv)
     if (!destination_check_recording(path, &error) ||
         !destination_check_apart(path, argv[1], &error))
         return cli_usage(command, "%s", error->message);
-    return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress });
+    return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress, event });
 }
 
 const Command import_command = {

@@ -52,7 +52,9 @@ static Recording *open_trace(const char *path, GError **error)
 Recording *input_open_recording(const char *path, GError **error)
 {
     path = path ?: DEFAULT_RECORDING;
-    if (g_str_equal(path, "-"))
+    // `perf record --threads` makes a folder.
+    g_autofree char *perf_part = g_build_filename(path, "data", NULL);
+    if (g_str_equal(path, "-") || g_file_test(perf_part, G_FILE_TEST_IS_REGULAR))
         return open_trace(path, error);
     g_autoptr(GError) own = NULL;
     Recording *recording = recording_open(path, &own);

@@ -218,6 +218,7 @@ def test_exits_are_recognized_when_their_format_was_cut_off(tmp_path):
 def test_cut_trace_dat_keeps_its_whole_pages(tmp_path):
     recording = imported(tmp_path, capture("trace-v6.dat")[:-30000])
     assert 300 < recording.total("exits", "count") < 829
+    assert {row["wait_ns"] for row in recording.rows("tenants")} == {None}
     assert warns(recording, "truncated")
 
 
@@ -274,14 +275,15 @@ def test_the_input_is_never_the_output(virtprof, tmp_path):
         ("perf.data.singleprocess-3.8", 13),
         ("perf.data.callgraph-3.8", 1768),
         ("perf.data.ctx_switch_namespaces-4.14", 2),
-        ("perf.data.lost_samples-4.4", 191),
-        ("perf.data.piped.lost_samples-4.4", 191),
-        ("perf.data.i686-3.4", 703),
+        ("perf.data.lost_samples-4.4", 97),
+        ("perf.data.piped.lost_samples-4.4", 98),
+        ("perf.data.i686-3.4", 147),
         ("perf.data.piped.header_features_aligned-6.12", 9),
         ("sleep.data", 7),
     ],
 )
 def test_other_projects_perf_data(tmp_path, name, count):
+    """Where a file has several events, COUNT is that of its cycles, by `perf script`."""
     recording = imported(tmp_path, public(f"perf/{name}"))
     assert recording.total("tenants", "samples") == count
     assert not warns(recording, "damaged") and not warns(recording, "truncated")

@@ -1,28 +1,9 @@
 """Small made-up traces, each with a kind of fault that other tools have had."""
 
 import pytest
-from harness.traces import PerfPipe, imported
+from harness.traces import VCPU, PerfPipe, imported, line, switch, wakeup
 
 MS = 1000000
-VCPU = "CPU 0/KVM"
-
-
-def line(ms, tid, event, cpu=0, comm=VCPU):
-    return f"{comm:>16}-{tid:<7} [{cpu:03}] d..2. {100 + ms / 1000:.6f}: {event}\n"
-
-
-def switch(ms, previous, state, next, cpu=0):
-    names = {0: f"swapper/{cpu}", 7: VCPU, 8: VCPU}
-    event = (
-        f"sched_switch: prev_comm={names.get(previous, 'sh')} prev_pid={previous} prev_prio=120 "
-        f"prev_state={state} ==> next_comm={names.get(next, 'sh')} next_pid={next} next_prio=120"
-    )
-    return line(ms, previous, event, cpu, names.get(previous, "sh"))
-
-
-def wakeup(ms, tid, target=0, waker=0):
-    event = f"sched_wakeup: comm={VCPU} pid={tid} prio=120 target_cpu={target:03}"
-    return line(ms, waker, event, comm="sh")
 
 
 def exits(recording):

@@ -3,6 +3,7 @@
 import gzip
 import os
 import struct
+import subprocess
 from pathlib import Path
 
 from harness import program
@@ -10,6 +11,8 @@ from harness.recording import Recording
 from harness.skips import skip_even_in_ci
 
 CAPTURES = program.DATA / "captures"
+CASES = program.DATA / "imports"
+VCPU = "CPU 0/KVM"
 PUBLIC = Path(
     os.environ.get("VIRTPROF_PUBLIC_DATA", program.CHECKOUT.parent / "shared/data/public")
 )
@@ -34,6 +37,38 @@ def imported(folder, trace, *options):
         trace = folder / f"{name}.trace"
     result = program.run("import", trace, "-o", folder / f"{name}.data", *options)
     return Recording(folder / f"{name}.data", result.stderr)
+
+
+def perf(*arguments):
+    command = ["perf", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, timeout=program.PATIENCE)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def stacks(recording):
+    """The count of each stack, by its names from the process inward."""
+    folded = program.run("export", recording.path, "--format", "folded", "-o", "-").stdout
+    lines = [line.rsplit(" ", 1) for line in folded.splitlines()]
+    return {stack.split(";", 1)[1]: int(count) for stack, count in lines}
+
+
+def line(ms, tid, event, cpu=0, comm=VCPU):
+    return f"{comm:>16}-{tid:<7} [{cpu:03}] d..2. {100 + ms / 1000:.6f}: {event}\n"
+
+
+def switch(ms, previous, state, next, cpu=0):
+    names = {0: f"swapper/{cpu}", 7: VCPU, 8: VCPU}
+    event = (
+        f"sched_switch: prev_comm={names.get(previous, 'sh')} prev_pid={previous} prev_prio=120 "
+        f"prev_state={state} ==> next_comm={names.get(next, 'sh')} next_pid={next} next_prio=120"
+    )
+    return line(ms, previous, event, cpu, names.get(previous, "sh"))
+
+
+def wakeup(ms, tid, target=0, waker=0):
+    event = f"sched_wakeup: comm={VCPU} pid={tid} prio=120 target_cpu={target:03}"
+    return line(ms, waker, event, comm="sh")
 
 
 def padded(text):
@@ -104,6 +139,17 @@ class PerfPipe:
 
     def comm(self, pid, tid, name):
         self.sideband(3, struct.pack("<II", pid, tid) + padded(name))
+
+    def map(self, pid, start, size, path, offset=0, misc=2):
+        body = struct.pack("<iIQQQ", pid, max(pid, 0), start, size, offset) + padded(path)
+        self.record(1, body + struct.pack("<QQQQ", 0, 0, 0, 1), misc)
+
+    def build_id(self, path, id):
+        """As before perf 5.10, with no size."""
+        self.record(67, struct.pack("<i", -1) + id[:20].ljust(24, b"\0") + padded(path), misc=2)
+
+    def end_round(self):
+        self.record(68, b"")
 
     def cgroup(self, id, path):
         self.sideband(19, struct.pack("<Q", id) + padded(path))

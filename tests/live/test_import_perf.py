@@ -1,23 +1,15 @@
 """Files that this machine's perf makes, against what perf itself reads in them."""
 
 import re
-import subprocess
 from collections import Counter
 
 import pytest
 from harness import program
-from harness.traces import imported
+from harness.traces import imported, perf
 
 SPIN = program.WORKLOADS / "spin"
 
 pytestmark = pytest.mark.slow
-
-
-def perf(*arguments):
-    command = ["perf", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, timeout=program.PATIENCE)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.mark.parametrize("form", ["file", "zstd", "pipe"])

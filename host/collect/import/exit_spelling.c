@@ -6,7 +6,6 @@
 static const char *arm64_name(const TraceExit *exit)
 {
     enum {
-        TRAP = 2,
         SERROR_PENDING = 1u << 31
     };
     static const char *const exceptions[] = { "IRQ", "SERROR", NULL, "HYP_GONE" };
@@ -19,12 +18,13 @@ static const char *arm64_name(const TraceExit *exit)
         [0x30] = "BREAKPT_LOW", [0x32] = "SOFTSTP_LOW", [0x34] = "WATCHPT_LOW", [0x3c] = "BRK64",
     };
     uint32_t code = exit->code & ~SERROR_PENDING;
-    if (code != TRAP && code < G_N_ELEMENTS(exceptions))
+    if (code != TRACE_ARM_TRAP && code < G_N_ELEMENTS(exceptions))
         return g_intern_static_string(exceptions[code]);
-    if (code == TRAP && exit->arm_class < G_N_ELEMENTS(classes) && classes[exit->arm_class])
+    if (code == TRACE_ARM_TRAP && exit->arm_class < G_N_ELEMENTS(classes) &&
+        classes[exit->arm_class])
         return g_intern_static_string(classes[exit->arm_class]);
-    g_autofree char *name = code == TRAP ? g_strdup_printf("TRAP 0x%x", exit->arm_class)
-                                         : g_strdup_printf("0x%x", code);
+    g_autofree char *name = code == TRACE_ARM_TRAP ? g_strdup_printf("TRAP 0x%x", exit->arm_class)
+                                                   : g_strdup_printf("0x%x", code);
     return g_intern_string(name);
 }
 

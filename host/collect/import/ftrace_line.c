@@ -2,46 +2,9 @@
 // name has at most 15 bytes, so we always match a longer run of text than that.
 #include "host/collect/import/ftrace_line.h"
 
-#include <string.h>
-
-// The scanners below move *AT past what they match, and leave it alone when they fail.
-
-static bool take(const char **at, const char *text)
-{
-    size_t length = strlen(text);
-    if (strncmp(*at, text, length) != 0)
-        return false;
-    *at += length;
-    return true;
-}
-
-static void skip_spaces(const char **at)
-{
-    *at += strspn(*at, " \t");
-}
-
-static bool take_number(const char **at, int64_t *value)
-{
-    enum {
-        MAX_DIGITS = 18
-    };
-    const char *end = *at;
-    for (*value = 0; g_ascii_isdigit(*end) && end - *at < MAX_DIGITS; end++)
-        *value = *value * 10 + (*end - '0');
-    if (end == *at || g_ascii_isdigit(*end))
-        return false;
-    *at = end;
-    return true;
-}
-
-static bool take_id(const char **at, int32_t *id)
-{
-    int64_t value;
-    if (!take_number(at, &value) || value > INT32_MAX)
-        return false;
-    *id = (int32_t)value;
-    return true;
-}
+#include "host/collect/import/line_head.h"
+#include "host/collect/import/line_scan.h"
+#include "host/collect/import/script_sample.h"
 
 static bool take_priority(const char **at)
 {
@@ -65,6 +28,7 @@ static bool find_number(const char *text, const char *key, uint64_t *value)
 //
 //     prev_comm=spin prev_pid=1623 prev_prio=120
 //     spin:1623 [120]
+//     task spin:1623 [120]
 typedef struct {
     const char *comm, *tid, *priority, *end;
 } ThreadSpelling;
@@ -73,6 +37,7 @@ static const ThreadSpelling previous = { "prev_comm=", " prev_pid=", " prev_prio
 static const ThreadSpelling next = { "next_comm=", " next_pid=", " next_prio=", "" };
 static const ThreadSpelling subject = { "comm=", " pid=", " prio=", "" };
 static const ThreadSpelling compact = { "", ":", " [", "]" };
+static const ThreadSpelling oldest = { "task ", ":", " [", "]" };
 
 static bool take_thread_as(const char **at, const ThreadSpelling *spelling, TraceThread *thread)
 {
@@ -95,7 +60,8 @@ static bool take_thread_as(const char **at, const ThreadSpelling *spelling, Trac
 
 static bool take_thread(const char **at, const ThreadSpelling *spelling, TraceThread *thread)
 {
-    return take_thread_as(at, spelling, thread) || take_thread_as(at, &compact, thread);
+    return take_thread_as(at, spelling, thread) || take_thread_as(at, &oldest, thread) ||
+           take_thread_as(at, &compact, thread);
 }
 
 // The compact spelling of a switch is short enough for both its threads to be within reach.
@@ -106,7 +72,7 @@ static bool take_compact_previous(const char **at, TraceThread *thread)
         return false;
     g_autofree char *half = g_strndup(*at, arrow - *at);
     const char *rest = half;
-    if (!take_thread_as(&rest, &compact, thread))
+    if (!take_thread_as(&rest, &oldest, thread) && !take_thread_as(&rest, &compact, thread))
         return false;
     *at += rest - half;
     return true;
@@ -114,11 +80,12 @@ static bool take_compact_previous(const char **at, TraceThread *thread)
 
 static TraceState take_state(const char **at)
 {
-    int64_t bits;
-    if (take_number(at, &bits))
-        return trace_state_from_bits(bits);
+    take(at, "(");
     const char *letters = *at;
-    *at += strcspn(letters, " ");
+    *at += word_length(letters);
+    uint64_t bits;
+    if (find_number(letters, "", &bits))
+        return trace_state_from_bits(bits);
     if (letters[0] == 'R')
         return TRACE_RUNNABLE;
     return letters[0] == 'X' || letters[0] == 'Z' || letters[0] == 'x' ? TRACE_DEAD : TRACE_ASLEEP;
@@ -143,7 +110,7 @@ static bool parse_move(const char *at, TraceEvent *event)
     if (!take_thread(&at, &subject, &event->sched.thread))
         return false;
     if (!find_number(at, "target_cpu=", &cpu) && !find_number(at, "dest_cpu=", &cpu) &&
-        !find_number(at, "CPU:", &cpu))
+        !find_number(at, "CPU:", &cpu) && !find_number(at, " [", &cpu))
         return false;
     event->sched.cpu = (int32_t)MIN(cpu, TRACE_MAX_CPUS);
     return true;
@@ -156,12 +123,12 @@ static int32_t find_vcpu_id(const char *body)
     return found && id <= INT32_MAX ? (int32_t)id : TRACE_UNKNOWN;
 }
 
-// As in "TRAP: HSR_EC: 0x0001 (WFx), PC: 0xffff8000080e2a4c".
+// As in "TRAP: HSR_EC: 0x0001 (WFx), PC: 0xffff8000080e2a4c". Old kernels have only the class.
 static bool parse_arm_exit(const char *body, TraceExit *exit)
 {
     static const char *const kinds[] = { "IRQ:", "SERROR:", "TRAP:", "HYP_GONE:" };
     uint64_t arm_class;
-    if (!find_number(body, "HSR_EC: ", &arm_class) || !strchr(body, '('))
+    if (!find_number(body, "HSR_EC: ", &arm_class) || !strpbrk(body, "(,"))
         return false;
     exit->isa = TRACE_ISA_ARM64;
     exit->arm_class = arm_class;
@@ -169,19 +136,34 @@ static bool parse_arm_exit(const char *body, TraceExit *exit)
         if (g_str_has_prefix(body, kinds[exit->code]))
             return true;
     }
-    exit->code = g_ascii_strtoull(body, NULL, 16);
-    return g_str_has_prefix(body, "0x");
+    bool is_old = g_str_has_prefix(body, "HSR_EC: ");
+    exit->code = is_old ? TRACE_ARM_TRAP : g_ascii_strtoull(body, NULL, 16);
+    return is_old || g_str_has_prefix(body, "0x");
+}
+
+// The fields of arm64's exit have had three sets of names.
+static bool parse_raw_arm_exit(const char *body, TraceExit *exit)
+{
+    uint64_t code = TRACE_ARM_TRAP, arm_class;
+    if (!strstr(body, "esr_ec=") && !strstr(body, " vcpu_pc="))
+        return false;
+    if (!find_number(body, "esr_ec=", &arm_class) && !find_number(body, "exit_reason=", &arm_class))
+        return false;
+    if (!find_number(body, "ret=", &code))
+        find_number(body, "idx=", &code);
+    exit->isa = TRACE_ISA_ARM64;
+    exit->code = code;
+    exit->arm_class = arm_class;
+    return true;
 }
 
 static bool parse_raw_exit(const char *body, TraceExit *exit)
 {
-    uint64_t code, isa = TRACE_ISA_ARM64, arm_class = 0;
-    if (!(find_number(body, "exit_reason=", &code) && find_number(body, "isa=", &isa)) &&
-        !(find_number(body, "ret=", &code) && find_number(body, "esr_ec=", &arm_class)))
-        return false;
+    uint64_t code, isa;
+    if (!find_number(body, "exit_reason=", &code) || !find_number(body, "isa=", &isa))
+        return parse_raw_arm_exit(body, exit);
     exit->isa = isa < TRACE_ISA_SPELLED ? isa : 0;
     exit->code = code;
-    exit->arm_class = arm_class;
     return true;
 }
 
@@ -211,6 +193,15 @@ static bool parse_halt(const char *body, TraceEvent *event)
     return true;
 }
 
+// "load", "unload", or "load=1".
+static bool parse_fpu(const char *body, TraceEvent *event)
+{
+    uint64_t is_loaded = g_str_has_prefix(body, "load");
+    find_number(body, "load=", &is_loaded);
+    event->fpu_is_loaded = is_loaded;
+    return strstr(body, "load");
+}
+
 static bool parse_body(const char *body, TraceEvent *event)
 {
     switch (event->kind) {
@@ -229,8 +220,7 @@ static bool parse_body(const char *body, TraceEvent *event)
     case TRACE_KVM_EXIT:
         return parse_exit(body, &event->exit);
     case TRACE_KVM_FPU:
-        event->fpu_is_loaded = g_str_has_prefix(body, "load") && !g_str_has_prefix(body, "load=0");
-        return strstr(body, "load");
+        return parse_fpu(body, event);
     case TRACE_KVM_VCPU_WAKEUP:
         return parse_halt(body, event);
     default:
@@ -238,121 +228,74 @@ static bool parse_body(const char *body, TraceEvent *event)
     }
 }
 
-static const char *back_over(const char *start, const char *end, const char *characters)
-{
-    while (end > start && strchr(characters, end[-1]))
-        end--;
-    return end;
-}
-
-// Reads backwards from the CPU's bracket: "comm-TID", "comm-TID (PID)" or perf's "comm PID/TID".
-static bool parse_current(const char *line, const char *end, TraceThread *thread)
-{
-    static const char digits[] = "0123456789";
-    const char *at;
-    thread->pid = TRACE_UNKNOWN;
-    end = back_over(line, end, " \t");
-    if (end > line && end[-1] == ')') {
-        at = end = back_over(line, end - 1, "0123456789- ");
-        if (end == line || end[-1] != '(')
-            return false;
-        skip_spaces(&at);
-        take_id(&at, &thread->pid);
-        end = back_over(line, end - 1, " \t");
-    }
-    at = end = back_over(line, end, digits);
-    if (end == line || !strchr("-/ ", end[-1]) || !take_id(&at, &thread->tid))
-        return false;
-    if (*--end == '/') {
-        at = end = back_over(line, end, digits);
-        take_id(&at, &thread->pid);
-    }
-    if (*end != '-')
-        end = back_over(line, end, " ");
-    const char *comm = MAX(line, end - MIN(end - line, TRACE_COMM_SIZE - 1));
-    comm += MIN(strspn(comm, " \t"), (size_t)(end - comm));
-    if (strncmp(comm, "<...>", end - comm) != 0)
-        trace_thread_set_comm(thread, comm, end - comm);
-    return true;
-}
-
-static FtraceLine take_time(const char **at, int64_t *time_ns)
-{
-    int64_t seconds, fraction;
-    if (!take_number(at, &seconds))
-        return FTRACE_LINE_TEXT;
-    if (take(at, ": "))
-        return FTRACE_LINE_COUNTER_CLOCK;
-    const char *point = *at;
-    if (!take(at, ".") || !take_number(at, &fraction) || seconds > UINT32_MAX)
-        return FTRACE_LINE_TEXT;
-    ptrdiff_t digits = *at - point - 1;
-    if ((digits != 6 && digits != 9) || !take(at, ":"))
-        return FTRACE_LINE_TEXT;
-    *time_ns = seconds * 1000000000 + (digits == 6 ? fraction * 1000 : fraction);
-    return FTRACE_LINE_EVENT;
-}
-
-// What follows the time: "sched_switch: ...", or perf's "sched:sched_switch: ...".
+// "sched_switch: ...", or perf's "sched:sched_switch: ...", whose name may go on with its settings.
+// Some events, such as system calls, have no colon.
 static FtraceLine parse_named_event(const char *at, TraceEvent *event)
 {
-    skip_spaces(&at);
     if (!take(&at, "sched:"))
         take(&at, "kvm:");
-    size_t length = strcspn(at, ": ");
-    if (at[length] == '\0')
+    size_t length = strcspn(at, ":/ \t");
+    if (at[length] == '\0' && trace_kind_starts_with(at))
         return FTRACE_LINE_DAMAGED;
+    if (at[length] != ':' && at[length] != '/')
+        return FTRACE_LINE_EVENT;
     event->kind = trace_kind_of(at, length);
-    at += length + 1;
-    skip_spaces(&at);
+    at += length;
+    skip_word(&at);
+    take(&at, "[FAILED TO PARSE] "); // libtraceevent then prints the raw fields
     return parse_body(at, event) ? FTRACE_LINE_EVENT : FTRACE_LINE_DAMAGED;
 }
 
-// Tries the line with its CPU at BRACKET.
-static FtraceLine parse_event(const char *line, const char *bracket, TraceEvent *event)
+static FtraceLine parse_perf_event(const LineHead *head, TraceEvent *event, TraceFrame *place)
 {
-    const char *at = bracket + 1;
-    *event = (TraceEvent){ 0 };
-    if (!take_id(&at, &event->cpu) || at - bracket <= 3 || !take(&at, "]") ||
-        !parse_current(line, bracket, &event->current))
-        return FTRACE_LINE_TEXT;
-    skip_spaces(&at);
-    if (!g_ascii_isdigit(*at)) {
-        at += strcspn(at, " \t"); // the flags
-        skip_spaces(&at);
+    const char *at = head->rest;
+    TraceSample sample;
+    if (script_sample_take_event(&at, &sample)) {
+        sample.is_guest = head->is_guest;
+        sample.frames = place;
+        sample.frame_count = script_sample_find_place(at, place);
+        event->kind = TRACE_SAMPLE;
+        event->sample = sample;
+        return FTRACE_LINE_SAMPLE;
     }
-    FtraceLine result = take_time(&at, &event->time_ns);
-    return result == FTRACE_LINE_EVENT ? parse_named_event(at, event) : result;
+    if (!take(&at, "PERF_RECORD_"))
+        return parse_named_event(at, event);
+    event->kind = TRACE_LOST;
+    return take(&at, "LOST ") && find_number(at, "lost ", &event->lost.count) ? FTRACE_LINE_EVENT
+                                                                              : FTRACE_LINE_TEXT;
 }
 
-// "CPU:1 [LOST 12 EVENTS]" and "CPU:1 [12 EVENTS DROPPED]", either of them without the count.
+// "CPU:1 [LOST 12 EVENTS]" and "CPU:1 [12 EVENTS DROPPED]", either of them without the count; and
+// "##### CPU 1 buffer started ####". trace-cmd may put the name of an instance first.
 static bool parse_loss(const char *at, TraceEvent *event)
 {
     int64_t count = 0;
-    *event = (TraceEvent){ .kind = TRACE_LOST };
+    *event = (TraceEvent){ .kind = TRACE_LOST, .lost.was_overwritten = true };
     skip_spaces(&at);
+    if (take(&at, "##### CPU "))
+        return take_id(&at, &event->cpu) && take(&at, " buffer started");
+    if (!g_str_has_prefix(at, "CPU:"))
+        skip_word(&at);
     if (!take(&at, "CPU:") || !take_id(&at, &event->cpu) || !take(&at, " ["))
         return false;
     bool is_tracefs = take(&at, "LOST ");
     if (take_number(&at, &count))
-        event->lost_count = count;
+        event->lost.count = count;
     skip_spaces(&at);
     return take(&at, is_tracefs ? "EVENTS]" : "EVENTS DROPPED]");
 }
 
-FtraceLine ftrace_line_parse(const char *line, TraceEvent *event)
+FtraceLine ftrace_line_parse(const char *line, TraceEvent *event, TraceFrame *place)
 {
-    enum {
-        MAX_TRIES = 8
-    };
-    FtraceLine found = FTRACE_LINE_TEXT;
-    const char *bracket = strchr(line, '[');
-    for (int tries = 0; bracket && tries < MAX_TRIES; tries++, bracket = strchr(bracket + 1, '[')) {
-        FtraceLine result = parse_event(line, bracket, event);
-        if (result == FTRACE_LINE_EVENT || result == FTRACE_LINE_DAMAGED)
-            return result;
-        if (result == FTRACE_LINE_COUNTER_CLOCK)
-            found = result;
-    }
-    return parse_loss(line, event) ? FTRACE_LINE_EVENT : found;
+    LineHead head = line_head_parse(line, event);
+    if (head.kind == LINE_HEAD_PERF)
+        return parse_perf_event(&head, event, place);
+    if (head.kind == LINE_HEAD_COUNTER_CLOCK)
+        return FTRACE_LINE_COUNTER_CLOCK;
+    if (head.kind == LINE_HEAD_NONE)
+        return parse_loss(line, event) ? FTRACE_LINE_EVENT : FTRACE_LINE_TEXT;
+    skip_spaces(&head.rest);
+    if (take(&head.rest, "(+")) // trace-cmd's --ts-diff
+        skip_word(&head.rest);
+    return parse_named_event(head.rest, event);
 }

@@ -5,10 +5,12 @@
 
 typedef enum {
     FTRACE_LINE_EVENT,
+    FTRACE_LINE_SAMPLE,        // perf's, whose stack may follow
     FTRACE_LINE_TEXT,          // a heading, a comment, or anything else that is no event
     FTRACE_LINE_DAMAGED,       // an event that we know, but cut short or garbled
     FTRACE_LINE_COUNTER_CLOCK, // an event whose time is not in seconds
 } FtraceLine;
 
-// A line that reports lost events has no time, and leaves the event's at 0.
-FtraceLine ftrace_line_parse(const char *line, TraceEvent *event);
+// A line that reports lost events has no time, and leaves the event's at 0. Where a sample's line
+// says where it was taken, that is its one frame, and is kept in PLACE.
+FtraceLine ftrace_line_parse(const char *line, TraceEvent *event, TraceFrame *place);

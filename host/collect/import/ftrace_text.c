@@ -2,6 +2,7 @@
 // no harm.
 #include "host/collect/import/ftrace_line.h"
 #include "host/collect/import/readers.h"
+#include "host/collect/import/script_sample.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,24 +21,31 @@ typedef struct {
     uint64_t promised_events; // by the heading
     bool has_heading;
     bool has_counter_clock;
-    bool has_latency_format;
     bool is_stopped;
+
+    // A sample of perf's is held until the lines of its stack have been read.
+    TraceEvent sample; // of kind TRACE_OTHER while there is none
+    TraceFrame frames[TRACE_MAX_DEPTH];
+    bool has_stack;
+    bool frames_have_files;
+    uint64_t stray_frames; // before the first event
 } Reader;
 
+// The counts are "entries-in-buffer/entries-written: 70/2520", or in the latency format "#70/2520".
 static void read_heading(Reader *reader, const char *text)
 {
-    const char *counts = strstr(text, "entries-in-buffer/entries-written:");
+    const char *counts = strstr(text, "entries-written:") ?: strstr(text, " us, #");
     uint64_t kept, written;
-    if (counts && sscanf(strchr(counts, ':'), ": %18" SCNu64 "/%18" SCNu64, &kept, &written) == 2) {
+    if (counts && sscanf(counts, "%*[^:#]%*c %18" SCNu64 "/%18" SCNu64, &kept, &written) == 2) {
         reader->promised_events = kept;
         if (written > kept)
-            trace_warn(reader->sink,
-                       "the kernel's buffer overwrote the oldest %" PRIu64 " events, so some CPUs "
-                       "may start later than others" HINT "raise buffer_size_kb",
-                       written - kept);
+            reader->sink->narrow(reader->sink, TRACE_SCOPE_WRAPPED);
     }
+    const char *cpus = strstr(text, "#P:") ?: g_str_has_prefix(text, "cpus=") ? text : NULL;
+    uint32_t count;
+    if (cpus && sscanf(cpus, "%*[^:=]%*c%4" SCNu32, &count) == 1)
+        reader->sink->count_cpus(reader->sink, count);
     reader->has_heading |= strstr(text, "# tracer:") != NULL;
-    reader->has_latency_format |= strstr(text, " latency trace v") != NULL;
 }
 
 // Whether a line that did not parse was meant as an event: it names one, or the file ends in it.
@@ -61,24 +69,122 @@ static void make_spaces_plain(char *text)
     }
 }
 
-static void read_line(Reader *reader, const TextLine *line)
+static void give(Reader *reader, const TraceEvent *event)
 {
-    TraceEvent event;
-    reader->line++;
-    make_spaces_plain(line->text);
-    FtraceLine result = ftrace_line_parse(line->text, &event);
-    if (result == FTRACE_LINE_EVENT) {
-        reader->events++;
-        reader->is_stopped = !reader->sink->event(reader->sink, &event);
-    } else if (result == FTRACE_LINE_COUNTER_CLOCK && !reader->events) {
-        reader->has_counter_clock = reader->is_stopped = true;
-    } else if (result != FTRACE_LINE_TEXT || is_broken_event(reader, line)) {
-        if (!reader->damaged++)
-            reader->first_damaged_line = reader->line;
+    reader->events += event->kind != TRACE_LOST;
+    reader->is_stopped |= !reader->sink->event(reader->sink, event);
+}
+
+static void count_damage(Reader *reader)
+{
+    if (!reader->damaged++)
+        reader->first_damaged_line = reader->line;
+}
+
+// perf prints no file for an inlined function. It is that of the frame that it was inlined into.
+static void end_sample(Reader *reader)
+{
+    TraceSample *sample = &reader->sample.sample;
+    TraceFrame *frames = reader->frames;
+    if (reader->sample.kind != TRACE_SAMPLE)
+        return;
+    for (size_t i = sample->frame_count; i-- > 1;) {
+        if (!frames[i - 1].path && frames[i - 1].address == frames[i].address)
+            frames[i - 1].path = frames[i].path;
+    }
+    if (sample->frame_count) {
+        sample->address = frames[0].address;
+        sample->is_kernel = frames[0].is_kernel;
+        sample->is_guest |= frames[0].path && g_str_has_prefix(frames[0].path, "[guest.");
+    }
+    sample->frames = frames;
+    // With neither a name nor a place, it may as well be a tracepoint.
+    if (sample->event || sample->frame_count) {
+        sample->event = sample->event ?: g_intern_static_string("[unknown]");
+        give(reader, &reader->sample);
+    }
+    reader->sample.kind = TRACE_OTHER;
+}
+
+// A line that ends before its file may have lost the end of its function too.
+static void add_frame(Reader *reader, const TextLine *line, const TraceFrame *frame)
+{
+    TraceSample *sample = &reader->sample.sample;
+    if (reader->frames_have_files && !frame->has_file && line->is_cut)
+        count_damage(reader);
+    else if (sample->frame_count < TRACE_MAX_DEPTH)
+        reader->frames[sample->frame_count++] = *frame;
+    reader->frames_have_files |= frame->has_file;
+}
+
+static void begin_sample(Reader *reader, const TextLine *line, const TraceEvent *event)
+{
+    reader->sample = *event;
+    reader->sample.sample.frame_count = 0;
+    reader->has_stack = false;
+    if (event->sample.frame_count)
+        add_frame(reader, line, event->sample.frames);
+}
+
+// The stacks of tracepoints are passed over. A sample's replaces whatever its own line had.
+static bool read_frame(Reader *reader, const TextLine *line)
+{
+    TraceFrame frame;
+    if (reader->sample.kind != TRACE_SAMPLE && reader->events)
+        return line->text[0] == '\t' && script_sample_parse_frame(line->text, &frame);
+    if (!script_sample_parse_frame(line->text, &frame))
+        return false;
+    if (reader->sample.kind != TRACE_SAMPLE) {
+        reader->stray_frames += frame.has_file;
+        return false;
+    }
+    if (!g_ascii_isspace(line->text[0]) && !frame.has_file)
+        return false;
+    if (!reader->has_stack)
+        reader->sample.sample.frame_count = 0;
+    reader->has_stack = true;
+    add_frame(reader, line, &frame);
+    return true;
+}
+
+// perf indents the source lines that it puts among the frames. Any other text ends the sample.
+static void read_other_text(Reader *reader, const TextLine *line)
+{
+    if (read_frame(reader, line))
+        return;
+    if (line->text[0] && !g_ascii_isspace(line->text[0]) && line->text[0] != '|')
+        end_sample(reader);
+    if (is_broken_event(reader, line)) {
+        count_damage(reader);
     } else if (!reader->events) {
         reader->preamble_bytes += line->length + 1;
         read_heading(reader, line->text);
     }
+}
+
+static void read_line(Reader *reader, const TextLine *line)
+{
+    TraceEvent event;
+    TraceFrame place;
+    reader->line++;
+    make_spaces_plain(line->text);
+    // A function's name may look like the head of an event.
+    if (line->text[0] == '\t' && reader->frames_have_files && read_frame(reader, line))
+        return;
+    FtraceLine result = ftrace_line_parse(line->text, &event, &place);
+    if (result == FTRACE_LINE_TEXT) {
+        read_other_text(reader, line);
+        return;
+    }
+    end_sample(reader);
+    if (result == FTRACE_LINE_EVENT)
+        give(reader, &event);
+    else if (result == FTRACE_LINE_SAMPLE)
+        begin_sample(reader, line, &event);
+    else if (result == FTRACE_LINE_COUNTER_CLOCK && !reader->events)
+        reader->has_counter_clock = reader->is_stopped = true;
+    else
+        count_damage(reader);
 }
 
 static bool refuse(const Reader *reader, GError **error)
@@ -86,12 +192,13 @@ static bool refuse(const Reader *reader, GError **error)
     if (reader->has_counter_clock)
         g_set_error(error, IMPORT_ERROR, 0,
                     "line %" PRIu64 " is timed by a counter clock, whose ticks are not seconds" HINT
-                    "write `mono` to trace_clock, or pass `-C mono` to trace-cmd, and trace again",
+                    "write `mono` to trace_clock, or pass `-C mono` to trace-cmd, and trace again; "
+                    "or report without --raw-ts",
                     reader->line);
-    else if (reader->has_latency_format)
+    else if (reader->stray_frames)
         g_set_error(error, IMPORT_ERROR, 0,
-                    "it is in ftrace's latency format" HINT
-                    "write 0 to options/latency-format, and save the trace again");
+                    "it is the text of `perf script`, but its samples lack a thread or a time" HINT
+                    "print them with at least -F comm,tid,time,event,ip,sym,dso");
     else if (reader->damaged)
         g_set_error(error, IMPORT_ERROR, 0,
                     "every event is cut short or garbled, from line %" PRIu64 " on" HINT
@@ -137,13 +244,26 @@ bool ftrace_text_read(TraceInput *input, TextFile *text, TraceSink *sink, GError
         if (reader.line % 4096 == 0)
             trace_input_show_progress(input, text_file_position(text));
     }
-    if (fault && !(reader.events && g_error_matches(fault, SYMBOLS_ERROR, SYMBOLS_ERROR_CUT))) {
+    if (!reader.is_stopped)
+        end_sample(&reader);
+    bool is_cut = g_error_matches(fault, SYMBOLS_ERROR, SYMBOLS_ERROR_CUT);
+    bool is_endless = g_error_matches(fault, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT);
+    if (is_endless && !reader.events) {
+        g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FOREIGN,
+                    "it has a line of over %d MiB, so it is no text" HINT KINDS_WE_READ,
+                    TEXT_ENDLESS_LINE >> 20);
+        return false;
+    }
+    if (fault && !(reader.events && (is_cut || is_endless))) {
         g_propagate_error(error, g_steal_pointer(&fault));
         return false;
     }
     if (!reader.events)
         return refuse(&reader, error);
-    if (fault)
+    if (is_endless)
+        trace_warn(sink, "the trace was read only up to line %" PRIu64 ", which has no end",
+                   reader.line);
+    else if (is_cut)
         trace_warn(sink, "the trace is truncated: its compressed data ends early");
     else
         warn_of_damage(&reader);

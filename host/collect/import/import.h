@@ -10,8 +10,10 @@ typedef struct {
     const GuestOptions *guests;
     char **debug_dirs;
     void (*show_progress)(const char *text);
+    const char *event; // whose samples make the profile
 } ImportSettings;
 
-// Reads FD, a file or a pipe, and closes it. NAME is for messages. The caller closes the writer.
+// Reads FD, a file, a pipe or a folder of perf's, and closes it. NAME is for messages. The caller
+// closes the writer.
 bool import_trace(int fd, const char *name, const ImportSettings *settings, Writer *writer,
                   GError **error);

@@ -42,6 +42,20 @@ void trace_input_free(TraceInput *input)
     g_free(input);
 }
 
+TraceInput *trace_input_open_part(const TraceInput *folder, const char *name)
+{
+    // Opening a FIFO would wait for its writer.
+    int fd = openat(folder->fd, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0)
+        return NULL;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+        return trace_input_new(fd, folder->show_progress);
+    close(fd);
+    errno = EINVAL;
+    return NULL;
+}
+
 int trace_input_fd(const TraceInput *input)
 {
     return input->fd;
@@ -177,12 +191,25 @@ static Bytes next_piece(TraceInput *input, gzFile packed)
     return piece;
 }
 
+static bool is_one_byte_repeated(Bytes piece)
+{
+    return memcmp(piece.at, piece.at + 1, piece.left - 1) == 0;
+}
+
+// No trace has a long run of one byte, so the copy ends at one, and is read as a file that is cut.
 static bool move_to_copy(TraceInput *input, gzFile packed, GError **error)
 {
+    enum {
+        MAX_RUN_BYTES = 16 << 20
+    };
     int copy = open_unnamed_file();
     bool is_written = copy >= 0;
-    for (Bytes piece; is_written && (piece = next_piece(input, packed)).left;)
+    size_t run_bytes = 0;
+    for (Bytes piece;
+         is_written && run_bytes < MAX_RUN_BYTES && (piece = next_piece(input, packed)).left;) {
+        run_bytes = is_one_byte_repeated(piece) ? run_bytes + piece.left : 0;
         is_written = write_all(copy, piece);
+    }
     if (!is_written) {
         g_set_error(error, IMPORT_ERROR, 0,
                     "cannot make a temporary copy in %s: %s" HINT

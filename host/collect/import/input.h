@@ -11,6 +11,9 @@ TraceInput *trace_input_new(int fd, void (*show_progress)(const char *text));
 void trace_input_free(TraceInput *input);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TraceInput, trace_input_free)
 
+// For an input that is a folder: one of its regular files. Without one it leaves errno set.
+TraceInput *trace_input_open_part(const TraceInput *folder, const char *name);
+
 int trace_input_fd(const TraceInput *input);
 uint64_t trace_input_position(const TraceInput *input);
 

@@ -1,5 +1,7 @@
 #include "host/collect/import/perf_events.h"
 
+#include "host/collect/counters/event.h"
+
 #include <stdio.h>
 
 void perf_events_init(PerfEvents *events)
@@ -14,6 +16,24 @@ void perf_events_clear(PerfEvents *events)
     g_hash_table_unref(events->by_id);
 }
 
+void perf_event_rename(PerfEvent *event, const char *name)
+{
+    char cut[64];
+    if (g_strlcpy(cut, name, sizeof cut))
+        event->name = g_intern_string(cut);
+}
+
+// Old versions of perf write no names to a pipe, and a truncated file has lost them.
+static void name_by_attr(PerfEvent *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    g_autofree char *plain =
+        event_name(attr) ?: g_strdup_printf("%u:0x%llx", attr->type, attr->config);
+    const char *modifier = attr->exclude_kernel ? ":u" : attr->exclude_user ? ":k" : "";
+    g_autofree char *name = g_strconcat(plain, modifier, NULL);
+    perf_event_rename(event, name);
+}
+
 bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error)
 {
     enum {
@@ -26,7 +46,8 @@ bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error)
     }
     PerfEvent *event = g_new0(PerfEvent, 1);
     memcpy(&event->attr, attr.at, MIN(attr.left, sizeof event->attr));
-    g_snprintf(event->name, sizeof event->name, "%u:0x%llx", event->attr.type, event->attr.config);
+    event->id_count = ids.left / sizeof(uint64_t);
+    name_by_attr(event);
     g_ptr_array_add(events->list, event);
     while (ids.left >= sizeof(uint64_t))
         g_hash_table_insert(events->by_id, GSIZE_TO_POINTER(bytes_u64(&ids)), event);

@@ -8,14 +8,16 @@
 
 typedef struct {
     struct perf_event_attr attr; // as much of it as we know
-    char name[64];               // its type and number, unless the file has a better one
+    const char *name;            // interned
+    size_t id_count;             // perf opens it once for each CPU and thread that it traces
     bool has_format;
     Tracepoint tracepoint;
 } PerfEvent;
 
 typedef struct {
-    GPtrArray *list;   // of PerfEvent
-    GHashTable *by_id; // from a sample's id
+    GPtrArray *list;      // of PerfEvent
+    GHashTable *by_id;    // from a sample's id
+    uint32_t online_cpus; // of the host; 0 if unknown
 } PerfEvents;
 
 void perf_events_init(PerfEvents *events);
@@ -23,6 +25,9 @@ void perf_events_clear(PerfEvents *events);
 
 // ATTR may be shorter or longer than ours. IDS are 64 bits each.
 bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error);
+
+// Gives an event the name that the file has for it.
+void perf_event_rename(PerfEvent *event, const char *name);
 
 // The event of a record, given with its header; NULL if there is none.
 PerfEvent *perf_events_find(const PerfEvents *events, Bytes record);

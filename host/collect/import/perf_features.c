@@ -29,8 +29,20 @@ static void read_event_names(Bytes section, PerfEvents *events)
         uint32_t id_count = bytes_u32(&section);
         const char *name = take_string(&section);
         bytes_take_array(&section, id_count, sizeof(uint64_t));
-        if (*name)
-            g_strlcpy(event->name, name, sizeof event->name);
+        perf_event_rename(event, name);
+    }
+}
+
+// Nothing but perf's command line tells of a cgroup or a filter.
+static void read_command_line(Bytes section, TraceSink *sink)
+{
+    for (uint32_t count = bytes_u32(&section); count && !section.is_short; count--) {
+        const char *word = take_string(&section);
+        if (g_str_equal(word, "--"))
+            return;
+        if (g_str_has_prefix(word, "-G") || g_str_has_prefix(word, "--cgroup") ||
+            g_str_has_prefix(word, "--filter"))
+            sink->narrow(sink, TRACE_SCOPE_FILTERED);
     }
 }
 
@@ -52,11 +64,14 @@ bool perf_feature_read(uint64_t feature, Bytes section, PerfEvents *events, Trac
     case PERF_FEATURE_EVENT_DESC:
         read_event_names(section, events);
         return true;
-    case PERF_FEATURE_DIR_FORMAT:
-        g_set_error(error, IMPORT_ERROR, 0,
-                    "it is one part of a folder that `perf record --threads` made" HINT
-                    "join the parts with `perf inject -i FOLDER -o perf.data`");
-        return false;
+    case PERF_FEATURE_NRCPUS:
+        bytes_u32(&section); // those that are possible
+        events->online_cpus = bytes_u32(&section);
+        sink->count_cpus(sink, events->online_cpus);
+        return true;
+    case PERF_FEATURE_CMDLINE:
+        read_command_line(section, sink);
+        return true;
     default:
         if (feature < G_N_ELEMENTS(keys) && keys[feature])
             sink->describe(sink, keys[feature], take_string(&section));

@@ -32,7 +32,11 @@ typedef struct {
     TraceInput *input;
     TraceSink *sink;
     PerfEvents events;
+    const GPtrArray *parts; // the other inputs of a folder, or NULL
     PerfOrder *order;
+    GHashTable *counts; // the last that samples have carried, by the id of their event
+    uint64_t last_ns;   // the time of the last record read
+    bool has_switches;
     bool has_begun;
     bool lacks_features;
     uint64_t damaged_records;
@@ -41,6 +45,23 @@ typedef struct {
     uint64_t lost_total; // as perf sums it up at the end, since 6.1
     GError *error;
 } Reader;
+
+// As in perf, each event of the group whose count has risen gets a sample, with that for a period.
+static bool deliver_group(Reader *reader, const PerfEvent *leader, Bytes counts, TraceEvent *event)
+{
+    for (uint64_t id, count; perf_record_take_count(leader, &counts, &id, &count);) {
+        const PerfEvent *member = g_hash_table_lookup(reader->events.by_id, GSIZE_TO_POINTER(id));
+        uint64_t last = GPOINTER_TO_SIZE(g_hash_table_lookup(reader->counts, GSIZE_TO_POINTER(id)));
+        if (!member || count <= last)
+            continue;
+        g_hash_table_insert(reader->counts, GSIZE_TO_POINTER(id), GSIZE_TO_POINTER(count));
+        event->sample.event = member->name;
+        event->sample.period = count - last;
+        if (!reader->sink->event(reader->sink, event))
+            return false;
+    }
+    return true;
+}
 
 static bool deliver(const void *record, const void *source, void *data)
 {
@@ -53,11 +74,16 @@ static bool deliver(const void *record, const void *source, void *data)
         return true;
     }
     if (event.kind == TRACE_LOST && !event.time_ns && (uint32_t)word == PERF_RECORD_LOST_SAMPLES) {
-        reader->lost_total += event.lost_count;
+        reader->lost_total += event.lost.count;
         return true;
     }
     if (event.kind == TRACE_LOST)
-        reader->lost_count += event.lost_count;
+        reader->lost_count += event.lost.count;
+    if (event.kind == TRACE_SAMPLE) {
+        Bytes counts = perf_record_counts(source, (Bytes){ record, word >> 48 });
+        if (counts.left)
+            return deliver_group(reader, source, counts, &event);
+    }
     return event.kind == TRACE_OTHER || reader->sink->event(reader->sink, &event);
 }
 
@@ -67,17 +93,34 @@ static bool is_sampling(const PerfEvent *event)
            !(event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY);
 }
 
+// A hardware event may belong to only one kind of core, so its CPUs prove nothing.
+static void tell_scope(const Reader *reader, const PerfEvent *event)
+{
+    TraceSink *sink = reader->sink;
+    bool suits_every_cpu =
+        perf_event_is_tracepoint(event) || event->attr.type == PERF_TYPE_SOFTWARE;
+    if (event->attr.enable_on_exec)
+        sink->narrow(sink, TRACE_SCOPE_THREADS);
+    if (suits_every_cpu && event->id_count && event->id_count < reader->events.online_cpus)
+        sink->narrow(sink, TRACE_SCOPE_CPUS);
+    if (event->attr.write_backward)
+        sink->narrow(sink, TRACE_SCOPE_WRAPPED);
+}
+
 // By the first sample, even a pipe has described its events.
 static void begin(Reader *reader)
 {
     reader->has_begun = true;
     for (unsigned i = 0; i < reader->events.list->len; i++) {
         const PerfEvent *event = reader->events.list->pdata[i];
-        reader->sink->expect(reader->sink,
-                             is_sampling(event) ? TRACE_SAMPLE : event->tracepoint.kind);
-        if (is_sampling(event) && event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+        TraceKind kind = is_sampling(event) ? TRACE_SAMPLE : event->tracepoint.kind;
+        reader->sink->expect(reader->sink, kind);
+        reader->has_switches |= kind == TRACE_SWITCH;
+        if (kind != TRACE_OTHER)
+            tell_scope(reader, event);
+        if (kind == TRACE_SAMPLE && event->attr.sample_type & PERF_SAMPLE_STACK_USER)
             trace_warn(reader->sink, "user stacks that perf copied for DWARF are not unwound" HINT
-                                     "record with `--call-graph fp`, or with `virtprof record`");
+                                     "import the text of `perf script`, which unwinds them");
     }
 }
 
@@ -96,6 +139,7 @@ static bool take_kernel_record(Reader *reader, uint32_t type, Bytes record)
         return true;
     }
     uint64_t time_ns = perf_record_time(source, record);
+    reader->last_ns = time_ns;
     return time_ns ? perf_order_add(reader->order, time_ns, record.at, record.left, source)
                    : deliver(record.at, source, reader);
 }
@@ -108,8 +152,32 @@ static bool take_attr(Reader *reader, Bytes body)
     return perf_events_add(&reader->events, attr, body, &reader->error);
 }
 
+// The threads that perf was told to trace, or one with the id -1.
+static void take_thread_map(Reader *reader, Bytes body)
+{
+    if (bytes_u64(&body) && (int32_t)bytes_u64(&body) != -1)
+        reader->sink->narrow(reader->sink, TRACE_SCOPE_THREADS);
+}
+
+static void take_event_update(Reader *reader, Bytes body)
+{
+    enum {
+        UPDATE_NAME = 2
+    };
+    uint64_t type = bytes_u64(&body), id = bytes_u64(&body);
+    PerfEvent *event = g_hash_table_lookup(reader->events.by_id, GSIZE_TO_POINTER(id));
+    if (event && type == UPDATE_NAME)
+        perf_event_rename(event, bytes_text(&body));
+}
+
 static bool take_feature(Reader *reader, uint64_t feature, Bytes section)
 {
+    if (feature == PERF_FEATURE_DIR_FORMAT && !reader->parts) {
+        g_set_error(&reader->error, IMPORT_ERROR, 0,
+                    "it is one part of a folder that `perf record --threads` made" HINT
+                    "give the folder's name");
+        return false;
+    }
     return perf_feature_read(feature, section, &reader->events, reader->sink, &reader->error);
 }
 
@@ -125,6 +193,12 @@ static bool take_record(uint32_t type, Bytes record, void *data)
         return perf_order_end_round(reader->order);
     case PERF_TOOL_RECORD_ATTR:
         return take_attr(reader, body);
+    case PERF_TOOL_RECORD_THREAD_MAP:
+        take_thread_map(reader, body);
+        return true;
+    case PERF_TOOL_RECORD_EVENT_UPDATE:
+        take_event_update(reader, body);
+        return true;
     case PERF_TOOL_RECORD_TRACING_DATA:
         return take_feature(reader, PERF_FEATURE_TRACING_DATA, record);
     case PERF_TOOL_RECORD_BUILD_ID:
@@ -240,7 +314,9 @@ static void warn_of_damage(Reader *reader, PerfStreamEnd end)
 {
     TraceSink *sink = reader->sink;
     uint64_t position = trace_input_position(reader->input);
-    if (end == PERF_STREAM_DAMAGED)
+    if (end != PERF_STREAM_WHOLE && reader->parts)
+        trace_warn(sink, "a file in the folder is truncated or damaged, and was read only in part");
+    else if (end == PERF_STREAM_DAMAGED)
         trace_warn(sink, "the file is damaged near byte %" PRIu64 ", and was read only so far",
                    position);
     else if (end == PERF_STREAM_CUT)
@@ -258,6 +334,17 @@ static void warn_of_damage(Reader *reader, PerfStreamEnd end)
         trace_warn(sink, "%" PRIu64 " damaged records were left out", reader->damaged_records);
 }
 
+// perf writes one CPU's buffer after another, so the end of a cut file lacks some CPUs.
+static bool deliver_the_rest(Reader *reader, PerfStreamEnd end)
+{
+    if (end != PERF_STREAM_WHOLE && reader->has_switches) {
+        if (perf_order_has_round(reader->order) && !reader->parts)
+            return perf_order_finish_rounds(reader->order);
+        reader->sink->narrow(reader->sink, TRACE_SCOPE_CUT);
+    }
+    return perf_order_finish(reader->order);
+}
+
 static bool read_file(Reader *reader)
 {
     Bytes header = trace_input_peek(reader->input, PIPE_HEADER_BYTES);
@@ -268,20 +355,23 @@ static bool read_file(Reader *reader)
     else if (!open_file_form(reader, &end))
         return false;
     PerfStreamEnd result = perf_stream_read(reader->input, end, take_record, reader);
-    if (result == PERF_STREAM_STOPPED || !perf_order_finish(reader->order))
+    if (result == PERF_STREAM_WHOLE && reader->parts)
+        result = perf_stream_read_parts(reader->parts, take_record, reader, &reader->last_ns);
+    if (result == PERF_STREAM_STOPPED || !deliver_the_rest(reader, result))
         return !reader->error;
     if (reader->lost_total > reader->lost_count)
         reader->sink->event(reader->sink,
                             &(TraceEvent){ .kind = TRACE_LOST,
                                            .cpu = TRACE_UNKNOWN,
-                                           .lost_count = reader->lost_total - reader->lost_count });
+                                           .lost.count = reader->lost_total - reader->lost_count });
     warn_of_damage(reader, result);
     return trace_input_check(reader->input, &reader->error);
 }
 
-bool perf_file_read(TraceInput *input, TraceSink *sink, GError **error)
+bool perf_parts_read(TraceInput *input, const GPtrArray *parts, TraceSink *sink, GError **error)
 {
-    Reader reader = { .input = input, .sink = sink };
+    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    Reader reader = { .input = input, .sink = sink, .parts = parts, .counts = counts };
     g_autoptr(PerfOrder) order = perf_order_new(MAX_UNSORTED_BYTES, deliver, &reader);
     reader.order = order;
     perf_events_init(&reader.events);
@@ -290,4 +380,17 @@ bool perf_file_read(TraceInput *input, TraceSink *sink, GError **error)
     if (!is_read)
         g_propagate_error(error, reader.error);
     return is_read;
+}
+
+bool perf_file_read(TraceInput *input, TraceSink *sink, GError **error)
+{
+    return perf_parts_read(input, NULL, sink, error);
+}
+
+// The header gives its own size, which tells the two forms apart.
+bool perf_file_has_header(Bytes head)
+{
+    bytes_u64(&head); // the magic
+    uint64_t size = bytes_u64(&head);
+    return size == PIPE_HEADER_BYTES || (size > PIPE_HEADER_BYTES && size <= 4 * FILE_HEADER_BYTES);
 }

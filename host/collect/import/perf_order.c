@@ -149,3 +149,13 @@ bool perf_order_finish(PerfOrder *order)
 {
     return drain(order, UINT64_MAX, 0);
 }
+
+bool perf_order_has_round(const PerfOrder *order)
+{
+    return order->round_ns;
+}
+
+bool perf_order_finish_rounds(PerfOrder *order)
+{
+    return drain(order, order->round_ns, 0);
+}

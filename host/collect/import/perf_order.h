@@ -21,3 +21,8 @@ bool perf_order_add(PerfOrder *order, uint64_t time_ns, const void *record, size
                     const void *tag);
 bool perf_order_end_round(PerfOrder *order);
 bool perf_order_finish(PerfOrder *order);
+
+// For a file that is cut: delivers only what came before the end of its last round, and so is there
+// for every CPU. It must have had a round with records.
+bool perf_order_has_round(const PerfOrder *order);
+bool perf_order_finish_rounds(PerfOrder *order);

@@ -1,9 +1,12 @@
 #include "host/collect/import/perf_record.h"
 
+#include <sys/sysmacros.h>
+
 enum {
     BUILD_ID_BYTES = 20,
     MISC_BUILD_ID_HAS_SIZE = 1 << 15,
     BRANCH_COUNTERS = 1 << 19, // newer than some systems' headers
+    FORMAT_LOST = 1 << 4,      // likewise
 };
 
 static struct perf_event_header take_header(Bytes *record)
@@ -61,16 +64,13 @@ uint64_t perf_record_time(const PerfEvent *source, Bytes record)
     return time_ns <= INT64_MAX ? time_ns : 0;
 }
 
-static void skip_counts(const struct perf_event_attr *attr, Bytes *record)
+static Bytes take_counts(const struct perf_event_attr *attr, Bytes *record)
 {
-    enum {
-        FORMAT_LOST = 1 << 4
-    };
     uint64_t format = attr->read_format;
     uint64_t count = format & PERF_FORMAT_GROUP ? bytes_u64(record) : 1;
     skip_fields(record, format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-    bytes_take_array(record, count,
-                     8 + 8 * __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST)));
+    size_t size = 8 + 8 * __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST));
+    return bytes_take_part(record, MIN(count, UINT32_MAX) * size);
 }
 
 static void skip_branches(const struct perf_event_attr *attr, Bytes *record)
@@ -112,8 +112,8 @@ static uint64_t take_cgroup(const struct perf_event_attr *attr, Bytes *record)
     return bytes_u64(record);
 }
 
-// Reads a sample up to its raw data, which it returns.
-static Bytes take_sample(const struct perf_event_attr *attr, Bytes *record, TraceEvent *event)
+// Reads a sample up to its counts.
+static void take_sample_head(const struct perf_event_attr *attr, Bytes *record, TraceEvent *event)
 {
     uint64_t type = attr->sample_type;
     TraceSample *sample = &event->sample;
@@ -126,9 +126,18 @@ static Bytes take_sample(const struct perf_event_attr *attr, Bytes *record, Trac
     skip_fields(record, type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
     if (type & PERF_SAMPLE_CPU)
         event->cpu = (int32_t)bytes_u64(record);
-    skip_fields(record, type & PERF_SAMPLE_PERIOD);
+    uint64_t fixed_period = attr->freq ? 0 : attr->sample_period;
+    sample->period = type & PERF_SAMPLE_PERIOD ? bytes_u64(record) : fixed_period;
+}
+
+// Reads a sample up to its raw data, which it returns.
+static Bytes take_sample(const struct perf_event_attr *attr, Bytes *record, TraceEvent *event)
+{
+    uint64_t type = attr->sample_type;
+    TraceSample *sample = &event->sample;
+    take_sample_head(attr, record, event);
     if (type & PERF_SAMPLE_READ)
-        skip_counts(attr, record);
+        take_counts(attr, record);
     sample->chain_length = type & PERF_SAMPLE_CALLCHAIN ? bytes_u64(record) : 0;
     sample->chain = bytes_take_array(record, sample->chain_length, sizeof(uint64_t));
     return bytes_take_part(record, type & PERF_SAMPLE_RAW ? bytes_u32(record) : 0);
@@ -138,6 +147,25 @@ Bytes perf_record_raw(const PerfEvent *source, Bytes record)
 {
     take_header(&record);
     return take_sample(&source->attr, &record, &(TraceEvent){ 0 });
+}
+
+Bytes perf_record_counts(const PerfEvent *source, Bytes record)
+{
+    const struct perf_event_attr *attr = &source->attr;
+    if (!(attr->sample_type & PERF_SAMPLE_READ && attr->read_format & PERF_FORMAT_GROUP &&
+          attr->read_format & PERF_FORMAT_ID))
+        return (Bytes){ 0 };
+    take_header(&record);
+    take_sample_head(attr, &record, &(TraceEvent){ 0 });
+    return take_counts(attr, &record);
+}
+
+bool perf_record_take_count(const PerfEvent *source, Bytes *counts, uint64_t *id, uint64_t *count)
+{
+    *count = bytes_u64(counts);
+    *id = bytes_u64(counts);
+    skip_fields(counts, source->attr.read_format & FORMAT_LOST);
+    return !counts->is_short;
 }
 
 static bool decode_sample(const PerfEvent *source, struct perf_event_header header, Bytes *record,
@@ -174,12 +202,28 @@ static void decode_map(struct perf_event_header header, Bytes *record, TraceEven
     map->size = bytes_u64(record);
     map->file_offset = bytes_u64(record);
     if (header.type == PERF_RECORD_MMAP2) {
-        const uint8_t *identity = bytes_take(record, 4 + BUILD_ID_BYTES);
-        if (identity && header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-            spell_build_id(map, identity + 4, identity[0]);
+        Bytes identity = bytes_take_part(record, 4 + BUILD_ID_BYTES);
+        if (!(header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)) {
+            uint32_t major = bytes_u32(&identity);
+            map->device = makedev(major, bytes_u32(&identity));
+            map->inode = bytes_u64(&identity);
+        } else if (!identity.is_short) {
+            spell_build_id(map, identity.at + 4, identity.at[0]);
+        }
         bytes_u64(record); // the protection and the flags
     }
     map->path = bytes_text(record);
+}
+
+static void decode_kernel_symbol(Bytes *record, TraceEvent *event)
+{
+    event->map.start = bytes_u64(record);
+    event->map.size = bytes_u32(record);
+    if (bytes_number(record, 2) != PERF_RECORD_KSYMBOL_TYPE_BPF)
+        return;
+    bool is_gone = bytes_number(record, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    event->kind = TRACE_KERNEL_SYMBOL;
+    event->map.path = is_gone ? "" : bytes_text(record);
 }
 
 static void decode_task(Bytes *record, TraceEvent *event)
@@ -225,12 +269,15 @@ static void decode_sideband(struct perf_event_header header, Bytes *record, Trac
     case PERF_RECORD_LOST_SAMPLES:
         event->kind = TRACE_LOST;
         skip_fields(record, header.type == PERF_RECORD_LOST); // the id of an event
-        event->lost_count = bytes_u64(record);
+        event->lost.count = bytes_u64(record);
         break;
     case PERF_RECORD_CGROUP:
         event->kind = TRACE_CGROUP;
         event->cgroup_id = bytes_u64(record);
         event->cgroup_path = bytes_text(record);
+        break;
+    case PERF_RECORD_KSYMBOL:
+        decode_kernel_symbol(record, event);
         break;
     case PERF_RECORD_NAMESPACES:
         decode_namespaces(record, event);

@@ -93,10 +93,11 @@ static PerfStreamEnd read_record(Stream *stream, Bytes record)
     }
 }
 
-static PerfStreamEnd read_records(Stream *stream, uint64_t end)
+// It stops early at the first record that begins at PAUSE or later.
+static PerfStreamEnd read_records(Stream *stream, uint64_t end, uint64_t pause)
 {
     PerfStreamEnd result = PERF_STREAM_WHOLE;
-    while (result == PERF_STREAM_WHOLE && trace_input_position(stream->input) < end) {
+    while (result == PERF_STREAM_WHOLE && trace_input_position(stream->input) < MIN(end, pause)) {
         size_t size = record_size(trace_input_peek(stream->input, HEADER_BYTES));
         if (size < HEADER_BYTES)
             return PERF_STREAM_DAMAGED;
@@ -115,11 +116,55 @@ static PerfStreamEnd read_records(Stream *stream, uint64_t end)
     return result;
 }
 
+static void stream_clear(Stream *stream)
+{
+    ZSTD_freeDStream(stream->zstd);
+    g_free(stream->unpacked.dst);
+}
+
 PerfStreamEnd perf_stream_read(TraceInput *input, uint64_t end, PerfRecordFunc *take, void *data)
 {
     Stream stream = { input, take, data };
-    PerfStreamEnd result = read_records(&stream, end);
-    ZSTD_freeDStream(stream.zstd);
-    g_free(stream.unpacked.dst);
+    PerfStreamEnd result = read_records(&stream, end, UINT64_MAX);
+    stream_clear(&stream);
     return result;
+}
+
+typedef struct {
+    Stream stream;
+    uint64_t reached_ns;
+    bool is_done;
+} Part;
+
+static Part *find_hindmost(Part *parts, size_t count)
+{
+    Part *hindmost = NULL;
+    for (Part *part = parts; part < parts + count; part++) {
+        if (!part->is_done && (!hindmost || part->reached_ns < hindmost->reached_ns))
+            hindmost = part;
+    }
+    return hindmost;
+}
+
+PerfStreamEnd perf_stream_read_parts(const GPtrArray *inputs, PerfRecordFunc *take, void *data,
+                                     const uint64_t *time_ns)
+{
+    enum {
+        TURN_BYTES = 64 * 1024
+    };
+    g_autofree Part *parts = g_new(Part, inputs->len);
+    for (unsigned i = 0; i < inputs->len; i++)
+        parts[i] = (Part){ .stream = { inputs->pdata[i], take, data } };
+    PerfStreamEnd worst = PERF_STREAM_WHOLE;
+    for (Part *part; worst != PERF_STREAM_STOPPED && (part = find_hindmost(parts, inputs->len));) {
+        uint64_t pause = trace_input_position(part->stream.input) + TURN_BYTES;
+        PerfStreamEnd result = read_records(&part->stream, UINT64_MAX, pause);
+        part->reached_ns = *time_ns;
+        part->is_done =
+            result != PERF_STREAM_WHOLE || trace_input_position(part->stream.input) < pause;
+        worst = MAX(worst, result);
+    }
+    for (unsigned i = 0; i < inputs->len; i++)
+        stream_clear(&parts[i].stream);
+    return worst;
 }

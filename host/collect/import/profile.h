@@ -1,15 +1,27 @@
-// Turns the samples of a perf.data file into rows, with the stacks and processes that they need.
+// Turns the samples of a trace into rows, with the stacks and processes that they need.
 #pragma once
 
+#include "host/collect/import/provenance.h"
 #include "host/collect/import/roster.h"
+#include "host/collect/import/sampled_events.h"
 
 typedef struct Profile Profile;
 
-Profile *profile_new(Writer *writer, Roster *roster, GuestNames *guests, char *const *debug_dirs);
+// These stay the caller's.
+typedef struct {
+    Writer *writer;
+    Roster *roster;
+    GuestNames *guests;
+    SampledEvents *events;
+    const Provenance *provenance;
+    char *const *debug_dirs;
+} ProfileSources;
+
+Profile *profile_new(const ProfileSources *sources);
 void profile_free(Profile *profile);
 
 // Takes samples, and what the file says of processes and their code. It ignores other events.
 void profile_add(Profile *profile, const TraceEvent *event, RosterThread *current);
 
-// Names the host's frames.
-void profile_finish(Profile *profile);
+// Names the host's frames, and notes the files that it lacked for that.
+void profile_finish(Profile *profile, ImportNote *note);

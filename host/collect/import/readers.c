@@ -1,6 +1,6 @@
 #include "host/collect/import/readers.h"
 
-#define KINDS_WE_READ "virtprof reads perf.data, trace.dat, and ftrace text"
+#include <sys/stat.h>
 
 typedef bool ReadFunc(TraceInput *input, TraceSink *sink, GError **error);
 
@@ -10,6 +10,7 @@ typedef struct {
     const char *name;
     ReadFunc *read;
     const char *hint;
+    bool (*has_header)(Bytes head);
 } FileKind;
 
 static bool refuse_recording(TraceInput *input, G_GNUC_UNUSED TraceSink *sink, GError **error)
@@ -23,8 +24,9 @@ static bool refuse_recording(TraceInput *input, G_GNUC_UNUSED TraceSink *sink, G
 }
 
 static const FileKind kinds[] = {
-    { 0, "PERFILE2", "a perf.data file", perf_file_read },
-    { 0, "\x17\x08\x44tracing", "a trace.dat file", trace_dat_read },
+    { 0, PERF_MAGIC, "a perf.data file", perf_file_read, .has_header = perf_file_has_header },
+    { 0, "\x17\x08\x44tracing", "a trace.dat file", trace_dat_read,
+      .has_header = trace_dat_has_header },
     { 0, "2ELIFREP", "a perf.data file from a big-endian machine", NULL,
       "convert it to text there, with `perf script`, and import that" },
     { 0, "PERFFILE", "a perf.data file from before Linux 3.3", NULL,
@@ -55,6 +57,18 @@ static const FileKind *find_kind(Bytes head)
     return NULL;
 }
 
+// This comes before any copy of the input is made, since it may have no end.
+static bool check_header(const FileKind *kind, Bytes head, GError **error)
+{
+    if (!kind->has_header || kind->has_header(head))
+        return true;
+    g_set_error(error, IMPORT_ERROR, 0,
+                "it starts like %s, but its header is truncated or damaged" HINT
+                "copy it again, in binary mode",
+                kind->name);
+    return false;
+}
+
 static bool read_kind(const FileKind *kind, TraceInput *input, TraceSink *sink, GError **error)
 {
     if (kind->read)
@@ -76,6 +90,8 @@ static bool read_text_or_packed(TraceInput *input, Bytes head, TraceSink *sink, 
     const FileKind *kind = find_kind(unpacked);
     if (!kind)
         return ftrace_text_read(input, text, sink, error);
+    if (!check_header(kind, unpacked, error))
+        return false;
     bool can_unpack = is_gzip && trace_input_size(input) && kind->read != refuse_recording;
     if (kind->read && !can_unpack) {
         g_set_error(error, IMPORT_ERROR, 0, "it is %s, compressed" HINT "unpack it first",
@@ -92,6 +108,9 @@ bool trace_read(TraceInput *input, TraceSink *sink, GError **error)
     enum {
         HEAD_BYTES = 512
     };
+    struct stat status;
+    if (fstat(trace_input_fd(input), &status) == 0 && S_ISDIR(status.st_mode))
+        return perf_folder_read(input, sink, error);
     Bytes head = trace_input_peek(input, HEAD_BYTES);
     if (!trace_input_check(input, error))
         return false;
@@ -100,6 +119,6 @@ bool trace_read(TraceInput *input, TraceSink *sink, GError **error)
         return false;
     }
     const FileKind *kind = find_kind(head);
-    return kind ? read_kind(kind, input, sink, error)
+    return kind ? check_header(kind, head, error) && read_kind(kind, input, sink, error)
                 : read_text_or_packed(input, head, sink, error);
 }

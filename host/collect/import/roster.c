@@ -98,7 +98,11 @@ static int32_t vcpu_index_in(const char *name)
 {
     static const struct {
         const char *prefix, *suffix;
-    } forms[] = { { "CPU ", "/KVM" }, { "fc_vcpu ", "" }, { "vcpu", "" }, { "crosvm_vcpu", "" } };
+    } forms[] = { { "CPU ", "/KVM" },
+                  { "fc_vcpu ", "" },
+                  { "vcpu", "" },
+                  { "crosvm_vcpu", "" },
+                  { "kvm-vcpu-", "" } };
     int32_t index = TRACE_UNKNOWN;
     for (size_t i = 0; i < G_N_ELEMENTS(forms) && index == TRACE_UNKNOWN; i++)
         index = number_in(name, forms[i].prefix, forms[i].suffix);
@@ -373,16 +377,13 @@ static void number_vcpus(Roster *roster)
     }
 }
 
-void roster_finish(Roster *roster)
+void roster_finish(Roster *roster, ImportNote *note)
 {
     number_vcpus(roster);
     if (roster->lone_vcpus)
-        writer_warn(
-            roster->writer,
-            "the trace does not say which threads share a VM, so each vCPU is shown as a VM "
-            "of its own, vm-TID" HINT "record with perf, or set ftrace's options/record-tgid");
-    if (!g_hash_table_size(roster->cgroups) && !g_hash_table_size(roster->groups))
-        writer_warn(roster->writer,
-                    "the trace has no cgroups, so containers and services count as the host" HINT
-                    "record with perf, and add --all-cgroups");
+        import_note_lack(note, "PIDs to tell which threads share a VM");
+    if (!g_hash_table_size(roster->cgroups) && !g_hash_table_size(roster->groups)) {
+        import_note_lack(note, "cgroups (so no containers)");
+        import_note_add_options(note, "--all-cgroups");
+    }
 }

@@ -4,6 +4,7 @@
 // services come from cgroups, or else from PID namespaces. Everything else is the host's.
 #pragma once
 
+#include "host/collect/import/note.h"
 #include "host/collect/import/trace.h"
 #include "host/collect/ledger/owner.h"
 #include "host/recording/writer.h"
@@ -26,6 +27,7 @@ typedef struct {
     // The rest is the caller's, and starts as zeros.
     Owner told_owner;
     const char *open_exit;
+    bool has_run; // in this interval
 } RosterThread;
 
 Roster *roster_new(Writer *writer, GuestNames *guests);
@@ -49,5 +51,5 @@ const Owner *roster_owner(Roster *roster, RosterThread *thread);
 // Visits each thread at the end of an interval, and then removes those that exited a while ago.
 void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *data), void *data);
 
-// Numbers the vCPUs, and warns of what the trace left unsaid.
-void roster_finish(Roster *roster);
+// Numbers the vCPUs, and notes what the trace left unsaid.
+void roster_finish(Roster *roster, ImportNote *note);

@@ -14,9 +14,11 @@ struct Timing {
     Roster *roster;
     Replay *replay;
     Mode mode;
+    bool is_whole;
     bool has_vcpus;
     bool has[TRACE_KIND_COUNT];
     bool cpu_is_traced[TRACE_MAX_CPUS];
+    uint32_t cpu_count;      // 0 if unknown
     GHashTable *exit_counts; // by thread and reason; of this interval, unless the replay has them
     int64_t start_ns, end_ns;
 };
@@ -26,14 +28,13 @@ Timing *timing_new(Writer *writer, Roster *roster)
     Timing *timing = g_new0(Timing, 1);
     timing->writer = writer;
     timing->roster = roster;
-    timing->replay = replay_new(writer);
     timing->exit_counts = g_hash_table_new(NULL, NULL);
     return timing;
 }
 
 void timing_free(Timing *timing)
 {
-    replay_free(timing->replay);
+    g_clear_pointer(&timing->replay, replay_free);
     g_hash_table_unref(timing->exit_counts);
     g_free(timing);
 }
@@ -43,6 +44,11 @@ void timing_expect(Timing *timing, TraceKind kind)
     timing->has[kind] = true;
     if (kind == TRACE_SWITCH && timing->mode == MODE_UNDECIDED)
         timing->mode = MODE_REPLAY;
+}
+
+void timing_count_cpus(Timing *timing, uint32_t count)
+{
+    timing->cpu_count = count;
 }
 
 static void tell_owner(RosterThread *thread, void *data)
@@ -56,9 +62,26 @@ static void tell_owner(RosterThread *thread, void *data)
     timing->has_vcpus |= owner->vcpu != 0;
 }
 
-static bool is_cpu(int32_t cpu)
+static void forget_owner(RosterThread *thread, G_GNUC_UNUSED void *data)
 {
-    return cpu >= 0 && cpu < TRACE_MAX_CPUS;
+    thread->told_owner = (Owner){ 0 };
+}
+
+void timing_begin(Timing *timing, bool is_whole)
+{
+    timing->is_whole = is_whole;
+    timing->mode = !is_whole                   ? MODE_COUNT
+                   : timing->has[TRACE_SWITCH] ? MODE_REPLAY
+                                               : MODE_UNDECIDED;
+    roster_review(timing->roster, forget_owner, NULL);
+    g_clear_pointer(&timing->replay, replay_free);
+    timing->replay = replay_new(timing->writer);
+}
+
+void timing_seat(Timing *timing, int32_t cpu, int32_t tid)
+{
+    timing->cpu_is_traced[cpu] = true;
+    replay_running(timing->replay, timing->end_ns, cpu, tid);
 }
 
 static void play_switch(Timing *timing, const TraceEvent *event, RosterThread *current)
@@ -83,7 +106,7 @@ static void play_move(Timing *timing, const TraceEvent *event)
     int32_t tid = event->sched.thread.tid, cpu = event->sched.cpu;
     roster_see(timing->roster, &event->sched.thread);
     replay_running(timing->replay, event->time_ns, event->cpu, event->current.tid);
-    if (!is_cpu(cpu) || !timing->cpu_is_traced[cpu])
+    if (!trace_is_cpu(cpu) || !timing->cpu_is_traced[cpu])
         replay_lose_thread(timing->replay, tid);
     else if (event->kind == TRACE_MIGRATE)
         replay_migrate(timing->replay, event->time_ns, cpu, tid);
@@ -139,13 +162,14 @@ static void count_exit(Timing *timing, const RosterThread *thread)
 void timing_add(Timing *timing, const TraceEvent *event, RosterThread *current)
 {
     timing_expect(timing, event->kind);
+    current->has_run |= event->kind == TRACE_SWITCH;
     if (event->kind == TRACE_KVM_ENTRY)
         current->open_exit = NULL;
     if (event->kind == TRACE_KVM_EXIT)
         current->open_exit = exit_spelling_name(&event->exit);
     if (event->kind == TRACE_KVM_EXIT && timing->mode != MODE_REPLAY)
         count_exit(timing, current);
-    if (timing->mode == MODE_COUNT || !is_cpu(event->cpu) || event->kind > TRACE_LOST)
+    if (timing->mode == MODE_COUNT || !trace_is_cpu(event->cpu) || event->kind > TRACE_LOST)
         return;
     timing->cpu_is_traced[event->cpu] = true;
     play(timing, event, current);
@@ -153,7 +177,7 @@ void timing_add(Timing *timing, const TraceEvent *event, RosterThread *current)
 
 void timing_lose(Timing *timing, int32_t cpu)
 {
-    if (is_cpu(cpu))
+    if (trace_is_cpu(cpu))
         replay_lose_cpu(timing->replay, cpu);
 }
 
@@ -169,14 +193,41 @@ static gboolean add_exit_count(void *key, void *count, void *data)
     return true;
 }
 
-static void add_blank_budget(RosterThread *thread, void *data)
+// A tenant that is seen to run is listed, though nothing is known of its time.
+static void add_blank_rows(RosterThread *thread, void *data)
 {
     Timing *timing = data;
+    if (thread->has_run && thread->id.tid) {
+        const Owner *owner = roster_owner(timing->roster, thread);
+        NameId role = writer_name(timing->writer, thread_role_name(owner->role));
+        writer_add(timing->writer,
+                   &(UsageRow){ owner->tenant, role, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN });
+    }
+    thread->has_run = false;
     RowId vcpu = thread->is_vcpu ? roster_owner(timing->roster, thread)->vcpu : 0;
     if (vcpu)
         writer_add(timing->writer,
                    &(BudgetRow){ vcpu, timing->end_ns - timing->start_ns, UNKNOWN, UNKNOWN, UNKNOWN,
                                  UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN });
+}
+
+// A CPU without events was idle. Which ones those are is not said, so they get the lowest numbers
+// that are left. Without a count, they are those below the highest CPU that has events.
+static void add_cpu_times(Timing *timing)
+{
+    int traced = 0, end = 0;
+    for (int cpu = 0; cpu < TRACE_MAX_CPUS; cpu++) {
+        traced += timing->cpu_is_traced[cpu];
+        end = timing->cpu_is_traced[cpu] ? cpu + 1 : end;
+    }
+    int64_t silent = (int64_t)(timing->cpu_count ?: (uint32_t)end) - traced;
+    Figure wall_ns = timing->end_ns - timing->start_ns;
+    for (int cpu = 0; cpu < TRACE_MAX_CPUS && (cpu < end || silent > 0); cpu++) {
+        Figure busy_ns = replay_take_busy_ns(timing->replay, cpu);
+        if (timing->cpu_is_traced[cpu] || silent-- > 0)
+            writer_add(timing->writer,
+                       &(CpuTimeRow){ cpu, wall_ns, MAX(wall_ns - busy_ns, 0), UNKNOWN });
+    }
 }
 
 static Blanks find_blanks(const Timing *timing)
@@ -189,37 +240,34 @@ static Blanks find_blanks(const Timing *timing)
     };
 }
 
-static void warn_of_gaps(const Timing *timing)
+static void lack(ImportNote *note, const char *what, const char *options)
+{
+    import_note_lack(note, what);
+    import_note_add_options(note, options);
+}
+
+void timing_explain(const Timing *timing, ImportNote *note)
 {
     const bool *has = timing->has;
     if (timing->mode != MODE_REPLAY) {
-        writer_warn(timing->writer,
-                    "the trace has no sched_switch events%s, so CPU time, wait and the handling "
-                    "time of exits are unknown" HINT
-                    "next time add -e sched:sched_switch -e sched:sched_wakeup, on all CPUs",
-                    has[TRACE_SWITCH] ? " at its start" : "");
+        if (timing->is_whole || !has[TRACE_SWITCH])
+            lack(note,
+                 has[TRACE_SWITCH] ? "switches at its start (so no CPU time or wait)"
+                                   : "switches (so no CPU time or wait)",
+                 "-e sched:sched_switch -e sched:sched_wakeup");
         return;
     }
     if (!has[TRACE_WAKEUP] && !has[TRACE_WAKING])
-        writer_warn(timing->writer,
-                    "the trace has no wake-ups, so it shows only the waits that follow "
-                    "preemption" HINT "next time add -e sched:sched_wakeup");
+        lack(note, "wake-ups (so waits are low)", "-e sched:sched_wakeup");
     if (timing->has_vcpus && !(has[TRACE_KVM_ENTRY] && has[TRACE_KVM_EXIT]))
-        writer_warn(timing->writer,
-                    "the trace lacks KVM's entries or exits, so a vCPU's run time and sleep cannot "
-                    "be split" HINT "next time add -e kvm:kvm_entry -e kvm:kvm_exit");
+        lack(note, "KVM's entries and exits", "-e kvm:kvm_entry -e kvm:kvm_exit");
     else if (timing->has_vcpus && (find_blanks(timing).vmm || find_blanks(timing).poll))
-        writer_warn(
-            timing->writer,
-            "the trace does not show time in the VMM or in halt polling, which therefore "
-            "counts as handling exits" HINT
-            "next time add -e kvm:kvm_userspace_exit -e kvm:kvm_fpu -e kvm:kvm_vcpu_wakeup");
-    writer_warn(timing->writer,
-                "a trace does not show CPU limits: a wait for quota is blamed on "
-                "whoever ran, or on `wakeup`" HINT "`virtprof record` tells them apart");
+        lack(note, "VMM and halt-poll events",
+             "-e kvm:kvm_userspace_exit -e kvm:kvm_fpu -e kvm:kvm_vcpu_wakeup");
+    import_note_lack(note, "CPU limits");
 }
 
-void timing_flush(Timing *timing, int64_t end_ns, bool is_last)
+void timing_flush(Timing *timing, int64_t end_ns)
 {
     const bool *has = timing->has;
     timing->start_ns = timing->end_ns;
@@ -230,10 +278,9 @@ void timing_flush(Timing *timing, int64_t end_ns, bool is_last)
         roster_review(timing->roster, tell_owner, timing);
         replay_set_blanks(timing->replay, find_blanks(timing));
         replay_flush(timing->replay, end_ns, true);
+        add_cpu_times(timing);
     } else {
         g_hash_table_foreach_remove(timing->exit_counts, add_exit_count, timing);
-        roster_review(timing->roster, add_blank_budget, timing);
+        roster_review(timing->roster, add_blank_rows, timing);
     }
-    if (is_last)
-        warn_of_gaps(timing);
 }

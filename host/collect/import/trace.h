@@ -19,7 +19,8 @@ enum {
     TRACE_COMM_SIZE = 16,
     TRACE_REASON_SIZE = 48,
     TRACE_MAX_CPUS = 8192,
-    TRACE_UNKNOWN = -1, // for a CPU, a PID or a vCPU's id
+    TRACE_MAX_DEPTH = 1024, // of a stack
+    TRACE_UNKNOWN = -1,     // for a CPU, a PID or a vCPU's id
 };
 
 typedef enum {
@@ -41,14 +42,26 @@ typedef enum {
     TRACE_COMM,
     TRACE_EXIT,
     TRACE_MAP,
-    TRACE_BUILD_ID, // a map with only its path and build id
+    TRACE_BUILD_ID,      // a map with only its path and build id
+    TRACE_KERNEL_SYMBOL, // a map of a BPF program, whose path is its name, or empty once it is gone
     TRACE_CGROUP,
     TRACE_NAMESPACES,
     TRACE_KIND_COUNT,
 } TraceKind;
 
+// How much of its host a trace covers. Where several apply, the last says the most.
+typedef enum {
+    TRACE_SCOPE_WHOLE,
+    TRACE_SCOPE_WRAPPED, // all of it, but each CPU only from the oldest event that its buffer kept
+    TRACE_SCOPE_NO_CPUS, // its events do not say on which CPU they happened
+    TRACE_SCOPE_CUT,     // some CPUs end early
+    TRACE_SCOPE_CPUS,
+    TRACE_SCOPE_FILTERED,
+    TRACE_SCOPE_THREADS,
+} TraceScope;
+
 typedef struct {
-    int32_t tid;
+    int32_t tid;                // or TRACE_UNKNOWN
     int32_t pid;                // or TRACE_UNKNOWN
     char comm[TRACE_COMM_SIZE]; // empty where the event does not say
 } TraceThread;
@@ -67,6 +80,10 @@ typedef enum {
     TRACE_ISA_SPELLED, // the file has a name, and no number
 } TraceIsa;
 
+enum {
+    TRACE_ARM_TRAP = 2, // the kind of exception that has a class
+};
+
 typedef struct {
     int32_t vcpu_id;
     TraceIsa isa;
@@ -75,13 +92,25 @@ typedef struct {
     char spelling[TRACE_REASON_SIZE];
 } TraceExit;
 
+// A frame that the other tool has named. Its texts are interned, or NULL where unknown.
 typedef struct {
-    const char *event; // its name
+    uint64_t address;
+    const char *function;
+    const char *path;
+    bool has_file; // the text has that field, though the path may be unknown
+    bool is_kernel;
+} TraceFrame;
+
+typedef struct {
+    const char *event; // its name, interned
+    uint64_t period;   // how many of the event it stands for; 0 if unknown
     bool is_guest;
     bool is_kernel; // as perf flagged it, which for a guest may be wrong
     uint64_t address;
     const void *chain; // 64-bit addresses and PERF_CONTEXT_ markers, perhaps unaligned
     size_t chain_length;
+    const TraceFrame *frames; // in place of a chain, innermost first
+    size_t frame_count;
 } TraceSample;
 
 typedef struct {
@@ -89,6 +118,8 @@ typedef struct {
     uint64_t start;
     uint64_t size;
     uint64_t file_offset;
+    uint64_t device;
+    uint64_t inode; // 0 if unknown
     const char *path;
     char build_id[41]; // in hexadecimal, or empty
 } TraceMap;
@@ -110,7 +141,10 @@ typedef struct {
         int32_t vcpu_id;
         bool fpu_is_loaded;
         int64_t halt_ns;
-        uint64_t lost_count; // 0 where the file does not say
+        struct {
+            uint64_t count;       // 0 where the file does not say
+            bool was_overwritten; // by newer events, as ftrace's are
+        } lost;
         TraceSample sample;
         bool is_exec;
         TraceMap map;
@@ -124,10 +158,23 @@ typedef struct TraceSink {
     bool (*event)(struct TraceSink *sink, const TraceEvent *event);
     // The file was recorded with events of this kind on, though it may hold none.
     void (*expect)(struct TraceSink *sink, TraceKind kind);
+    // The file covers less than the whole host. This comes before the events that it bears on.
+    void (*narrow)(struct TraceSink *sink, TraceScope scope);
+    // How many CPUs the host had, of which some may have no events.
+    void (*count_cpus)(struct TraceSink *sink, uint32_t count);
     // A fact about the traced host, under its key in the recording's `meta`.
     void (*describe)(struct TraceSink *sink, const char *key, const char *text);
     void (*warn)(struct TraceSink *sink, const char *text);
 } TraceSink;
+
+static inline bool trace_is_cpu(int32_t cpu)
+{
+    return cpu >= 0 && cpu < TRACE_MAX_CPUS;
+}
+
+// Makes an event outlast the call to the sink, until it is cleared.
+void trace_event_keep(TraceEvent *event);
+void trace_event_clear(TraceEvent *event);
 
 void trace_warn(TraceSink *sink, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
@@ -139,3 +186,9 @@ TraceState trace_state_from_bits(uint64_t bits);
 
 // TRACE_OTHER for a tracepoint that we have no use for. NAME need not end with a NUL.
 TraceKind trace_kind_of(const char *name, size_t length);
+
+// Whether TEXT is how the name of such a tracepoint begins.
+bool trace_kind_starts_with(const char *text);
+
+// "kvm_amd", from perf's "[kvm_amd]" or ".../kvm-amd.ko.xz". NULL for anything but a module.
+char *trace_kernel_module_name(const char *path);

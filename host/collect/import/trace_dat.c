@@ -15,12 +15,14 @@
 
 typedef struct {
     enum {
+        MESSAGE_CPU_COUNT,
         MESSAGE_EVENT,
         MESSAGE_ERROR,
         MESSAGE_END
     } kind;
     uint64_t bytes_read;
     union {
+        uint32_t cpu_count;
         TraceEvent event;
         char error[256];
     };
@@ -78,8 +80,8 @@ static int send_record(struct tracecmd_input *handle, struct tep_record *record,
     if ((child->message.bytes_read += record->size) % WINDING_BYTES < (unsigned)record->size)
         wind_watchdog();
     if (record->missed_events) {
-        *event =
-            (TraceEvent){ TRACE_LOST, record->cpu, .lost_count = MAX(record->missed_events, 0) };
+        *event = (TraceEvent){ TRACE_LOST, record->cpu,
+                               .lost = { MAX(record->missed_events, 0), .was_overwritten = true } };
         send_message(child, MESSAGE_EVENT);
     }
     struct tep_handle *tep = tracecmd_get_tep(handle);
@@ -121,6 +123,8 @@ G_GNUC_NORETURN static void run_child(int file, int pipe)
     struct tracecmd_input *handle = tracecmd_open_fd(file, TRACECMD_FL_LOAD_NO_PLUGINS);
     if (!handle)
         _exit(EXIT_FAILURE);
+    child.message.cpu_count = tep_get_cpus(tracecmd_get_tep(handle));
+    send_message(&child, MESSAGE_CPU_COUNT);
     send_buffers(&child, handle);
     if (child.error)
         g_strlcpy(child.message.error, child.error->message, sizeof child.message.error);
@@ -137,6 +141,10 @@ static bool receive(FILE *child, TraceInput *input, TraceSink *sink, GError **er
             g_set_error(error, IMPORT_ERROR, 0, "%.*s", (int)sizeof message.error, message.error);
             return false;
         }
+        if (message.kind == MESSAGE_CPU_COUNT) {
+            sink->count_cpus(sink, message.cpu_count);
+            continue;
+        }
         if (message.kind == MESSAGE_END || !sink->event(sink, &message.event))
             return true;
         if (++events % 4096 == 0)
@@ -150,6 +158,12 @@ static bool receive(FILE *child, TraceInput *input, TraceSink *sink, GError **er
                     "with something other than zstd" HINT
                     "try `trace-cmd report` where it was made, and import that text");
     return events;
+}
+
+bool trace_dat_has_header(Bytes head)
+{
+    bytes_take(&head, strlen("\x17\x08\x44tracing"));
+    return g_ascii_isdigit(bytes_text(&head)[0]);
 }
 
 bool trace_dat_read(TraceInput *input, TraceSink *sink, GError **error)

@@ -21,6 +21,7 @@ typedef struct {
     TraceInput *input;
     uint64_t at;
     bool is_cut;
+    bool lacks_data; // and not only what follows it
     uint32_t page_size;
     char clock[32];
     GArray *patches;
@@ -115,14 +116,13 @@ static uint64_t skip_v6_headers(Walk *walk)
 static bool mend_v6(Walk *walk)
 {
     uint64_t file_size = trace_input_size(walk->input), kept = 0;
-    bool lacks_data = false;
     for (uint64_t cpus = skip_v6_headers(walk); cpus && !walk->is_cut; cpus--) {
         uint64_t offset = number(walk, 8), size = number(walk, 8);
         uint64_t room = file_size - MIN(offset, file_size);
         if (size > room) {
             size = room - room % walk->page_size;
             patch(walk, walk->at - 8, size, 8);
-            lacks_data = true;
+            walk->lacks_data = true;
         }
         kept += size;
     }
@@ -131,7 +131,7 @@ static bool mend_v6(Walk *walk)
     uint64_t size = number(&ahead, 8);
     read_clock(&ahead, size < walk->page_size ? size : 0);
     memcpy(walk->clock, ahead.clock, sizeof walk->clock);
-    walk->is_cut |= lacks_data;
+    walk->is_cut |= walk->lacks_data;
     return has_index && kept;
 }
 
@@ -235,6 +235,7 @@ static bool mend_v7(Walk *walk, GByteArray *tail)
     skip(walk, SECTION_HEADER_BYTES - 4);
     g_autoptr(GByteArray) index = g_byte_array_new();
     uint32_t found = is_data ? index_cpus(walk, cpus, index) : 0;
+    walk->lacks_data = walk->is_cut;
     walk->is_cut = true;
 
     g_autoptr(GByteArray) buffer = g_byte_array_new();
@@ -302,7 +303,11 @@ bool trace_dat_prepare(TraceInput *input, TraceSink *sink, GError **error)
                     trace_input_size(input));
         return false;
     }
-    trace_warn(sink, "the file is truncated: it stores one CPU after another, so the last CPUs are "
-                     "missing or end early");
+    if (walk.lacks_data)
+        sink->narrow(sink, TRACE_SCOPE_CUT);
+    trace_warn(sink, "the file is truncated%s",
+               walk.lacks_data
+                   ? ": it stores one CPU after another, so the last CPUs are missing or end early"
+                   : " after its events");
     return write_copy(&walk, tail, error);
 }

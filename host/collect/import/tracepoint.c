@@ -62,6 +62,10 @@ static bool bind_exit(Tracepoint *tracepoint, const TracepointFormat *format, GE
     if (format_has(format, "esr_ec"))
         return bind_field(tracepoint, FIELD_REASON, format, "ret", error) &&
                bind_field(tracepoint, FIELD_ARM_CLASS, format, "esr_ec", error);
+    if (format_has(format, "vcpu_pc")) // an older arm64
+        return bind_field(tracepoint, FIELD_ARM_CLASS, format, "exit_reason", error) &&
+               (!format_has(format, "idx") ||
+                bind_field(tracepoint, FIELD_REASON, format, "idx", error));
     return bind_field(tracepoint, FIELD_REASON, format, "exit_reason", error) &&
            bind_field(tracepoint, FIELD_ISA, format, "isa", error);
 }
@@ -150,7 +154,7 @@ bool tracepoint_decode(const Tracepoint *tracepoint, const void *bytes, size_t s
         event->exit = (TraceExit){
             .vcpu_id = vcpu_id(record),
             .isa = has(record, FIELD_ISA) ? number(record, FIELD_ISA) : TRACE_ISA_ARM64,
-            .code = number(record, FIELD_REASON),
+            .code = has(record, FIELD_REASON) ? number(record, FIELD_REASON) : TRACE_ARM_TRAP,
             .arm_class = number(record, FIELD_ARM_CLASS),
         };
     } else if (event->kind == TRACE_KVM_FPU) {

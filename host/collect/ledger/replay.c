@@ -20,6 +20,12 @@ typedef struct {
     GArray *tallies; // NULL until its first exit ends
 } Player;
 
+// The last switch on a CPU.
+typedef struct {
+    pid_t prev;
+    uint64_t tail_end_ns; // until when that thread may still make events there
+} Departure;
+
 struct Replay {
     Writer *writer;
     Books *books;
@@ -31,6 +37,8 @@ struct Replay {
     uint64_t flushed_ns;
     uint64_t switches;                 // since then
     uint64_t seen_ns[REPLAY_MAX_CPUS]; // when each CPU last showed who was running
+    uint64_t busy_ns[REPLAY_MAX_CPUS]; // up to its last switch, or the last flush
+    Departure departures[REPLAY_MAX_CPUS];
     bool has_entries;
     Blanks blanks;
 };
@@ -163,16 +171,28 @@ static ThreadState sleeping_state(const Player *player)
     return is_halted ? THREAD_HALTED : THREAD_BLOCKED;
 }
 
+static uint64_t busy_until_now_ns(const Replay *replay, const Cpu *cpu)
+{
+    uint64_t since_ns = greater(cpu_last_switch_ns(cpu), replay->flushed_ns);
+    return cpu->log_end && cpu->current >= SLOT_FIRST ? excess(replay->now_ns, since_ns) : 0;
+}
+
+static void hand_over(Replay *replay, int number, Slot next)
+{
+    replay->busy_ns[number] += busy_until_now_ns(replay, replay->cpus[number]);
+    cpu_switch(replay->cpus[number], replay->now_ns, next);
+}
+
 static void put_on_cpu(Replay *replay, Player *player, int number)
 {
     if (player) {
         const Schedule *schedule = &player->thread.schedule;
         if (player->has_begun && schedule->state == THREAD_RUNNING)
-            cpu_switch(replay->cpus[schedule->cpu], replay->now_ns, SLOT_UNKNOWN);
+            hand_over(replay, schedule->cpu, SLOT_UNKNOWN);
         change_state(replay, player, THREAD_RUNNING, number);
         player->arrived_ns = replay->now_ns;
     }
-    cpu_switch(replay->cpus[number], replay->now_ns, player ? player->slot : SLOT_IDLE);
+    hand_over(replay, number, player ? player->slot : SLOT_IDLE);
 }
 
 // Makes a thread the one on a CPU. If another was, that one left unseen, and is taken to sleep.
@@ -192,9 +212,13 @@ static Player *catch_up(Replay *replay, int number, pid_t tid)
     return player;
 }
 
+// sched_switch is traced before the switch is made, so the old thread's events go on for a moment.
 void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid)
 {
-    if (begin_event(replay, time_ns, cpu))
+    if (!begin_event(replay, time_ns, cpu) || tid < 0)
+        return;
+    const Departure *last = &replay->departures[cpu];
+    if (tid != last->prev || replay->now_ns >= last->tail_end_ns)
         catch_up(replay, cpu, tid);
 }
 
@@ -212,8 +236,12 @@ static void pace_blame(Replay *replay, uint64_t switches)
 
 void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave how, pid_t next)
 {
+    enum {
+        TAIL_NS = 2000000
+    };
     if (!begin_event(replay, time_ns, cpu))
         return;
+    replay->departures[cpu] = (Departure){ prev, replay->now_ns + TAIL_NS };
     pace_blame(replay, replay->switches + 1);
     Player *player = catch_up(replay, cpu, prev);
     if (player) {
@@ -321,7 +349,7 @@ static void end_spans(Replay *replay, Player *player, uint64_t time_ns)
     if (player->thread.budget.exit)
         thread_cross(&player->thread, replay->now_ns, 0, find_tally(player));
     if (schedule->state == THREAD_RUNNING)
-        cpu_switch(replay->cpus[schedule->cpu], replay->now_ns, SLOT_UNKNOWN);
+        hand_over(replay, schedule->cpu, SLOT_UNKNOWN);
     change_state(replay, player, THREAD_BLOCKED, schedule->cpu);
     replay->now_ns = now_ns;
 }
@@ -365,7 +393,12 @@ static void read_player(Replay *replay, Player *player, bool ends_detail)
 
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
-    replay->flushed_ns = replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
+    replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
+    for (int number = 0; number < REPLAY_MAX_CPUS; number++) {
+        if (replay->cpus[number])
+            replay->busy_ns[number] += busy_until_now_ns(replay, replay->cpus[number]);
+    }
+    replay->flushed_ns = replay->now_ns;
     pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->players->len; slot++) {
         Player *player = player_at(replay, slot);
@@ -386,4 +419,11 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
             g_array_append_val(replay->free_slots, slot);
         }
     }
+}
+
+int64_t replay_take_busy_ns(Replay *replay, int cpu)
+{
+    int64_t busy_ns = (int64_t)replay->busy_ns[cpu];
+    replay->busy_ns[cpu] = 0;
+    return busy_ns;
 }

@@ -30,7 +30,8 @@ void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave h
 void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 void replay_migrate(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 
-// Any other event shows who is running, which mends a gap. The KVM events below do so themselves.
+// Any other event shows who is running, which mends a gap; a negative TID is unknown, and shows
+// nothing. The KVM events below do so themselves.
 void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
 
 void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
@@ -51,3 +52,6 @@ void replay_set_blanks(Replay *replay, Blanks blanks);
 
 // Adds the rows of the interval that ends at TIME_NS. The caller then commits it.
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail);
+
+// After a flush: for how long threads have run on the CPU since this was last asked.
+int64_t replay_take_busy_ns(Replay *replay, int cpu);
