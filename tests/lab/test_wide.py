@@ -75,14 +75,8 @@ def test_a_containers_cpu_time_is_the_kernels_and_lies_on_its_cpu(busy, usage_ns
     assert (place["cpu"], place["run_ns"]) == (SPINNERS[name], approx(row["cpu_ns"], rel=0.01))
 
 
-def test_every_cpu_has_its_rows(busy):
-    assert {row["cpu"] for row in busy.rows("cpus")} == set(CPUS)
-
-
-def test_a_container_that_visits_every_cpu_is_seen_on_both_nodes(busy, usage_ns):
-    # Stays are sampled, so some are passed over.
-    visited = [row["cpu"] for row in busy.rows("cpus", tenant="reader")]
-    assert len(visited) > len(CPUS) / 2 and max(visited) >= 128
+def test_a_container_that_visits_every_cpu_is_seen_on_each(busy, usage_ns):
+    assert sorted(row["cpu"] for row in busy.rows("cpus", tenant="reader")) == list(CPUS)
     # It spins for 20 ms on each.
     assert 0.5 * 20e6 * len(CPUS) < busy.row("tenants", tenant="reader")["cpu_ns"]
     assert busy.total("cpus", "run_ns", tenant="reader") < 1.01 * usage_ns["reader"]
