@@ -17,3 +17,4 @@ def test_events_are_counted_on_a_cpu_that_has_come_back(lab):
 
     recording = lab.record("-F", 0, "-e", event, seconds=None, during=work)
     assert recording.total("counters", "count", event=event) == 5000
+    assert {row["running_fraction"] for row in recording.rows("counters")} == {1}

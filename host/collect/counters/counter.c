@@ -8,6 +8,9 @@ struct Counter {
     char *name;
     struct perf_evsel *event;
     int *fds;
+    int cpu_count;
+    uint64_t enabled_ns; // over all CPUs, as last read
+    uint64_t running_ns;
 };
 
 // Perf's id of the event behind one of our descriptors, or 0 if it is something else.
@@ -22,8 +25,9 @@ static uint64_t read_event_id(const char *number)
 }
 
 // BPF needs the descriptors, which libperf keeps to itself. But it tells their ids.
-static void find_fds(Counter *counter, int cpu_count)
+static void find_fds(Counter *counter)
 {
+    int cpu_count = counter->cpu_count;
     g_autofree uint64_t *ids = g_new(uint64_t, cpu_count);
     counter->fds = g_new(int, cpu_count);
     for (int i = 0; i < cpu_count; i++) {
@@ -60,7 +64,8 @@ Counter *counter_new(const char *name, struct perf_cpu_map *cpus, GError **error
         counter_free(counter);
         return NULL;
     }
-    find_fds(counter, perf_cpu_map__nr(cpus));
+    counter->cpu_count = perf_cpu_map__nr(cpus);
+    find_fds(counter);
     return counter;
 }
 
@@ -81,6 +86,21 @@ const char *counter_name(const Counter *counter)
 void counter_enable(Counter *counter)
 {
     perf_evsel__enable(counter->event);
+}
+
+double counter_take_running_fraction(Counter *counter)
+{
+    Counter before = *counter;
+    counter->enabled_ns = counter->running_ns = 0;
+    for (int i = 0; i < counter->cpu_count; i++) {
+        struct perf_counts_values values = { 0 };
+        perf_evsel__read(counter->event, i, 0, &values);
+        counter->enabled_ns += values.ena;
+        counter->running_ns += values.run;
+    }
+    double enabled_ns = (double)counter->enabled_ns - (double)before.enabled_ns;
+    double running_ns = (double)counter->running_ns - (double)before.running_ns;
+    return enabled_ns > 0 ? CLAMP(running_ns / enabled_ns, 0, 1) : 1;
 }
 
 int counter_open_on(const Counter *counter, int cpu)

@@ -6,6 +6,7 @@
 char LICENSE[] SEC("license") = "GPL";
 
 const volatile __u32 event_count;
+const volatile bool reads_times; // Some kernels give only an event's count, as Linux 6.12.122 does.
 
 typedef struct Reading {
     Slot slot; // of the thread that has run since
@@ -37,6 +38,15 @@ struct {
     __uint(value_size, sizeof(EventTally));
 } tallies SEC(".maps");
 
+static __always_inline bool read_event(__u32 event, struct bpf_perf_event_value *value)
+{
+    if (reads_times)
+        return bpf_perf_event_read_value(&events, event, value, sizeof *value) == 0;
+    value->counter = bpf_perf_event_read(&events, event);
+    value->enabled = value->running = bpf_ktime_get_ns();
+    return (__s64)value->counter >= 0;
+}
+
 // Interrupts are off in all three programs, so none runs inside another.
 static __always_inline int settle(void)
 {
@@ -48,13 +58,15 @@ static __always_inline int settle(void)
     for (__u32 i = 0; i < event_count && i < MAX_EVENTS; i++) {
         struct bpf_perf_event_value now;
         __u32 event = bpf_get_smp_processor_id() * event_count + i;
-        if (bpf_perf_event_read_value(&events, event, &now, sizeof now))
+        if (!read_event(event, &now))
             continue;
         EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ slot * event_count + i });
         __u64 enabled_ns = now.enabled - last->values[i].enabled;
         __u64 running_ns = now.running - last->values[i].running;
-        // An event whose time has gone back is a new one, after the CPU was offline.
-        if (tally && last->is_taken && now.enabled >= last->values[i].enabled) {
+        // An event that has gone back is a new one, after the CPU was offline.
+        bool is_new =
+            now.counter < last->values[i].counter || now.enabled < last->values[i].enabled;
+        if (tally && last->is_taken && !is_new) {
             __sync_fetch_and_add(&tally->count, now.counter - last->values[i].counter);
             __sync_fetch_and_add(&tally->enabled_ns, enabled_ns);
             __sync_fetch_and_add(&tally->missed_ns, enabled_ns - running_ns);

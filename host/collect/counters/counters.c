@@ -46,26 +46,34 @@ static void open_counters(Counters *all)
     }
 }
 
+static bool load_program(Counters *all, bool reads_times, GError **error)
+{
+    counters_bpf__destroy(all->bpf);
+    struct counters_bpf *bpf = all->bpf = counters_bpf__open();
+    if (!bpf)
+        return loader_fail("cannot open the counters' program", error);
+    if (!ledger_share(all->collection->ledger, bpf->obj, error))
+        return false;
+    bpf->rodata->reads_times = reads_times;
+    unsigned events = bpf->rodata->event_count = all->counters->len;
+    all->tally_count = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
+    bpf_map__set_max_entries(bpf->maps.tallies, all->tally_count);
+    bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
+    return (counters_bpf__load(bpf) == 0 && counters_bpf__attach(bpf) == 0) ||
+           loader_fail("cannot load the counters' program", error);
+}
+
 static bool load(Counters *all, GError **error)
 {
     if (!all->collection->ledger) {
         g_set_error(error, COLLECT_ERROR, 0, "-e: events are not counted by tenant without BPF");
         return false;
     }
-    struct counters_bpf *bpf = all->bpf = counters_bpf__open();
-    if (!bpf)
-        return loader_fail("cannot open the counters' program", error);
-    if (!ledger_share(all->collection->ledger, bpf->obj, error))
+    if (!load_program(all, true, NULL) && !load_program(all, false, error))
         return false;
-    unsigned events = bpf->rodata->event_count = all->counters->len;
-    all->tally_count = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
-    bpf_map__set_max_entries(bpf->maps.tallies, all->tally_count);
-    bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
-    if (counters_bpf__load(bpf) != 0 || counters_bpf__attach(bpf) != 0)
-        return loader_fail("cannot load the counters' program", error);
 
     void *tallies = mmap(NULL, all->tally_count * sizeof *all->tallies, PROT_READ | PROT_WRITE,
-                         MAP_SHARED, bpf_map__fd(bpf->maps.tallies), 0);
+                         MAP_SHARED, bpf_map__fd(all->bpf->maps.tallies), 0);
     all->tallies = tallies == MAP_FAILED ? NULL : tallies;
     return all->tallies || loader_fail("cannot map the counters", error);
 }
@@ -148,23 +156,34 @@ static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it
     return (Figure)__atomic_exchange_n(figure, 0, __ATOMIC_RELAXED);
 }
 
+static void take_tally(const Counters *all, Slot slot, unsigned event, double running_fraction)
+{
+    EventTally *tally = &all->tallies[(size_t)slot * all->counters->len + event];
+    if (!tally->enabled_ns)
+        return;
+    Writer *writer = all->collection->writer;
+    CounterRow row = { ledger_owner(all->collection->ledger, slot).tenant,
+                       writer_name(writer, counter_name(all->counters->pdata[event])),
+                       take(&tally->count) };
+    Figure missed_ns = take(&tally->missed_ns);
+    row.enabled_ns = take(&tally->enabled_ns);
+    row.running_ns = (Figure)((double)MAX(row.enabled_ns - missed_ns, 0) * running_fraction);
+    writer_add(writer, &row);
+}
+
 static void take_tallies(void *state)
 {
-    Counters *all = state;
-    Writer *writer = all->collection->writer;
+    const Counters *all = state;
     unsigned events = all->counters->len;
-    for (size_t i = 0; i < all->tally_count; i++) {
-        EventTally *tally = &all->tallies[i];
-        if (!tally->enabled_ns)
-            continue;
-        const char *name = counter_name(all->counters->pdata[i % events]);
-        CounterRow row = { ledger_owner(all->collection->ledger, i / events).tenant,
-                           writer_name(writer, name), take(&tally->count) };
-        Figure missed_ns = take(&tally->missed_ns);
-        row.enabled_ns = take(&tally->enabled_ns);
-        row.running_ns = MAX(row.enabled_ns - missed_ns, 0);
-        writer_add(writer, &row);
-    }
+    // Where BPF cannot tell when an event had its turn, each tenant gets the host's mean.
+    bool has_times = all->bpf->rodata->reads_times;
+    double fractions[MAX_EVENTS];
+    for (unsigned i = 0; i < events; i++)
+        fractions[i] = has_times ? 1 : counter_take_running_fraction(all->counters->pdata[i]);
+
+    for (Slot slot = 0; (size_t)slot * events < all->tally_count; slot++)
+        for (unsigned i = 0; i < events; i++)
+            take_tally(all, slot, i, fractions[i]);
 }
 
 static void counters_start(void *state)
