@@ -12,19 +12,23 @@ enum {
     MAX_NAME_BYTES = 1024,
     MAX_CODE_BYTES = 1 << 30,
     READ_BYTES = 65536,
+    TAIL_BYTES = 256,
 };
 
 typedef struct {
     uint64_t start;
-    uint32_t size;
-    uint32_t name; // an offset in the file, so a later line has a higher one
+    uint32_t size : 31;
+    uint32_t has_replaced : 1; // other code
+    uint32_t name;             // an offset in the file, so a later line has a higher one
 } Entry;
 
 struct JitMap {
     GArray *entries; // by start; they never overlap
     ino_t inode;
-    uint32_t offset;  // of the first line that was not read
-    bool is_skipping; // the rest of a line that was too long
+    uint32_t offset;       // of the first line that was not read
+    uint32_t old_offset;   // the same, before the last reading
+    char tail[TAIL_BYTES]; // what came before the offset
+    bool is_skipping;      // the rest of a line that was too long
 };
 
 JitMap *jit_map_new(void)
@@ -62,7 +66,7 @@ static void add_line(JitMap *map, const char *line)
     if (!read_field(&name, &start) || !read_field(&name, &size) || !size || size > MAX_CODE_BYTES ||
         start + size < start)
         return;
-    Entry entry = { start, (uint32_t)size, map->offset + (uint32_t)(name - line) };
+    Entry entry = { start, (uint32_t)size, .name = map->offset + (uint32_t)(name - line) };
     g_array_append_val(map->entries, entry);
 }
 
@@ -99,12 +103,17 @@ static void drop_overwritten(GArray *array)
     g_array_sort(array, compare_entries);
     Entry *entries = (Entry *)array->data;
     unsigned kept = 0;
+    uint64_t covered_end = 0;
     for (unsigned i = 0; i < array->len; i++) {
-        Entry *last = kept ? &entries[kept - 1] : NULL;
-        if (!last || end_of(last) <= entries[i].start)
-            entries[kept++] = entries[i];
-        else if (last->name < entries[i].name)
-            *last = entries[i];
+        Entry entry = entries[i], *last = kept ? &entries[kept - 1] : NULL;
+        entry.has_replaced |= entry.start < covered_end;
+        covered_end = MAX(covered_end, end_of(&entry));
+        if (!last || end_of(last) <= entry.start)
+            entries[kept++] = entry;
+        else if (last->name < entry.name)
+            *last = entry;
+        else
+            last->has_replaced = true;
     }
     g_array_set_size(array, kept);
 }
@@ -127,6 +136,21 @@ static bool refuse_excess(JitMap *map, const char *name, GError **error)
     return false;
 }
 
+static void read_tail(const JitMap *map, int fd, char tail[TAIL_BYTES])
+{
+    size_t size = MIN(map->offset, TAIL_BYTES);
+    if (pread(fd, tail, size, map->offset - (off_t)size) < 0)
+        memset(tail, 0, size);
+}
+
+// Java writes its whole map each time, to the same file.
+static bool was_rewritten(const JitMap *map, int fd)
+{
+    char tail[TAIL_BYTES] = "";
+    read_tail(map, fd, tail);
+    return memcmp(tail, map->tail, TAIL_BYTES) != 0;
+}
+
 bool jit_map_update(JitMap *map, int fd, const char *name, GError **error)
 {
     struct stat status;
@@ -136,8 +160,9 @@ bool jit_map_update(JitMap *map, int fd, const char *name, GError **error)
     }
     if (status.st_size > MAX_FILE_BYTES)
         return refuse_excess(map, name, error);
-    if (status.st_ino != map->inode || status.st_size < map->offset)
+    if (status.st_ino != map->inode || was_rewritten(map, fd))
         start_over(map, status.st_ino);
+    map->old_offset = map->offset ?: UINT32_MAX;
 
     unsigned old_count = map->entries->len;
     g_autofree char *buffer = g_malloc(READ_BYTES + 1);
@@ -150,6 +175,7 @@ bool jit_map_update(JitMap *map, int fd, const char *name, GError **error)
     }
     if (map->entries->len > old_count)
         drop_overwritten(map->entries);
+    read_tail(map, fd, map->tail);
     return true;
 }
 
@@ -167,7 +193,8 @@ char *jit_map_find(const JitMap *map, int fd, uint64_t address)
     const Entry *entry =
         bsearch(&address, map->entries->data, map->entries->len, sizeof(Entry), compare_address);
     char name[MAX_NAME_BYTES + 1] = "";
-    if (!entry || pread(fd, name, MAX_NAME_BYTES, entry->name) <= 0)
+    if (!entry || (entry->has_replaced && entry->name >= map->old_offset) ||
+        pread(fd, name, MAX_NAME_BYTES, entry->name) <= 0)
         return NULL;
     size_t length = strcspn(name, "\r\n");
     return length ? g_strndup(name, length) : NULL;

@@ -5,6 +5,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+enum {
+    MAX_JIT_ADDRESSES = 65536
+};
+
 G_LOCK_DEFINE_STATIC(listings);
 
 AddressSpace *address_space_new(pid_t pid, AddressSpace *parent)
@@ -31,6 +35,7 @@ static void clear(void *data)
     AddressSpace *space = data;
     g_clear_pointer(&space->founder, address_space_unref);
     g_clear_pointer(&space->frames, g_hash_table_unref);
+    g_clear_pointer(&space->jit_addresses, g_array_unref);
     regions_unref(space->recorded);
     regions_unref(space->listed);
 }
@@ -54,6 +59,25 @@ bool address_space_rules_out(AddressSpace *space, uint64_t address)
         return false;
     g_autoptr(Regions) listed = last_listing(space).regions;
     return (listed || space->is_recorded_whole) && !regions_find(listed, address);
+}
+
+void address_space_note_frame(AddressSpace *space, uint64_t address)
+{
+    g_autoptr(Regions) listed = last_listing(space).regions;
+    const Region *region = regions_find(space->recorded, address) ?: regions_find(listed, address);
+    if (region && !backing_is_anonymous(region->backing))
+        return;
+    if (space->jit_addresses && space->jit_addresses->len == MAX_JIT_ADDRESSES)
+        address_space_drop_jit_frames(space);
+    space->jit_addresses = space->jit_addresses ?: g_array_new(false, false, sizeof address);
+    g_array_append_val(space->jit_addresses, address);
+}
+
+void address_space_drop_jit_frames(AddressSpace *space)
+{
+    g_autoptr(GArray) addresses = g_steal_pointer(&space->jit_addresses);
+    for (unsigned i = 0; space->frames && addresses && i < addresses->len; i++)
+        g_hash_table_remove(space->frames, GSIZE_TO_POINTER(g_array_index(addresses, uint64_t, i)));
 }
 
 static int64_t now_ns(void)

@@ -17,6 +17,7 @@ typedef struct AddressSpace {
     Regions *recorded;
     bool is_recorded_whole; // since its exec
     GHashTable *frames;     // may be NULL
+    GArray *jit_addresses;  // of the frames that may be of JIT code; may be NULL
     bool has_exited;
     unsigned idle_sweeps;
 
@@ -32,6 +33,11 @@ void address_space_unref(AddressSpace *space);
 
 // Whether the address is known not to be code. It never waits.
 bool address_space_rules_out(AddressSpace *space, uint64_t address);
+
+// A JIT compiler replaces code without a record, so a frame that may be of such code serves only
+// one interval. Tell of each new frame, and drop them as the interval ends.
+void address_space_note_frame(AddressSpace *space, uint64_t address);
+void address_space_drop_jit_frames(AddressSpace *space);
 
 // What /proc lists for the process, or if that has gone for its founder. Reading waits for the
 // process's mmap lock, and is done again only if the last reading lacks ADDRESS and is old. By

@@ -16,16 +16,9 @@ struct CodeFiles {
 
 static CodeKind kind_of(const Region *region)
 {
-    static const char *const anonymous[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-                                             "/memfd:doublemapper" };
-    const char *path = region->backing->path;
-    if (g_str_equal(path, "[vdso]"))
+    if (g_str_equal(region->backing->path, "[vdso]"))
         return CODE_IN_VDSO;
-    for (size_t i = 0; i < G_N_ELEMENTS(anonymous); i++) {
-        if (g_str_has_prefix(path, anonymous[i]))
-            return CODE_FROM_JIT;
-    }
-    return path[0] == '/' ? CODE_IN_ELF : CODE_FROM_JIT;
+    return backing_is_anonymous(region->backing) ? CODE_FROM_JIT : CODE_IN_ELF;
 }
 
 static guint hash_file(const void *data)

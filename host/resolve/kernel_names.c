@@ -2,16 +2,18 @@
 
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/host_files.h"
+#include "symbols/program_sizes.h"
 
 #include <unistd.h>
 
 struct KernelNames {
     GPtrArray *waiting;
     bool has_tried;
-    Kallsyms *table;        // NULL if it could not be had
-    KernelModules *loaded;  // all the time that the table was being read
-    unsigned record_losses; // by then
-    GHashTable *modules;    // their rows, by name
+    Kallsyms *table;           // NULL if it could not be had
+    KernelModules *loaded;     // all the time that the table was being read
+    unsigned record_losses;    // by then
+    GHashTable *modules;       // their rows, by name
+    GHashTable *program_sizes; // NULL until a program of the table is sampled
     int64_t epoch;
 };
 
@@ -28,6 +30,7 @@ void kernel_names_free(KernelNames *names)
     g_ptr_array_unref(names->waiting);
     kallsyms_free(names->table);
     g_clear_pointer(&names->loaded, kernel_modules_unref);
+    g_clear_pointer(&names->program_sizes, g_hash_table_unref);
     g_hash_table_unref(names->modules);
     g_free(names);
 }
@@ -76,6 +79,7 @@ static void read_table(KernelNames *names, const Round *round)
     names->record_losses = round->naming->record_losses;
     kallsyms_free(names->table);
     g_clear_pointer(&names->loaded, kernel_modules_unref);
+    g_clear_pointer(&names->program_sizes, g_hash_table_unref);
 
     g_autoptr(GError) error = NULL;
     g_autoptr(KernelModules) before = kernel_modules_read();
@@ -111,10 +115,17 @@ static RowId module_row(KernelNames *names, Writer *writer, const char *module)
     return id;
 }
 
+static bool is_past_program(KernelNames *names, KernelSymbol symbol, uint64_t address)
+{
+    names->program_sizes = names->program_sizes ?: program_sizes_read();
+    size_t size =
+        GPOINTER_TO_SIZE(g_hash_table_lookup(names->program_sizes, GSIZE_TO_POINTER(symbol.start)));
+    return size && address - symbol.start >= size;
+}
+
 // Whether the symbol's code was there when the address was sampled. Modules and BPF programs take
 // each other's places.
-static bool was_loaded(const KernelNames *names, const FrameJob *job, Naming *naming,
-                       KernelSymbol symbol)
+static bool was_loaded(KernelNames *names, const FrameJob *job, Naming *naming, KernelSymbol symbol)
 {
     if (g_str_equal(symbol.module, "kernel"))
         return true;
@@ -124,11 +135,13 @@ static bool was_loaded(const KernelNames *names, const FrameJob *job, Naming *na
     // These are pages that ftrace and kprobes have written.
     if (!g_str_equal(symbol.module, "bpf") && !g_str_has_prefix(symbol.module, "__builtin__"))
         return kernel_modules_share(names->loaded, job->modules, symbol.module);
+    if (is_past_program(names, symbol, job->address))
+        return false;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&naming->programs_lock);
     return !g_hash_table_contains(naming->recorded_programs, GSIZE_TO_POINTER(symbol.start));
 }
 
-static KernelSymbol find_symbol(const KernelNames *names, const FrameJob *job, Naming *naming)
+static KernelSymbol find_symbol(KernelNames *names, const FrameJob *job, Naming *naming)
 {
     if (job->region.backing)
         return (KernelSymbol){ job->region.backing->path, "bpf" };

@@ -105,7 +105,9 @@ void processes_drop_frames(Processes *processes, bool only_jit)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, processes->by_pid);
     for (AddressSpace *space; g_hash_table_iter_next(&iterator, NULL, (void **)&space);) {
-        if (!only_jit || space->has_jit_map)
+        if (!only_jit)
             g_clear_pointer(&space->frames, g_hash_table_unref);
+        if (!only_jit || space->has_jit_map)
+            address_space_drop_jit_frames(space);
     }
 }

@@ -19,5 +19,5 @@ void processes_clear(Processes *processes);
 // Forgets the processes that have exited, and those that were not asked for in MAX_IDLE sweeps.
 void processes_sweep(Processes *processes, unsigned max_idle);
 
-// Drops the cached frames of every process, or of those whose code a JIT compiler may replace.
+// Drops the cached frames of every process: all, or those of code that a JIT map names.
 void processes_drop_frames(Processes *processes, bool only_jit);

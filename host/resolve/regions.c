@@ -29,6 +29,17 @@ Backing *backing_new(const Backing *fields, const char *path)
     return backing;
 }
 
+bool backing_is_anonymous(const Backing *backing)
+{
+    static const char *const anonymous[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                             "/memfd:doublemapper" };
+    for (size_t i = 0; i < G_N_ELEMENTS(anonymous); i++) {
+        if (g_str_has_prefix(backing->path, anonymous[i]))
+            return true;
+    }
+    return backing->path[0] != '/';
+}
+
 Region region_copy(const Region *region)
 {
     g_atomic_rc_box_acquire(region->backing);

@@ -18,6 +18,9 @@ typedef struct {
 
 Backing *backing_new(const Backing *fields, const char *path);
 
+// Whether it is memory of the kind that a JIT compiler writes code to, and no file.
+bool backing_is_anonymous(const Backing *backing);
+
 typedef struct {
     uint64_t start;
     uint64_t end;

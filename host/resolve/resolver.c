@@ -9,7 +9,6 @@ enum {
     // A full cache starts afresh, which costs only some rows that repeat others.
     MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
     MAX_IDLE_TICKS = 600,
-    JIT_FRAME_SECONDS = 9,
     MAX_UNWIND_BYTES = 48 << 20,
     MAX_UNWIND_SECONDS = 15,
     LOWEST_CODE_ADDRESS = 4096,
@@ -35,7 +34,6 @@ struct Resolver {
     StackCache *stacks;
     int64_t epoch;
     int64_t records_until_ns;
-    int64_t jit_frames_due_us;
     GArray *unwindings;
     size_t unwind_bytes;
     Figure user_stacks; // since they were last counted
@@ -251,6 +249,8 @@ static RowId find_frame(Resolver *resolver, RowId tenant, AddressSpace *space, u
         return id;
     if (g_hash_table_size(*frames) == MAX_CACHED_FRAMES)
         g_hash_table_remove_all(*frames);
+    if (space && !resolver->naming->is_offline)
+        address_space_note_frame(space, address);
     id = add_frame(resolver, tenant, space, address);
     g_hash_table_insert(*frames, (void *)(uintptr_t)address, (void *)(intptr_t)id);
     return id;
@@ -401,11 +401,7 @@ void resolver_tick(Resolver *resolver)
         return;
     follow_epoch(resolver);
     processes_sweep(resolver->processes, MAX_IDLE_TICKS);
-    int64_t now_us = g_get_monotonic_time();
-    if (now_us >= resolver->jit_frames_due_us) {
-        processes_drop_frames(resolver->processes, true);
-        resolver->jit_frames_due_us = now_us + JIT_FRAME_SECONDS * G_TIME_SPAN_SECOND;
-    }
+    processes_drop_frames(resolver->processes, true);
     lanes_start(resolver->lanes, next_turn(resolver, true));
 }
 

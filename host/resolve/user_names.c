@@ -136,6 +136,20 @@ static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *f
     return found;
 }
 
+// The first reading is taken at once, so that the one for naming shows what was replaced meanwhile.
+static void begin_jit_map(UserNames *names, CodeFile *file)
+{
+    int fd = open_live(names, file, file->frames);
+    if (fd < 0)
+        return;
+    file->jit_map = jit_map_new();
+    file->space->has_jit_map = true;
+    g_autoptr(GError) error = NULL;
+    if (!jit_map_update(file->jit_map, fd, file->jit_path, &error))
+        note_failure(names, file, error);
+    close(fd);
+}
+
 static ElfNames *name_from_jit_map(UserNames *names, CodeFile *file, const GPtrArray *jobs,
                                    GError **error)
 {
@@ -256,6 +270,9 @@ bool user_names_run(UserNames *names, const Round *round)
             g_autoptr(GPtrArray) ready = take_ready_frames(file, round, &dropped);
             if (ready->len)
                 name_frames(names, round, file, ready);
+        } else if (file->kind == CODE_FROM_JIT && file->hold >= 0 && !file->jit_map &&
+                   names->refusals < MAX_REFUSALS) {
+            begin_jit_map(names, file);
         }
         has_more |= file->frames->len > 0;
     }

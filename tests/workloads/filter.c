@@ -1,15 +1,17 @@
 // Loads a BPF program of each NAME in turn, once the last has gone, and runs it for MILLISECONDS.
 // Meanwhile the process has the same name. It prints each program's address. The first program is
-// loaded at once, and waits for a line of input.
+// loaded at once, and waits for a line of input. One named `classic` is a classic socket filter.
 //
 //     filter MILLISECONDS NAME...
 #include <err.h>
 #include <linux/bpf.h>
+#include <linux/filter.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -62,9 +64,29 @@ static void run(int fd, long milliseconds)
         call(BPF_PROG_TEST_RUN, &attr);
 }
 
+static void run_classic(long milliseconds)
+{
+    static struct sock_filter code[LENGTH / 2];
+    for (int i = 0; i < LENGTH / 2 - 1; i++)
+        code[i] = (struct sock_filter)BPF_STMT(BPF_ALU | BPF_MUL | BPF_K, 3);
+    code[LENGTH / 2 - 1].code = BPF_RET | BPF_K;
+    struct sock_fprog filter = { LENGTH / 2, code };
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) ||
+        setsockopt(ends[1], SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter))
+        err(1, "socket");
+    prctl(PR_SET_NAME, "classic");
+    for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;)
+        send(ends[0], "", 1, 0);
+}
+
 int main(int argc, char **argv)
 {
     for (int i = 2; i < argc; i++) {
+        if (strcmp(argv[i], "classic") == 0) {
+            run_classic(atol(argv[1]));
+            continue;
+        }
         int fd = load(argv[i]);
         if (i == 2)
             getchar();
