@@ -124,6 +124,19 @@ def test_softirqs_that_end_a_guests_interrupt_are_the_hosts(host, two_cpus, opti
     assert names & {"ip_defrag", "process_backlog", "__netif_receive_skb_core", "ip_rcv_core"}
 
 
+@everywhere
+def test_a_guests_address_that_cannot_be_read_is_not_stored(host):
+    types = Path("/sys/kernel/btf/vmlinux")
+    without_vcpu = host.new_path("btf")
+    without_vcpu.write_bytes(types.read_bytes().replace(b"\0kvm_vcpu\0", b"\0kvm_xxxx\0"))
+    hide = ["unshare", "-m", "sh", "-c", f'mount --bind {without_vcpu} {types} && exec "$@"', "sh"]
+    host.vm("kiln", cpus=[host.cpu])
+    recording = host.record("-F", 199, seconds=1, prefix=hide)
+    spaces = samples_by_space(recording, "kiln")
+    assert spaces["guest-kernel"] > sum(spaces.values()) / 2
+    assert query(recording, "SELECT address FROM frame WHERE space LIKE 'guest-%'") == []
+
+
 @both_samplers
 def test_a_tracepoint_in_a_guests_interrupt_is_the_hosts(host, options):
     host.vm("kiln", cpus=[host.cpu])
