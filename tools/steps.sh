@@ -108,8 +108,8 @@ lab() {
     if [[ ${1:-} == intel ]]; then
         need intel-lab
         as_root vm-images/intel-lab "${@:2}"
-    elif [[ ${1:-} == wide ]]; then
-        as_root vm-images/wide-lab "${@:2}"
+    elif [[ ${1:-} == wide || ${1:-} == bare ]]; then
+        as_root "vm-images/$1-lab" "${@:2}"
     else
         as_root vm-images/lab "$@"
     fi
