@@ -95,6 +95,26 @@ def test_a_fork_storm_is_counted_and_fills_nothing(host, count):
     assert recording.quality("events_without_room") == 0
 
 
+def test_a_running_thread_changes_tenant_when_another_moves_it(host):
+    names = "left", "right"
+    cgroups = [host.container(name, ["nap", 1_000_000]).cgroup for name in names]
+    spinner = host.process(["spin"], cpus=[host.cpu])
+    usage_ns = [cgroup.usage_ns() for cgroup in cgroups]
+
+    def move():
+        for _ in range(3):
+            for cgroup, seconds in zip(cgroups, (0.1, 0.3)):
+                cgroup.add(spinner.pid)
+                time.sleep(seconds)
+        spinner.stop()
+
+    with measuring_steal(host) as steal:
+        recording = host.record(seconds=0, during=move)
+    for name, cgroup, before_ns in zip(names, cgroups, usage_ns):
+        cpu_ns = recording.row("tenants", tenant=name)["cpu_ns"]
+        assert_cpu_matches(cpu_ns, cgroup.usage_ns() - before_ns, steal)
+
+
 def test_vms_that_are_started_and_killed_keep_their_time(host):
     usage_ns = {}
 

@@ -2,14 +2,13 @@
 
 import os
 import subprocess
-from contextlib import suppress
 
 import pytest
 from pytest import approx
 
 from harness.host import everywhere
 from harness.program import wait_for
-from harness.skips import skip_even_in_ci
+from harness.real_time import hold_real_time
 
 pytestmark = pytest.mark.slow
 
@@ -81,22 +80,6 @@ def test_without_bpf_quota_comes_from_cpu_stat(host):
     recording = host.record("--without", "bpf", seconds=2, watch=[vm])
     assert share(recording, cause="quota") == approx(recording.truth.throttled(vm), abs=0.03)
     assert share(recording, cause="quota") > 0.4
-
-
-def hold_real_time(tenant, fraction):
-    runtime = tenant.cgroup.file("cpu", "cpu.rt_runtime_us")
-    if not runtime.exists():
-        skip_even_in_ci("real-time limits need cgroup v1 and CONFIG_RT_GROUP_SCHED")
-    tenant.cgroup.file("cpu", "cpu.rt_period_us").write_text("100000")
-
-    def is_admitted():
-        """A cgroup that has been removed keeps its part of the CPU for a moment."""
-        with suppress(OSError):
-            return runtime.write_text(str(round(fraction * 100_000)))
-
-    wait_for(is_admitted, "the kernel to admit the limit")
-    for tid in tenant.tids:
-        os.sched_setscheduler(tid, os.SCHED_FIFO, os.sched_param(10))
 
 
 @pytest.mark.parametrize("has_hog", [False, True], ids=["alone", "beside_a_hog"])

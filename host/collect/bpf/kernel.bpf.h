@@ -29,6 +29,7 @@ struct cgroup_root {
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
     struct cgroup_subsys_state *parent;
+    int id;
 };
 
 struct cgroup {
@@ -54,6 +55,7 @@ struct rq {
 };
 
 struct task_group {
+    struct cgroup_subsys_state css;
     struct cfs_rq **cfs_rq;
 };
 

@@ -68,7 +68,7 @@ static __always_inline ThreadState sleeping_state(const LiveThread *live)
 // Returns the index of the tally, or one past the table.
 __noinline __u32 claim_tally(__u64 key, __u32 mask)
 {
-    UNROLLED
+    ROLLED
     for (__u32 i = 0; i < TALLY_PROBES; i++) {
         __u32 index = tally_place(key, i, mask);
         ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);

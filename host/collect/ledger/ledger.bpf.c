@@ -24,8 +24,11 @@ static __always_inline Change change_to_waiting(struct task_struct *task, __u32 
 {
     Change change = { time_ns, THREAD_WAITING, number, cpu->log_end };
     if (task_is_realtime(task)) {
-        change.throttle_group = watch_realtime(address_of(task), number, time_ns);
-        change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
+        change.throttle_group = realtime_group(task, number);
+        if (realtime_knows_throttling(task, cpu)) {
+            watch_realtime(address_of(task), change.throttle_group, number, time_ns);
+            change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
+        }
     } else if (task_knows_throttling(task)) {
         change.throttle_group = address_of(task->se.cfs_rq);
         change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
@@ -57,8 +60,8 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
                 (ThrottleMark){ change.throttle_group, now_ns };
     } else {
         change.state = sleeping_state(live);
-        if (task_is_realtime(task))
-            watch_realtime(address_of(task), number, now_ns);
+        if (task_is_realtime(task) && realtime_knows_throttling(task, cpu))
+            watch_realtime(address_of(task), realtime_group(task, number), number, now_ns);
     }
     apply_usual_change(slot, live, cpu, &change, false);
     if (state == TASK_DEAD && !is_preempted)
@@ -78,10 +81,11 @@ static __always_inline Slot arrive(struct task_struct *task, struct task_struct 
     if (live->thread.schedule.state != THREAD_WAITING)
         mend_wait(slot, number, now_ns);
     __u64 group = live->thread.schedule.throttle_group;
-    if (group & REALTIME_GROUP)
+    bool has_spells = group & REALTIME_GROUP && (group & DEADLINE_TASK || cpu->has_realtime_spells);
+    if (has_spells)
         resume_realtime(group, task_is_realtime(prev), now_ns);
     apply_usual_change(slot, live, cpu, &(Change){ now_ns, THREAD_RUNNING, number },
-                       group & REALTIME_GROUP || task_knows_throttling(task));
+                       has_spells || task_knows_throttling(task));
     return slot;
 }
 
@@ -161,7 +165,7 @@ int BPF_PROG(on_migrate, struct task_struct *task, int number)
         return 0;
     Change change = { bpf_ktime_get_ns(), THREAD_WAITING, number, cpu->log_end };
     if (task_is_realtime(task))
-        change.throttle_group = realtime_group(address_of(task), number);
+        change.throttle_group = realtime_group(task, number);
     else if (!kernel_throttles_tasks())
         change.throttle_group = group_on_cpu(task->se.cfs_rq->tg, number);
     else if (task->throttled)
@@ -191,15 +195,20 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
     return 0;
 }
 
-// A thread that moves itself may run for long before its next switch. Interrupts are off here.
-SEC("tp_btf/cgroup_attach_task")
-int BPF_PROG(on_cgroup_attach)
+// A thread that is moved may run for long before its next switch, and only its own CPU can give it
+// a new slot. So user space hears of it, and runs this again there, with no task. Interrupts are
+// off.
+SEC("raw_tp/cgroup_attach_task")
+int BPF_PROG(on_cgroup_attach, struct cgroup *cgroup, __attribute__((unused)) const char *path,
+             struct task_struct *moved)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 number = bpf_get_smp_processor_id();
     Cpu *cpu = ledger_cpu(number);
     if (cpu)
         catch_up(task, number, cpu, bpf_ktime_get_ns());
+    if (moved && BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy_id)
+        tell(&(News){ .kind = NEWS_MOVED, .pid = BPF_CORE_READ(moved, tgid) }, sizeof(News));
     return 0;
 }
 

@@ -145,6 +145,8 @@ static void on_news(void *data, const News *news)
     TenantMap *tenants = ledger->collection->tenants;
     if (news->kind == NEWS_VCPU)
         ledger_owner(ledger, news->slot);
+    else if (news->kind == NEWS_MOVED)
+        probe_follow_move(ledger->probe, news->pid);
     else if (news->kind == NEWS_CGROUP_MADE)
         tenant_map_add_cgroup(tenants, news->cgroup_id, ((const CgroupNews *)news)->path);
     else if (news->kind == NEWS_CGROUP_REMOVED)

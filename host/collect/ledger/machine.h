@@ -18,6 +18,7 @@ void notebook_write(Notebook *notebook, const Note *note);
 // the verifier walks a global function only once, but takes its pointers to be possibly NULL.
 #ifdef __bpf__
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)") // for a long body, whose copies slow the load
 #define VERIFIED_ONCE __attribute__((noinline))
 #else
 #define UNROLLED

@@ -45,17 +45,14 @@ __noinline __u64 find_holder(__u64 address)
 {
     struct cgroup *own = read_cgroup(BPF_CORE_READ((struct task_struct *)address, cgroups));
     struct cgroup *cgroup = own;
-    __u64 holder = 0;
-    UNROLLED
-    for (int i = 0; i < HOLDER_DEPTH; i++) {
-        if (holder || !cgroup)
-            continue;
+    ROLLED
+    for (int i = 0; i < HOLDER_DEPTH && cgroup; i++) {
         __u64 id = BPF_CORE_READ(cgroup, kn, id);
         if (bpf_map_lookup_elem(&tenant_cgroups, &id))
-            holder = id;
+            return id;
         cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
     }
-    return holder ?: BPF_CORE_READ(own, kn, id);
+    return BPF_CORE_READ(own, kn, id);
 }
 
 // The fewer slots are free, the fewer one holder may have. So the largest is refused first, and one
@@ -71,7 +68,7 @@ static __always_inline bool may_take_slot(__u64 holder)
 __noinline Slot refuse_slot(__u64 holder)
 {
     __sync_fetch_and_add(&counters.slots_refused, 1);
-    UNROLLED
+    ROLLED
     for (__u32 i = 0; i < OVERFLOW_PROBES; i++) {
         Slot slot = SLOT_FIRST + (scramble(holder) + i) % OVERFLOW_SLOTS;
         LiveThread *shared = bpf_map_lookup_elem(&ledger_threads, &slot);

@@ -401,6 +401,21 @@ void probe_check_awake(Probe *probe, Slot slot)
     run_program(probe->handles->bpf->progs.check_awake, slot, 0);
 }
 
+// Our own threads are passed over, since on our own CPU the program would run with interrupts on.
+void probe_follow_move(Probe *probe, uint32_t pid)
+{
+    uint64_t nothing[3] = { 0 };
+    for (unsigned i = 0; i < probe->cpu_count; i++) {
+        const Identity *running = &probe->threads[probe->cpus[i].current].identity;
+        if (running->pid != pid || pid == (uint32_t)getpid())
+            continue;
+        LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = nothing, .ctx_size_in = sizeof(nothing),
+                    .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = i);
+        bpf_prog_test_run_opts(bpf_program__fd(probe->handles->bpf->progs.on_cgroup_attach),
+                               &options);
+    }
+}
+
 void probe_check_core_scheduling(Probe *probe)
 {
     bool is_on = loader_ask(probe->handles->bpf->progs.has_core_scheduling);

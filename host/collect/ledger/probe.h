@@ -62,6 +62,9 @@ uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 // Mends the books of a thread that seems awake, if it has gone to sleep unseen.
 void probe_check_awake(Probe *probe, Slot slot);
 
+// Gives the running threads of a process slots in the cgroups that they are now in.
+void probe_follow_move(Probe *probe, uint32_t pid);
+
 // Tells each Cpu whether core scheduling is in use now.
 void probe_check_core_scheduling(Probe *probe);
 

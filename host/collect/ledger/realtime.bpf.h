@@ -7,6 +7,7 @@
 enum {
     MAX_RT_PRIO = 100, // deadline tasks are below 0
     REALTIME_DEPTH = 8,
+    DEADLINE_TASK = 2, // a bit of a group, beside REALTIME_GROUP
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -67,14 +68,35 @@ static __always_inline bool kernel_has_realtime_groups(void)
     return bpf_core_field_exists(struct sched_rt_entity, rt_rq);
 }
 
-// Kernel addresses hardly differ in their top bits, which leaves room for the CPU's number.
-__noinline __u64 realtime_group(__u64 address, __u32 number)
+static __always_inline bool task_is_deadline(struct task_struct *task)
 {
-    struct task_struct *task = (struct task_struct *)address;
-    if (BPF_CORE_READ(task, prio) < 0)
-        return address << 16 | REALTIME_GROUP;
-    __u64 group = kernel_has_realtime_groups() ? (__u64)BPF_CORE_READ(task, se.cfs_rq, tg) : 0;
-    return group << 16 | number << 1 | REALTIME_GROUP;
+    return task->prio < 0;
+}
+
+// Whose runtime a task spends: its own, its cgroup's on that CPU, or the CPU's.
+static __always_inline __u64 realtime_group(struct task_struct *task, __u32 number)
+{
+    if (task_is_deadline(task))
+        return (__u64)task->pid << 32 | DEADLINE_TASK | REALTIME_GROUP;
+    __u64 id = kernel_has_realtime_groups() ? task->se.cfs_rq->tg->css.id : 0;
+    return id << 32 | number << 2 | REALTIME_GROUP;
+}
+
+// A cheap test, which spares the real-time threads that meet no limit all the rest.
+static __always_inline bool realtime_knows_throttling(struct task_struct *task, const Cpu *cpu)
+{
+    if (cpu->has_realtime_spells || task_is_deadline(task))
+        return true;
+    if (!bpf_core_field_exists(struct rt_rq, rt_throttled))
+        return false;
+    if (!kernel_has_realtime_groups())
+        return ((struct rq___realtime *)task->se.cfs_rq->rq)->rt.rt_throttled;
+    const struct sched_rt_entity *entity = &((struct task_struct___realtime *)task)->rt;
+    ROLLED
+    for (int i = 0; i < REALTIME_DEPTH && entity; i++, entity = entity->parent)
+        if (entity->rt_rq->rt_throttled)
+            return true;
+    return false;
 }
 
 static __always_inline Spell read_deadline_spell(struct task_struct___realtime *task)
@@ -89,10 +111,8 @@ static __always_inline Spell read_group_spell(struct task_struct___realtime *tas
 {
     struct sched_rt_entity *entity = (void *)task + bpf_core_field_offset(task->rt);
     struct rt_rq *queue = NULL;
-    UNROLLED
-    for (int i = 0; i < REALTIME_DEPTH; i++) {
-        if (queue || !entity)
-            continue;
+    ROLLED
+    for (int i = 0; i < REALTIME_DEPTH && entity && !queue; i++) {
         struct rt_rq *level = BPF_CORE_READ(entity, rt_rq);
         if (BPF_CORE_READ(level, rt_throttled))
             queue = level;
@@ -119,27 +139,26 @@ static __always_inline Spell read_spell(struct task_struct *task)
     return (Spell){ BPF_CORE_READ(queue, rt.rt_throttled) };
 }
 
-// Brings the clock of a task's group up to date, as the task wakes or leaves the CPU. Returns the
-// group.
-__noinline __u64 watch_realtime(__u64 address, __u32 number, __u64 now_ns)
+// Brings the clock of a task's group up to date, as the task wakes or leaves the CPU.
+__noinline int watch_realtime(__u64 address, __u64 group, __u32 number, __u64 now_ns)
 {
-    __u64 group = realtime_group(address, number);
     Spell spell = read_spell((struct task_struct *)address);
     ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &group);
     if (clock && clock->since_ns) {
         __u64 end_ns = spell_end_ns(clock, now_ns);
         if (spell.is_throttled && end_ns == now_ns)
-            return group;
+            return 0;
         stop_own_clock(clock, end_ns);
     }
     clock = spell.is_throttled ? start_own_clock(group, now_ns) : NULL;
     Cpu *cpu = ledger_cpu(number);
     if (clock && cpu) {
+        cpu->has_realtime_spells |= !(group & DEADLINE_TASK);
         clock->until_ns = spell.until_ns;
         *cpu_throttle_mark(cpu, group) =
             (ThrottleMark){ group, now_ns, clock->total_ns, clock->resumed_ns };
     }
-    return group;
+    return 0;
 }
 
 // A thread of the group has got the CPU. Only another real-time thread can have kept it waiting

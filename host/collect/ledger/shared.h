@@ -87,13 +87,17 @@ typedef struct Counters {
 typedef enum {
     NEWS_MANY_NOTES,
     NEWS_VCPU,
+    NEWS_MOVED,
     NEWS_CGROUP_MADE,
     NEWS_CGROUP_REMOVED,
 } NewsKind;
 
 typedef struct News {
     __u32 kind;
-    Slot slot;
+    union {
+        Slot slot;
+        __u32 pid; // of a process, some or all of whose threads have changed cgroup
+    };
     __u64 cgroup_id;
 } News;
 

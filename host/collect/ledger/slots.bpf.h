@@ -13,7 +13,8 @@ struct {
 
 static __always_inline bool may_hold_quota(const Schedule *waiter, bool knows_throttling)
 {
-    return waiter->throttle_group && (knows_throttling || kernel_throttles_tasks());
+    __u64 group = waiter->throttle_group;
+    return group && (knows_throttling || (kernel_throttles_tasks() && !(group & REALTIME_GROUP)));
 }
 
 // The functions that are not static are so that the verifier walks them once, not once for each way
@@ -35,7 +36,7 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
         if (may_hold_quota(schedule, knows_throttling)) {
             clock = throttle_clock(schedule->throttle_group, change->time_ns);
             if (clock < schedule->throttle_start)
-                count_lost_clock();
+                count_lost_clock(schedule->throttle_group);
         }
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
         wait_report(schedule, slot, cpu, &notebook, &wait);

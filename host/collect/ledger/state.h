@@ -116,6 +116,7 @@ typedef struct Cpu {
     __u32 tally_mask;
     __u32 has_entries; // into a guest; some back ends of KVM trace none
     __u32 has_core_scheduling;
+    __u32 has_realtime_spells; // a real-time group has been throttled here
     ThrottleMark throttles[THROTTLE_MARKS];
     LogEntry log[LOG_LENGTH];
 } Cpu;

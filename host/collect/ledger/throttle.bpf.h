@@ -27,10 +27,15 @@ struct {
 const volatile bool has_throttle_hooks;
 const volatile __u32 clock_count; // that the map is sure to hold
 
-// For a clock that is missing or has gone back, which may have other reasons until the map is full.
-static __always_inline void count_lost_clock(void)
+static __always_inline bool has_own_clock(__u64 group)
 {
-    if (counters.made_clocks > clock_count)
+    return has_throttle_hooks || group & REALTIME_GROUP;
+}
+
+// For a clock that is missing or has gone back, which may have other reasons until the map is full.
+static __always_inline void count_lost_clock(__u64 group)
+{
+    if (has_own_clock(group) && counters.made_clocks > clock_count)
         __sync_fetch_and_add(&counters.lost_clocks, 1);
 }
 
@@ -126,7 +131,7 @@ static __always_inline __u64 read_own_clock(__u64 group, __u64 time_ns)
 
 __noinline __u64 throttle_clock(__u64 group, __u64 time_ns)
 {
-    if (has_throttle_hooks || group & REALTIME_GROUP)
+    if (has_own_clock(group))
         return read_own_clock(group, time_ns);
     return kernel_keeps_throttle_clock() ? read_kernel_clock((struct cfs_rq *)group) : 0;
 }
@@ -149,7 +154,7 @@ int BPF_PROG(on_unthrottle, struct task_group *group, void *run_queue)
     __u64 key = hooked_group(group, run_queue);
     ThrottleClock *clock = bpf_map_lookup_elem(&throttle_clocks, &key);
     if (!clock)
-        count_lost_clock();
+        count_lost_clock(key);
     else if (clock->since_ns && BPF_CORE_READ((struct cfs_rq *)key, throttle_count) <= 1)
         stop_own_clock(clock, bpf_ktime_get_ns());
     return 0;
