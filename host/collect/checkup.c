@@ -58,6 +58,14 @@ static bool try_btf(GString *detail)
     return try_file(detail, "/sys/kernel/btf/vmlinux");
 }
 
+static bool try_bpf_rings(GString *detail)
+{
+    bool sleeps = kernel_ring_lock_sleeps();
+    g_string_assign(detail, sleeps ? "their lock sleeps, which can hang this PREEMPT_RT kernel"
+                                   : "safe in the scheduler");
+    return !sleeps;
+}
+
 static bool try_bpf(GString *detail)
 {
     static const struct bpf_insn return_zero[] = {
@@ -242,6 +250,8 @@ static const struct {
       "boot a kernel built with CONFIG_DEBUG_INFO_BTF" },
     { "bpf", try_bpf, "blame, vCPU budgets, exits, disks and interrupts; totals remain",
       "give virtprof CAP_BPF and CAP_PERFMON, and boot without lockdown=confidentiality", true },
+    { "bpf-rings", try_bpf_rings, "all that needs BPF",
+      "boot a kernel with the fix for CVE-2024-50138" },
     { "schedstat", try_schedstat, "waits, where BPF is missing too",
       "boot a kernel built with CONFIG_SCHED_INFO" },
     { "tracefs", try_tracefs, "exit reasons, and tracepoints for -e",

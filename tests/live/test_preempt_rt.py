@@ -4,6 +4,8 @@ import struct
 
 import pytest
 
+from harness.program import VIRTPROF
+
 BTF = "/sys/kernel/btf/vmlinux"
 INT, STRUCT, TYPEDEF = 1, 4, 8
 
@@ -53,6 +55,14 @@ def as_preempt_rt(host, ring_lock):
     return ["unshare", "-m", "sh", "-c", f'mount --bind {path} {BTF} && exec "$@"', "-"]
 
 
+def doctor(host, ring_lock):
+    path = host.new_path("txt")
+    with path.open("wb") as output:
+        command = [*as_preempt_rt(host, ring_lock), VIRTPROF, "doctor"]
+        host.process(command, stdout=output).process.wait()
+    return path.read_text()
+
+
 @pytest.mark.slow
 def test_totals_are_taken_without_bpf(host):
     busy = host.container("busy", cpus=[host.cpu])
@@ -62,3 +72,9 @@ def test_totals_are_taken_without_bpf(host):
     cpu_ns = recording.row("tenants", tenant="busy")["cpu_ns"]
     assert recording.share(cpu_ns) == pytest.approx(recording.truth.run(busy), abs=0.05)
     assert recording.rows("processes", tenant="busy")
+
+
+def test_doctor_tells_the_sleeping_lock_from_the_mended_one(host):
+    assert "CVE-2024-50138" in doctor(host, "spinlock_t")
+    mended = doctor(host, "raw_spinlock_t")
+    assert "bpf-rings" in mended and "CVE-2024-50138" not in mended
