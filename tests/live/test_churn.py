@@ -16,6 +16,7 @@ from pytest import approx
 
 from harness.cgroup import Cgroup
 from harness.program import PATIENCE, WORKLOADS, wait_for
+from harness.real_time import hold_real_time
 from harness.recording import Recording
 from harness.server import Server
 from harness.truth import machine_steal_ns
@@ -96,23 +97,27 @@ def test_a_fork_storm_is_counted_and_fills_nothing(host, count):
 
 
 def test_a_running_thread_changes_tenant_when_another_moves_it(host):
-    names = "left", "right"
-    cgroups = [host.container(name, ["nap", 1_000_000]).cgroup for name in names]
-    spinner = host.process(["spin"], cpus=[host.cpu])
-    usage_ns = [cgroup.usage_ns() for cgroup in cgroups]
+    """It is a real-time thread, so that nothing else on its CPU makes it switch."""
+    tenants = [host.container(name, ["nap", 1_000_000]) for name in ("left", "right")]
+    for tenant in tenants:
+        hold_real_time(tenant, 0.45)
+    before_ns = [tenant.cgroup.usage_ns() for tenant in tenants]
 
     def move():
-        for _ in range(3):
-            for cgroup, seconds in zip(cgroups, (0.1, 0.3)):
-                cgroup.add(spinner.pid)
+        spinner = host.process(["spin"], cpus=[host.cpu])
+        tenants[0].cgroup.add(spinner.pid)
+        os.sched_setscheduler(spinner.pid, os.SCHED_FIFO, os.sched_param(10))
+        for _ in range(8):
+            for tenant, seconds in zip(tenants, (0.04, 0.12)):
+                tenant.cgroup.add(spinner.pid)
                 time.sleep(seconds)
         spinner.stop()
 
     with measuring_steal(host) as steal:
-        recording = host.record(seconds=0, during=move)
-    for name, cgroup, before_ns in zip(names, cgroups, usage_ns):
-        cpu_ns = recording.row("tenants", tenant=name)["cpu_ns"]
-        assert_cpu_matches(cpu_ns, cgroup.usage_ns() - before_ns, steal)
+        recording = host.record(seconds=0, during=move, prefix=["nice", "-n", -20])
+    for tenant, old_ns in zip(tenants, before_ns):
+        cpu_ns = recording.row("tenants", tenant=tenant.name)["cpu_ns"]
+        assert_cpu_matches(cpu_ns, tenant.cgroup.usage_ns() - old_ns, steal)
 
 
 def test_vms_that_are_started_and_killed_keep_their_time(host):
