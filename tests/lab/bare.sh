@@ -61,10 +61,13 @@ start_vm idle halt
 sleep 0.5
 kill -CONT $recorder
 await_hooks
+idle=$vm
+start_vm busy spin
 sleep 2
+stop $vm
 count_exits
 finish
-stop $vm
+stop $idle
 
 # The sampler's timer makes the interrupts, and ftrace times them.
 tracing=/sys/kernel/tracing

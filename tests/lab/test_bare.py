@@ -38,6 +38,11 @@ def test_a_guest_that_halted_before_the_hooks_came_is_not_blocked(results):
     assert row["blocked_ns"] == 0
 
 
+def test_guests_are_sampled_once_kvm_has_come(results):
+    recording = Recording(results / "late.data")
+    assert recording.total("functions", "self_samples", tenant="busy", space="guest-user") > 50
+
+
 def test_the_kernels_own_types_tell_halts_where_the_module_has_none(results):
     assert "kvm" not in (results / "without-btf.types").read_text()
     row = Recording(results / "without-btf.data").row("vcpus", tenant="idle")
