@@ -168,6 +168,8 @@ const char *findings_verdict(Analysis *analysis)
         analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1", NULL, 0, NULL);
     if (!measured || table_length(measured) == 0)
         return "No findings, but this recording does not measure waits.";
+    if (recording_meta_figure(analysis_recording(analysis), "misses_waits") == 1)
+        return "No findings, but the trace shows only some of the waits.";
     const Filter *filter = analysis_filter(analysis);
     if (filter->tenants || filter->victim)
         return "Healthy, but only the tenants that pass the filters were judged.";

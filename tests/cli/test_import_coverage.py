@@ -67,6 +67,17 @@ def test_text_that_is_filtered_to_one_thread_gives_no_times(tmp_path, pattern):
     assert_no_times(recording, "covers only some processes")
 
 
+@pytest.mark.parametrize("name, reason", [("pid", "some processes"), ("mask", "some CPUs")])
+def test_ftraces_own_filters_give_no_times(tmp_path, name, reason):
+    assert_no_times(imported(tmp_path, capture(f"trace-{name}.txt")), f"covers only {reason}")
+
+
+def test_a_real_wrapped_ring_keeps_its_spinners_cpu_busy(tmp_path):
+    recording = imported(tmp_path, capture("trace-wrap.txt"))
+    assert recording.duration_ns == (657772 - 299409) * 1000
+    assert recording.share(recording.total("cpus", "run_ns", cpu=1)) == approx(1, abs=0.001)
+
+
 def test_threads_that_are_woken_and_never_seen_to_run_show_a_filter(tmp_path):
     """ftrace's set_event_pid keeps every switch of thread 9, and the wake-ups that it makes."""
     trace = "".join(
@@ -147,3 +158,19 @@ def test_a_wait_behind_nobody_known_is_not_blamed_on_the_host(tmp_path):
     trace = switch(0, 7, "R", 9) + switch(0, 0, "R", 10, cpu=1) + switch(0, 10, "S", 9, cpu=1)
     recording = imported(tmp_path, trace + switch(900, 0, "R", 7))
     assert [row["cause"] for row in recording.rows("steal", victim="vm-7")] == ["unattributed"]
+
+
+@pytest.mark.parametrize(
+    "middle, is_whole",
+    [(wakeup(50, 7), True), ("", False), (wakeup(50, 7) + "CPU:0 [LOST 9 EVENTS]\n", False)],
+)
+def test_only_a_trace_with_all_waits_is_healthy(virtprof, middle, is_whole):
+    trace = switch(0, 0, "R", 7) + switch(40, 7, "S", 0) + middle + switch(50, 0, "R", 7)
+    assert ("Healthy" in virtprof("report", "-", input=trace.encode()).stdout) == is_whole
+
+
+def test_a_window_lists_no_vm_that_has_exited(tmp_path):
+    trace = switch(0, 0, "R", 7) + switch(500, 7, "X", 8) + switch(1500, 8, "S", 0)
+    recording = imported(tmp_path, trace + switch(2500, 0, "R", 9) + switch(3500, 9, "S", 0))
+    assert {row["tenant"] for row in recording.rows("tenants", "--from", 2)} == {"host", "vm-8"}
+    assert recording.row("tenants", tenant="vm-7")["cpu_ns"] == 500 * MS

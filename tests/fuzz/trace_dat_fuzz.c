@@ -9,13 +9,18 @@ static void check_warning(G_GNUC_UNUSED TraceSink *sink, const char *text)
     g_assert_nonnull(strstr(text, "truncated"));
 }
 
+static void ignore_scope(G_GNUC_UNUSED TraceSink *sink, G_GNUC_UNUSED TraceScope scope)
+{
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int fd = memfd_create("trace", MFD_CLOEXEC);
     g_assert_cmpint(pwrite(fd, data, size, 0), ==, size);
     g_autoptr(TraceInput) input = trace_input_new(dup(fd), NULL);
     g_autoptr(GError) error = NULL;
-    bool is_ready = trace_dat_prepare(input, &(TraceSink){ .warn = check_warning }, &error);
+    bool is_ready = trace_dat_prepare(
+        input, &(TraceSink){ .narrow = ignore_scope, .warn = check_warning }, &error);
     g_assert_cmpint(is_ready, ==, !error);
 
     // Only a copy may be mended.

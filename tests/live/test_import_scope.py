@@ -154,3 +154,13 @@ def test_the_members_of_a_sampled_group_are_counted_apart(tmp_path, rivals):
     assert recording.total("tenants", "samples") == samples["cpu-clock"]
     assert {row["event"]: row["count"] for row in recording.rows("counters")} == counts
     assert counts["context-switches"]
+
+
+def test_an_event_that_is_given_twice_is_not_counted_twice(tmp_path, rivals):
+    data = tmp_path / "perf.data"
+    events = [*CLOCK, "-e", "cpu-clock"]
+    perf(*RECORD, *events, "-t", rivals[0].pid, "-o", data, "--", "sleep", 0.2)
+    samples, _ = totals_by_perf(data)
+    recording = imported(tmp_path, data)
+    assert 0 < recording.total("tenants", "samples") < samples["cpu-clock"]
+    assert {row["event"] for row in recording.rows("counters")} == {"cpu-clock", "cpu-clock#2"}

@@ -246,14 +246,15 @@ static FtraceLine parse_named_event(const char *at, TraceEvent *event)
     return parse_body(at, event) ? FTRACE_LINE_EVENT : FTRACE_LINE_DAMAGED;
 }
 
-static FtraceLine parse_perf_event(const LineHead *head, TraceEvent *event, TraceFrame *place)
+static FtraceLine parse_perf_event(GStringChunk *names, const LineHead *head, TraceEvent *event,
+                                   TraceFrame *place)
 {
     const char *at = head->rest;
     TraceSample sample;
-    if (script_sample_take_event(&at, &sample)) {
+    if (script_sample_take_event(names, &at, &sample)) {
         sample.is_guest = head->is_guest;
         sample.frames = place;
-        sample.frame_count = script_sample_find_place(at, place);
+        sample.frame_count = script_sample_find_place(names, at, place);
         event->kind = TRACE_SAMPLE;
         event->sample = sample;
         return FTRACE_LINE_SAMPLE;
@@ -285,11 +286,12 @@ static bool parse_loss(const char *at, TraceEvent *event)
     return take(&at, is_tracefs ? "EVENTS]" : "EVENTS DROPPED]");
 }
 
-FtraceLine ftrace_line_parse(const char *line, TraceEvent *event, TraceFrame *place)
+FtraceLine ftrace_line_parse(GStringChunk *names, const char *line, TraceEvent *event,
+                             TraceFrame *place)
 {
     LineHead head = line_head_parse(line, event);
     if (head.kind == LINE_HEAD_PERF)
-        return parse_perf_event(&head, event, place);
+        return parse_perf_event(names, &head, event, place);
     if (head.kind == LINE_HEAD_COUNTER_CLOCK)
         return FTRACE_LINE_COUNTER_CLOCK;
     if (head.kind == LINE_HEAD_NONE)

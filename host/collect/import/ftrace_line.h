@@ -12,5 +12,6 @@ typedef enum {
 } FtraceLine;
 
 // A line that reports lost events has no time, and leaves the event's at 0. Where a sample's line
-// says where it was taken, that is its one frame, and is kept in PLACE.
-FtraceLine ftrace_line_parse(const char *line, TraceEvent *event, TraceFrame *place);
+// says where it was taken, that is its one frame, and is kept in PLACE. Its texts go in NAMES.
+FtraceLine ftrace_line_parse(GStringChunk *names, const char *line, TraceEvent *event,
+                             TraceFrame *place);

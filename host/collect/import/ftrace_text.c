@@ -131,8 +131,9 @@ static bool read_frame(Reader *reader, const TextLine *line)
 {
     TraceFrame frame;
     if (reader->sample.kind != TRACE_SAMPLE && reader->events)
-        return line->text[0] == '\t' && script_sample_parse_frame(line->text, &frame);
-    if (!script_sample_parse_frame(line->text, &frame))
+        return line->text[0] == '\t' &&
+               script_sample_parse_frame(reader->sink->names, line->text, &frame);
+    if (!script_sample_parse_frame(reader->sink->names, line->text, &frame))
         return false;
     if (reader->sample.kind != TRACE_SAMPLE) {
         reader->stray_frames += frame.has_file;
@@ -171,7 +172,7 @@ static void read_line(Reader *reader, const TextLine *line)
     // A function's name may look like the head of an event.
     if (line->text[0] == '\t' && reader->frames_have_files && read_frame(reader, line))
         return;
-    FtraceLine result = ftrace_line_parse(line->text, &event, &place);
+    FtraceLine result = ftrace_line_parse(reader->sink->names, line->text, &event, &place);
     if (result == FTRACE_LINE_TEXT) {
         read_other_text(reader, line);
         return;

@@ -13,6 +13,7 @@
 #define MAX_LENGTH_NS (INT64_C(1) << 56)
 
 enum {
+    NAME_BLOCK_BYTES = 4096,
     PREVIEW_EVENTS = 32768,
     MAX_HELD_EVENTS = 1 << 20, // with those that only describe threads and their code
 };
@@ -32,7 +33,7 @@ typedef struct {
     bool is_holding;
     bool has_begun;
     bool has_measurements;
-    Cut start; // of what is kept
+    int64_t start_ns; // of what is kept
     int64_t now_ns;
     int64_t interval_start_ns;
     uint64_t intervals;
@@ -48,6 +49,7 @@ static bool end_interval(Import *import, int64_t end_ns)
         INTERVALS_PER_SYNC = 32
     };
     timing_flush(import->timing, end_ns);
+    roster_end_tenants(import->roster, end_ns);
     import->interval_start_ns = end_ns;
     return writer_commit(import->writer, end_ns, true, &import->error) &&
            (++import->intervals % INTERVALS_PER_SYNC ||
@@ -159,9 +161,9 @@ static bool start_over(Import *import, const TraceEvent *event)
     import->now_ns = MAX(import->now_ns, import->interval_start_ns + 1);
     if (!end_interval(import, import->now_ns))
         return false;
-    Cut start = writer_cut(import->writer, false);
-    writer_forget(import->writer, import->start, start);
-    import->start = start;
+    // Tenants that are gone stay in the roster, so none may be dropped.
+    writer_forget(import->writer, (Cut){ 0 }, writer_cut(import->writer, false));
+    import->start_ns = import->now_ns;
     import->switches = import->gaps = import->lost_events = import->late_events = 0;
     return true;
 }
@@ -250,9 +252,9 @@ static bool finish(Import *import)
         return refuse_as_empty(import);
     g_autoptr(ImportNote) note = import_note_new();
     coverage_explain(import->coverage, note);
-    if (import->start.time_ns) {
+    if (import->start_ns) {
         import_note_say(note, "covers all CPUs only from %.3f s on, and the rest is left out",
-                        (double)import->start.time_ns / NS_PER_S);
+                        (double)import->start_ns / NS_PER_S);
         import_note_advise(note, "larger buffers");
     }
     if (!sampled_events_finish(import->events, note, &import->error))
@@ -264,6 +266,8 @@ static bool finish(Import *import)
     guest_names_finish(import->guests);
     if (!end_interval(import, MAX(import->now_ns, import->interval_start_ns + 1)))
         return false;
+    if (import->gaps || timing_misses_wakeups(import->timing))
+        writer_set_meta(import->writer, field_figure("misses_waits", 1));
     timing_explain(import->timing, note);
     roster_finish(import->roster, note);
     g_autofree char *text = import_note_text(note);
@@ -282,6 +286,7 @@ static void import_clear(Import *import)
     coverage_free(import->coverage);
     sampled_events_free(import->events);
     roster_free(import->roster);
+    g_string_chunk_free(import->sink.names);
 }
 
 bool import_trace(int fd, const char *name, const ImportSettings *settings, Writer *writer,
@@ -294,7 +299,7 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
                                                        .show_progress = settings->show_progress });
     Import import = {
         .sink = { take_event, take_expectation, take_scope, take_cpu_count, take_description,
-                  take_warning },
+                  take_warning, g_string_chunk_new(NAME_BLOCK_BYTES) },
         .writer = writer,
         .guests = guests,
         .roster = roster_new(writer, guests),

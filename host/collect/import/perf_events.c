@@ -54,6 +54,18 @@ bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error)
     return true;
 }
 
+void perf_events_number_namesakes(PerfEvents *events)
+{
+    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < events->list->len && !events->has_cgroups; i++) {
+        PerfEvent *event = events->list->pdata[i];
+        unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, event->name)) + 1;
+        g_hash_table_insert(counts, (void *)event->name, GUINT_TO_POINTER(count));
+        g_autofree char *numbered = g_strdup_printf("%s#%u", event->name, count);
+        event->name = count > 1 ? g_intern_string(numbered) : event->name;
+    }
+}
+
 // perf sees to it that the id has the same place in the records of all events. It is 0 in those
 // that perf made up itself.
 static uint64_t read_id(const struct perf_event_attr *attr, Bytes record)

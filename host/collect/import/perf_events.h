@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     GPtrArray *list;      // of PerfEvent
     GHashTable *by_id;    // from a sample's id
+    bool has_cgroups;     // perf repeats an event for each cgroup that it is to count in
     uint32_t online_cpus; // of the host; 0 if unknown
 } PerfEvents;
 
@@ -28,6 +29,9 @@ bool perf_events_add(PerfEvents *events, Bytes attr, Bytes ids, GError **error);
 
 // Gives an event the name that the file has for it.
 void perf_event_rename(PerfEvent *event, const char *name);
+
+// Numbers the events that repeat an earlier one's name, as in "cycles#2", to keep them apart.
+void perf_events_number_namesakes(PerfEvents *events);
 
 // The event of a record, given with its header; NULL if there is none.
 PerfEvent *perf_events_find(const PerfEvents *events, Bytes record);

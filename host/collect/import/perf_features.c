@@ -34,14 +34,14 @@ static void read_event_names(Bytes section, PerfEvents *events)
 }
 
 // Nothing but perf's command line tells of a cgroup or a filter.
-static void read_command_line(Bytes section, TraceSink *sink)
+static void read_command_line(Bytes section, PerfEvents *events, TraceSink *sink)
 {
     for (uint32_t count = bytes_u32(&section); count && !section.is_short; count--) {
         const char *word = take_string(&section);
         if (g_str_equal(word, "--"))
             return;
-        if (g_str_has_prefix(word, "-G") || g_str_has_prefix(word, "--cgroup") ||
-            g_str_has_prefix(word, "--filter"))
+        events->has_cgroups |= g_str_has_prefix(word, "-G") || g_str_has_prefix(word, "--cgroup");
+        if (events->has_cgroups || g_str_has_prefix(word, "--filter"))
             sink->narrow(sink, TRACE_SCOPE_FILTERED);
     }
 }
@@ -70,7 +70,7 @@ bool perf_feature_read(uint64_t feature, Bytes section, PerfEvents *events, Trac
         sink->count_cpus(sink, events->online_cpus);
         return true;
     case PERF_FEATURE_CMDLINE:
-        read_command_line(section, sink);
+        read_command_line(section, events, sink);
         return true;
     default:
         if (feature < G_N_ELEMENTS(keys) && keys[feature])

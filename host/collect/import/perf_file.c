@@ -111,6 +111,7 @@ static void tell_scope(const Reader *reader, const PerfEvent *event)
 static void begin(Reader *reader)
 {
     reader->has_begun = true;
+    perf_events_number_namesakes(&reader->events);
     for (unsigned i = 0; i < reader->events.list->len; i++) {
         const PerfEvent *event = reader->events.list->pdata[i];
         TraceKind kind = is_sampling(event) ? TRACE_SAMPLE : event->tracepoint.kind;

@@ -22,8 +22,9 @@ struct Roster {
     GHashTable *groups;  // tenants by their topmost cgroup, or by the name of their PID namespace
     GHashTable *cgroups; // paths by id
     GHashTable *keys;
-    GHashTable *vcpus; // of VcpuNote, by row
-    uint64_t age;      // grows whenever any thread's owner may have changed
+    GHashTable *living; // the tenants that have had a thread, and are not gone
+    GHashTable *vcpus;  // of VcpuNote, by row
+    uint64_t age;       // grows whenever any thread's owner may have changed
     bool knows_pids;
     unsigned lone_vcpus;
 };
@@ -67,6 +68,7 @@ Roster *roster_new(Writer *writer, GuestNames *guests)
         .cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .vcpus = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .living = g_hash_table_new(NULL, NULL),
         .age = 1,
     };
     put_tenant(roster, HOST_TENANT, TENANT_HOST, "host");
@@ -80,6 +82,7 @@ void roster_free(Roster *roster)
     g_hash_table_unref(roster->groups);
     g_hash_table_unref(roster->cgroups);
     g_hash_table_unref(roster->keys);
+    g_hash_table_unref(roster->living);
     g_hash_table_unref(roster->vcpus);
     g_free(roster);
 }
@@ -332,11 +335,19 @@ static Owner find_owner(Roster *roster, const RosterThread *thread)
     return outer;
 }
 
+static void put_gone(Roster *roster, RowId tenant, Figure gone_ns)
+{
+    writer_put(roster->writer, "tenant", field_id("id", tenant), field_figure("gone_ns", gone_ns));
+}
+
 const Owner *roster_owner(Roster *roster, RosterThread *thread)
 {
     if (thread->owner_age != roster->age) {
         thread->owner = find_owner(roster, thread);
         thread->owner_age = roster->age;
+        RowId tenant = thread->owner.tenant;
+        if (tenant != HOST_TENANT && g_hash_table_add(roster->living, GSIZE_TO_POINTER(tenant)))
+            put_gone(roster, tenant, UNKNOWN);
     }
     return &thread->owner;
 }
@@ -352,6 +363,24 @@ void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *dat
         if (thread->exited_intervals && thread->exited_intervals++ > 1)
             g_hash_table_iter_remove(&threads);
     }
+}
+
+void roster_end_tenants(Roster *roster, int64_t end_ns)
+{
+    g_autoptr(GHashTable) ended = g_steal_pointer(&roster->living);
+    roster->living = g_hash_table_new(NULL, NULL);
+    GHashTableIter each;
+    void *tenant, *value;
+    g_hash_table_iter_init(&each, roster->threads);
+    while (g_hash_table_size(ended) && g_hash_table_iter_next(&each, NULL, &value)) {
+        const RosterThread *thread = value;
+        tenant = GSIZE_TO_POINTER(thread->owner.tenant);
+        if (g_hash_table_remove(ended, tenant))
+            g_hash_table_add(roster->living, tenant);
+    }
+    g_hash_table_iter_init(&each, ended);
+    while (g_hash_table_iter_next(&each, &tenant, NULL))
+        put_gone(roster, GPOINTER_TO_SIZE(tenant), end_ns);
 }
 
 static int compare_vcpus(const void *a, const void *b)

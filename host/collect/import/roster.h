@@ -51,5 +51,8 @@ const Owner *roster_owner(Roster *roster, RosterThread *thread);
 // Visits each thread at the end of an interval, and then removes those that exited a while ago.
 void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *data), void *data);
 
+// Marks the tenants whose last known thread has been removed as gone. A new thread brings one back.
+void roster_end_tenants(Roster *roster, int64_t end_ns);
+
 // Numbers the vCPUs, and notes what the trace left unsaid.
 void roster_finish(Roster *roster, ImportNote *note);

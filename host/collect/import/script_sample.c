@@ -12,11 +12,12 @@ enum {
 #define HEX_DIGITS "0123456789abcdef"
 #define UNKNOWN_NAME "[unknown]"
 
-static const char *intern(const char *start, const char *end)
+static const char *intern(GStringChunk *names, const char *start, const char *end)
 {
     char text[MAX_NAME_BYTES + 1];
     *(char *)mempcpy(text, start, MIN(end - start, MAX_NAME_BYTES)) = '\0';
-    return *text && !g_str_equal(text, UNKNOWN_NAME) ? g_intern_string(text) : NULL;
+    return *text && !g_str_equal(text, UNKNOWN_NAME) ? g_string_chunk_insert_const(names, text)
+                                                     : NULL;
 }
 
 static bool is_address(const char *at)
@@ -55,7 +56,7 @@ static void take_period(const char **at, uint64_t *period)
     }
 }
 
-bool script_sample_take_event(const char **at, TraceSample *sample)
+bool script_sample_take_event(GStringChunk *names, const char **at, TraceSample *sample)
 {
     *sample = (TraceSample){ 0 };
     take_period(at, &sample->period);
@@ -70,7 +71,7 @@ bool script_sample_take_event(const char **at, TraceSample *sample)
         return false;
     if (rest > *at) {
         size_t length = word_length(*at);
-        sample->event = intern(*at, *at + length - 1);
+        sample->event = intern(names, *at, *at + length - 1);
         *at += length;
     }
     return true;
@@ -78,7 +79,7 @@ bool script_sample_take_event(const char **at, TraceSample *sample)
 
 // Other fields come before the place, such as the address of the data. They may have a function
 // too.
-bool script_sample_find_place(const char *rest, TraceFrame *frame)
+bool script_sample_find_place(GStringChunk *names, const char *rest, TraceFrame *frame)
 {
     const char *place = NULL;
     for (const char *at = rest, *column = rest; skip_spaces(&at), *at; column = at) {
@@ -87,7 +88,7 @@ bool script_sample_find_place(const char *rest, TraceFrame *frame)
         if (is_address(word) && (!place || at - column > ADDRESS_COLUMNS))
             place = word;
     }
-    return place && script_sample_parse_frame(place, frame);
+    return place && script_sample_parse_frame(names, place, frame);
 }
 
 // Cuts off "+0x1f", which follows a function and, under `-F +dsoff`, a file.
@@ -112,7 +113,7 @@ static bool is_kernel_file(const char *path)
     return module || strstr(path, "kernel.kallsyms");
 }
 
-bool script_sample_parse_frame(const char *at, TraceFrame *frame)
+bool script_sample_parse_frame(GStringChunk *names, const char *at, TraceFrame *frame)
 {
     skip_spaces(&at);
     if (!is_address(at))
@@ -122,11 +123,11 @@ bool script_sample_parse_frame(const char *at, TraceFrame *frame)
     const char *file = find_file(at), *end = file ?: at + strlen(at);
     while (end > at && is_space(end[-1]))
         end--;
-    frame->function = intern(at, before_offset(at, end));
+    frame->function = intern(names, at, before_offset(at, end));
     const char *file_end = file ? strrchr(file, ')') : NULL;
     frame->has_file = file_end;
     if (file_end && !g_str_has_prefix(file, "(inlined)"))
-        frame->path = intern(file + 1, before_offset(file, file_end));
+        frame->path = intern(names, file + 1, before_offset(file, file_end));
     frame->is_kernel = frame->address >> 56 == 0xff || (frame->path && is_kernel_file(frame->path));
     return true;
 }

@@ -4,16 +4,18 @@
 //     worker   701 [001]  1000.010000:   10101010 cpu-clock:
 //               401136 hot_loop+0x10 (/opt/app)
 //               401170 main+0x9 (/opt/app)
+//
+// The texts of events and frames are interned in NAMES.
 #pragma once
 
 #include "host/collect/import/trace.h"
 
 // Reads the period and the event, either of which may be absent, from just after the time. It fails
 // for a tracepoint, and leaves *AT at its name.
-bool script_sample_take_event(const char **at, TraceSample *sample);
+bool script_sample_take_event(GStringChunk *names, const char **at, TraceSample *sample);
 
 // Finds the sample's own place in the rest of that line.
-bool script_sample_find_place(const char *rest, TraceFrame *frame);
+bool script_sample_find_place(GStringChunk *names, const char *rest, TraceFrame *frame);
 
 // An address, which a function and its file may follow.
-bool script_sample_parse_frame(const char *at, TraceFrame *frame);
+bool script_sample_parse_frame(GStringChunk *names, const char *at, TraceFrame *frame);

@@ -257,7 +257,7 @@ void timing_explain(const Timing *timing, ImportNote *note)
                  "-e sched:sched_switch -e sched:sched_wakeup");
         return;
     }
-    if (!has[TRACE_WAKEUP] && !has[TRACE_WAKING])
+    if (timing_misses_wakeups(timing))
         lack(note, "wake-ups (so waits are low)", "-e sched:sched_wakeup");
     if (timing->has_vcpus && !(has[TRACE_KVM_ENTRY] && has[TRACE_KVM_EXIT]))
         lack(note, "KVM's entries and exits", "-e kvm:kvm_entry -e kvm:kvm_exit");
@@ -265,6 +265,11 @@ void timing_explain(const Timing *timing, ImportNote *note)
         lack(note, "VMM and halt-poll events",
              "-e kvm:kvm_userspace_exit -e kvm:kvm_fpu -e kvm:kvm_vcpu_wakeup");
     import_note_lack(note, "CPU limits");
+}
+
+bool timing_misses_wakeups(const Timing *timing)
+{
+    return timing->mode == MODE_REPLAY && !timing->has[TRACE_WAKEUP] && !timing->has[TRACE_WAKING];
 }
 
 void timing_flush(Timing *timing, int64_t end_ns)

@@ -28,4 +28,5 @@ void timing_lose(Timing *timing, int32_t cpu);
 // Adds the rows of the interval that ends at END_NS.
 void timing_flush(Timing *timing, int64_t end_ns);
 
+bool timing_misses_wakeups(const Timing *timing);
 void timing_explain(const Timing *timing, ImportNote *note);

@@ -165,6 +165,8 @@ typedef struct TraceSink {
     // A fact about the traced host, under its key in the recording's `meta`.
     void (*describe)(struct TraceSink *sink, const char *key, const char *text);
     void (*warn)(struct TraceSink *sink, const char *text);
+    // Where a reader interns the texts of samples, which must outlast it.
+    GStringChunk *names;
 } TraceSink;
 
 static inline bool trace_is_cpu(int32_t cpu)
