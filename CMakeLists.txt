@@ -20,7 +20,8 @@ include(Folders)
 
 # Each folder links only what it may use, so dependencies run one way.
 add_subdirectory(guest)
-virtprof_folder(mapping mapping dep::json dep::cgroup dep::libvirt_headers ${CMAKE_DL_LIBS})
+virtprof_folder(base base)
+virtprof_folder(mapping mapping base dep::json dep::cgroup dep::libvirt_headers ${CMAKE_DL_LIBS})
 virtprof_folder(symbols symbols mapping dep::elf dep::dw dep::lzma dep::zlib dep::bpf dep::iberty)
 virtprof_folder(recording host/recording dep::sqlite dep::zlib)
 virtprof_folder(resolve host/resolve mapping symbols recording wire)
@@ -30,7 +31,7 @@ virtprof_folder(analysis host/analysis recording m)
 virtprof_folder(output host/output analysis dep::ncurses dep::microhttpd)
 virtprof_folder(cli host/cli collect output)
 
-add_executable(virtprof host/main.c)
+add_executable(virtprof host/main.c host/children.c)
 target_link_libraries(virtprof PRIVATE cli)
 install(TARGETS virtprof)
 

@@ -1,4 +1,5 @@
 #include "host/analysis/nearest.h"
+#include "host/children.h"
 #include "host/cli/commands.h"
 #include "host/cli/error_stream.h"
 #include "host/recording/error.h"
@@ -55,6 +56,7 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
+    children_run_if_named(argc, argv);
     // Only the character set: numbers and messages stay the same for scripts.
     setlocale(LC_CTYPE, "");
 

@@ -1,5 +1,6 @@
 #include "mapping/name_searches.h"
 
+#include "base/worker.h"
 #include "mapping/container_names.h"
 
 enum {
@@ -8,7 +9,6 @@ enum {
     MAX_QUEUED_PER_USER = 4096,
 };
 
-// It shares nothing with the map but its queue of results, and so can outlive it.
 typedef struct {
     TenantId tenant;
     CgroupOwner owner;
@@ -16,24 +16,19 @@ typedef struct {
     char *root;
     Hierarchy hierarchy;
     int64_t deadline_us;
-    GAsyncQueue *results; // NULL once it is one of them
     char *name;
     const char *runtime;
 } Search;
 
 struct NameSearches {
-    Registry *registry;
     const Hierarchy *hierarchy;
     char *root;
-    GHashTable *pools;    // GThreadPool by delegate_uid
-    GAsyncQueue *results; // of Search
-    unsigned open_count;
+    Worker *worker; // by delegate_uid
 };
 
 static void search_free(void *data)
 {
     Search *search = data;
-    g_clear_pointer(&search->results, g_async_queue_unref);
     g_free(search->cgroup);
     g_free(search->root);
     g_free(search->hierarchy.mount);
@@ -56,69 +51,12 @@ static char *ask_monitor(Search *search)
     }
 }
 
-static void run_search(void *data, G_GNUC_UNUSED void *unused)
+static void run_search(void *data)
 {
     Search *search = data;
     search->name = container_name_from_home(search->root, &search->owner, &search->runtime);
     if (!search->name)
         search->name = ask_monitor(search);
-    g_autoptr(GAsyncQueue) results = g_steal_pointer(&search->results);
-    g_async_queue_push(results, search);
-}
-
-static void abandon_pool(void *pool)
-{
-    g_thread_pool_free(pool, true, false);
-}
-
-NameSearches *name_searches_new(Registry *registry, const Hierarchy *hierarchy, const char *root)
-{
-    NameSearches *searches = g_new(NameSearches, 1);
-    *searches = (NameSearches){
-        .registry = registry,
-        .hierarchy = hierarchy,
-        .root = g_strdup(root),
-        .pools = g_hash_table_new_full(NULL, NULL, NULL, abandon_pool),
-        .results = g_async_queue_new_full(search_free),
-    };
-    return searches;
-}
-
-void name_searches_free(NameSearches *searches)
-{
-    g_hash_table_unref(searches->pools);
-    g_async_queue_unref(searches->results);
-    g_free(searches->root);
-    g_free(searches);
-}
-
-static GThreadPool *find_pool(NameSearches *searches, int64_t uid)
-{
-    GThreadPool *pool = g_hash_table_lookup(searches->pools, GSIZE_TO_POINTER(uid));
-    if (!pool) {
-        pool = g_thread_pool_new_full(run_search, NULL, search_free, 1, false, NULL);
-        g_hash_table_insert(searches->pools, GSIZE_TO_POINTER(uid), pool);
-    }
-    return pool;
-}
-
-void name_searches_start(NameSearches *searches, const Tenant *container, const CgroupOwner *owner)
-{
-    GThreadPool *pool = find_pool(searches, owner->delegate_uid);
-    if (g_thread_pool_unprocessed(pool) >= MAX_QUEUED_PER_USER)
-        return;
-    Search search = {
-        .tenant = container->id,
-        .owner = *owner,
-        .cgroup = g_strdup(container->cgroup),
-        .root = g_strdup(searches->root),
-        .hierarchy = { searches->hierarchy->id, g_strdup(searches->hierarchy->mount) },
-        .deadline_us = g_get_monotonic_time() + START_PATIENCE_MS * G_TIME_SPAN_MILLISECOND,
-        .results = g_async_queue_ref(searches->results),
-        .runtime = container->runtime,
-    };
-    g_thread_pool_push(pool, g_memdup2(&search, sizeof search), NULL);
-    searches->open_count++;
 }
 
 // The names of the containers inside it begin with its own.
@@ -138,20 +76,55 @@ static void rename_container(Registry *registry, Tenant *container, const char *
     }
 }
 
+static void finish_search(void *job, void *registry)
+{
+    const Search *search = job;
+    Tenant *container = registry_get(registry, search->tenant);
+    if (container && search->name) {
+        container->runtime = search->runtime;
+        rename_container(registry, container, search->name);
+    }
+}
+
+static const WorkerType search_worker = {
+    .name = "tenant-names",
+    .threads = 4,
+    .run = run_search,
+    .finish = finish_search,
+    .free_job = search_free,
+};
+
+NameSearches *name_searches_new(Registry *registry, const Hierarchy *hierarchy, const char *root)
+{
+    NameSearches *searches = g_new(NameSearches, 1);
+    *searches = (NameSearches){ hierarchy, g_strdup(root), worker_new(&search_worker, registry) };
+    return searches;
+}
+
+void name_searches_free(NameSearches *searches)
+{
+    worker_free(searches->worker);
+    g_free(searches->root);
+    g_free(searches);
+}
+
+void name_searches_start(NameSearches *searches, const Tenant *container, const CgroupOwner *owner)
+{
+    if (worker_backlog(searches->worker, owner->delegate_uid) >= MAX_QUEUED_PER_USER)
+        return;
+    Search search = {
+        .tenant = container->id,
+        .owner = *owner,
+        .cgroup = g_strdup(container->cgroup),
+        .root = g_strdup(searches->root),
+        .hierarchy = { searches->hierarchy->id, g_strdup(searches->hierarchy->mount) },
+        .deadline_us = g_get_monotonic_time() + START_PATIENCE_MS * G_TIME_SPAN_MILLISECOND,
+        .runtime = container->runtime,
+    };
+    worker_add(searches->worker, owner->delegate_uid, g_memdup2(&search, sizeof search));
+}
+
 void name_searches_apply(NameSearches *searches, int timeout_ms)
 {
-    int64_t deadline_us = g_get_monotonic_time() + timeout_ms * G_TIME_SPAN_MILLISECOND;
-    for (; searches->open_count > 0; searches->open_count--) {
-        int64_t left_us = deadline_us - g_get_monotonic_time();
-        Search *search = left_us > 0 ? g_async_queue_timeout_pop(searches->results, left_us)
-                                     : g_async_queue_try_pop(searches->results);
-        if (!search)
-            return;
-        Tenant *container = registry_get(searches->registry, search->tenant);
-        if (container && search->name) {
-            container->runtime = search->runtime;
-            rename_container(searches->registry, container, search->name);
-        }
-        search_free(search);
-    }
+    worker_finish(searches->worker, timeout_ms * G_TIME_SPAN_MILLISECOND);
 }

@@ -5,18 +5,18 @@
 #include "mapping/libvirt_query.h"
 
 enum {
-    FIRST_RETRY_REFRESHES = 4,
-    LAST_RETRY_REFRESHES = 1024
+    FIRST_RETRY_S = 4,
+    LAST_RETRY_S = 1024
 };
 
 struct VmDomains {
     Registry *registry;
     const char *uri;
     LibvirtQuery *query;
-    GError *error;            // of the last query
-    bool is_due;              // ask at the next refresh
-    unsigned retry_in;        // refreshes; 0 if no VM lacks its domain
-    unsigned retry_refreshes; // doubles with each failure
+    GError *error;     // of the last query
+    bool is_due;       // ask at the next refresh
+    int64_t retry_us;  // 0 if no VM lacks its domain
+    int retry_delay_s; // doubles with each failure
 };
 
 // Anyone can copy a UUID onto a command line, but only libvirt makes libvirt's cgroups.
@@ -63,10 +63,10 @@ static void on_answer(GPtrArray *answer, const GError *error, void *data)
         give_domain(domains, tenant, answer);
         is_any_missing |= !tenant->domain;
     }
-    domains->retry_in = is_any_missing ? domains->retry_refreshes : 0;
-    domains->retry_refreshes = is_any_missing
-                                   ? MIN(domains->retry_refreshes * 2, LAST_RETRY_REFRESHES)
-                                   : FIRST_RETRY_REFRESHES;
+    domains->retry_us =
+        is_any_missing ? g_get_monotonic_time() + domains->retry_delay_s * G_TIME_SPAN_SECOND : 0;
+    domains->retry_delay_s =
+        is_any_missing ? MIN(domains->retry_delay_s * 2, LAST_RETRY_S) : FIRST_RETRY_S;
 }
 
 VmDomains *vm_domains_new(Registry *registry, const char *uri)
@@ -74,7 +74,7 @@ VmDomains *vm_domains_new(Registry *registry, const char *uri)
     VmDomains *domains = g_new0(VmDomains, 1);
     domains->registry = registry;
     domains->uri = uri;
-    domains->retry_refreshes = FIRST_RETRY_REFRESHES;
+    domains->retry_delay_s = FIRST_RETRY_S;
     registry_watch(registry, on_tenant, domains);
     if (domains->is_due)
         vm_domains_ask(domains);
@@ -94,6 +94,7 @@ void vm_domains_ask(VmDomains *domains)
     if (domains->query || !domains->uri)
         return;
     domains->is_due = false;
+    domains->retry_us = 0;
     g_clear_error(&domains->error);
     domains->query = libvirt_query_new(domains->uri, on_answer, domains, &domains->error);
 }
@@ -113,8 +114,6 @@ bool vm_domains_await(VmDomains *domains, int timeout_ms, GError **error)
 
 void vm_domains_refresh(VmDomains *domains)
 {
-    if (domains->retry_in > 0 && --domains->retry_in == 0)
-        domains->is_due = true;
-    if (domains->is_due)
+    if (domains->is_due || (domains->retry_us && g_get_monotonic_time() >= domains->retry_us))
         vm_domains_ask(domains);
 }

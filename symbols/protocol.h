@@ -5,7 +5,7 @@
 #define WORKER_NAME "virtprof-elf" // its argv[0]
 
 enum {
-    WORKER_SOCKET = 3,
+    WORKER_SOCKET = 0,
     WORKER_CPU_SECONDS = 10, // for one request
     WORKER_MEMORY_BYTES = 512 << 20,
     MAX_FUNCTION_NAME_BYTES = 1024,

@@ -1,3 +1,4 @@
+#include "base/child.h"
 #include "host/analysis/units.h"
 #include "host/cli/collect_options.h"
 #include "host/cli/commands.h"
@@ -21,11 +22,6 @@ typedef struct {
     guint watch; // while it runs
 } Workload;
 
-static void workload_restore_limit(void *data)
-{
-    setrlimit(RLIMIT_NOFILE, &((Workload *)data)->files);
-}
-
 static gboolean workload_on_exit(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
                                  void *data)
 {
@@ -37,17 +33,18 @@ static gboolean workload_on_exit(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOConditio
 
 static bool workload_start(Workload *workload, Collector *collector, GError **error)
 {
-    GSpawnFlags flags =
-        G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CHILD_INHERITS_STDIN;
+    ChildCommand command = { (const char *const *)workload->argv,
+                             .users_file_limit = &workload->files };
     g_autoptr(GError) fault = NULL;
-    if (!g_spawn_async(NULL, workload->argv, NULL, flags, workload_restore_limit, workload,
-                       &workload->pid, &fault)) {
+    pid_t pid = child_start(&command, &fault);
+    if (pid < 0) {
         g_set_error(error, fault->domain, fault->code,
                     "cannot run %s: %s" HINT "give a program that exists, after --",
                     workload->argv[0], fault->message);
         return false;
     }
-    collector_disown(collector, workload->pid);
+    workload->pid = pid;
+    collector_disown(collector, pid);
     workload->collector = collector;
     workload->pidfd = (int)syscall(SYS_pidfd_open, workload->pid, 0);
     workload->watch = g_unix_fd_add(workload->pidfd, G_IO_IN, workload_on_exit, workload);

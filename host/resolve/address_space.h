@@ -20,6 +20,7 @@ typedef struct AddressSpace {
     GArray *jit_addresses;  // of the frames that may be of JIT code; may be NULL
     bool has_exited;
     unsigned idle_sweeps;
+    int64_t idle_since_us;
 
     // The last reading of /proc, under a lock.
     Regions *listed;

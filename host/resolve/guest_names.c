@@ -4,7 +4,7 @@
 #include "host/resolve/guest/crew.h"
 
 enum {
-    LATE_TICKS = 2, // the last samples of a guest reach us after the news of its end
+    LATE_SECONDS = 2, // the last samples of a guest reach us after the news of its end
     // Of one guest. A full cache starts afresh, which costs only some rows that repeat others.
     MAX_CACHED_FRAMES = 65536,
 };
@@ -13,9 +13,9 @@ enum {
 typedef struct {
     GHashTable *frames;  // of Frame
     GHashTable *modules; // what describes a module -> the id of a row that is not yet named
-    bool is_gone;
-    int gone_ticks;
-    bool is_forgotten; // it goes once its thread has ended
+    int64_t gone_us;     // 0 while it lives
+    bool has_ended;      // it has been gone for long enough, and nothing more is asked
+    bool is_forgotten;   // it goes once its thread has ended
 } Guest;
 
 typedef struct {
@@ -222,7 +222,7 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
                field_text("space", address->is_kernel ? "guest-kernel" : "guest-user"),
                field_id("module", frame.module), field_bits("address", frame.address),
                field_figure("file_offset", address->path ? (Figure)frame.file_offset : UNKNOWN));
-    if (guest->gone_ticks < LATE_TICKS)
+    if (!guest->has_ended)
         ask(names, tenant, &frame, address);
     return frame.id;
 }
@@ -235,18 +235,24 @@ void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
         guest_start_afresh(find_guest(names, tenant));
 }
 
+GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant)
+{
+    return guest_inbox_get_root(guest_visit_inbox(guest_crew_visit(names->crew, tenant)));
+}
+
 void guest_names_end(GuestNames *names, RowId tenant)
 {
-    find_guest(names, tenant)->is_gone = true;
+    find_guest(names, tenant)->gone_us = g_get_monotonic_time();
 }
 
 void guest_names_forget(GuestNames *names, RowId tenant)
 {
     Guest *guest = find_guest(names, tenant);
-    guest->is_gone = guest->is_forgotten = true;
+    guest->gone_us = guest->gone_us ?: g_get_monotonic_time();
+    guest->is_forgotten = true;
 }
 
-static void advance(GuestNames *names, int ticks)
+static void advance(GuestNames *names, int64_t gone_before_us)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, names->guests);
@@ -255,7 +261,8 @@ static void advance(GuestNames *names, int ticks)
         GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
         if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
             guest_start_afresh(guest);
-        if (guest->is_gone && (guest->gone_ticks += ticks) >= LATE_TICKS)
+        guest->has_ended = guest->gone_us && guest->gone_us < gone_before_us;
+        if (guest->has_ended)
             guest_visit_end(visit, GUEST_GONE);
         if (guest->is_forgotten && guest_crew_release(names->crew, GPOINTER_TO_SIZE(tenant)))
             g_hash_table_iter_remove(&iterator);
@@ -264,11 +271,11 @@ static void advance(GuestNames *names, int ticks)
 
 void guest_names_tick(GuestNames *names)
 {
-    advance(names, 1);
+    advance(names, g_get_monotonic_time() - LATE_SECONDS * G_TIME_SPAN_SECOND);
 }
 
 void guest_names_finish(GuestNames *names)
 {
-    advance(names, LATE_TICKS);
+    advance(names, INT64_MAX);
     guest_crew_finish(names->crew);
 }

@@ -34,6 +34,9 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
 // TEXT means that the guest has rebooted, with the new symbols to follow.
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text);
 
+// A reference to the root that the guest's session has opened, or NULL.
+GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant);
+
 // While collecting: once an interval; when a guest has gone; and when its id is no longer in use.
 void guest_names_tick(GuestNames *names);
 void guest_names_end(GuestNames *names, RowId tenant);

@@ -3,6 +3,7 @@
 enum {
     // Other threads may run on after the main one exits, so that alone does not end a process.
     IDLE_SWEEPS_AFTER_EXIT = 2,
+    MAX_IDLE_SECONDS = 600,
     EXITS_PER_SWEEP = 8192,
 };
 
@@ -66,7 +67,7 @@ void processes_exit(Processes *processes, pid_t pid)
     space->has_exited = true;
     space->idle_sweeps = 0;
     if (++processes->exits == EXITS_PER_SWEEP)
-        processes_sweep(processes, UINT_MAX);
+        processes_sweep(processes);
 }
 
 // A space may live on as the founder of others, but no record will tell it when its pid is reused.
@@ -87,13 +88,18 @@ void processes_clear(Processes *processes)
     g_hash_table_foreach_remove(processes->by_pid, disown_any, NULL);
 }
 
-void processes_sweep(Processes *processes, unsigned max_idle)
+void processes_sweep(Processes *processes)
 {
+    int64_t now_us = g_get_monotonic_time();
     processes->exits = 0;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, processes->by_pid);
     for (AddressSpace *space; g_hash_table_iter_next(&iterator, NULL, (void **)&space);) {
-        if (++space->idle_sweeps > (space->has_exited ? IDLE_SWEEPS_AFTER_EXIT : max_idle)) {
+        if (space->idle_sweeps++ == 0)
+            space->idle_since_us = now_us;
+        if (space->has_exited
+                ? space->idle_sweeps > IDLE_SWEEPS_AFTER_EXIT
+                : now_us - space->idle_since_us > MAX_IDLE_SECONDS * G_TIME_SPAN_SECOND) {
             disown(space);
             g_hash_table_iter_remove(&iterator);
         }

@@ -16,8 +16,8 @@ void processes_exec(Processes *processes, pid_t pid, int64_t time_ns);
 void processes_exit(Processes *processes, pid_t pid);
 void processes_clear(Processes *processes);
 
-// Forgets the processes that have exited, and those that were not asked for in MAX_IDLE sweeps.
-void processes_sweep(Processes *processes, unsigned max_idle);
+// Forgets the processes that have exited, and those that were not asked for in ten minutes.
+void processes_sweep(Processes *processes);
 
 // Drops the cached frames of every process: all, or those of code that a JIT map names.
 void processes_drop_frames(Processes *processes, bool only_jit);

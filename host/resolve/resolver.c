@@ -8,7 +8,6 @@
 enum {
     // A full cache starts afresh, which costs only some rows that repeat others.
     MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
-    MAX_IDLE_TICKS = 600,
     MAX_UNWIND_BYTES = 48 << 20,
     MAX_UNWIND_SECONDS = 15,
     LOWEST_CODE_ADDRESS = 4096,
@@ -400,7 +399,7 @@ void resolver_tick(Resolver *resolver)
     if (resolver->naming->is_offline)
         return;
     follow_epoch(resolver);
-    processes_sweep(resolver->processes, MAX_IDLE_TICKS);
+    processes_sweep(resolver->processes);
     processes_drop_frames(resolver->processes, true);
     lanes_start(resolver->lanes, next_turn(resolver, true));
 }

@@ -97,7 +97,6 @@ static bool drop_privileges(void)
 
 bool confine_process(GError **error)
 {
-    prctl(PR_SET_NAME, WORKER_NAME);
     // A change of user clears the death signal, so that comes later. If the parent has died by
     // then, the socket says so.
     if (chdir("/") == 0 && set_limit(RLIMIT_DATA, data_bytes() + WORKER_MEMORY_BYTES) &&

@@ -37,7 +37,7 @@ static void await_request(void)
         continue;
 }
 
-int worker_run(void)
+int worker_main(G_GNUC_UNUSED char **argv)
 {
     g_autoptr(GError) refusal = NULL;
     confine_process(&refusal);

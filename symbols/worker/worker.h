@@ -2,4 +2,4 @@
 #pragma once
 
 // Confines this process, and answers requests until the socket closes. Returns the exit status.
-int worker_run(void);
+int worker_main(char **argv);

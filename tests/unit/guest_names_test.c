@@ -53,11 +53,6 @@ typedef struct {
     GuestNames *names;
 } Run;
 
-static void ignore_root(RowId tenant G_GNUC_UNUSED, GuestRoot *root G_GNUC_UNUSED,
-                        void *data G_GNUC_UNUSED)
-{
-}
-
 static void set_up(Run *run, G_GNUC_UNUSED const void *data)
 {
     run->scratch = scratch_new();
@@ -66,9 +61,8 @@ static void set_up(Run *run, G_GNUC_UNUSED const void *data)
     g_assert_true(guest_paths_add(&run->options.roots, option, NULL));
     g_autofree char *moved_to = NULL;
     run->writer = writer_new(scratch_path(run->scratch, "data"), &moved_to, NULL);
-    run->names = guest_names_new(run->writer,
-                                 &(GuestNamesSettings){ &run->options, .is_live = true,
-                                                        .is_endless = true, .watch = ignore_root });
+    run->names = guest_names_new(
+        run->writer, &(GuestNamesSettings){ &run->options, .is_live = true, .is_endless = true });
     guest_names_identify(run->names, TENANT, &(GuestIdentity){ .name = "web" });
 }
 

@@ -18,7 +18,7 @@
 #define LONGEST_REQUEST_NS (300 * NS_PER_S)
 
 enum {
-    IDLE_TICKS_KEPT = 30,
+    IDLE_SECONDS_KEPT = 30,
     LIMIT_READ_SECONDS = 10,
     LEAST_REQUESTS = 16384,
     REQUESTS_PER_CPU = 256,
@@ -33,8 +33,8 @@ typedef struct {
     DiskKey key;
     DiskSums booked;
     DiskSums latest;
-    TenantId tenant; // 0 until it is first booked
-    unsigned idle_ticks;
+    TenantId tenant;       // 0 until it is first booked
+    int64_t idle_since_us; // 0 while it is in use
 } Account;
 
 // One tenant's use of one disk, which may come through several accounts.
@@ -177,7 +177,10 @@ static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
 {
     Disks *disks = data;
     Account *account = key;
-    bool is_closed = is_idle(account) && ++account->idle_ticks > IDLE_TICKS_KEPT &&
+    int64_t now_us = g_get_monotonic_time();
+    account->idle_since_us = is_idle(account) ? account->idle_since_us ?: now_us : 0;
+    bool is_closed = account->idle_since_us &&
+                     now_us - account->idle_since_us > IDLE_SECONDS_KEPT * G_TIME_SPAN_SECOND &&
                      close_account(disks, account);
     if (is_idle(account))
         return is_closed;
@@ -186,7 +189,6 @@ static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
         account->tenant = find_tenant(disks->map, &account->key.payer);
     book(disks->writer, &use_of(disks, account)->row, &account->latest, &account->booked);
     account->booked = account->latest;
-    account->idle_ticks = 0;
     return is_closed;
 }
 

@@ -1,5 +1,6 @@
 #include "host/collect/guest_memory/guests.h"
 
+#include "base/worker.h"
 #include "host/collect/bpf/loader.h"
 #include "host/collect/guest_memory/view.h"
 #include "host/collect/guest_memory/watch.h"
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    THREADS = 4,
     MAX_BACKLOG = 16384,    // of one guest's questions
     START_WAIT_US = 700000, // from opening; collection has to start within a second
     UNDECIDED_PAUSE_US = 500000,
@@ -31,7 +31,6 @@ typedef struct {
     GuestActivity activity;
     GPtrArray *questions;
     GuestNews news;
-    GAsyncQueue *finished;
 } Turn;
 
 typedef struct {
@@ -50,9 +49,7 @@ struct MemoryGuests {
     int views;
     SlotTable *slots;
     GHashTable *guests; // by tenant
-    GThreadPool *threads;
-    GAsyncQueue *finished; // of Turn
-    unsigned turns;        // under way
+    Worker *worker;     // of Turn, by tenant
     int64_t opened_us;
     bool has_matched;
 };
@@ -93,7 +90,7 @@ static void guest_free(void *data)
 }
 
 // Files come first, since the processes may not last.
-static void take_turn(void *data, G_GNUC_UNUSED void *unused)
+static void take_turn(void *data)
 {
     Turn *turn = data;
     for (unsigned i = 0; i < turn->questions->len; i++) {
@@ -101,19 +98,16 @@ static void take_turn(void *data, G_GNUC_UNUSED void *unused)
         guest_watch_find_files(turn->watch, &question->walk, question->places);
     }
     guest_watch_examine(turn->watch, turn->activity, &turn->news);
-    g_autoptr(GAsyncQueue) finished = g_steal_pointer(&turn->finished);
-    g_async_queue_push(finished, turn);
 }
 
 static void start_turn(MemoryGuests *guests, Guest *guest)
 {
     guest->turn = g_new(Turn, 1);
-    *guest->turn = (Turn){ guest->tenant, g_steal_pointer(&guest->watch), guest->activity,
-                           guest->questions, .finished = g_async_queue_ref(guests->finished) };
+    *guest->turn =
+        (Turn){ guest->tenant, g_steal_pointer(&guest->watch), guest->activity, guest->questions };
     guest->activity = (GuestActivity){ 0 };
     guest->questions = g_ptr_array_new_with_free_func(question_free);
-    guests->turns++;
-    g_thread_pool_push(guests->threads, guest->turn, NULL);
+    worker_add(guests->worker, guest->tenant, guest->turn);
 }
 
 static void pass_on_news(const Collection *collection, Guest *guest, const GuestNews *news)
@@ -134,18 +128,26 @@ static void pass_on_news(const Collection *collection, Guest *guest, const Guest
     guest->is_warned = true;
 }
 
-static void end_turn(MemoryGuests *guests, Turn *turn)
+static void end_turn(void *job, void *data)
 {
+    Turn *turn = job;
+    const MemoryGuests *guests = data;
     Guest *guest = g_hash_table_lookup(guests->guests, &turn->tenant);
-    guests->turns--;
     guest->turn = NULL;
     guest->watch = g_steal_pointer(&turn->watch);
     guest->due_us =
         turn->news.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
     answer(turn->questions, true);
     pass_on_news(guests->collection, guest, &turn->news);
-    turn_free(turn);
 }
+
+static const WorkerType memory_worker = {
+    .name = "guest-memory",
+    .threads = 4,
+    .run = take_turn,
+    .finish = end_turn,
+    .free_job = turn_free,
+};
 
 // Starts the guest's turn if one is due. Returns whether we are through with the guest.
 static gboolean serve(G_GNUC_UNUSED void *key, void *value, void *guests)
@@ -162,18 +164,13 @@ static gboolean serve(G_GNUC_UNUSED void *key, void *value, void *guests)
 
 void memory_guests_deliver(MemoryGuests *guests)
 {
-    for (Turn *turn; (turn = g_async_queue_try_pop(guests->finished));)
-        end_turn(guests, turn);
+    worker_finish(guests->worker, 0);
     g_hash_table_foreach_remove(guests->guests, serve, guests);
 }
 
 static void await_turns(MemoryGuests *guests, int64_t deadline_us)
 {
-    for (int64_t left_us; guests->turns && (left_us = deadline_us - g_get_monotonic_time()) > 0;) {
-        Turn *turn = g_async_queue_timeout_pop(guests->finished, left_us);
-        if (turn)
-            end_turn(guests, turn);
-    }
+    worker_finish(guests->worker, deadline_us - g_get_monotonic_time());
 }
 
 void memory_guests_await(MemoryGuests *guests)
@@ -272,8 +269,7 @@ static void *guests_open(Collection *collection, GError **error)
         .views = views,
         .slots = slot_table_new(),
         .guests = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, guest_free),
-        .threads = g_thread_pool_new(take_turn, NULL, THREADS, false, NULL),
-        .finished = g_async_queue_new_full(turn_free),
+        .worker = worker_new(&memory_worker, guests),
         .opened_us = g_get_monotonic_time(),
     };
     tenant_map_watch(collection->tenants, on_tenant, guests);
@@ -293,9 +289,8 @@ static void guests_free(void *state)
 {
     MemoryGuests *guests = state;
     tenant_map_unwatch(guests->collection->tenants, on_tenant, guests);
-    g_thread_pool_free(guests->threads, false, false);
+    worker_free(guests->worker);
     g_hash_table_unref(guests->guests);
-    g_async_queue_unref(guests->finished);
     slot_table_unref(guests->slots);
     close(guests->views);
     g_free(guests);

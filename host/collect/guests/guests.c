@@ -1,7 +1,7 @@
 // The `guests` source: it hears each guest's own side of steal, and has its frames named.
 #include "guest/wire.h"
 #include "host/collect/guests/account.h"
-#include "host/collect/guests/mail.h"
+#include "host/collect/guests/poller.h"
 #include "host/collect/guests/sockets.h"
 #include "host/collect/guests/stream.h"
 #include "host/collect/source.h"
@@ -13,8 +13,9 @@
 #include <unistd.h>
 
 enum {
-    QUIET_S = 5,            // a helper that has said nothing for this long is not relied on
-    ASK_LIBVIRT_TICKS = 10, // while some guest's address is wanted
+    QUIET_S = 5,        // a helper that has said nothing for this long is not relied on
+    ASK_LIBVIRT_S = 10, // while some guest's address is wanted
+    POLL_MS = 250,
     LIBVIRT_PATIENCE_MS = 5000,
     ACCEPTS_AN_INTERVAL = 1024,
 };
@@ -30,13 +31,14 @@ typedef struct {
     Collection *collection;
     GuestOptions options; // borrowed, and empty where none were given
     GuestNames *names;
-    GuestMail *mail;
+    StealPoller *poller;
+    guint poll_timer;
     GHashTable *vms; // by tenant
     bool is_watching;
     int vsock_fd;
     guint vsock_watch;
     int accepts_left;
-    unsigned ticks;
+    int64_t asked_libvirt_us;
 } Guests;
 
 typedef struct {
@@ -53,7 +55,7 @@ static void vm_free(void *data)
     Vm *vm = data;
     for (Channel channel = 0; channel < CHANNEL_COUNT; channel++)
         helper_stream_free(vm->streams[channel]);
-    guest_mail_set_heard(vm->guests->mail, vm->tenant->id, false);
+    steal_poller_poll(vm->guests->poller, vm->tenant->id, NULL);
     guest_account_free(vm->account);
     g_free(vm);
 }
@@ -69,7 +71,6 @@ static void vm_on_helper_reading(const Reading *reading, void *data)
 {
     Vm *vm = data;
     vm->heard_us = g_get_monotonic_time();
-    guest_mail_set_heard(vm->guests->mail, vm->tenant->id, true);
     vm_add_reading(vm, reading);
 }
 
@@ -117,9 +118,23 @@ static void vm_tick(Vm *vm)
         if (*stream && !helper_stream_renew(*stream))
             g_clear_pointer(stream, helper_stream_free);
     }
-    if (vm->heard_us && g_get_monotonic_time() - vm->heard_us > QUIET_S * G_TIME_SPAN_SECOND)
-        guest_mail_set_heard(vm->guests->mail, vm->tenant->id, false);
     vm_connect_serial(vm);
+}
+
+// While a guest's helper is heard, its files are left alone.
+static void vm_poll(G_GNUC_UNUSED void *tenant, void *value, G_GNUC_UNUSED void *data)
+{
+    const Vm *vm = value;
+    if (vm->heard_us && g_get_monotonic_time() - vm->heard_us < QUIET_S * G_TIME_SPAN_SECOND)
+        return;
+    g_autoptr(GuestRoot) root = guest_names_get_root(vm->guests->names, vm->tenant->id);
+    steal_poller_poll(vm->guests->poller, vm->tenant->id, root);
+}
+
+static gboolean on_poll_timer(void *guests)
+{
+    g_hash_table_foreach(((Guests *)guests)->vms, vm_poll, NULL);
+    return G_SOURCE_CONTINUE;
 }
 
 static Vm *find_vm(const Guests *guests, TenantId tenant)
@@ -155,7 +170,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
         guest_names_end(guests->names, tenant->id);
 }
 
-static void on_mail(RowId tenant, const Reading *reading, int helper_fd, void *data)
+static void on_poll(RowId tenant, const Reading *reading, int helper_fd, void *data)
 {
     Vm *vm = find_vm(data, tenant);
     if (vm && reading)
@@ -221,7 +236,7 @@ static void *guests_open(Collection *collection, GError **error G_GNUC_UNUSED)
     Guests *guests = g_new0(Guests, 1);
     guests->collection = collection;
     guests->options = settings->guests ? *settings->guests : (GuestOptions){ 0 };
-    guests->mail = guest_mail_new(on_mail, guests);
+    guests->poller = steal_poller_new(on_poll, guests);
     guests->vms = g_hash_table_new_full(NULL, NULL, NULL, vm_free);
     guests->names = collection->guest_names =
         guest_names_new(collection->writer, &(GuestNamesSettings){
@@ -230,8 +245,6 @@ static void *guests_open(Collection *collection, GError **error G_GNUC_UNUSED)
                                                 .is_live = true,
                                                 .is_endless = settings->is_endless,
                                                 .show_progress = settings->show_progress,
-                                                .watch = guest_mail_watch,
-                                                .watch_data = guests->mail,
                                             });
     g_autoptr(GError) fault = NULL;
     unsigned port = guests->options.vsock_port;
@@ -247,6 +260,9 @@ static gboolean begin_watching(void *state)
     guests->is_watching = true;
     tenant_map_watch(guests->collection->tenants, on_tenant, guests);
     renew_vsock(guests);
+    if (guest_options_give_files(&guests->options))
+        guests->poll_timer = g_timeout_add(POLL_MS, on_poll_timer, guests);
+    guests->asked_libvirt_us = g_get_monotonic_time();
     return G_SOURCE_REMOVE;
 }
 
@@ -267,8 +283,12 @@ static void guests_flush(void *state, const Tick *tick G_GNUC_UNUSED)
         vm_tick(vm);
     renew_vsock(guests);
     guest_names_tick(guests->names);
-    if (++guests->ticks % ASK_LIBVIRT_TICKS == 0 && is_address_wanted(guests))
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us - guests->asked_libvirt_us >= ASK_LIBVIRT_S * G_TIME_SPAN_SECOND &&
+        is_address_wanted(guests)) {
+        guests->asked_libvirt_us = now_us;
         tenant_map_ask_libvirt(guests->collection->tenants);
+    }
 }
 
 static void stop_watching(Guests *guests)
@@ -278,6 +298,7 @@ static void stop_watching(Guests *guests)
         tenant_map_unwatch(guests->collection->tenants, on_tenant, guests);
     guests->is_watching = false;
     g_clear_handle_id(&guests->vsock_watch, g_source_remove);
+    g_clear_handle_id(&guests->poll_timer, g_source_remove);
     g_hash_table_remove_all(guests->vms);
 }
 
@@ -300,7 +321,7 @@ static void guests_free(void *state)
     Guests *guests = state;
     stop_watching(guests);
     guest_names_free(guests->names);
-    guest_mail_free(guests->mail);
+    steal_poller_free(guests->poller);
     g_hash_table_unref(guests->vms);
     if (guests->vsock_fd >= 0)
         close(guests->vsock_fd);

@@ -26,3 +26,7 @@ bool perf_parts_read(TraceInput *input, const GPtrArray *parts, TraceSink *sink,
 
 // TEXT reads from INPUT's descriptor.
 bool ftrace_text_read(TraceInput *input, TextFile *text, TraceSink *sink, GError **error);
+
+// The child of trace_dat_read(). It has the file as CHILD_EXTRA_FD, and answers on its input socket.
+#define TRACE_DAT_CHILD_NAME "virtprof-dat"
+int trace_dat_child_main(char **argv);

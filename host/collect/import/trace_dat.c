@@ -1,15 +1,14 @@
 // Reads trace.dat through libtracecmd. The library trusts its input, so it runs in a child, which
 // sends us the events: a damaged file can then crash or hang only that child.
+#include "base/child.h"
 #include "host/collect/import/readers.h"
 #include "host/collect/import/trace_dat_prepare.h"
 #include "host/collect/import/tracepoint.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <trace-cmd.h>
 #include <unistd.h>
 
@@ -113,23 +112,20 @@ static void send_buffers(Child *child, struct tracecmd_input *top)
                                   send_record, child);
 }
 
-G_GNUC_NORETURN static void run_child(int file, int pipe)
+int trace_dat_child_main(G_GNUC_UNUSED char **argv)
 {
-    Child child = { fdopen(pipe, "w"), g_hash_table_new(NULL, NULL) };
-    int nowhere = open("/dev/null", O_WRONLY);
-    dup2(nowhere, STDOUT_FILENO);
-    dup2(nowhere, STDERR_FILENO);
+    Child child = { fdopen(STDIN_FILENO, "w"), g_hash_table_new(NULL, NULL) };
     wind_watchdog();
-    struct tracecmd_input *handle = tracecmd_open_fd(file, TRACECMD_FL_LOAD_NO_PLUGINS);
+    struct tracecmd_input *handle = tracecmd_open_fd(CHILD_EXTRA_FD, TRACECMD_FL_LOAD_NO_PLUGINS);
     if (!handle)
-        _exit(EXIT_FAILURE);
+        return EXIT_FAILURE;
     child.message.cpu_count = tep_get_cpus(tracecmd_get_tep(handle));
     send_message(&child, MESSAGE_CPU_COUNT);
     send_buffers(&child, handle);
     if (child.error)
         g_strlcpy(child.message.error, child.error->message, sizeof child.message.error);
     send_message(&child, child.error ? MESSAGE_ERROR : MESSAGE_END);
-    _exit(fflush(child.parent));
+    return fflush(child.parent);
 }
 
 static bool receive(FILE *child, TraceInput *input, TraceSink *sink, GError **error)
@@ -173,21 +169,17 @@ bool trace_dat_read(TraceInput *input, TraceSink *sink, GError **error)
     if (!trace_dat_prepare(input, sink, error))
         return false;
     trace_input_seek(input, 0);
-    int ends[2];
-    pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (pid < 0) {
-        g_set_error(error, IMPORT_ERROR, 0, "cannot start its reader: %s", g_strerror(errno));
+    ChildCommand command = { (const char *[]){ TRACE_DAT_CHILD_NAME, NULL }, .is_self = true,
+                             .extra_fd =
+                                 fcntl(trace_input_fd(input), F_DUPFD_CLOEXEC, CHILD_EXTRA_FD) };
+    int socket;
+    pid_t pid = child_start_with_socket(command, SOCK_STREAM, &socket, error);
+    close(command.extra_fd);
+    if (pid < 0)
         return false;
-    }
-    if (pid == 0) {
-        close(ends[0]);
-        run_child(trace_input_fd(input), ends[1]);
-    }
-    close(ends[1]);
-    FILE *child = fdopen(ends[0], "r");
+    FILE *child = fdopen(socket, "r");
     bool is_read = receive(child, input, sink, error);
     fclose(child);
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
+    child_end(pid);
     return is_read;
 }

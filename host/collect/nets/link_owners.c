@@ -1,6 +1,6 @@
 #include "host/collect/nets/link_owners.h"
 
-#include "host/collect/nets/errand.h"
+#include "base/worker.h"
 #include "host/collect/nets/tap_search.h"
 
 #include <unistd.h>
@@ -28,7 +28,7 @@ struct LinkOwners {
     bool has_new_vm;
     bool has_new_tenant;
     unsigned timer;
-    Errand *tap_search;
+    Worker *tap_searcher; // since a tap's fdinfo waits for RTNL
 };
 
 static gboolean on_timer(void *data)
@@ -72,25 +72,6 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
         search_soon(owners);
 }
 
-LinkOwners *link_owners_new(TenantMap *map, Links *links, LinkFunc *func, void *data)
-{
-    LinkOwners *owners = g_new(LinkOwners, 1);
-    *owners = (LinkOwners){ map, links, func, data };
-    owners->namespaces = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    owners->our_namespace = network_namespace_inode(getpid());
-    tenant_map_watch(map, on_tenant, owners);
-    return owners;
-}
-
-void link_owners_free(LinkOwners *owners)
-{
-    tenant_map_unwatch(owners->map, on_tenant, owners);
-    g_clear_handle_id(&owners->timer, g_source_remove);
-    g_clear_pointer(&owners->tap_search, errand_give_up);
-    g_hash_table_unref(owners->namespaces);
-    g_free(owners);
-}
-
 static void end_search(const LinkOwners *owners, Link *link, TenantId owner)
 {
     link->owner = owner;
@@ -102,8 +83,7 @@ static void end_search(const LinkOwners *owners, Link *link, TenantId owner)
 static void on_taps_searched(void *job, void *data)
 {
     const TapSearch *search = job;
-    LinkOwners *owners = data;
-    owners->tap_search = NULL;
+    const LinkOwners *owners = data;
     for (unsigned i = 0; i < search->taps->len; i++) {
         const Link *copy = &g_array_index(search->taps, Link, i);
         Link *link = links_find(owners->links, copy->ifindex);
@@ -112,10 +92,32 @@ static void on_taps_searched(void *job, void *data)
     }
 }
 
+LinkOwners *link_owners_new(TenantMap *map, Links *links, LinkFunc *func, void *data)
+{
+    static const WorkerType type = { "taps",          1,
+                                     tap_search_run,  on_taps_searched,
+                                     tap_search_free, .is_urgent = true };
+    LinkOwners *owners = g_new(LinkOwners, 1);
+    *owners = (LinkOwners){ map, links, func, data };
+    owners->tap_searcher = worker_new(&type, owners);
+    owners->namespaces = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    owners->our_namespace = network_namespace_inode(getpid());
+    tenant_map_watch(map, on_tenant, owners);
+    return owners;
+}
+
+void link_owners_free(LinkOwners *owners)
+{
+    tenant_map_unwatch(owners->map, on_tenant, owners);
+    g_clear_handle_id(&owners->timer, g_source_remove);
+    worker_free(owners->tap_searcher);
+    g_hash_table_unref(owners->namespaces);
+    g_free(owners);
+}
+
 // The newest VM is the likeliest to have a new tap.
 static void search_taps(LinkOwners *owners, const GPtrArray *tenants, const GPtrArray *taps)
 {
-    static const ErrandKind kind = { tap_search_run, on_taps_searched, tap_search_free };
     TapSearch *search = tap_search_new();
     for (unsigned i = 0; i < taps->len; i++)
         g_array_append_vals(search->taps, taps->pdata[i], 1);
@@ -124,7 +126,7 @@ static void search_taps(LinkOwners *owners, const GPtrArray *tenants, const GPtr
         if (vm->host_pid)
             g_array_append_vals(search->vms, &(TapHolder){ vm->id, vm->host_pid }, 1);
     }
-    owners->tap_search = errand_start(&kind, search, owners);
+    worker_add(owners->tap_searcher, 0, search);
 }
 
 static pid_t pick_thread(const LinkOwners *owners, const Tenant *tenant)
@@ -200,7 +202,8 @@ static void list_sought(LinkOwners *owners, GPtrArray *taps, GPtrArray *veths)
 
 bool link_owners_search(LinkOwners *owners, int patience_ms)
 {
-    bool is_stalled = owners->tap_search && !errand_await(owners->tap_search, patience_ms);
+    int64_t patience_us = patience_ms * G_TIME_SPAN_MILLISECOND;
+    bool is_stalled = worker_finish(owners->tap_searcher, patience_us) > 0;
     g_autoptr(GPtrArray) taps = g_ptr_array_new();
     g_autoptr(GPtrArray) veths = g_ptr_array_new();
     list_sought(owners, taps, veths);
@@ -212,5 +215,5 @@ bool link_owners_search(LinkOwners *owners, int patience_ms)
         search_taps(owners, tenants, taps);
     if (veths->len > 0)
         search_veths(owners, tenants, veths);
-    return taps->len == 0 || (!is_stalled && errand_await(owners->tap_search, patience_ms));
+    return taps->len == 0 || (!is_stalled && worker_finish(owners->tap_searcher, patience_us) == 0);
 }

@@ -1,6 +1,6 @@
 #include "host/collect/nets/links.h"
 
-#include "host/collect/nets/errand.h"
+#include "base/worker.h"
 #include "host/collect/nets/net_dev.h"
 #include "host/collect/nets/rtnetlink.h"
 #include "host/collect/source.h"
@@ -21,7 +21,8 @@ struct Links {
     GHashTable *table;
     LinkFunc *func;
     void *data;
-    Errand *listing;     // news waits in its socket meanwhile, to be taken after the list
+    bool is_listing;
+    Worker *lister;      // since a list waits for RTNL, which cannot be interrupted
     char *first_reading; // of /proc/net/dev, if it was taken before there was a list
     uint64_t reading;
 };
@@ -112,7 +113,7 @@ static int on_link(const Message *message, void *data)
     link->last_news = links->reading;
     update_link(link, message);
     // It also brings its counts.
-    if (is_new && !links->listing)
+    if (is_new && !links->is_listing)
         link->booked = link->counters;
     links->func(link, links->data);
     return MNL_CB_OK;
@@ -176,7 +177,7 @@ static void on_listed(void *job, void *data)
     links->reading++;
     link_dump_visit(job, on_link, links);
     g_hash_table_foreach(links->table, remove_if_unlisted, links);
-    links->listing = NULL;
+    links->is_listing = false;
     if (links->first_reading) {
         links->reading++;
         g_hash_table_foreach(links->table, book_all, NULL);
@@ -187,14 +188,15 @@ static void on_listed(void *job, void *data)
         g_unix_fd_add(mnl_socket_get_fd(links->news), G_IO_IN | G_IO_ERR, on_news, links);
 }
 
+// News waits in its socket meanwhile, to be taken after the list.
 static bool start_listing(Links *links)
 {
-    static const ErrandKind kind = { link_dump_run, on_listed, link_dump_free };
     LinkDump *dump = link_dump_new();
     if (!dump)
         return false;
     g_clear_handle_id(&links->watch, g_source_remove);
-    links->listing = errand_start(&kind, dump, links);
+    links->is_listing = true;
+    worker_add(links->lister, 0, dump);
     return true;
 }
 
@@ -213,7 +215,10 @@ static gboolean on_news(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUS
 
 Links *links_new(LinkFunc *func, void *data, GError **error)
 {
+    static const WorkerType type = { "links",          1, link_dump_run, on_listed, link_dump_free,
+                                     .is_urgent = true };
     Links *links = g_new0(Links, 1);
+    links->lister = worker_new(&type, links);
     links->table = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     links->func = func;
     links->data = data;
@@ -235,7 +240,7 @@ Links *links_new(LinkFunc *func, void *data, GError **error)
 void links_free(Links *links)
 {
     g_clear_handle_id(&links->watch, g_source_remove);
-    g_clear_pointer(&links->listing, errand_give_up);
+    worker_free(links->lister);
     g_clear_pointer(&links->requests, mnl_socket_close);
     g_clear_pointer(&links->news, mnl_socket_close);
     g_hash_table_unref(links->table);
@@ -245,7 +250,7 @@ void links_free(Links *links)
 
 bool links_await_list(Links *links, int timeout_ms)
 {
-    return !links->listing || errand_await(links->listing, timeout_ms);
+    return worker_finish(links->lister, timeout_ms * G_TIME_SPAN_MILLISECOND) == 0;
 }
 
 GHashTable *links_table(const Links *links)
@@ -274,7 +279,7 @@ void links_start(Links *links)
 {
     links_read_counters(links);
     g_hash_table_foreach(links->table, book_all, NULL);
-    if (links->listing)
+    if (links->is_listing)
         links->first_reading = kernel_file_read(NULL, NET_DEV_PATH);
 }
 

@@ -1,7 +1,8 @@
 #include "host/collect/sampler/process_rows.h"
 
+#include "host/collect/sampler/process_users.h"
+
 enum {
-    READER_THREADS = 4,
     // Past this many, what we know is forgotten. A process that goes on then gets a second row.
     MAX_KNOWN = 1 << 16,
 };
@@ -20,28 +21,11 @@ typedef struct {
     RowId id;
 } Process;
 
-typedef struct {
-    int64_t key;     // of its tenant and host uid
-    char *name;      // NULL until it has been read
-    GArray *unnamed; // the ids of the processes that wait for it
-    bool is_asked;
-} User;
-
-typedef struct {
-    int64_t user_key;
-    ThreadIds thread;
-    char *name;
-    GAsyncQueue *answers;
-} UserQuestion;
-
 struct ProcessRows {
     Writer *writer;
     int64_t epoch;
     GHashTable *known; // of Process
-    GHashTable *users; // of User, by key
-    GThreadPool *readers;
-    GAsyncQueue *answers; // of UserQuestion
-    unsigned unanswered;
+    ProcessUsers *users;
 };
 
 static guint hash_key(const void *data)
@@ -55,113 +39,25 @@ static gboolean keys_are_equal(const void *a, const void *b)
     return memcmp(a, b, sizeof(ProcessKey)) == 0;
 }
 
-static void user_free(void *data)
-{
-    User *user = data;
-    g_array_unref(user->unnamed);
-    g_free(user->name);
-    g_free(user);
-}
-
-static void question_free(void *data)
-{
-    UserQuestion *question = data;
-    g_free(question->name);
-    g_free(question);
-}
-
-static void read_user(void *data, G_GNUC_UNUSED void *unused)
-{
-    UserQuestion *question = data;
-    g_autoptr(GAsyncQueue) answers = g_steal_pointer(&question->answers);
-    question->name = thread_read_user("/proc", &question->thread);
-    g_async_queue_push(answers, question);
-}
-
 ProcessRows *process_rows_new(Writer *writer)
 {
     ProcessRows *rows = g_new0(ProcessRows, 1);
     rows->writer = writer;
     rows->known = g_hash_table_new_full(hash_key, keys_are_equal, g_free, NULL);
-    rows->users = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, user_free);
-    rows->readers = g_thread_pool_new(read_user, NULL, READER_THREADS, false, NULL);
-    rows->answers = g_async_queue_new_full(question_free);
+    rows->users = process_users_new(writer);
     return rows;
 }
 
 void process_rows_free(ProcessRows *rows)
 {
-    g_thread_pool_free(rows->readers, false, false);
-    g_async_queue_unref(rows->answers);
-    g_hash_table_unref(rows->users);
+    process_users_free(rows->users);
     g_hash_table_unref(rows->known);
     g_free(rows);
 }
 
-static void name_processes(ProcessRows *rows, User *user)
-{
-    for (unsigned i = 0; i < user->unnamed->len; i++)
-        writer_put(rows->writer, "process", field_id("id", g_array_index(user->unnamed, RowId, i)),
-                   field_text("user", user->name));
-    g_array_set_size(user->unnamed, 0);
-}
-
-static User *find_user(ProcessRows *rows, const Sample *sample)
-{
-    // GLib hashes only the low half, and most tenants have the same uids.
-    int64_t key = (int64_t)((uint64_t)sample->thread.host_uid << 32 | sample->tenant);
-    User *user = g_hash_table_lookup(rows->users, &key);
-    if (!user) {
-        user = g_new(User, 1);
-        *user = (User){ .key = key, .unnamed = g_array_new(false, false, sizeof(RowId)) };
-        g_hash_table_insert(rows->users, &user->key, user);
-    }
-    return user;
-}
-
-// If the process has gone before it can be asked, the user's next process is asked in its place.
-static void set_user(ProcessRows *rows, RowId process, const Sample *sample)
-{
-    User *user = find_user(rows, sample);
-    g_array_append_val(user->unnamed, process);
-    if (user->name) {
-        name_processes(rows, user);
-    } else if (!user->is_asked) {
-        UserQuestion question = { .user_key = user->key,
-                                  .thread = sample->thread,
-                                  .answers = g_async_queue_ref(rows->answers) };
-        g_thread_pool_push(rows->readers, g_memdup2(&question, sizeof question), NULL);
-        user->is_asked = true;
-        rows->unanswered++;
-    }
-}
-
 void process_rows_write_users(ProcessRows *rows, int64_t wait_us)
 {
-    int64_t deadline_us = g_get_monotonic_time() + wait_us;
-    while (rows->unanswered) {
-        int64_t left_us = deadline_us - g_get_monotonic_time();
-        UserQuestion *answer = left_us > 0 ? g_async_queue_timeout_pop(rows->answers, left_us)
-                                           : g_async_queue_try_pop(rows->answers);
-        if (!answer)
-            return;
-        rows->unanswered--;
-        User *user = g_hash_table_lookup(rows->users, &answer->user_key);
-        user->is_asked = false;
-        user->name = g_steal_pointer(&answer->name);
-        if (user->name)
-            name_processes(rows, user);
-        question_free(answer);
-    }
-}
-
-// One whose answer is due has to stay, but its files may hang while its processes come and go.
-static gboolean forget_user(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *data)
-{
-    User *user = value;
-    if (user->unnamed->len >= MAX_KNOWN)
-        g_array_set_size(user->unnamed, 0);
-    return !user->is_asked;
+    process_users_write(rows->users, wait_us);
 }
 
 static RowId look_up(ProcessRows *rows, const ProcessKey *key)
@@ -170,7 +66,7 @@ static RowId look_up(ProcessRows *rows, const ProcessKey *key)
     if (epoch != rows->epoch || g_hash_table_size(rows->known) >= MAX_KNOWN) {
         rows->epoch = epoch;
         g_hash_table_remove_all(rows->known);
-        g_hash_table_foreach_remove(rows->users, forget_user, NULL);
+        process_users_forget(rows->users);
     }
     const Process *process = g_hash_table_lookup(rows->known, key);
     return process ? process->id : 0;
@@ -208,6 +104,6 @@ RowId process_rows_find(ProcessRows *rows, const Sample *sample)
     id = add(rows, &key, thread->host_pid < 0 ? UNKNOWN : thread->host_pid,
              thread->pid ? thread->pid : UNKNOWN);
     if (thread->pid)
-        set_user(rows, id, sample);
+        process_users_add(rows->users, id, sample);
     return id;
 }

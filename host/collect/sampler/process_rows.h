@@ -11,6 +11,5 @@ void process_rows_free(ProcessRows *rows);
 // The row of the sample's process: the guest's own if that is known, else the host's.
 RowId process_rows_find(ProcessRows *rows, const Sample *sample);
 
-// A user's name is in a tenant's own files, which may never answer, so other threads read it. This
-// writes the names that have come, and waits up to WAIT_US for the rest.
+// See process_users_write().
 void process_rows_write_users(ProcessRows *rows, int64_t wait_us);

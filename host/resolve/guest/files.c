@@ -1,7 +1,7 @@
 #include "host/resolve/guest/files.h"
 
+#include "base/child.h"
 #include "host/recording/error.h"
-#include "host/resolve/guest/child.h"
 #include "host/resolve/guest/reader.h"
 #include "host/resolve/guest_options.h"
 
@@ -113,21 +113,6 @@ static int64_t ask(GuestFiles *files, ReaderRequest *request, const char *path, 
     return result;
 }
 
-static bool start_child(GuestFiles *files, int directory_fd, const char *directory, GError **error)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-        g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED, "socketpair: %s", g_strerror(errno));
-        return false;
-    }
-    files->socket = ends[0];
-    files->child = child_fork(error);
-    if (files->child == 0)
-        reader_serve(ends[1], directory_fd, directory);
-    close(ends[1]);
-    return files->child > 0;
-}
-
 GuestFiles *guest_files_new(int directory_fd, const char *directory, int patience_s, int cancel_fd,
                             GError **error)
 {
@@ -136,7 +121,10 @@ GuestFiles *guest_files_new(int directory_fd, const char *directory, int patienc
     files->cancel_fd = cancel_fd;
     files->patience_s = patience_s;
     guest_files_begin_job(files);
-    if (!start_child(files, directory_fd, directory, error))
+    ChildCommand command = { (const char *[]){ READER_NAME, directory, NULL }, .is_self = true,
+                             .extra_fd = MAX(directory_fd, 0) };
+    files->child = child_start_with_socket(command, SOCK_SEQPACKET, &files->socket, error);
+    if (files->child < 0)
         return NULL;
 
     int64_t result = take_replies(files, (Target){ .fd = -1 });

@@ -10,6 +10,7 @@ struct GuestInbox {
     bool is_bounded;
     GuestPhase phase;
     GuestIdentity identity;
+    GuestRoot *root;
     GArray *questions[GUEST_SPACE_COUNT];
     GBytes *kallsyms;  // set, and not yet taken
     bool has_kallsyms; // of this boot, taken or not
@@ -53,6 +54,19 @@ void guest_inbox_get_identity(GuestInbox *inbox, GuestIdentity *identity)
 {
     LOCK(inbox);
     guest_identity_copy(identity, &inbox->identity);
+}
+
+void guest_inbox_set_root(GuestInbox *inbox, GuestRoot *root)
+{
+    LOCK(inbox);
+    g_clear_pointer(&inbox->root, guest_root_unref);
+    inbox->root = root ? guest_root_ref(root) : NULL;
+}
+
+GuestRoot *guest_inbox_get_root(GuestInbox *inbox)
+{
+    LOCK(inbox);
+    return inbox->root ? guest_root_ref(inbox->root) : NULL;
 }
 
 void guest_inbox_ask(GuestInbox *inbox, const GuestQuestion *question)

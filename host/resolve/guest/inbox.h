@@ -1,8 +1,8 @@
 // What passes between the collecting thread and a guest's own. Either may make any of these calls.
 #pragma once
 
-#include "host/resolve/guest/identity.h"
 #include "host/resolve/guest/question.h"
+#include "host/resolve/guest/root.h"
 
 typedef enum {
     GUEST_KERNEL,
@@ -28,6 +28,10 @@ void guest_inbox_free(GuestInbox *inbox);
 // Both copy, as guest_identity_copy() does.
 void guest_inbox_set_identity(GuestInbox *inbox, const GuestIdentity *identity);
 void guest_inbox_get_identity(GuestInbox *inbox, GuestIdentity *identity);
+
+// The root, while it is in reach and known to be this guest's; else NULL. Both take a reference.
+void guest_inbox_set_root(GuestInbox *inbox, GuestRoot *root);
+GuestRoot *guest_inbox_get_root(GuestInbox *inbox);
 
 void guest_inbox_ask(GuestInbox *inbox, const GuestQuestion *question);
 bool guest_inbox_has_questions(GuestInbox *inbox, GuestSpace space);

@@ -1,5 +1,7 @@
 #include "host/resolve/guest/reader.h"
 
+#include "base/child.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +19,7 @@ enum {
     UNSIZED_READ_BYTES = 4096
 };
 
-// The child keeps only these, so that it holds no pipe or BPF program if it should hang for ever.
+// All others are closed after each request.
 enum {
     SOCKET_FD,
     ROOT_FD,
@@ -130,27 +132,20 @@ static int64_t serve_list(const ReaderRequest *request)
     }
 }
 
-static int64_t open_root(int socket, int directory_fd, const char *directory)
+static int64_t open_root(const char *directory)
 {
-    socket = fcntl(socket, F_DUPFD, HANDLE_FD);
-    if (directory_fd >= 0)
-        directory_fd = dup2(fcntl(directory_fd, F_DUPFD, HANDLE_FD), ROOT_FD);
-    else
-        dup2(socket, ROOT_FD);
-    dup2(socket, SOCKET_FD);
-    close_range(HANDLE_FD, ~0U, 0);
-
+    int directory_fd = fcntl(CHILD_EXTRA_FD, F_GETFD) < 0 ? AT_FDCWD : CHILD_EXTRA_FD;
     // Asking for the status is what waits for a mount that is still logging in.
     struct stat status;
     int fd = openat(directory_fd, directory, O_PATH | O_DIRECTORY);
     return fd < 0 || fstat(fd, &status) != 0 || dup2(fd, ROOT_FD) < 0 ? -errno : 0;
 }
 
-_Noreturn void reader_serve(int socket, int directory_fd, const char *directory)
+int reader_main(char **argv)
 {
     static ReaderRequest request;
-    send_reply(open_root(socket, directory_fd, directory), 0);
+    send_reply(open_root(argv[1]), 0);
     while (close_range(HANDLE_FD, ~0U, 0) == 0 && read(SOCKET_FD, &request, sizeof request) > 0)
         send_reply(request.verb == READER_LIST ? serve_list(&request) : serve_file(&request), 0);
-    _exit(0);
+    return 0;
 }

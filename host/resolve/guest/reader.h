@@ -30,5 +30,8 @@ typedef struct {
     char bytes[64 * 1024];
 } ReaderReply;
 
-// Serves until the socket closes. It follows a fork() among threads, so it only makes system calls.
-_Noreturn void reader_serve(int socket, int directory_fd, const char *directory);
+#define READER_NAME "virtprof-files"
+
+// Serves the socket that is its input, until that closes. Its argument is the root, from
+// CHILD_EXTRA_FD if it has that.
+int reader_main(char **argv);

@@ -13,14 +13,15 @@ enum {
 };
 
 struct GuestRoot {
+    // These belong to the thread that opened it.
     GuestFiles *files;
-    bool is_bare;
-    // Where we have logged in.
-    const GuestLogin *login;
-    char *host;
     Sshfs *sshfs;
-    Ssh *helper;
-    bool has_sought_helper;
+
+    int mount_fd;    // of the login; else AT_FDCWD
+    char *directory; // from there
+    bool is_bare;
+    GuestLogin login; // our own copy; with no host if there is none
+    GError *fault;    // that another thread found; atomic, and set once
 };
 
 bool guest_root_is_offered(const GuestOptions *options, const GuestIdentity *identity)
@@ -48,35 +49,45 @@ bool guest_root_needs_login(const GuestOptions *options, const GuestIdentity *id
     return find_login(options, identity->name) != NULL;
 }
 
+GuestFiles *guest_root_read(GuestRoot *root, int cancel_fd, GError **error)
+{
+    int patience_s = root->login.host ? SSH_LOGIN_S : GUEST_STALL_S;
+    return guest_files_new(root->mount_fd, root->directory, patience_s, cancel_fd, error);
+}
+
 static bool open_directory(GuestRoot *root, const char *directory, int cancel_fd, GError **error)
 {
     g_clear_pointer(&root->files, guest_files_free);
-    root->files = guest_files_new(AT_FDCWD, directory, GUEST_STALL_S, cancel_fd, error);
+    g_free(root->directory);
+    root->directory = g_strdup(directory);
+    root->files = guest_root_read(root, cancel_fd, error);
     return root->files != NULL;
 }
 
-static bool log_in(GuestRoot *root, const GuestIdentity *identity, int cancel_fd, GError **error)
+static bool log_in(GuestRoot *root, const GuestLogin *login, const GuestIdentity *identity,
+                   int cancel_fd, GError **error)
 {
-    root->host = g_strdup(root->login->host ?: identity->address);
-    if (!root->host) {
+    root->login = (GuestLogin){ NULL, g_strdup(login->user),
+                                g_strdup(login->host ?: identity->address), login->port };
+    if (!root->login.host) {
         g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
                     "libvirt knows no address for it" HINT "give one: --guest-ssh '%s=%s@HOST'",
-                    identity->name, root->login->user);
+                    identity->name, login->user);
         return false;
     }
-    root->sshfs = sshfs_start(root->login, root->host, error);
+    root->sshfs = sshfs_start(&root->login, error);
     if (!root->sshfs)
         return false;
+    root->mount_fd = fcntl(sshfs_root_fd(root->sshfs), F_DUPFD_CLOEXEC, 0);
     GError *fault = NULL;
-    root->files = guest_files_new(sshfs_root_fd(root->sshfs), ".", SSH_LOGIN_S, cancel_fd, &fault);
-    if (root->files)
+    if (open_directory(root, ".", cancel_fd, &fault))
         return true;
 
     GError *explained = sshfs_explain(root->sshfs);
     if (explained)
         g_error_free(fault);
     else
-        g_prefix_error(&fault, "cannot log in at %s: ", root->host);
+        g_prefix_error(&fault, "cannot log in at %s: ", root->login.host);
     g_propagate_error(error, explained ?: fault);
     return false;
 }
@@ -111,26 +122,58 @@ static bool search_mount(GuestRoot *root, const char *mount, const GuestIdentity
 GuestRoot *guest_root_open(const GuestOptions *options, const GuestIdentity *identity,
                            int cancel_fd, GError **error)
 {
-    g_autoptr(GuestRoot) root = g_new0(GuestRoot, 1);
+    GuestRoot *root = g_atomic_rc_box_new0(GuestRoot);
+    root->mount_fd = AT_FDCWD;
     g_assert(identity->name);
     const char *directory = guest_paths_find(options->roots, identity->name);
-    root->login = find_login(options, identity->name);
-    bool is_open = directory     ? open_directory(root, directory, cancel_fd, error)
-                   : root->login ? log_in(root, identity, cancel_fd, error)
-                                 : search_mount(root, options->mount, identity, cancel_fd, error);
-    return is_open ? g_steal_pointer(&root) : NULL;
+    const GuestLogin *login = find_login(options, identity->name);
+    bool is_open = directory ? open_directory(root, directory, cancel_fd, error)
+                   : login   ? log_in(root, login, identity, cancel_fd, error)
+                             : search_mount(root, options->mount, identity, cancel_fd, error);
+    if (!is_open)
+        g_clear_pointer(&root, guest_root_close);
+    return root;
 }
 
-void guest_root_free(GuestRoot *root)
+void guest_root_close(GuestRoot *root)
 {
-    if (!root)
-        return;
     // The end of sshfs frees a reader that waits for it.
-    ssh_free(root->helper);
     sshfs_free(root->sshfs);
     guest_files_free(root->files);
-    g_free(root->host);
-    g_free(root);
+    guest_root_unref(root);
+}
+
+GuestRoot *guest_root_ref(GuestRoot *root)
+{
+    return g_atomic_rc_box_acquire(root);
+}
+
+static void clear_root(void *data)
+{
+    GuestRoot *root = data;
+    if (root->mount_fd >= 0)
+        close(root->mount_fd);
+    g_free(root->directory);
+    g_free(root->login.user);
+    g_free(root->login.host);
+    g_clear_error(&root->fault);
+}
+
+void guest_root_unref(GuestRoot *root)
+{
+    g_atomic_rc_box_release_full(root, clear_root);
+}
+
+void guest_root_set_fault(GuestRoot *root, const GError *fault)
+{
+    GError *copy = g_error_copy(fault);
+    if (!g_atomic_pointer_compare_and_exchange(&root->fault, NULL, copy))
+        g_error_free(copy);
+}
+
+const GError *guest_root_fault(GuestRoot *root)
+{
+    return guest_files_fault(root->files) ?: g_atomic_pointer_get(&root->fault);
 }
 
 GuestFiles *guest_root_files(GuestRoot *root)
@@ -143,24 +186,28 @@ bool guest_root_is_bare(const GuestRoot *root)
     return root->is_bare;
 }
 
-int guest_root_start_helper(GuestRoot *root)
+Ssh *guest_root_start_helper(GuestRoot *root, GuestFiles *files, int *output_fd)
 {
     static const char *const places[] = { "/usr/local/bin/virtprof-guest",
                                           "/usr/bin/virtprof-guest" };
-    if (!root->login || root->has_sought_helper)
-        return -1;
-    root->has_sought_helper = true;
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+    for (size_t i = 0; root->login.host && i < G_N_ELEMENTS(places); i++) {
         int ends[2];
-        if (guest_files_size(root->files, places[i]) <= 0 ||
-            !g_unix_open_pipe(ends, FD_CLOEXEC, NULL))
+        if (guest_files_size(files, places[i]) <= 0 || !g_unix_open_pipe(ends, FD_CLOEXEC, NULL))
             continue;
         g_autofree char *command = g_strconcat(places[i], " --stdout", NULL);
-        root->helper = ssh_start(root->login, root->host, command, -1, ends[1], NULL);
+        Ssh *helper = ssh_start(&root->login, command, 0, ends[1], NULL);
         close(ends[1]);
-        return ends[0];
+        *output_fd = ends[0];
+        return helper;
     }
-    return -1;
+    return NULL;
+}
+
+int64_t guest_rest_until_us(int64_t start_us, int64_t least_s, int64_t most_s)
+{
+    int64_t took_us = g_get_monotonic_time() - start_us;
+    return start_us + took_us +
+           CLAMP(4 * took_us, least_s * G_TIME_SPAN_SECOND - took_us, most_s * G_TIME_SPAN_SECOND);
 }
 
 // The uptime in a copy of a root says nothing of now. A live file shows itself by claiming no size.

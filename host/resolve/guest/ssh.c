@@ -1,7 +1,7 @@
 #include "host/resolve/guest/ssh.h"
 
+#include "base/child.h"
 #include "host/recording/error.h"
-#include "host/resolve/guest/child.h"
 #include "mapping/kernel_file.h"
 
 #include <fcntl.h>
@@ -65,7 +65,7 @@ static bool take_on_sudo_user(ChildUser *user, char ***environment)
     return true;
 }
 
-static char **command_line(const GuestLogin *login, const char *host, const char *command)
+static char **command_line(const GuestLogin *login, const char *command)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, "ssh", "-Tax", "-oBatchMode=yes", "-oClearAllForwardings=yes",
@@ -76,20 +76,21 @@ static char **command_line(const GuestLogin *login, const char *host, const char
         g_strv_builder_add(words, port);
     if (!command)
         g_strv_builder_add(words, "-s");
-    g_strv_builder_add_many(words, "--", host, command ?: "sftp", NULL);
+    g_strv_builder_add_many(words, "--", login->host, command ?: "sftp", NULL);
     return g_strv_builder_end(words);
 }
 
-Ssh *ssh_start(const GuestLogin *login, const char *host, const char *command, int input_fd,
-               int output_fd, GError **error)
+Ssh *ssh_start(const GuestLogin *login, const char *command, int input_fd, int output_fd,
+               GError **error)
 {
     int said[2];
     if (!g_unix_open_pipe(said, FD_CLOEXEC, error))
         return NULL;
     g_autoptr(Ssh) ssh = g_new0(Ssh, 1);
     ssh->said_fd = said[0];
-    ssh->destination = login->port ? g_strdup_printf("-p %u %s@%s", login->port, login->user, host)
-                                   : g_strdup_printf("%s@%s", login->user, host);
+    ssh->destination = login->port
+                           ? g_strdup_printf("-p %u %s@%s", login->port, login->user, login->host)
+                           : g_strdup_printf("%s@%s", login->user, login->host);
     g_unix_set_fd_nonblocking(ssh->said_fd, true, NULL);
 
     // The ssh of a jump host gets none of our options, and has only this to keep it from asking.
@@ -97,15 +98,14 @@ Ssh *ssh_start(const GuestLogin *login, const char *host, const char *command, i
         g_environ_setenv(g_get_environ(), "SSH_ASKPASS_REQUIRE", "never", true);
     ChildUser user = { .groups = (gid_t[MAX_GROUPS]){ 0 } };
     bool is_sudo = take_on_sudo_user(&user, &environment);
-    g_auto(GStrv) argv = command_line(login, host, command);
+    g_auto(GStrv) argv = command_line(login, command);
     ChildCommand child = { (const char *const *)argv,
-                           environment,
-                           is_sudo ? &user : NULL,
+                           .environment = environment,
+                           .user = is_sudo ? &user : NULL,
                            input_fd,
                            output_fd,
-                           said[1],
-                           -1 };
-    ssh->pid = child_spawn(&child, error);
+                           said[1] };
+    ssh->pid = child_start(&child, error);
     close(said[1]);
     return ssh->pid > 0 ? g_steal_pointer(&ssh) : NULL;
 }

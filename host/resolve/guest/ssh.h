@@ -11,9 +11,9 @@ enum {
 typedef struct Ssh Ssh;
 
 // Runs COMMAND in the guest, or its SFTP server if that is NULL. The descriptors stay the caller's,
-// and the input may be -1. See child.h for how long it lives.
-Ssh *ssh_start(const GuestLogin *login, const char *host, const char *command, int input_fd,
-               int output_fd, GError **error);
+// and the input may be 0 for none. See base/child.h for how long it lives.
+Ssh *ssh_start(const GuestLogin *login, const char *command, int input_fd, int output_fd,
+               GError **error);
 void ssh_free(Ssh *ssh);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ssh, ssh_free)
 

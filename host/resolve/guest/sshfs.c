@@ -1,7 +1,7 @@
 #include "host/resolve/guest/sshfs.h"
 
+#include "base/child.h"
 #include "host/recording/error.h"
-#include "host/resolve/guest/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,12 +61,16 @@ static pid_t start_server(int device, int channel, GError **error)
     };
     G_STATIC_ASSERT(CHILD_EXTRA_FD == 3);
     const ChildUser nobody = { .uid = NOBODY, .gid = NOBODY };
-    return child_spawn(
-        &(ChildCommand){ argv, (char *[]){ NULL }, &nobody, channel, channel, -1, device }, error);
+    ChildCommand command = { argv,
+                             .environment = (char *[]){ NULL },
+                             .user = &nobody,
+                             .input_fd = channel,
+                             .output_fd = channel,
+                             .extra_fd = device };
+    return child_start(&command, error);
 }
 
-static bool start_children(Sshfs *sshfs, const GuestLogin *login, const char *host, int device,
-                           GError **error)
+static bool start_children(Sshfs *sshfs, const GuestLogin *login, int device, GError **error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -76,7 +80,7 @@ static bool start_children(Sshfs *sshfs, const GuestLogin *login, const char *ho
     g_autoptr(GError) fault = NULL;
     sshfs->pid = start_server(device, ends[0], &fault);
     if (!fault)
-        sshfs->ssh = ssh_start(login, host, NULL, ends[1], ends[1], &fault);
+        sshfs->ssh = ssh_start(login, NULL, ends[1], ends[1], &fault);
     close(ends[0]);
     close(ends[1]);
     if (fault)
@@ -86,7 +90,7 @@ static bool start_children(Sshfs *sshfs, const GuestLogin *login, const char *ho
     return !fault;
 }
 
-Sshfs *sshfs_start(const GuestLogin *login, const char *host, GError **error)
+Sshfs *sshfs_start(const GuestLogin *login, GError **error)
 {
     g_autoptr(Sshfs) sshfs = g_new0(Sshfs, 1);
     int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
@@ -96,7 +100,7 @@ Sshfs *sshfs_start(const GuestLogin *login, const char *host, GError **error)
                     "cannot mount its root with FUSE: %s" HINT "%s", g_strerror(errno),
                     geteuid() == 0 ? "try `modprobe fuse`"
                                    : "use sudo, or mount it yourself and give --guest-root");
-    bool is_started = sshfs->root_fd >= 0 && start_children(sshfs, login, host, device, error);
+    bool is_started = sshfs->root_fd >= 0 && start_children(sshfs, login, device, error);
     // With the device in the server's hands alone, its end fails every request that still waits.
     if (device >= 0)
         close(device);

@@ -10,7 +10,7 @@
 typedef struct Sshfs Sshfs;
 
 // It does not wait for the login: the first use of the mount does.
-Sshfs *sshfs_start(const GuestLogin *login, const char *host, GError **error);
+Sshfs *sshfs_start(const GuestLogin *login, GError **error);
 void sshfs_free(Sshfs *sshfs);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sshfs, sshfs_free)
 

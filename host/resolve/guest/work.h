@@ -5,10 +5,6 @@
 #include "host/resolve/guest/inbox.h"
 #include "host/resolve/guest/root.h"
 
-// Called on a guest's thread about once a second while collecting, whenever its root is in reach
-// and is known to be its own.
-typedef void GuestWatchFunc(RowId tenant, GuestRoot *root, void *data);
-
 typedef struct {
     const GuestOptions *options; // may be NULL
     char **debug_dirs;
@@ -18,8 +14,6 @@ typedef struct {
     // not known. A guest that has booted since is not named.
     int64_t start_us;
     void (*show_progress)(const char *text); // may be NULL
-    GuestWatchFunc *watch;                   // may be NULL
-    void *watch_data;
 } GuestNamesSettings;
 
 // What the visits to all guests share.
