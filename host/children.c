@@ -1,7 +1,7 @@
 #include "host/children.h"
 
-#include "host/collect/import/readers.h"
-#include "host/resolve/guest/reader.h"
+#include "host/guests/access/reader.h"
+#include "host/import/readers.h"
 #include "mapping/libvirt_child.h"
 #include "symbols/protocol.h"
 #include "symbols/worker/worker.h"

@@ -10,11 +10,11 @@ endif()
 
 file(GLOB fixtures CONFIGURE_DEPENDS fixtures/*.c)
 add_library(fixtures STATIC ${fixtures})
-target_link_libraries(fixtures PUBLIC collect output)
+target_link_libraries(fixtures PUBLIC collect import output)
 target_compile_definitions(fixtures PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 add_library(children OBJECT children_hook.c ${PROJECT_SOURCE_DIR}/host/children.c)
-target_link_libraries(children PRIVATE collect)
+target_link_libraries(children PRIVATE guests import)
 
 add_custom_target(checks)
 file(GLOB checks CONFIGURE_DEPENDS unit/*_test.c fuzz/*_fuzz.c)

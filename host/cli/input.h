@@ -3,7 +3,7 @@
 
 #include "host/analysis/analysis.h"
 #include "host/cli/options.h"
-#include "host/collect/import/import.h"
+#include "host/import/import.h"
 
 // For options_parse(). FILTER starts empty, and what it is given lasts as long as the process.
 OptionGroup *input_filter_options(Filter *filter);

@@ -1,6 +1,6 @@
 #include "host/cli/commands.h"
 #include "host/cli/guest_options.h"
-#include "host/resolve/guest_symbolize.h"
+#include "host/guests/symbols/guest_symbolize.h"
 #include "host/resolve/host_symbolize.h"
 
 static int symbolize_file(const char *path, const GuestNamesSettings *settings)

@@ -1,8 +1,8 @@
 // The files of a guest's /proc, parted by '|': those of a reading in turn, and then each as maps.
 // The whole is also each of the small files.
 #include "guest/reading.h"
-#include "host/resolve/guest/meanings.h"
-#include "host/resolve/guest/proc_text.h"
+#include "host/guests/symbols/inferred_symbols.h"
+#include "host/guests/symbols/proc_text.h"
 
 static const char *next_file(const char *path G_GNUC_UNUSED, void *data)
 {

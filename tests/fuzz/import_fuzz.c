@@ -1,6 +1,6 @@
 // A whole import of perf.data or ftrace text: what the readers make goes on to the roster, the
 // ledger and the profile, and into a recording in memory.
-#include "host/collect/import/import.h"
+#include "host/import/import.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 // Our part in reading a trace.dat: finding its clock, and mending one that is cut.
-#include "host/collect/import/trace_dat_prepare.h"
+#include "host/import/trace_dat_prepare.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

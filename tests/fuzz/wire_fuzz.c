@@ -1,7 +1,7 @@
 // Each line is a reading from a guest. What parses must format, and parse again the same.
 #include "guest/change.h"
 #include "guest/wire.h"
-#include "host/collect/guests/stream.h"
+#include "host/guests/steal/stream.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

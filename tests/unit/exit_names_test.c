@@ -1,4 +1,4 @@
-#include "host/collect/ledger/exit_names.h"
+#include "host/ledger/exit_names.h"
 
 #include <event-parse.h>
 

@@ -1,5 +1,5 @@
+#include "host/guests/symbols/guest_names.h"
 #include "host/recording/recording.h"
-#include "host/resolve/guest_names.h"
 #include "tests/fixtures/scratch.h"
 
 #include <elf.h>

@@ -1,6 +1,6 @@
 // What must hold of the state machine whatever it is fed. Each seed gives the same events each
 // time.
-#include "host/collect/ledger/replay.h"
+#include "host/ledger/replay.h"
 #include "tests/fixtures/audit.h"
 
 enum {

@@ -1,7 +1,7 @@
 // The state machine, driven through stories whose figures can be worked out by hand.
-#include "host/collect/ledger/books.h"
-#include "host/collect/ledger/machine.h"
-#include "host/collect/ledger/replay.h"
+#include "host/ledger/books.h"
+#include "host/ledger/machine.h"
+#include "host/ledger/replay.h"
 #include "tests/fixtures/audit.h"
 
 #define MS 1000000LL

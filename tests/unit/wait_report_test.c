@@ -1,5 +1,5 @@
 // The hooks skip wait_report() on the word of wait_may_be_reported(), so the two must agree.
-#include "host/collect/ledger/machine.h"
+#include "host/ledger/machine.h"
 
 #include <glib.h>
 

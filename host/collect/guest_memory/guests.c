@@ -4,7 +4,7 @@
 #include "host/collect/bpf/loader.h"
 #include "host/collect/guest_memory/view.h"
 #include "host/collect/guest_memory/watch.h"
-#include "host/resolve/guest_names.h"
+#include "host/guests/symbols/guest_names.h"
 #include "mapping/tenant_map.h"
 
 #include <bpf/bpf.h>

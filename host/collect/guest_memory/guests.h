@@ -2,8 +2,8 @@
 // threads, a turn at a time for each guest. These calls are for the collector's thread.
 #pragma once
 
+#include "host/guests/memory/mappings.h"
 #include "host/recording/rows.h"
-#include "symbols/guest_memory/mappings.h"
 
 typedef struct MemoryGuests MemoryGuests;
 

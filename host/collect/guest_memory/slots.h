@@ -1,7 +1,7 @@
 // Where each VM's RAM lies in its VMM, as KVM itself has it. Any thread may ask.
 #pragma once
 
-#include "symbols/guest_memory/memory.h"
+#include "host/guests/memory/memory.h"
 
 typedef struct SlotTable SlotTable;
 

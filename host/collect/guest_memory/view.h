@@ -1,7 +1,7 @@
 // What user space and the BPF programs share about guests' memory.
 #pragma once
 
-#include "symbols/guest_memory/layout.h"
+#include "host/guests/memory/layout.h"
 
 enum {
     MAX_VIEWED_VCPUS = 4096

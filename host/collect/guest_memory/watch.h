@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/collect/guest_memory/slots.h"
-#include "symbols/guest_memory/mappings.h"
+#include "host/guests/memory/mappings.h"
 
 typedef struct GuestWatch GuestWatch;
 

@@ -1,11 +1,11 @@
 #include "host/collect/ledger/ledger.h"
 
-#include "host/collect/ledger/books.h"
-#include "host/collect/ledger/exit_names.h"
-#include "host/collect/ledger/machine.h"
 #include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
+#include "host/ledger/books.h"
+#include "host/ledger/exit_names.h"
+#include "host/ledger/machine.h"
 
 // The period of blame doubles while notes come faster than this, and halves when they are few.
 enum {

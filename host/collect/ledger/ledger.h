@@ -2,9 +2,9 @@
 // interval. Other sources find it in Collection.ledger, which is NULL where BPF cannot be used.
 #pragma once
 
-#include "host/collect/ledger/owner.h"
-#include "host/collect/ledger/state.h"
 #include "host/collect/source.h"
+#include "host/ledger/owner.h"
+#include "host/ledger/state.h"
 
 struct bpf_object;
 

@@ -1,6 +1,6 @@
 #include "host/collect/ledger/overflow.h"
 
-#include "host/collect/ledger/machine.h"
+#include "host/ledger/machine.h"
 
 // Notes and samples may still name a slot after the first reading that finds it unused.
 enum {

@@ -2,9 +2,9 @@
 // this tells it which cgroups are tenants.
 #pragma once
 
-#include "host/collect/ledger/books.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
+#include "host/ledger/books.h"
 
 typedef struct Overflow Overflow;
 

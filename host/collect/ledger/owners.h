@@ -1,8 +1,8 @@
 // Tells whose a thread is from what the kernel noted of it, so the thread need not live any more.
 #pragma once
 
-#include "host/collect/ledger/owner.h"
 #include "host/collect/ledger/shared.h"
+#include "host/ledger/owner.h"
 #include "mapping/tenant_map.h"
 
 typedef struct Owners Owners;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/collect/ledger/current.bpf.h"
-#include "host/collect/ledger/machine.h"
+#include "host/ledger/machine.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -1,7 +1,7 @@
 // What the ledger's BPF program and its loader share, beyond the state machine's own types.
 #pragma once
 
-#include "host/collect/ledger/state.h"
+#include "host/ledger/state.h"
 
 // What user space needs to tell whose thread this is, even after it has gone.
 typedef struct Identity {

@@ -1,7 +1,7 @@
 // A sample as the BPF program writes it.
 #pragma once
 
-#include "host/collect/ledger/state.h"
+#include "host/ledger/state.h"
 
 enum {
     MAX_CHAIN_BYTES = 127 * 8, // the kernel's own default limit

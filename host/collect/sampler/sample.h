@@ -1,9 +1,9 @@
 // One sample, from whichever sampler took it, on its way to the recording.
 #pragma once
 
+#include "host/guests/memory/layout.h"
 #include "host/resolve/resolver.h"
 #include "mapping/process.h"
-#include "symbols/guest_memory/layout.h"
 
 enum {
     PROCESS_NAME_BYTES = 16

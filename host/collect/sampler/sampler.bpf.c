@@ -4,7 +4,7 @@
 #include "host/collect/ledger/current.bpf.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/vcpu_x86.bpf.h"
-#include "symbols/guest_memory/walk.h"
+#include "host/guests/memory/walk.h"
 
 #include <asm/ptrace.h>
 

@@ -8,7 +8,7 @@
 #include "host/collect/sampler/perf_samples.h"
 #include "host/collect/sampler/process_rows.h"
 #include "host/collect/sampler/victims.h"
-#include "host/resolve/guest_names.h"
+#include "host/guests/symbols/guest_names.h"
 #include "mapping/uevents.h"
 
 #include <glib-unix.h>

@@ -3,7 +3,7 @@
 
 #include "host/collect/guest_memory/memslots.bpf.h"
 #include "host/collect/sampler/record.h"
-#include "symbols/guest_memory/layout.h"
+#include "host/guests/memory/layout.h"
 
 enum {
     PF_VCPU = 1,

@@ -1,0 +1,151 @@
+#include "host/guests/access/reader.h"
+
+#include "base/child.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Over sshfs, larger reads of a file in /proc take quadratic time.
+enum {
+    UNSIZED_READ_BYTES = 4096
+};
+
+// All others are closed after each request.
+enum {
+    SOCKET_FD,
+    ROOT_FD,
+    HANDLE_FD
+};
+
+static ReaderReply reply;
+
+static void send_reply(int64_t result, size_t size)
+{
+    reply.result = result;
+    if (send(SOCKET_FD, &reply, offsetof(ReaderReply, bytes) + size, MSG_NOSIGNAL) < 0)
+        _exit(0);
+}
+
+static int look_up(const char *path, int flags)
+{
+    struct open_how how = { .flags = flags, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+    int fd = -1;
+    // The kernel gives up on ".." when any mount or rename races with it.
+    for (int tries = 0; tries < 16; tries++)
+        if ((fd = (int)syscall(SYS_openat2, ROOT_FD, path, &how, sizeof how)) >= 0 ||
+            errno != EAGAIN)
+            break;
+    return fd;
+}
+
+static int64_t send_contents(int fd, int64_t claimed, int64_t max_size)
+{
+    size_t step = claimed > 0 ? sizeof reply.bytes : UNSIZED_READ_BYTES;
+    for (int64_t total = 0;;) {
+        ssize_t count = read(fd, reply.bytes, step);
+        if (count <= 0)
+            return count < 0 ? -errno : claimed;
+        if ((total += count) > max_size)
+            return -EFBIG;
+        send_reply(0, count);
+    }
+}
+
+// A mount may remember what it was told of a file that has been replaced since, so the guest is
+// asked afresh.
+static int64_t read_stamp(int fd)
+{
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status) != 0)
+        return -errno;
+    reply.stamp = (GuestStamp){ (int64_t)status.stx_size, status.stx_mtime.tv_sec };
+    return 0;
+}
+
+static int64_t check_stamp(int fd, GuestStamp wanted)
+{
+    int64_t result = read_stamp(fd);
+    bool is_same = reply.stamp.size == wanted.size && reply.stamp.mtime_s == wanted.mtime_s;
+    return result < 0 || is_same ? result : -EILSEQ;
+}
+
+static int64_t send_stamped(int fd, const ReaderRequest *request)
+{
+    int64_t result = check_stamp(fd, request->stamp);
+    if (result >= 0)
+        result = send_contents(fd, request->stamp.size, request->max_size);
+    return result < 0 ? result : check_stamp(fd, request->stamp);
+}
+
+// Merely opening a device or a FIFO has effects, so the file is looked at first.
+static int64_t serve_file(const ReaderRequest *request)
+{
+    struct stat status;
+    int no_link = request->verb == READER_STAMP_NO_LINK ? O_NOFOLLOW : 0;
+    if (look_up(request->path, O_PATH | no_link) != HANDLE_FD || fstat(HANDLE_FD, &status) != 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return -EBADFD;
+    if (request->verb == READER_SIZE)
+        return status.st_size;
+    if (request->verb == READER_STAMP || request->verb == READER_STAMP_NO_LINK)
+        return read_stamp(HANDLE_FD);
+    if (status.st_size > request->max_size)
+        return -EFBIG;
+    int fd = open("/proc/self/fd/2", O_RDONLY | O_NONBLOCK);
+    if (fd < 0)
+        return -errno;
+    return request->verb == READER_READ_STAMPED
+               ? send_stamped(fd, request)
+               : send_contents(fd, status.st_size, request->max_size);
+}
+
+static int64_t serve_list(const ReaderRequest *request)
+{
+    static _Alignas(struct dirent64) char entries[sizeof reply.bytes];
+    int fd = look_up(request->path, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return -errno;
+    for (int64_t total = 0;;) {
+        ssize_t count = getdents64(fd, entries, sizeof entries);
+        if (count <= 0)
+            return count < 0 ? -errno : 0;
+        char *end = reply.bytes;
+        for (ssize_t at = 0; at < count;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            end = stpcpy(end, entry->d_name);
+            *end++ = '/';
+            at += entry->d_reclen;
+        }
+        if ((total += end - reply.bytes) > request->max_size)
+            return -EFBIG;
+        send_reply(0, end - reply.bytes);
+    }
+}
+
+static int64_t open_root(const char *directory)
+{
+    int directory_fd = fcntl(CHILD_EXTRA_FD, F_GETFD) < 0 ? AT_FDCWD : CHILD_EXTRA_FD;
+    // Asking for the status is what waits for a mount that is still logging in.
+    struct stat status;
+    int fd = openat(directory_fd, directory, O_PATH | O_DIRECTORY);
+    return fd < 0 || fstat(fd, &status) != 0 || dup2(fd, ROOT_FD) < 0 ? -errno : 0;
+}
+
+int reader_main(char **argv)
+{
+    static ReaderRequest request;
+    send_reply(open_root(argv[1]), 0);
+    while (close_range(HANDLE_FD, ~0U, 0) == 0 && read(SOCKET_FD, &request, sizeof request) > 0)
+        send_reply(request.verb == READER_LIST ? serve_list(&request) : serve_file(&request), 0);
+    return 0;
+}

@@ -1,0 +1,129 @@
+#include "host/guests/access/sshfs.h"
+
+#include "base/child.h"
+#include "host/recording/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    NOBODY = 65534
+};
+
+struct Sshfs {
+    Ssh *ssh;
+    pid_t pid;
+    int root_fd;
+};
+
+static bool configure(int context, const char *key, const char *value)
+{
+    return syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, key, value, 0) == 0;
+}
+
+static int mount_detached(int device)
+{
+    int context = (int)syscall(SYS_fsopen, "fuse", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return -1;
+    g_autofree char *fd = g_strdup_printf("%d", device);
+    g_autofree char *gid = g_strdup_printf("%u", getgid());
+    int root_fd = -1;
+    if (configure(context, "fd", fd) && configure(context, "rootmode", "40000") &&
+        configure(context, "user_id", "0") && configure(context, "group_id", gid) &&
+        syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        root_fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
+                               MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                   MOUNT_ATTR_NOEXEC);
+    int cause = errno;
+    close(context);
+    errno = cause;
+    return root_fd;
+}
+
+static pid_t start_server(int device, int channel, GError **error)
+{
+    // Files of /proc claim to be empty, so no cache may stand in the way, and a read ahead of where
+    // one left off makes the guest start it again. The guest follows its own symlinks, those of
+    // /proc too.
+    static const char *const argv[] = {
+        "sshfs",
+        "guest:/",
+        "/dev/fd/3",
+        "-f",
+        "-opassive,direct_io,no_readahead,follow_symlinks,dir_cache=no",
+        "-oentry_timeout=30,attr_timeout=30",
+        NULL,
+    };
+    G_STATIC_ASSERT(CHILD_EXTRA_FD == 3);
+    const ChildUser nobody = { .uid = NOBODY, .gid = NOBODY };
+    ChildCommand command = { argv,
+                             .environment = (char *[]){ NULL },
+                             .user = &nobody,
+                             .input_fd = channel,
+                             .output_fd = channel,
+                             .extra_fd = device };
+    return child_start(&command, error);
+}
+
+static bool start_children(Sshfs *sshfs, const GuestLogin *login, int device, GError **error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED, "socketpair: %s", g_strerror(errno));
+        return false;
+    }
+    g_autoptr(GError) fault = NULL;
+    sshfs->pid = start_server(device, ends[0], &fault);
+    if (!fault)
+        sshfs->ssh = ssh_start(login, NULL, ends[1], ends[1], &fault);
+    close(ends[0]);
+    close(ends[1]);
+    if (fault)
+        g_set_error(error, GUEST_ERROR, GUEST_ERROR_REFUSED,
+                    "%s" HINT "--guest-ssh needs the packages sshfs and openssh-client",
+                    fault->message);
+    return !fault;
+}
+
+Sshfs *sshfs_start(const GuestLogin *login, GError **error)
+{
+    g_autoptr(Sshfs) sshfs = g_new0(Sshfs, 1);
+    int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+    sshfs->root_fd = device < 0 ? -1 : mount_detached(device);
+    if (sshfs->root_fd < 0)
+        g_set_error(error, GUEST_ERROR, GUEST_ERROR_REFUSED,
+                    "cannot mount its root with FUSE: %s" HINT "%s", g_strerror(errno),
+                    geteuid() == 0 ? "try `modprobe fuse`"
+                                   : "use sudo, or mount it yourself and give --guest-root");
+    bool is_started = sshfs->root_fd >= 0 && start_children(sshfs, login, device, error);
+    // With the device in the server's hands alone, its end fails every request that still waits.
+    if (device >= 0)
+        close(device);
+    return is_started ? g_steal_pointer(&sshfs) : NULL;
+}
+
+void sshfs_free(Sshfs *sshfs)
+{
+    if (!sshfs)
+        return;
+    child_end(sshfs->pid);
+    ssh_free(sshfs->ssh);
+    if (sshfs->root_fd >= 0)
+        close(sshfs->root_fd);
+    g_free(sshfs);
+}
+
+int sshfs_root_fd(const Sshfs *sshfs)
+{
+    return sshfs->root_fd;
+}
+
+GError *sshfs_explain(Sshfs *sshfs)
+{
+    return ssh_explain(sshfs->ssh);
+}

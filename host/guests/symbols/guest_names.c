@@ -1,0 +1,281 @@
+#include "host/guests/symbols/guest_names.h"
+
+#include "host/guests/sessions.h"
+#include "host/resolve/frame_rows.h"
+
+enum {
+    LATE_SECONDS = 2, // the last samples of a guest reach us after the news of its end
+    // Of one guest. A full cache starts afresh, which costs only some rows that repeat others.
+    MAX_CACHED_FRAMES = 65536,
+};
+
+// The rows that one guest has in this epoch and boot.
+typedef struct {
+    GHashTable *frames;  // of Frame
+    GHashTable *modules; // what describes a module -> the id of a row that is not yet named
+    int64_t gone_us;     // 0 while it lives
+    bool has_ended;      // it has been gone for long enough, and nothing more is asked
+    bool is_forgotten;   // it goes once its thread has ended
+} Guest;
+
+typedef struct {
+    uint64_t address;
+    uint64_t file_offset;
+    RowId module;
+    RowId id;
+} Frame;
+
+struct GuestNames {
+    Writer *writer;
+    GuestNamesSettings settings;
+    GuestCrew *crew;
+    GHashTable *guests; // by tenant
+    int64_t epoch;
+
+    // For the guests' threads, under the lock.
+    GMutex lock;
+    GHashTable *settled; // the ids of modules whose boot has been decided
+    GHashTable *named;   // what describes a module -> its id
+};
+
+static guint frame_hash(const void *data)
+{
+    const Frame *frame = data;
+    return g_int64_hash(&frame->address) * 31 + (guint)frame->module;
+}
+
+static gboolean frame_equal(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(Frame, id)) == 0;
+}
+
+static void guest_free(void *data)
+{
+    Guest *guest = data;
+    g_hash_table_unref(guest->frames);
+    g_hash_table_unref(guest->modules);
+    g_free(guest);
+}
+
+static void guest_start_afresh(Guest *guest)
+{
+    g_hash_table_remove_all(guest->frames);
+    g_hash_table_remove_all(guest->modules);
+}
+
+static Guest *find_guest(GuestNames *names, RowId tenant)
+{
+    Guest *guest = g_hash_table_lookup(names->guests, GSIZE_TO_POINTER(tenant));
+    if (!guest) {
+        guest = g_new0(Guest, 1);
+        guest->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
+        guest->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        g_hash_table_insert(names->guests, GSIZE_TO_POINTER(tenant), guest);
+    }
+    return guest;
+}
+
+// A module may hold frames from both sides of a reboot that was seen late. The first verdict
+// stands, so `symbolize` never takes the earlier frames for the later boot's.
+static void settle(void *data, const GuestQuestion *question, const char *boot_id)
+{
+    GuestNames *names = data;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
+    if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(question->module)) && boot_id)
+        writer_put(names->writer, "module", field_id("id", question->module),
+                   field_text("boot_id", boot_id));
+}
+
+static RowId add_module(GuestNames *names, const ModuleRow *module, GuestStamp stamp)
+{
+    RowId id = module_row_add(names->writer, module);
+    if (stamp.size)
+        writer_put(names->writer, "module", field_id("id", id),
+                   field_figure("file_size", stamp.size),
+                   field_bits("file_mtime_s", stamp.mtime_s));
+    return id;
+}
+
+static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
+                               const GuestAnswer *answer)
+{
+    g_autofree char *key = guest_answer_module_key(question, answer);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
+    RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names->named, key));
+    if (!id) {
+        id = add_module(names,
+                        &(ModuleRow){ question->tenant, answer->module, answer->path,
+                                      answer->build_id, question->boot_id },
+                        question->stamp);
+        g_hash_table_insert(names->named, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
+    }
+    return id;
+}
+
+static void write_answer(void *data, const GuestQuestion *question, const GuestAnswer *answer)
+{
+    GuestNames *names = data;
+    frame_row_name(names->writer,
+                   &(FrameName){ question->frame, find_named_module(names, question, answer),
+                                 answer->file_offset, answer->function, answer->inlined,
+                                 answer->is_inferred });
+}
+
+static void warn(void *data, RowId tenant, const char *text, bool is_fatal G_GNUC_UNUSED)
+{
+    writer_warn_onward(((GuestNames *)data)->writer, tenant, "%s", text);
+}
+
+GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)
+{
+    GuestNames *names = g_new0(GuestNames, 1);
+    names->writer = writer;
+    names->settings = *settings;
+    names->crew = guest_crew_new(settings, &(GuestSink){ settle, write_answer, warn, names });
+    names->guests = g_hash_table_new_full(NULL, NULL, NULL, guest_free);
+    names->epoch = writer_epoch(writer);
+    g_mutex_init(&names->lock);
+    names->settled = g_hash_table_new(NULL, NULL);
+    names->named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return names;
+}
+
+void guest_names_free(GuestNames *names)
+{
+    if (!names)
+        return;
+    guest_crew_free(names->crew);
+    g_hash_table_unref(names->guests);
+    g_hash_table_unref(names->settled);
+    g_hash_table_unref(names->named);
+    g_mutex_clear(&names->lock);
+    g_free(names);
+}
+
+void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *identity)
+{
+    find_guest(names, tenant);
+    guest_crew_identify(names->crew, tenant, identity);
+}
+
+static void follow_epoch(GuestNames *names)
+{
+    if (names->epoch == writer_epoch(names->writer))
+        return;
+    names->epoch = writer_epoch(names->writer);
+    g_autoptr(GList) guests = g_hash_table_get_values(names->guests);
+    for (const GList *guest = guests; guest; guest = guest->next)
+        guest_start_afresh(guest->data);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
+    g_hash_table_remove_all(names->settled);
+    g_hash_table_remove_all(names->named);
+}
+
+static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const GuestAddress *address)
+{
+    const char *name = address->is_kernel ? "[kernel]" : NULL;
+    const char *path = address->is_kernel ? NULL : address->path;
+    g_autofree char *file_key = path ? guest_stamp_key(path, address->stamp) : NULL;
+    const char *key = name ?: file_key ?: "";
+    RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(guest->modules, key));
+    if (!id) {
+        id = add_module(names, &(ModuleRow){ tenant, name, path }, address->stamp);
+        g_hash_table_insert(guest->modules, g_strdup(key), GSIZE_TO_POINTER(id));
+    }
+    return id;
+}
+
+static void ask(GuestNames *names, RowId tenant, const Frame *frame, const GuestAddress *address)
+{
+    const GuestNamesSettings *settings = &names->settings;
+    GuestQuestion question = {
+        .tenant = tenant,
+        .frame = frame->id,
+        .module = frame->module,
+        .is_kernel = address->is_kernel,
+        .address = address->address,
+        .path = address->is_kernel ? NULL : (char *)address->path,
+        .file_offset = address->file_offset,
+        .stamp = address->stamp,
+        .seen_us = settings->is_live ? g_get_real_time() : settings->start_us,
+    };
+    if (guest_options_give_files(settings->options) ||
+        (address->is_kernel && settings->options && settings->options->memory))
+        guest_inbox_ask(guest_visit_inbox(guest_crew_visit(names->crew, tenant)), &question);
+}
+
+RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address)
+{
+    follow_epoch(names);
+    Guest *guest = find_guest(names, tenant);
+    Frame frame = { address->address, address->file_offset,
+                    find_module(names, tenant, guest, address) };
+    const Frame *known = g_hash_table_lookup(guest->frames, &frame);
+    if (known)
+        return known->id;
+
+    if (g_hash_table_size(guest->frames) == MAX_CACHED_FRAMES)
+        g_hash_table_remove_all(guest->frames);
+    frame.id = writer_new_id(names->writer);
+    g_hash_table_add(guest->frames, g_memdup2(&frame, sizeof frame));
+    writer_put(names->writer, "frame", field_id("id", frame.id),
+               field_text("space", address->is_kernel ? "guest-kernel" : "guest-user"),
+               field_id("module", frame.module), field_bits("address", frame.address),
+               field_figure("file_offset", address->path ? (Figure)frame.file_offset : UNKNOWN));
+    if (!guest->has_ended)
+        ask(names, tenant, &frame, address);
+    return frame.id;
+}
+
+void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
+{
+    GuestVisit *visit = guest_crew_visit(names->crew, tenant);
+    guest_visit_set_kallsyms(visit, text);
+    if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
+        guest_start_afresh(find_guest(names, tenant));
+}
+
+GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant)
+{
+    return guest_inbox_get_root(guest_visit_inbox(guest_crew_visit(names->crew, tenant)));
+}
+
+void guest_names_end(GuestNames *names, RowId tenant)
+{
+    find_guest(names, tenant)->gone_us = g_get_monotonic_time();
+}
+
+void guest_names_forget(GuestNames *names, RowId tenant)
+{
+    Guest *guest = find_guest(names, tenant);
+    guest->gone_us = guest->gone_us ?: g_get_monotonic_time();
+    guest->is_forgotten = true;
+}
+
+static void advance(GuestNames *names, int64_t gone_before_us)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, names->guests);
+    for (void *tenant, *value; g_hash_table_iter_next(&iterator, &tenant, &value);) {
+        Guest *guest = value;
+        GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
+        if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
+            guest_start_afresh(guest);
+        guest->has_ended = guest->gone_us && guest->gone_us < gone_before_us;
+        if (guest->has_ended)
+            guest_visit_end(visit, GUEST_GONE);
+        if (guest->is_forgotten && guest_crew_release(names->crew, GPOINTER_TO_SIZE(tenant)))
+            g_hash_table_iter_remove(&iterator);
+    }
+}
+
+void guest_names_tick(GuestNames *names)
+{
+    advance(names, g_get_monotonic_time() - LATE_SECONDS * G_TIME_SPAN_SECOND);
+}
+
+void guest_names_finish(GuestNames *names)
+{
+    advance(names, INT64_MAX);
+    guest_crew_finish(names->crew);
+}

@@ -1,0 +1,26 @@
+// The symbols of one boot of a guest's kernel.
+#pragma once
+
+#include "host/guests/access/files.h"
+#include "host/guests/access/options.h"
+#include "host/guests/symbols/request.h"
+
+typedef struct KernelTables KernelTables;
+
+// From proc/kallsyms and proc/modules in FILES, or with no FILES from --guestkallsyms and
+// --guestmodules. --guestvmlinux adds to either, or stands alone.
+KernelTables *kernel_tables_read(GuestFiles *files, const GuestOptions *options, GError **error);
+KernelTables *kernel_tables_parse(GBytes *kallsyms, GError **error);
+void kernel_tables_free(KernelTables *kernel);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelTables, kernel_tables_free)
+
+// Whether the guest's modules have changed since, in a way that matters to these questions.
+bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files,
+                             const GArray *questions);
+
+// For symbols that may be another guest's or another boot's: it fails if most of the questions miss
+// the kernel's text, which KASLR moves at each boot.
+bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *questions, GError **error);
+
+void kernel_tables_answer(const KernelTables *kernel, const GArray *questions, bool is_inferred,
+                          const GuestSink *sink);

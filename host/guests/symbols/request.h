@@ -1,0 +1,56 @@
+// A guest frame that wants a name, and the name that it gets.
+#pragma once
+
+#include "host/guests/memory/stamp.h"
+#include "host/recording/rows.h"
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct {
+    RowId tenant;
+    RowId frame;
+    RowId module; // the one that the frame has now
+    bool is_kernel;
+    uint64_t address;
+    char *path; // of the file that holds the address, where that is known; else NULL
+    uint64_t file_offset;
+    GuestStamp stamp; // that file had; no file with another gives the name
+    bool is_named;    // already, so that it only shows whether the guest is the one recorded
+    // The boot that it belongs to is told by its id where that is known, else by the time, as
+    // g_get_real_time() has it. With neither, it is taken for the present boot's.
+    char *boot_id;
+    int64_t seen_us;
+} GuestQuestion;
+
+// An array of GuestQuestion that owns their strings.
+GArray *guest_questions_new(void);
+void guest_questions_add(GArray *questions, const GuestQuestion *question);
+
+// The strings may be NULL, and last only for the call. There is a module or a path.
+typedef struct {
+    const char *module;
+    const char *path;
+    const char *build_id;
+    Figure file_offset;
+    const char *function;
+    char *const *inlined;
+    bool is_inferred;
+} GuestAnswer;
+
+// Equal for answers that can share a row of `module`.
+char *guest_answer_module_key(const GuestQuestion *question, const GuestAnswer *answer);
+
+// Equal for one version of the file that NAME stands for.
+char *guest_stamp_key(const char *name, GuestStamp stamp);
+
+// Where the work of a guest's thread goes. The calls come from that thread.
+typedef struct {
+    // Tells the id of a question's boot, before any answer. It is NULL if that is unknown, as when
+    // the guest has rebooted since. The function itself may be NULL.
+    void (*settle)(void *data, const GuestQuestion *question, const char *boot_id);
+    void (*answer)(void *data, const GuestQuestion *question, const GuestAnswer *answer);
+    // It is fatal if the guest's names are lost as a whole. TENANT is 0 if it is about none.
+    void (*warn)(void *data, RowId tenant, const char *text, bool is_fatal);
+    void *data;
+} GuestSink;

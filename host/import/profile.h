@@ -1,0 +1,27 @@
+// Turns the samples of a trace into rows, with the stacks and processes that they need.
+#pragma once
+
+#include "host/import/provenance.h"
+#include "host/import/roster.h"
+#include "host/import/sampled_events.h"
+
+typedef struct Profile Profile;
+
+// These stay the caller's.
+typedef struct {
+    Writer *writer;
+    Roster *roster;
+    GuestNames *guests;
+    SampledEvents *events;
+    const Provenance *provenance;
+    char *const *debug_dirs;
+} ProfileSources;
+
+Profile *profile_new(const ProfileSources *sources);
+void profile_free(Profile *profile);
+
+// Takes samples, and what the file says of processes and their code. It ignores other events.
+void profile_add(Profile *profile, const TraceEvent *event, RosterThread *current);
+
+// Names the host's frames, and notes the files that it lacked for that.
+void profile_finish(Profile *profile, ImportNote *note);

@@ -1,0 +1,58 @@
+// The threads of a trace and the tenants that they work for, as far as the trace tells.
+//
+// A VM is a process with a thread that runs a guest, or that is named as a vCPU. Containers and
+// services come from cgroups, or else from PID namespaces. Everything else is the host's.
+#pragma once
+
+#include "host/guests/symbols/guest_names.h"
+#include "host/import/note.h"
+#include "host/import/trace.h"
+#include "host/ledger/owner.h"
+#include "host/recording/writer.h"
+
+typedef struct Roster Roster;
+
+typedef struct {
+    TraceThread id;
+    uint64_t cgroup_id;
+    uint64_t pid_namespace;
+    bool runs_guest;
+    bool is_vcpu;       // it runs a guest, or is named as if it did
+    int32_t vcpu_id;    // KVM's, or TRACE_UNKNOWN
+    int32_t vcpu_index; // as its name has it, or TRACE_UNKNOWN
+    Owner owner;        // see roster_owner()
+    uint64_t owner_age;
+    int exited_intervals; // how many have begun since it exited; 0 while it lives
+
+    // The rest is the caller's, and starts as zeros.
+    Owner told_owner;
+    const char *open_exit;
+    bool has_run; // in this interval
+} RosterThread;
+
+Roster *roster_new(Writer *writer, GuestNames *guests);
+void roster_free(Roster *roster);
+
+// Notes what an event says of a thread. The roster owns the result, until that thread is removed.
+// The idle task is thread 0.
+RosterThread *roster_see(Roster *roster, const TraceThread *seen);
+
+// The same for the event's current thread. It also learns from forks, cgroups, KVM's events and so
+// on.
+RosterThread *roster_learn(Roster *roster, const TraceEvent *event);
+
+// NULL if it has not been seen.
+RosterThread *roster_find(const Roster *roster, int32_t tid);
+void roster_remove(Roster *roster, RosterThread *thread);
+
+// Whose the thread is, by all that is known so far.
+const Owner *roster_owner(Roster *roster, RosterThread *thread);
+
+// Visits each thread at the end of an interval, and then removes those that exited a while ago.
+void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *data), void *data);
+
+// Marks the tenants whose last known thread has been removed as gone. A new thread brings one back.
+void roster_end_tenants(Roster *roster, int64_t end_ns);
+
+// Numbers the vCPUs, and notes what the trace left unsaid.
+void roster_finish(Roster *roster, ImportNote *note);

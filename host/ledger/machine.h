@@ -1,0 +1,457 @@
+// The ledger's state machine. It compiles into the BPF program and into user space, so a live host,
+// an imported trace and the tests all run this code. It takes any event in any state, and time that
+// runs backward, since events get lost and KVM's do not always pair.
+#pragma once
+
+#include "host/ledger/state.h"
+
+// Each side delivers notes in its own way.
+#ifdef __bpf__
+static void notebook_write(Notebook *notebook, const Note *note);
+#else
+void notebook_write(Notebook *notebook, const Note *note);
+#endif
+
+#define MACHINE static inline __attribute__((always_inline))
+
+// Some 6.1 kernels refuse a loop, however bounded, that the compiler has entered in its middle. And
+// the verifier walks a global function only once, but takes its pointers to be possibly NULL.
+#ifdef __bpf__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)") // for a long body, whose copies slow the load
+#define VERIFIED_ONCE __attribute__((noinline))
+#else
+#define UNROLLED
+#define VERIFIED_ONCE MACHINE
+#endif
+
+enum {
+    BLAME_INSTANTS = 4,
+    EXIT_KEY_SHIFT = 40,
+    TALLY_PROBES = 32,
+};
+
+// An idle CPU that a thread is woken onto may be slow to answer. One that goes idle while a thread
+// waits is being held so, unless the two only just missed each other.
+enum {
+    LONGEST_WAKEUP_NS = 10000000,
+    BRIEF_IDLE_NS = 200000,
+};
+
+MACHINE __u64 lesser(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+MACHINE __u64 greater(__u64 a, __u64 b)
+{
+    return a > b ? a : b;
+}
+
+MACHINE __u64 excess(__u64 a, __u64 b)
+{
+    return a > b ? a - b : 0;
+}
+
+// 32 well-mixed bits. The low bits of a clock make this as good as a random number, and cheaper.
+MACHINE __u64 scramble(__u64 value)
+{
+    value *= 0x9e3779b97f4a7c15;
+    return (value ^ value >> 32) * 0x9e3779b97f4a7c15 >> 32;
+}
+
+// x86 keeps stores in order, so only the compiler needs holding back.
+MACHINE void sequence_open(__u32 *sequence)
+{
+    *sequence |= 1;
+    __asm__ volatile("" ::: "memory");
+}
+
+MACHINE void sequence_close(__u32 *sequence)
+{
+    __asm__ volatile("" ::: "memory");
+    *sequence = (*sequence | 1) + 1;
+}
+
+// The CPU's log
+
+MACHINE __u64 cpu_last_switch_ns(const Cpu *cpu)
+{
+    return cpu->log[(cpu->log_end - 1) % LOG_LENGTH].end_ns;
+}
+
+MACHINE void cpu_switch(Cpu *cpu, __u64 time_ns, Slot next)
+{
+    if (cpu->current <= SLOT_HIDDEN && cpu->log_end)
+        cpu->unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
+    cpu->log[cpu->log_end % LOG_LENGTH] = (LogEntry){ time_ns, cpu->current };
+    __asm__ volatile("" ::: "memory");
+    cpu->log_end++;
+    cpu->current = next;
+}
+
+// Why a thread that could run from FROM_NS to TO_NS was behind the idle task at a log's POSITION.
+MACHINE Slot cpu_judge_idle(const Cpu *cpu, __u64 position, __u64 end, __u64 from_ns, __u64 to_ns)
+{
+    __u64 began_ns = cpu->log[(position - 1) % LOG_LENGTH].end_ns;
+    if (position < end)
+        to_ns = lesser(to_ns, cpu->log[position % LOG_LENGTH].end_ns);
+    bool may_be_held = began_ns >= from_ns || cpu->has_core_scheduling;
+    __u64 idle_ns = excess(to_ns, greater(began_ns, from_ns));
+    return idle_ns > (may_be_held ? BRIEF_IDLE_NS : LONGEST_WAKEUP_NS) ? SLOT_FORCED_IDLE
+                                                                       : SLOT_IDLE;
+}
+
+// Bisects the log, from position FIRST on, for whoever ran at an instant of a stretch of waiting.
+VERIFIED_ONCE Slot cpu_find_culprit(const struct Cpu *cpu, __u64 first, __u64 time_ns,
+                                    __u64 from_ns, __u64 to_ns)
+{
+    if (!cpu)
+        return SLOT_UNKNOWN;
+    __u64 end = cpu->log_end;
+    __u64 oldest = greater(first, excess(end, LOG_LENGTH - 1));
+    __u64 position = oldest;
+    UNROLLED
+    for (__u64 step = LOG_LENGTH / 2; step; step /= 2) {
+        // The sign bits stand in for branches, which the verifier would have to follow.
+        __u64 probe = position + step - 1;
+        __u64 is_past = (probe - end) & (cpu->log[probe % LOG_LENGTH].end_ns - time_ns - 1);
+        __asm__("" : "+r"(is_past));
+        is_past >>= 63;
+        __asm__("" : "+r"(is_past));
+        position += step * is_past;
+    }
+    if (position == oldest && oldest > first)
+        return SLOT_UNKNOWN;
+    Slot slot = position < end ? cpu->log[position % LOG_LENGTH].slot : cpu->current;
+    return slot == SLOT_IDLE ? cpu_judge_idle(cpu, position, end, from_ns, to_ns) : slot;
+}
+
+MACHINE ThrottleMark *cpu_throttle_mark(Cpu *cpu, __u64 group)
+{
+    return &cpu->throttles[scramble(group) % THROTTLE_MARKS];
+}
+
+// Waits
+
+// A wait is up to three stretches: behind others, out of quota, and behind others again.
+typedef struct Wait {
+    __u64 start_ns;
+    __u64 head_ns;
+    __u64 quota_ns;
+    __u64 end_ns;
+} Wait;
+
+// How much of the wait up to an instant was behind others.
+MACHINE __u64 wait_queued_ns(const Wait *wait, __u64 time_ns)
+{
+    __u64 elapsed_ns = excess(time_ns, wait->start_ns);
+    return elapsed_ns - lesser(excess(elapsed_ns, wait->head_ns), wait->quota_ns);
+}
+
+// A thread's first wait in a detail period is always taken, so that even a quiet victim has a
+// culprit. Any other is taken with a chance in proportion to its length, up to a period.
+MACHINE bool wait_is_first(const Schedule *schedule, const Notebook *notebook)
+{
+    return schedule->blamed_ns <= notebook->detail_ns;
+}
+
+MACHINE bool wait_is_drawn(const Notebook *notebook, __u64 end_ns, __u64 length_ns)
+{
+    return (scramble(end_ns) & (notebook->period_ns - 1)) < length_ns;
+}
+
+// Samples the stretches behind others at evenly spread instants. A short wait that is drawn weighs
+// a whole period.
+MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
+                        const Wait *wait)
+{
+    __u64 skipped_ns = wait_queued_ns(wait, notebook->cut_ns);
+    __u64 length_ns = excess(wait_queued_ns(wait, wait->end_ns), skipped_ns);
+    __u64 period_ns = notebook->period_ns;
+    __u64 weight_ns = length_ns;
+    bool is_drawn = wait_is_drawn(notebook, wait->end_ns, length_ns);
+    if (length_ns < period_ns && !wait_is_first(schedule, notebook)) {
+        if (!is_drawn)
+            return;
+        weight_ns = period_ns;
+    }
+    if (!length_ns)
+        return;
+    schedule->blamed_ns = wait->end_ns;
+
+    __u64 count = lesser(greater(length_ns / period_ns, 1), BLAME_INSTANTS);
+    __u64 step_ns = length_ns / count;
+    __u64 offset_ns = skipped_ns + (step_ns * (scramble(wait->start_ns + slot) >> 16) >> 16);
+    Note note = { .kind = NOTE_BLAME, .cpu = schedule->cpu, .slot = slot };
+    note.blame.weight_ns = weight_ns / count;
+    note.blame.is_forced = !is_drawn;
+    UNROLLED
+    for (__u64 i = 0; i < BLAME_INSTANTS; i++, offset_ns += step_ns) {
+        if (i >= count)
+            continue;
+        __u64 instant_ns = wait->start_ns + offset_ns;
+        __u64 from_ns = wait->start_ns, to_ns = wait->start_ns + wait->head_ns;
+        if (offset_ns >= wait->head_ns) {
+            instant_ns += wait->quota_ns;
+            from_ns = to_ns + wait->quota_ns;
+            to_ns = wait->end_ns;
+        }
+        note.blame.culprit = cpu_find_culprit(cpu, schedule->log_start, instant_ns, from_ns, to_ns);
+        notebook_write(notebook, &note);
+    }
+}
+
+// Splits the quota off a wait that ends, or that a reading cuts. THROTTLE_CLOCK is the time for
+// which its group has been throttled so far.
+MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 throttle_clock)
+{
+    Wait wait = { .start_ns = schedule->since_ns, .end_ns = greater(time_ns, schedule->since_ns) };
+    __u64 length_ns = wait.end_ns - wait.start_ns;
+    if (!schedule->throttle_group || throttle_clock <= schedule->throttle_start)
+        return wait;
+
+    wait.quota_ns = lesser(throttle_clock - schedule->throttle_start, length_ns);
+    schedule->quota_ns += wait.quota_ns;
+    const ThrottleMark *mark = cpu_throttle_mark(cpu, schedule->throttle_group);
+    if (mark->group != schedule->throttle_group)
+        return wait;
+    // Only the last spell's place is known, so the samples come from either side of that.
+    if (mark->resumed_ns > wait.start_ns) {
+        wait.start_ns = lesser(mark->resumed_ns, wait.end_ns);
+        length_ns = wait.end_ns - wait.start_ns;
+        wait.quota_ns = lesser(excess(throttle_clock, mark->clock), length_ns);
+    }
+    wait.head_ns = lesser(excess(mark->time_ns, wait.start_ns), length_ns - wait.quota_ns);
+    return wait;
+}
+
+MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
+                         const Wait *wait)
+{
+    __u64 start_ns = greater(schedule->since_ns, notebook->cut_ns);
+    if (cpu->last_sample_ns > start_ns && wait->end_ns > start_ns) {
+        Note note = { .kind = NOTE_WAIT, .cpu = schedule->cpu, .slot = slot };
+        note.wait.start_ns = start_ns;
+        note.wait.end_ns = wait->end_ns;
+        notebook_write(notebook, &note);
+    }
+    wait_blame(schedule, slot, cpu, notebook, wait);
+}
+
+// False if wait_report() would have nothing to say, as it has of most waits.
+MACHINE bool wait_may_be_reported(const Schedule *schedule, const Cpu *cpu,
+                                  const Notebook *notebook, __u64 end_ns)
+{
+    return cpu->last_sample_ns > schedule->since_ns || wait_is_first(schedule, notebook) ||
+           wait_is_drawn(notebook, end_ns, end_ns - schedule->since_ns);
+}
+
+// The schedule
+
+// Where the scheduler puts a thread next. A change from waiting to waiting is a migration.
+typedef struct Change {
+    __u64 time_ns;
+    __u32 state;
+    __u32 cpu;
+    // For THREAD_WAITING only:
+    __u64 log_end; // of that CPU
+    __u64 throttle_group;
+    __u64 throttle_clock;
+} Change;
+
+// Adds the open span to the totals.
+MACHINE void schedule_settle(Schedule *schedule, __u64 time_ns)
+{
+    __u64 state = schedule->state;
+    __asm__("" : "+r"(state)); // or a copy may be what is checked, which older verifiers miss
+    if (time_ns <= schedule->since_ns || state >= THREAD_ENDED)
+        return;
+    schedule->state_ns[state] += time_ns - schedule->since_ns;
+    schedule->since_ns = time_ns;
+}
+
+// A stay is noted when the thread's busy time has crossed a multiple of the period. The reader
+// gives it the time of the stays that were passed over, which is right on average.
+MACHINE void schedule_move(Schedule *schedule, Slot slot, Notebook *notebook, __u32 cpu)
+{
+    Note note = { .kind = NOTE_STAY, .cpu = schedule->cpu, .slot = slot };
+    note.stay.run_ns = schedule->state_ns[THREAD_RUNNING];
+    note.stay.wait_ns = schedule->state_ns[THREAD_WAITING];
+    __u64 busy_ns = note.stay.run_ns + note.stay.wait_ns;
+    if ((busy_ns ^ schedule->placed_ns) >= notebook->period_ns)
+        notebook_write(notebook, &note);
+    schedule->placed_ns = busy_ns;
+    schedule->migrations++;
+    schedule->cpu = cpu;
+}
+
+// Sets the state without a look at the past, which is how a thread begins.
+MACHINE void schedule_enter(Schedule *schedule, const Change *change)
+{
+    schedule->state = change->state;
+    schedule->log_start = change->log_end;
+    schedule->throttle_group = change->throttle_group;
+    schedule->throttle_start = change->throttle_clock;
+}
+
+MACHINE void schedule_begin(Schedule *schedule, const Change *change)
+{
+    schedule->since_ns = change->time_ns;
+    schedule->cpu = change->cpu;
+    schedule_enter(schedule, change);
+}
+
+// For a thread that keeps its CPU. One that is waiting has had wait_settle() first.
+MACHINE void schedule_change_in_place(Schedule *schedule, const Change *change)
+{
+    schedule_settle(schedule, change->time_ns);
+    if (schedule->state == THREAD_RUNNING && change->state != THREAD_RUNNING)
+        schedule->switches++;
+    schedule_enter(schedule, change);
+}
+
+MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
+                             const Change *change)
+{
+    schedule_change_in_place(schedule, change);
+    if (schedule->cpu != change->cpu)
+        schedule_move(schedule, slot, notebook, change->cpu);
+}
+
+MACHINE bool schedule_is_asleep(const Schedule *schedule)
+{
+    return schedule->state <= THREAD_HALTED;
+}
+
+// The budget
+
+// The run time of a thread that is on a CPU.
+MACHINE __u64 thread_run_ns(const Thread *thread, __u64 time_ns)
+{
+    const Schedule *schedule = &thread->schedule;
+    __u64 run_ns = schedule->state_ns[THREAD_RUNNING];
+    if (schedule->state == THREAD_RUNNING)
+        run_ns += excess(time_ns, schedule->since_ns);
+    return greater(run_ns, thread->budget.since_run_ns);
+}
+
+MACHINE void budget_enter(Budget *budget, __u64 run_ns, Phase phase)
+{
+    __u64 old = budget->phase;
+    if (old < PHASE_COUNT)
+        budget->phase_ns[old] += excess(run_ns, budget->since_run_ns);
+    budget->since_run_ns = run_ns;
+    budget->phase = phase;
+}
+
+// Clocks that each run while a thread handles, waits or sleeps, as of its last change of phase.
+MACHINE ExitTimes thread_exit_clocks(const Thread *thread)
+{
+    const __u64 *state_ns = thread->schedule.state_ns;
+    return (ExitTimes){
+        .handling_ns = thread->budget.since_run_ns - thread->budget.poll_ns,
+        .wait_ns = state_ns[THREAD_WAITING],
+        .sleep_ns = state_ns[THREAD_HALTED] + state_ns[THREAD_BLOCKED] + thread->budget.poll_ns,
+    };
+}
+
+// What the exit being handled has taken so far.
+MACHINE ExitTimes thread_exit_times(const Thread *thread)
+{
+    ExitTimes now = thread_exit_clocks(thread);
+    const ExitTimes *start = &thread->budget.exit_start;
+    return (ExitTimes){
+        .handling_ns = excess(now.handling_ns, start->handling_ns),
+        .wait_ns = excess(now.wait_ns, start->wait_ns),
+        .sleep_ns = excess(now.sleep_ns, start->sleep_ns),
+    };
+}
+
+// Four buckets an octave, from 256 ns. The last takes all that is longer.
+MACHINE __u64 exit_bucket(__u64 time_ns)
+{
+    __u64 scaled = lesser(time_ns >> 6, (1 << 21) - 1);
+    __u64 octave = 0;
+    UNROLLED
+    for (__u64 shift = 16; shift; shift /= 2) {
+        __u64 is_over = (3 - (scaled >> shift)) >> 63;
+        __asm__("" : "+r"(is_over));
+        scaled >>= shift * is_over;
+        octave += shift * is_over;
+    }
+    return lesser(4 * octave + scaled, EXIT_BUCKETS - 1);
+}
+
+MACHINE __u64 exit_bucket_low_ns(__u64 bucket)
+{
+    return bucket < 4 ? bucket << 6 : (4 + bucket % 4) << (bucket / 4 + 5);
+}
+
+MACHINE __u64 exit_key(Slot slot, ExitReason reason)
+{
+    return (__u64)slot << EXIT_KEY_SHIFT | reason;
+}
+
+// Where a key may lie in a table of MASK + 1 tallies, a power of two. Each key has a stride of its
+// own, so in a table that is half full, all TALLY_PROBES places are hardly ever taken.
+MACHINE __u32 tally_place(__u64 key, __u32 attempt, __u32 mask)
+{
+    return (scramble(key) + attempt * (scramble(~key) | 1)) & mask;
+}
+
+// An entry into the guest, or with a REASON an exit from it. Either ends the exit that was being
+// handled, which goes into TALLY; that is NULL if there was none.
+MACHINE void thread_cross(Thread *thread, __u64 time_ns, ExitReason reason, ExitTally *tally)
+{
+    Budget *budget = &thread->budget;
+    sequence_open(&budget->sequence);
+    budget_enter(budget, thread_run_ns(thread, time_ns), reason ? PHASE_EXIT : PHASE_GUEST);
+    if (tally) {
+        ExitTimes times = thread_exit_times(thread);
+        tally->count++;
+        tally->times.handling_ns += times.handling_ns;
+        tally->times.wait_ns += times.wait_ns;
+        tally->times.sleep_ns += times.sleep_ns;
+        tally->buckets[exit_bucket(times.handling_ns)]++;
+    }
+    budget->exit = reason;
+    if (reason && !budget->is_exit_early)
+        budget->exit_start = thread_exit_clocks(thread);
+    budget->is_exit_early = false;
+    sequence_close(&budget->sequence);
+}
+
+// The host is taking an interrupt, so the guest has left, whether or not KVM has said so yet. If
+// the interrupt has cut into a change, that is the exit's own.
+MACHINE void thread_interrupted(Thread *thread, __u64 time_ns)
+{
+    Budget *budget = &thread->budget;
+    if (budget->phase != PHASE_GUEST || budget->sequence & 1)
+        return;
+    sequence_open(&budget->sequence);
+    budget_enter(budget, thread_run_ns(thread, time_ns), PHASE_EXIT);
+    budget->exit_start = thread_exit_clocks(thread);
+    budget->is_exit_early = true;
+    sequence_close(&budget->sequence);
+}
+
+// KVM_RUN begins, with PHASE_EXIT, or returns, with PHASE_VMM.
+MACHINE void thread_set_phase(Thread *thread, __u64 time_ns, Phase phase)
+{
+    sequence_open(&thread->budget.sequence);
+    budget_enter(&thread->budget, thread_run_ns(thread, time_ns), phase);
+    sequence_close(&thread->budget.sequence);
+}
+
+// A halt has ended, in which the thread polled for POLL_NS.
+MACHINE void thread_polled(Thread *thread, __u64 time_ns, __u64 poll_ns)
+{
+    Budget *budget = &thread->budget;
+    __u64 run_ns = thread_run_ns(thread, time_ns);
+    sequence_open(&budget->sequence);
+    if (budget->phase == PHASE_EXIT)
+        budget->poll_ns += lesser(poll_ns, run_ns - budget->since_run_ns);
+    budget_enter(budget, run_ns, PHASE_EXIT);
+    sequence_close(&budget->sequence);
+}

@@ -1,0 +1,57 @@
+// Runs the ledger's state machine in user space, over events from a trace, and adds the same rows
+// as the live ledger: usage, budget, blame, placement, exit and exit_bucket. A trace does not show
+// throttling, so quota_ns is unknown. Events may be missing, or slightly out of order.
+//
+// Times are on any one clock. TID 0 is the idle task. A thread's time counts from its first event.
+#pragma once
+
+#include "host/ledger/books.h"
+
+typedef struct Replay Replay;
+
+enum {
+    REPLAY_MAX_CPUS = 8192, // events on other CPUs are ignored
+};
+
+Replay *replay_new(Writer *writer);
+void replay_free(Replay *replay);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
+
+// Says whose a thread is, for all its time since the last flush. Until then it is the host's.
+void replay_set_owner(Replay *replay, pid_t tid, const Owner *owner);
+
+typedef enum {
+    LEAVE_RUNNABLE,
+    LEAVE_ASLEEP,
+    LEAVE_DEAD, // its TID may now be used again
+} Leave;
+
+void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave how, pid_t next);
+void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
+void replay_migrate(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
+
+// Any other event shows who is running, which mends a gap; a negative TID is unknown, and shows
+// nothing. The KVM events below do so themselves.
+void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
+
+void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
+// REASON is a name from exit_names.h.
+void replay_kvm_exit(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const char *reason);
+// kvm_userspace_exit or kvm_fpu's unload, with IN_VMM; kvm_fpu's load without.
+void replay_kvm_vmm(Replay *replay, int64_t time_ns, int cpu, pid_t tid, bool in_vmm);
+// kvm_vcpu_wakeup: a halt of HALT_NS has ended.
+void replay_kvm_halted(Replay *replay, int64_t time_ns, int cpu, pid_t tid, int64_t halt_ns);
+
+// Events were lost, so the open spans end at the last that is known of them: those of one waiter,
+// or of all that run on a CPU or wait for it. A thread is taken to sleep until it is seen again.
+void replay_lose_thread(Replay *replay, pid_t tid);
+void replay_lose_cpu(Replay *replay, int cpu);
+
+// From now on these figures are unknown. At first none is.
+void replay_set_blanks(Replay *replay, Blanks blanks);
+
+// Adds the rows of the interval that ends at TIME_NS. The caller then commits it.
+void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail);
+
+// After a flush: for how long threads have run on the CPU since this was last asked.
+int64_t replay_take_busy_ns(Replay *replay, int cpu);
