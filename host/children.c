@@ -3,8 +3,8 @@
 #include "host/guests/access/reader.h"
 #include "host/import/readers.h"
 #include "mapping/libvirt_child.h"
+#include "symbols/elf_child/serve.h"
 #include "symbols/protocol.h"
-#include "symbols/worker/worker.h"
 
 #include <glib.h>
 #include <sys/prctl.h>

@@ -1,6 +1,6 @@
 #include "host/cli/cli.h"
 #include "host/cli/print.h"
-#include "host/collect/checkup.h"
+#include "host/collect/doctor_checks.h"
 #include "host/output/escape.h"
 
 #include <stdio.h>

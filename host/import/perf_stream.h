@@ -1,7 +1,7 @@
 // Splits the data of a perf.data file into records, and unpacks those that are compressed.
 #pragma once
 
-#include "host/import/input.h"
+#include "host/import/trace_input.h"
 
 // The records that the perf tool adds to the kernel's.
 enum {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "host/import/provenance.h"
-#include "host/import/roster.h"
 #include "host/import/sampled_events.h"
+#include "host/import/trace_threads.h"
 
 typedef struct Profile Profile;
 

@@ -1,7 +1,7 @@
 // The readers, one for each kind of trace. Their messages leave out the name of the file.
 #pragma once
 
-#include "host/import/input.h"
+#include "host/import/trace_input.h"
 #include "symbols/text_file.h"
 
 #define KINDS_WE_READ "virtprof reads perf.data, trace.dat, and ftrace text"

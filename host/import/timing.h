@@ -2,7 +2,7 @@
 // A trace without sched_switch cannot tell running from waiting: then only exits are counted.
 #pragma once
 
-#include "host/import/roster.h"
+#include "host/import/trace_threads.h"
 
 typedef struct Timing Timing;
 

@@ -1,6 +1,6 @@
 #include "host/ledger/replay.h"
 
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
 

@@ -5,7 +5,7 @@
 // Times are on any one clock. TID 0 is the idle task. A thread's time counts from its first event.
 #pragma once
 
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 
 typedef struct Replay Replay;
 

@@ -1,9 +1,9 @@
 #include "host/resolve/resolver.h"
 
+#include "host/resolve/address_spaces.h"
 #include "host/resolve/frame_rows.h"
-#include "host/resolve/lanes.h"
-#include "host/resolve/processes.h"
 #include "host/resolve/stack_cache.h"
+#include "host/resolve/tenant_queues.h"
 
 enum {
     // A full cache starts afresh, which costs only some rows that repeat others.

@@ -1,5 +1,5 @@
 // The state machine, driven through stories whose figures can be worked out by hand.
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 #include "host/ledger/machine.h"
 #include "host/ledger/replay.h"
 #include "tests/fixtures/audit.h"

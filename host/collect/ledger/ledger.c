@@ -3,7 +3,7 @@
 #include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
 

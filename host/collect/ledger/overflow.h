@@ -4,7 +4,7 @@
 
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 
 typedef struct Overflow Overflow;
 

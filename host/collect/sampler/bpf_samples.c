@@ -2,7 +2,7 @@
 
 #include "host/collect/bpf/loader.h"
 #include "host/collect/counters/event.h"
-#include "host/collect/guest_memory/guests.h"
+#include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/sampler.skel.h"

@@ -2,7 +2,7 @@
 // order of time before the resolver sees them. A sample is then held until its interval's waits
 // are known and its stack is ready, and becomes rows.
 #include "host/collect/counters/event.h"
-#include "host/collect/guest_memory/guests.h"
+#include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/sampler/bpf_samples.h"
 #include "host/collect/sampler/perf_samples.h"

@@ -1,4 +1,4 @@
-#include "host/collect/checkup.h"
+#include "host/collect/doctor_checks.h"
 
 #include "host/collect/bpf/loader.h"
 #include "mapping/kernel_file.h"

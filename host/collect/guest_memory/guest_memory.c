@@ -1,4 +1,4 @@
-#include "host/collect/guest_memory/guests.h"
+#include "host/collect/guest_memory/guest_memory.h"
 
 #include "base/worker.h"
 #include "host/collect/bpf/loader.h"

@@ -1,7 +1,7 @@
 // The stubs through which x86-64 programs call shared libraries have no symbols of their own.
 #pragma once
 
-#include "symbols/worker/image.h"
+#include "symbols/elf_child/image.h"
 
 typedef struct {
     const char *name;  // of the function that the stub jumps to; the file owns it

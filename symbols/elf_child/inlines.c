@@ -1,4 +1,4 @@
-#include "symbols/worker/inlines.h"
+#include "symbols/elf_child/inlines.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -1,6 +1,6 @@
 // Gives the other sources a resolver, and waits for its last names.
-#include "host/resolve/resolver.h"
 #include "host/collect/source.h"
+#include "host/resolve/resolver.h"
 
 static void *open_resolver(Collection *collection, GError **error G_GNUC_UNUSED)
 {

@@ -1,4 +1,4 @@
-#include "host/resolve/processes.h"
+#include "host/resolve/address_spaces.h"
 
 enum {
     // Other threads may run on after the main one exits, so that alone does not end a process.

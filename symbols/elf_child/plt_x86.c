@@ -1,4 +1,4 @@
-#include "symbols/worker/plt_x86.h"
+#include "symbols/elf_child/plt_x86.h"
 
 enum {
     MAX_JUMP_BYTES = 11

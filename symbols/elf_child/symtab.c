@@ -1,4 +1,4 @@
-#include "symbols/worker/symtab.h"
+#include "symbols/elf_child/symtab.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "host/ledger/books.h"
+#include "host/ledger/deltas.h"
 
 #include "host/ledger/blame.h"
 #include "host/ledger/exit_sums.h"

@@ -1,4 +1,4 @@
-#include "symbols/worker/confine.h"
+#include "symbols/elf_child/confine.h"
 
 #include "symbols/error.h"
 #include "symbols/protocol.h"

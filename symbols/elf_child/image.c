@@ -1,4 +1,4 @@
-#include "symbols/worker/image.h"
+#include "symbols/elf_child/image.h"
 
 #include "symbols/hex.h"
 #include "symbols/unpacker.h"

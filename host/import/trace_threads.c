@@ -1,4 +1,4 @@
-#include "host/import/roster.h"
+#include "host/import/trace_threads.h"
 
 #include "mapping/cgroup_path.h"
 

@@ -1,4 +1,4 @@
-#include "host/resolve/user_names.h"
+#include "host/resolve/user_symbols.h"
 
 #include "host/resolve/code_files.h"
 #include "host/resolve/frame_rows.h"

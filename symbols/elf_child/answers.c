@@ -1,11 +1,11 @@
-#include "symbols/worker/answers.h"
+#include "symbols/elf_child/answers.h"
 
+#include "symbols/elf_child/naming.h"
+#include "symbols/elf_child/symtab.h"
+#include "symbols/elf_child/unwind_x86.h"
 #include "symbols/error.h"
 #include "symbols/hex.h"
 #include "symbols/protocol.h"
-#include "symbols/worker/naming.h"
-#include "symbols/worker/symtab.h"
-#include "symbols/worker/unwind_x86.h"
 
 #include <elfutils/libdwelf.h>
 #include <zlib.h>

@@ -1,9 +1,9 @@
-#include "symbols/worker/worker.h"
+#include "symbols/elf_child/serve.h"
 
+#include "symbols/elf_child/answers.h"
+#include "symbols/elf_child/confine.h"
+#include "symbols/elf_child/image.h"
 #include "symbols/protocol.h"
-#include "symbols/worker/answers.h"
-#include "symbols/worker/confine.h"
-#include "symbols/worker/image.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "host/resolve/kernel_names.h"
+#include "host/resolve/kernel_symbols.h"
 
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/host_files.h"

@@ -1,8 +1,8 @@
-#include "symbols/worker/unwind_x86.h"
+#include "symbols/elf_child/unwind_x86.h"
 
+#include "symbols/elf_child/image.h"
 #include "symbols/protocol.h"
 #include "symbols/symbolizer.h"
-#include "symbols/worker/image.h"
 
 #include <elfutils/libdwfl.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 // An open ELF file. Those that were costly to read are kept for later requests.
 #pragma once
 
+#include "symbols/elf_child/inlines.h"
 #include "symbols/file_identity.h"
-#include "symbols/worker/inlines.h"
 
 #include <gelf.h>
 

@@ -1,9 +1,9 @@
-#include "host/resolve/lanes.h"
+#include "host/resolve/tenant_queues.h"
 
 #include "base/worker.h"
 #include "host/resolve/code_files.h"
-#include "host/resolve/kernel_names.h"
-#include "host/resolve/user_names.h"
+#include "host/resolve/kernel_symbols.h"
+#include "host/resolve/user_symbols.h"
 
 enum {
     GIVE_UP_SECONDS = 20,

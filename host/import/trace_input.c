@@ -1,4 +1,4 @@
-#include "host/import/input.h"
+#include "host/import/trace_input.h"
 
 #include <errno.h>
 #include <fcntl.h>

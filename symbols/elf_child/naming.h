@@ -1,7 +1,7 @@
 // Puts together what symbol tables, PLT stubs and DWARF say about a file's code.
 #pragma once
 
-#include "symbols/worker/image.h"
+#include "symbols/elf_child/image.h"
 
 typedef struct {
     Image *program;

@@ -1,8 +1,8 @@
-#include "symbols/worker/naming.h"
+#include "symbols/elf_child/naming.h"
 
+#include "symbols/elf_child/plt_x86.h"
+#include "symbols/elf_child/symtab.h"
 #include "symbols/protocol.h"
-#include "symbols/worker/plt_x86.h"
-#include "symbols/worker/symtab.h"
 
 #include <libiberty/demangle.h>
 #include <stdlib.h>
