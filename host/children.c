@@ -15,7 +15,7 @@ static const struct {
     int argc;
     int (*main)(char **argv);
 } children[] = {
-    { WORKER_NAME, 1, worker_main },
+    { ELF_CHILD_NAME, 1, elf_child_main },
     { LIBVIRT_CHILD_NAME, 2, libvirt_child_main },
     { READER_NAME, 2, reader_main },
     { TRACE_DAT_CHILD_NAME, 1, trace_dat_child_main },

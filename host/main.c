@@ -12,7 +12,7 @@
 static int refuse_command(const char *name)
 {
     if (g_file_test(name, G_FILE_TEST_IS_REGULAR))
-        return cli_usage(&glance_command,
+        return cli_usage(&default_command,
                          "%s is a file, not a command" HINT "read it with: virtprof report %s",
                          name, name);
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -20,13 +20,13 @@ static int refuse_command(const char *name)
         g_ptr_array_add(names, (char *)(*command)->name);
     g_ptr_array_add(names, NULL);
     g_autofree char *hint = nearest_hint(name, (const char *const *)names->pdata, "commands");
-    return cli_usage(&glance_command, "there is no command '%s'" HINT "%s", name, hint);
+    return cli_usage(&default_command, "there is no command '%s'" HINT "%s", name, hint);
 }
 
 static int run(int argc, char **argv)
 {
     if (argc < 2 || argv[1][0] == '-')
-        return glance_command.run(&glance_command, argc, argv);
+        return default_command.run(&default_command, argc, argv);
 
     // "help [COMMAND]" is "[COMMAND] --help".
     if (strcmp(argv[1], "help") == 0)

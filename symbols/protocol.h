@@ -2,12 +2,12 @@
 // the files it needs, so the child can be replaced at any time.
 #pragma once
 
-#define WORKER_NAME "virtprof-elf" // its argv[0]
+#define ELF_CHILD_NAME "virtprof-elf" // its argv[0]
 
 enum {
-    WORKER_SOCKET = 0,
-    WORKER_CPU_SECONDS = 10, // for one request
-    WORKER_MEMORY_BYTES = 512 << 20,
+    ELF_CHILD_SOCKET = 0,
+    ELF_CHILD_CPU_SECONDS = 10, // for one request
+    ELF_CHILD_MEMORY_BYTES = 512 << 20,
     MAX_FUNCTION_NAME_BYTES = 1024,
     MAX_INLINE_DEPTH = 32,
     MAX_UNWOUND_FRAMES = 127,

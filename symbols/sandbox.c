@@ -17,7 +17,7 @@ static bool start(Sandbox *sandbox, GError **error)
 {
     const char *libraries = g_getenv("LD_LIBRARY_PATH");
     g_autofree char *setting = libraries ? g_strconcat("LD_LIBRARY_PATH=", libraries, NULL) : NULL;
-    ChildCommand command = { (const char *[]){ WORKER_NAME, NULL }, .is_self = true,
+    ChildCommand command = { (const char *[]){ ELF_CHILD_NAME, NULL }, .is_self = true,
                              .environment = (char *[]){ setting, NULL } };
     g_autoptr(GError) fault = NULL;
     int socket;
@@ -59,11 +59,11 @@ static GVariant *fail_without_reply(Sandbox *sandbox, GError **error)
                     SILENCE_SECONDS);
     else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
-                    "reading it takes more than the limit of %d s", WORKER_CPU_SECONDS);
+                    "reading it takes more than the limit of %d s", ELF_CHILD_CPU_SECONDS);
     else
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
                     "it is malformed, or reading it takes more than the limit of %d MiB",
-                    WORKER_MEMORY_BYTES >> 20);
+                    ELF_CHILD_MEMORY_BYTES >> 20);
     return NULL;
 }
 

@@ -7,4 +7,4 @@
 extern const Command *const all_commands[];
 
 // What runs when no command is named.
-extern const Command glance_command;
+extern const Command default_command;

@@ -72,7 +72,7 @@ static int glance(const Command *command, int argc, char **argv)
     return print_glance(&options.settings, duration_ns, format);
 }
 
-const Command glance_command = {
+const Command default_command = {
     .name = "",
     .arguments = "| COMMAND [OPTION...]",
     .summary = "Says which VMs and containers used the CPU, which waited, and because of whom.\n"

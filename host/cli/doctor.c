@@ -57,7 +57,7 @@ static int run(const Command *command, int argc, char **argv)
         return cli_usage(command, "%s: unexpected argument", argv[1]);
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(GArray) checks = checkup_run();
+    g_autoptr(GArray) checks = doctor_checks_run();
     if (!(format == FORMAT_TEXT ? print_text(checks, &error) : print_rows(checks, format, &error)))
         return cli_fail(error);
     return can_record(checks) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -283,7 +283,7 @@ static void clear_check(void *check)
     g_free(((Check *)check)->detail);
 }
 
-GArray *checkup_run(void)
+GArray *doctor_checks_run(void)
 {
     GArray *checks = g_array_new(false, false, sizeof(Check));
     g_array_set_clear_func(checks, clear_check);

@@ -14,4 +14,4 @@ typedef struct {
 } Check;
 
 // An array of Check, which frees what it holds.
-GArray *checkup_run(void);
+GArray *doctor_checks_run(void);

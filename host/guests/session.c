@@ -3,92 +3,92 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-struct GuestVisit {
-    GuestCommons *commons;
+struct GuestSession {
+    SharedBySessions *shared;
     RowId tenant;
-    GuestInbox *inbox;
+    SessionQueue *queue;
     GuestIdentity identity;
     bool has_kallsyms;
     GThread *thread;
     int cancel_fd; // while there is a thread
 };
 
-GuestVisit *guest_visit_new(GuestCommons *commons, RowId tenant)
+GuestSession *guest_session_new(SharedBySessions *shared, RowId tenant)
 {
-    GuestVisit *visit = g_new(GuestVisit, 1);
-    *visit = (GuestVisit){ commons, tenant, guest_inbox_new(commons->settings.is_endless) };
-    return visit;
+    GuestSession *session = g_new(GuestSession, 1);
+    *session = (GuestSession){ shared, tenant, session_queue_new(shared->settings.is_endless) };
+    return session;
 }
 
-void guest_visit_free(GuestVisit *visit)
+void guest_session_free(GuestSession *session)
 {
-    guest_visit_end(visit, GUEST_CANCELLED);
-    if (visit->thread) {
-        g_thread_join(visit->thread);
-        close(visit->cancel_fd);
+    guest_session_end(session, GUEST_CANCELLED);
+    if (session->thread) {
+        g_thread_join(session->thread);
+        close(session->cancel_fd);
     }
-    guest_inbox_free(visit->inbox);
-    guest_identity_clear(&visit->identity);
-    g_free(visit);
+    session_queue_free(session->queue);
+    guest_identity_clear(&session->identity);
+    g_free(session);
 }
 
-GuestInbox *guest_visit_inbox(GuestVisit *visit)
+SessionQueue *guest_session_queue(GuestSession *session)
 {
-    return visit->inbox;
+    return session->queue;
 }
 
 static void *run(void *data)
 {
-    GuestVisit *visit = data;
-    guest_work(visit->commons, visit->tenant, visit->inbox, visit->cancel_fd);
-    guest_inbox_advance(visit->inbox, GUEST_DONE);
+    GuestSession *session = data;
+    session_thread_run(session->shared, session->tenant, session->queue, session->cancel_fd);
+    session_queue_advance(session->queue, GUEST_DONE);
     return NULL;
 }
 
-static void start_if_of_use(GuestVisit *visit)
+static void start_if_of_use(GuestSession *session)
 {
-    const GuestNamesSettings *settings = &visit->commons->settings;
-    GuestPhase phase = guest_inbox_await(visit->inbox, 0);
+    const GuestNamesSettings *settings = &session->shared->settings;
+    GuestPhase phase = session_queue_await(session->queue, 0);
     bool is_time = phase == GUEST_COLLECTING ? settings->is_live : phase < GUEST_CANCELLED;
-    bool has_means = visit->has_kallsyms || guest_options_give_copies(settings->options) ||
-                     guest_root_is_offered(settings->options, &visit->identity);
-    if (visit->thread || !is_time || !has_means)
+    bool has_means = session->has_kallsyms || guest_options_give_copies(settings->options) ||
+                     guest_root_is_offered(settings->options, &session->identity);
+    if (session->thread || !is_time || !has_means)
         return;
-    visit->cancel_fd = eventfd(0, EFD_CLOEXEC);
-    visit->thread = g_thread_new("guest", run, visit);
+    session->cancel_fd = eventfd(0, EFD_CLOEXEC);
+    session->thread = g_thread_new("guest", run, session);
 }
 
-void guest_visit_identify(GuestVisit *visit, const GuestIdentity *identity)
+void guest_session_identify(GuestSession *session, const GuestIdentity *identity)
 {
-    guest_identity_copy(&visit->identity, identity);
-    guest_inbox_set_identity(visit->inbox, &visit->identity);
-    start_if_of_use(visit);
+    guest_identity_copy(&session->identity, identity);
+    session_queue_set_identity(session->queue, &session->identity);
+    start_if_of_use(session);
 }
 
-GuestIdentity guest_visit_identity(const GuestVisit *visit)
+GuestIdentity guest_session_identity(const GuestSession *session)
 {
-    return visit->identity;
+    return session->identity;
 }
 
-void guest_visit_set_kallsyms(GuestVisit *visit, GBytes *text)
+void guest_session_set_kallsyms(GuestSession *session, GBytes *text)
 {
-    guest_inbox_set_kallsyms(visit->inbox, text);
-    visit->has_kallsyms = true;
-    start_if_of_use(visit);
+    session_queue_set_kallsyms(session->queue, text);
+    session->has_kallsyms = true;
+    start_if_of_use(session);
 }
 
-void guest_visit_end(GuestVisit *visit, GuestPhase phase)
+void guest_session_end(GuestSession *session, GuestPhase phase)
 {
-    guest_inbox_advance(visit->inbox, phase);
-    start_if_of_use(visit);
+    session_queue_advance(session->queue, phase);
+    start_if_of_use(session);
     // A copy of a root outlives its guest, but a login does not.
-    bool has_login = guest_root_needs_login(visit->commons->settings.options, &visit->identity);
-    if (visit->thread && (phase == GUEST_CANCELLED || (phase == GUEST_GONE && has_login)))
-        eventfd_write(visit->cancel_fd, 1);
+    bool has_login = guest_root_needs_login(session->shared->settings.options, &session->identity);
+    if (session->thread && (phase == GUEST_CANCELLED || (phase == GUEST_GONE && has_login)))
+        eventfd_write(session->cancel_fd, 1);
 }
 
-bool guest_visit_is_done(GuestVisit *visit)
+bool guest_session_is_done(GuestSession *session)
 {
-    GuestPhase phase = guest_inbox_await(visit->inbox, 0);
-    return visit->thread ? phase == GUEST_DONE : phase != GUEST_COLLECTING;
+    GuestPhase phase = session_queue_await(session->queue, 0);
+    return session->thread ? phase == GUEST_DONE : phase != GUEST_COLLECTING;
 }

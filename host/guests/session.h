@@ -4,19 +4,19 @@
 
 #include "host/guests/session_thread.h"
 
-typedef struct GuestVisit GuestVisit;
+typedef struct GuestSession GuestSession;
 
-// COMMONS must outlive the visit.
-GuestVisit *guest_visit_new(GuestCommons *commons, RowId tenant);
-void guest_visit_free(GuestVisit *visit);
+// SHARED must outlive the session.
+GuestSession *guest_session_new(SharedBySessions *shared, RowId tenant);
+void guest_session_free(GuestSession *session);
 
-// For putting questions, and hearing that answers are out of date. The visit owns it.
-GuestInbox *guest_visit_inbox(GuestVisit *visit);
+// For adding requests, and hearing that results are out of date. The session owns it.
+SessionQueue *guest_session_queue(GuestSession *session);
 
-void guest_visit_identify(GuestVisit *visit, const GuestIdentity *identity);
-GuestIdentity guest_visit_identity(const GuestVisit *visit);
-void guest_visit_set_kallsyms(GuestVisit *visit, GBytes *text);
+void guest_session_identify(GuestSession *session, const GuestIdentity *identity);
+GuestIdentity guest_session_identity(const GuestSession *session);
+void guest_session_set_kallsyms(GuestSession *session, GBytes *text);
 
 // PHASE is one of those between collecting and done.
-void guest_visit_end(GuestVisit *visit, GuestPhase phase);
-bool guest_visit_is_done(GuestVisit *visit);
+void guest_session_end(GuestSession *session, GuestPhase phase);
+bool guest_session_is_done(GuestSession *session);

@@ -1,17 +1,17 @@
 #include "host/guests/session_queue.h"
 
 enum {
-    MAX_WAITING_QUESTIONS = 1 << 18
+    MAX_WAITING_REQUESTS = 1 << 18
 };
 
-struct GuestInbox {
+struct SessionQueue {
     GMutex lock;
     GCond wake;
     bool is_bounded;
     GuestPhase phase;
     GuestIdentity identity;
     GuestRoot *root;
-    GArray *questions[GUEST_SPACE_COUNT];
+    GArray *requests[GUEST_SPACE_COUNT];
     GBytes *kallsyms;  // set, and not yet taken
     bool has_kallsyms; // of this boot, taken or not
     bool is_kallsyms_new;
@@ -19,91 +19,91 @@ struct GuestInbox {
 };
 
 // Holds the lock to the end of the scope.
-#define LOCK(inbox)                                                                                \
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(inbox)->lock)
+#define LOCK(queue)                                                                                \
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(queue)->lock)
 
-GuestInbox *guest_inbox_new(bool is_bounded)
+SessionQueue *session_queue_new(bool is_bounded)
 {
-    GuestInbox *inbox = g_new0(GuestInbox, 1);
-    g_mutex_init(&inbox->lock);
-    g_cond_init(&inbox->wake);
-    inbox->is_bounded = is_bounded;
+    SessionQueue *queue = g_new0(SessionQueue, 1);
+    g_mutex_init(&queue->lock);
+    g_cond_init(&queue->wake);
+    queue->is_bounded = is_bounded;
     for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
-        inbox->questions[space] = guest_questions_new();
-    return inbox;
+        queue->requests[space] = symbol_requests_new();
+    return queue;
 }
 
-void guest_inbox_free(GuestInbox *inbox)
+void session_queue_free(SessionQueue *queue)
 {
     for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
-        g_array_unref(inbox->questions[space]);
-    guest_identity_clear(&inbox->identity);
-    g_bytes_unref(inbox->kallsyms);
-    g_cond_clear(&inbox->wake);
-    g_mutex_clear(&inbox->lock);
-    g_free(inbox);
+        g_array_unref(queue->requests[space]);
+    guest_identity_clear(&queue->identity);
+    g_bytes_unref(queue->kallsyms);
+    g_cond_clear(&queue->wake);
+    g_mutex_clear(&queue->lock);
+    g_free(queue);
 }
 
-void guest_inbox_set_identity(GuestInbox *inbox, const GuestIdentity *identity)
+void session_queue_set_identity(SessionQueue *queue, const GuestIdentity *identity)
 {
-    LOCK(inbox);
-    guest_identity_copy(&inbox->identity, identity);
+    LOCK(queue);
+    guest_identity_copy(&queue->identity, identity);
 }
 
-void guest_inbox_get_identity(GuestInbox *inbox, GuestIdentity *identity)
+void session_queue_get_identity(SessionQueue *queue, GuestIdentity *identity)
 {
-    LOCK(inbox);
-    guest_identity_copy(identity, &inbox->identity);
+    LOCK(queue);
+    guest_identity_copy(identity, &queue->identity);
 }
 
-void guest_inbox_set_root(GuestInbox *inbox, GuestRoot *root)
+void session_queue_set_root(SessionQueue *queue, GuestRoot *root)
 {
-    LOCK(inbox);
-    g_clear_pointer(&inbox->root, guest_root_unref);
-    inbox->root = root ? guest_root_ref(root) : NULL;
+    LOCK(queue);
+    g_clear_pointer(&queue->root, guest_root_unref);
+    queue->root = root ? guest_root_ref(root) : NULL;
 }
 
-GuestRoot *guest_inbox_get_root(GuestInbox *inbox)
+GuestRoot *session_queue_get_root(SessionQueue *queue)
 {
-    LOCK(inbox);
-    return inbox->root ? guest_root_ref(inbox->root) : NULL;
+    LOCK(queue);
+    return queue->root ? guest_root_ref(queue->root) : NULL;
 }
 
-void guest_inbox_ask(GuestInbox *inbox, const GuestQuestion *question)
+void session_queue_add_request(SessionQueue *queue, const SymbolRequest *request)
 {
-    LOCK(inbox);
-    GArray *questions = inbox->questions[question->is_kernel ? GUEST_KERNEL : GUEST_USER];
-    if (inbox->is_bounded && questions->len == MAX_WAITING_QUESTIONS)
-        g_array_remove_range(questions, 0, questions->len / 2);
-    guest_questions_add(questions, question);
+    LOCK(queue);
+    GArray *requests = queue->requests[request->is_kernel ? GUEST_KERNEL : GUEST_USER];
+    if (queue->is_bounded && requests->len == MAX_WAITING_REQUESTS)
+        g_array_remove_range(requests, 0, requests->len / 2);
+    symbol_requests_add(requests, request);
 }
 
-bool guest_inbox_has_questions(GuestInbox *inbox, GuestSpace space)
+bool session_queue_has_requests(SessionQueue *queue, GuestSpace space)
 {
-    LOCK(inbox);
-    return inbox->questions[space]->len > 0 && inbox->phase < GUEST_CANCELLED;
+    LOCK(queue);
+    return queue->requests[space]->len > 0 && queue->phase < GUEST_CANCELLED;
 }
 
-GArray *guest_inbox_take_questions(GuestInbox *inbox, GuestSpace space)
+GArray *session_queue_take_requests(SessionQueue *queue, GuestSpace space)
 {
-    LOCK(inbox);
-    GArray *questions = inbox->questions[space];
-    inbox->questions[space] = guest_questions_new();
-    return questions;
+    LOCK(queue);
+    GArray *requests = queue->requests[space];
+    queue->requests[space] = symbol_requests_new();
+    return requests;
 }
 
-void guest_inbox_set_kallsyms(GuestInbox *inbox, GBytes *text)
+void session_queue_set_kallsyms(SessionQueue *queue, GBytes *text)
 {
-    LOCK(inbox);
+    LOCK(queue);
     // At a reboot, what still waits may be of either boot.
-    bool is_reboot = inbox->has_kallsyms && !text;
+    bool is_reboot = queue->has_kallsyms && !text;
     for (GuestSpace space = 0; space < GUEST_SPACE_COUNT && is_reboot; space++)
-        g_array_set_size(inbox->questions[space], 0);
-    inbox->is_outdated |= inbox->has_kallsyms;
-    inbox->has_kallsyms = text != NULL;
-    inbox->is_kallsyms_new = true;
-    g_bytes_unref(inbox->kallsyms);
-    inbox->kallsyms = text ? g_bytes_ref(text) : NULL;
+        g_array_set_size(queue->requests[space], 0);
+    queue->is_outdated |= queue->has_kallsyms;
+    queue->has_kallsyms = text != NULL;
+    queue->is_kallsyms_new = true;
+    g_bytes_unref(queue->kallsyms);
+    queue->kallsyms = text ? g_bytes_ref(text) : NULL;
 }
 
 static bool take_flag(bool *flag)
@@ -113,36 +113,36 @@ static bool take_flag(bool *flag)
     return was_set;
 }
 
-bool guest_inbox_take_kallsyms(GuestInbox *inbox, GBytes **text)
+bool session_queue_take_kallsyms(SessionQueue *queue, GBytes **text)
 {
-    LOCK(inbox);
-    *text = g_steal_pointer(&inbox->kallsyms);
-    return take_flag(&inbox->is_kallsyms_new);
+    LOCK(queue);
+    *text = g_steal_pointer(&queue->kallsyms);
+    return take_flag(&queue->is_kallsyms_new);
 }
 
-void guest_inbox_note_outdated(GuestInbox *inbox)
+void session_queue_note_outdated(SessionQueue *queue)
 {
-    LOCK(inbox);
-    inbox->is_outdated = true;
+    LOCK(queue);
+    queue->is_outdated = true;
 }
 
-bool guest_inbox_take_outdated(GuestInbox *inbox)
+bool session_queue_take_outdated(SessionQueue *queue)
 {
-    LOCK(inbox);
-    return take_flag(&inbox->is_outdated);
+    LOCK(queue);
+    return take_flag(&queue->is_outdated);
 }
 
-void guest_inbox_advance(GuestInbox *inbox, GuestPhase phase)
+void session_queue_advance(SessionQueue *queue, GuestPhase phase)
 {
-    LOCK(inbox);
-    inbox->phase = MAX(inbox->phase, phase);
-    g_cond_signal(&inbox->wake);
+    LOCK(queue);
+    queue->phase = MAX(queue->phase, phase);
+    g_cond_signal(&queue->wake);
 }
 
-GuestPhase guest_inbox_await(GuestInbox *inbox, int64_t until_us)
+GuestPhase session_queue_await(SessionQueue *queue, int64_t until_us)
 {
-    LOCK(inbox);
-    if (until_us && inbox->phase == GUEST_COLLECTING)
-        g_cond_wait_until(&inbox->wake, &inbox->lock, until_us);
-    return inbox->phase;
+    LOCK(queue);
+    if (until_us && queue->phase == GUEST_COLLECTING)
+        g_cond_wait_until(&queue->wake, &queue->lock, until_us);
+    return queue->phase;
 }

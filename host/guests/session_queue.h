@@ -13,40 +13,40 @@ typedef enum {
 // A guest only moves on to later phases.
 typedef enum {
     GUEST_COLLECTING,
-    GUEST_FINISHING, // the last answers are wanted
+    GUEST_FINISHING, // the last results are wanted
     GUEST_GONE,      // the same, but the guest is no more
     GUEST_CANCELLED, // nothing is wanted
     GUEST_DONE,
 } GuestPhase;
 
-typedef struct GuestInbox GuestInbox;
+typedef struct SessionQueue SessionQueue;
 
-// One that IS_BOUNDED drops its oldest questions when too many wait.
-GuestInbox *guest_inbox_new(bool is_bounded);
-void guest_inbox_free(GuestInbox *inbox);
+// One that IS_BOUNDED drops its oldest requests when too many wait.
+SessionQueue *session_queue_new(bool is_bounded);
+void session_queue_free(SessionQueue *queue);
 
 // Both copy, as guest_identity_copy() does.
-void guest_inbox_set_identity(GuestInbox *inbox, const GuestIdentity *identity);
-void guest_inbox_get_identity(GuestInbox *inbox, GuestIdentity *identity);
+void session_queue_set_identity(SessionQueue *queue, const GuestIdentity *identity);
+void session_queue_get_identity(SessionQueue *queue, GuestIdentity *identity);
 
 // The root, while it is in reach and known to be this guest's; else NULL. Both take a reference.
-void guest_inbox_set_root(GuestInbox *inbox, GuestRoot *root);
-GuestRoot *guest_inbox_get_root(GuestInbox *inbox);
+void session_queue_set_root(SessionQueue *queue, GuestRoot *root);
+GuestRoot *session_queue_get_root(SessionQueue *queue);
 
-void guest_inbox_ask(GuestInbox *inbox, const GuestQuestion *question);
-bool guest_inbox_has_questions(GuestInbox *inbox, GuestSpace space);
-GArray *guest_inbox_take_questions(GuestInbox *inbox, GuestSpace space);
+void session_queue_add_request(SessionQueue *queue, const SymbolRequest *request);
+bool session_queue_has_requests(SessionQueue *queue, GuestSpace space);
+GArray *session_queue_take_requests(SessionQueue *queue, GuestSpace space);
 
 // See guest_names_set_kallsyms(). Taking returns false if nothing has been set since the last time.
-void guest_inbox_set_kallsyms(GuestInbox *inbox, GBytes *text);
-bool guest_inbox_take_kallsyms(GuestInbox *inbox, GBytes **text);
+void session_queue_set_kallsyms(SessionQueue *queue, GBytes *text);
+bool session_queue_take_kallsyms(SessionQueue *queue, GBytes **text);
 
 // Symbols go out of date at a reboot, or when others take their place. An address that has been
 // asked about may then mean something else.
-void guest_inbox_note_outdated(GuestInbox *inbox);
-bool guest_inbox_take_outdated(GuestInbox *inbox);
+void session_queue_note_outdated(SessionQueue *queue);
+bool session_queue_take_outdated(SessionQueue *queue);
 
-void guest_inbox_advance(GuestInbox *inbox, GuestPhase phase);
+void session_queue_advance(SessionQueue *queue, GuestPhase phase);
 
 // The phase, once collecting is over or g_get_monotonic_time() has passed UNTIL_US, which may be 0.
-GuestPhase guest_inbox_await(GuestInbox *inbox, int64_t until_us);
+GuestPhase session_queue_await(SessionQueue *queue, int64_t until_us);

@@ -13,34 +13,34 @@ typedef enum {
 } Loss;
 
 typedef struct {
-    GuestCommons *commons;
+    SharedBySessions *shared;
     const GuestNamesSettings *settings;
     RowId tenant;
-    GuestInbox *inbox;
+    SessionQueue *queue;
     GuestNamer *namer;
     GuestConnection connection;
     GuestIdentity identity; // these two as of the start of the round
     GuestPhase phase;
     int64_t boot_check_us;
-    int64_t answer_us[GUEST_SPACE_COUNT];
+    int64_t resolve_us[GUEST_SPACE_COUNT];
     bool has_warned[LOSS_KINDS];
-} Work;
+} SessionThread;
 
-static void warn(Work *work, const char *message, Loss loss)
+static void warn(SessionThread *thread, const char *message, Loss loss)
 {
-    if (work->has_warned[loss] || (loss == LOSS_OF_SOME && work->has_warned[LOSS_OF_ALL]) ||
-        guest_inbox_await(work->inbox, 0) == GUEST_CANCELLED)
+    if (thread->has_warned[loss] || (loss == LOSS_OF_SOME && thread->has_warned[LOSS_OF_ALL]) ||
+        session_queue_await(thread->queue, 0) == GUEST_CANCELLED)
         return;
-    const GuestSink *sink = &work->commons->sink;
-    g_autofree char *text = g_strdup_printf("%s: %s", work->identity.name ?: "a guest", message);
-    sink->warn(sink->data, work->tenant, text, loss == LOSS_OF_ALL);
-    work->has_warned[loss] = true;
+    const GuestSink *sink = &thread->shared->sink;
+    g_autofree char *text = g_strdup_printf("%s: %s", thread->identity.name ?: "a guest", message);
+    sink->warn(sink->data, thread->tenant, text, loss == LOSS_OF_ALL);
+    thread->has_warned[loss] = true;
 }
 
-static void warn_of_reboot(Work *work)
+static void warn_of_reboot(SessionThread *thread)
 {
-    warn(work,
-         work->settings->is_live
+    warn(thread,
+         thread->settings->is_live
              ? "it has booted or rebooted during the recording; its samples from before have no "
                "names"
              : "it has rebooted since the recording, so its symbols no longer fit" HINT
@@ -48,194 +48,196 @@ static void warn_of_reboot(Work *work)
          LOSS_OF_ALL);
 }
 
-static void take_turn(Work *work)
+static void take_permit(SessionThread *thread)
 {
-    g_async_queue_pop(work->commons->turns);
+    g_async_queue_pop(thread->shared->permits);
 }
 
-static void end_turn(Work *work)
+static void return_permit(SessionThread *thread)
 {
-    g_async_queue_push(work->commons->turns, work->commons);
+    g_async_queue_push(thread->shared->permits, thread->shared);
 }
 
 // A fault that may pass is told only if it lasts to the end, where there is an end.
-static bool check_root(Work *work)
+static bool check_root(SessionThread *thread)
 {
-    bool has_root = guest_connection_check(&work->connection);
-    if (guest_connection_has_failed(&work->connection, work->settings->is_endless))
-        warn(work, work->connection.fault->message, LOSS_OF_ALL);
+    bool has_root = guest_connection_check(&thread->connection);
+    if (guest_connection_has_failed(&thread->connection, thread->settings->is_endless))
+        warn(thread, thread->connection.fault->message, LOSS_OF_ALL);
     return has_root;
 }
 
-static void check_boot(Work *work)
+static void check_boot(SessionThread *thread)
 {
-    GuestRoot *root = work->connection.root;
+    GuestRoot *root = thread->connection.root;
     if (root)
         guest_files_begin_job(guest_root_files(root));
-    if (root && guest_namer_check_boot(work->namer, root)) {
-        warn_of_reboot(work);
-        guest_inbox_note_outdated(work->inbox);
-        if (work->settings->is_endless)
-            memset(work->has_warned, 0, sizeof work->has_warned);
+    if (root && guest_namer_check_boot(thread->namer, root)) {
+        warn_of_reboot(thread);
+        session_queue_note_outdated(thread->queue);
+        if (thread->settings->is_endless)
+            memset(thread->has_warned, 0, sizeof thread->has_warned);
     }
-    check_root(work);
+    check_root(thread);
 }
 
-static void reach_root(Work *work)
+static void reach_root(SessionThread *thread)
 {
-    take_turn(work);
-    guest_connection_open(&work->connection, &work->identity);
-    end_turn(work);
-    check_boot(work);
+    take_permit(thread);
+    guest_connection_open(&thread->connection, &thread->identity);
+    return_permit(thread);
+    check_boot(thread);
 }
 
 // A login breaks with a reboot, but a root that someone else mounted may carry on.
-static void watch_root(Work *work)
+static void watch_root(SessionThread *thread)
 {
     int64_t start_us = g_get_monotonic_time();
-    if (check_root(work) && start_us >= work->boot_check_us &&
-        !guest_root_needs_login(work->settings->options, &work->identity)) {
-        check_boot(work);
-        work->boot_check_us = guest_rest_until_us(start_us, 1, 3);
+    if (check_root(thread) && start_us >= thread->boot_check_us &&
+        !guest_root_needs_login(thread->settings->options, &thread->identity)) {
+        check_boot(thread);
+        thread->boot_check_us = guest_rest_until_us(start_us, 1, 3);
     }
-    GuestRoot *root = work->connection.root;
+    GuestRoot *root = thread->connection.root;
     bool may_be_anothers =
-        root && guest_root_is_bare(root) && g_atomic_int_get(&work->commons->borrowers) > 1;
-    guest_inbox_set_root(work->inbox, may_be_anothers ? NULL : root);
+        root && guest_root_is_bare(root) && g_atomic_int_get(&thread->shared->borrowers) > 1;
+    session_queue_set_root(thread->queue, may_be_anothers ? NULL : root);
 }
 
-static void put_back(Work *work, const GArray *questions)
+static void put_back(SessionThread *thread, const GArray *requests)
 {
-    for (guint i = 0; i < questions->len; i++)
-        guest_inbox_ask(work->inbox, &g_array_index(questions, GuestQuestion, i));
+    for (guint i = 0; i < requests->len; i++)
+        session_queue_add_request(thread->queue, &g_array_index(requests, SymbolRequest, i));
 }
 
-static void take_kallsyms(Work *work)
+static void take_kallsyms(SessionThread *thread)
 {
     g_autoptr(GBytes) text = NULL;
     g_autoptr(GError) error = NULL;
-    if (guest_inbox_take_kallsyms(work->inbox, &text) &&
-        !guest_namer_set_kallsyms(work->namer, text, &error))
-        warn(work, error->message, LOSS_OF_ALL);
+    if (session_queue_take_kallsyms(thread->queue, &text) &&
+        !guest_namer_set_kallsyms(thread->namer, text, &error))
+        warn(thread, error->message, LOSS_OF_ALL);
 }
 
-static bool can_do_without_root(const Work *work, GuestSpace space)
+static bool can_do_without_root(const SessionThread *thread, GuestSpace space)
 {
-    return space == GUEST_KERNEL &&
-           (guest_namer_has_own_kallsyms(work->namer) ||
-            (work->connection.has_no_root && guest_options_give_copies(work->settings->options)));
+    return space == GUEST_KERNEL && (guest_namer_has_own_kallsyms(thread->namer) ||
+                                     (thread->connection.has_no_root &&
+                                      guest_options_give_copies(thread->settings->options)));
 }
 
-// The boot is checked after the questions are taken, so none of them can be of a later one.
-static void answer(Work *work, GuestSpace space)
+// The boot is checked after the requests are taken, so none of them can be of a later one.
+static void resolve(SessionThread *thread, GuestSpace space)
 {
     int64_t start_us = g_get_monotonic_time();
-    g_autoptr(GArray) questions = guest_inbox_take_questions(work->inbox, space);
-    take_kallsyms(work);
-    check_boot(work);
+    g_autoptr(GArray) requests = session_queue_take_requests(thread->queue, space);
+    take_kallsyms(thread);
+    check_boot(thread);
 
     g_autoptr(GError) error = NULL;
-    bool needs_root = !can_do_without_root(work, space);
-    if (work->connection.root || !needs_root) {
-        if (guest_namer_sift(work->namer, questions))
-            warn_of_reboot(work);
+    bool needs_root = !can_do_without_root(thread, space);
+    if (thread->connection.root || !needs_root) {
+        if (guest_namer_drop_stale(thread->namer, requests))
+            warn_of_reboot(thread);
         if (space == GUEST_KERNEL)
-            guest_namer_answer_kernel(work->namer, work->connection.root, questions, &error);
+            guest_namer_resolve_kernel(thread->namer, thread->connection.root, requests, &error);
         else
-            guest_namer_answer_user(work->namer, work->connection.root, questions, &error);
+            guest_namer_resolve_user(thread->namer, thread->connection.root, requests, &error);
     }
-    if (!check_root(work) && needs_root)
-        put_back(work, questions);
+    if (!check_root(thread) && needs_root)
+        put_back(thread, requests);
     else if (g_error_matches(error, GUEST_ERROR, GUEST_ERROR_CHANGED))
-        warn(work, error->message, LOSS_TO_CHANGE);
+        warn(thread, error->message, LOSS_TO_CHANGE);
     else if (error)
-        warn(work, error->message, space == GUEST_KERNEL ? LOSS_OF_ALL : LOSS_OF_SOME);
-    work->answer_us[space] = space == GUEST_USER ? guest_rest_until_us(start_us, 2, 30) : 0;
+        warn(thread, error->message, space == GUEST_KERNEL ? LOSS_OF_ALL : LOSS_OF_SOME);
+    thread->resolve_us[space] = space == GUEST_USER ? guest_rest_until_us(start_us, 2, 30) : 0;
 }
 
-// What takes nothing from the guest is answered at once. The rest loads it, and so waits until the
+// What takes nothing from the guest is resolved at once. The rest loads it, and so waits until the
 // samples have been taken, if that is ever so.
-static void answer_if_due(Work *work, GuestSpace space)
+static void resolve_if_due(SessionThread *thread, GuestSpace space)
 {
-    bool has_own = space == GUEST_KERNEL && guest_namer_has_own_kallsyms(work->namer);
-    bool is_time = work->phase != GUEST_COLLECTING ||
-                   (work->settings->is_endless && g_get_monotonic_time() >= work->answer_us[space]);
-    if (!guest_inbox_has_questions(work->inbox, space) ||
-        !(has_own || (is_time && (work->connection.root || can_do_without_root(work, space)))))
+    bool has_own = space == GUEST_KERNEL && guest_namer_has_own_kallsyms(thread->namer);
+    bool is_time =
+        thread->phase != GUEST_COLLECTING ||
+        (thread->settings->is_endless && g_get_monotonic_time() >= thread->resolve_us[space]);
+    if (!session_queue_has_requests(thread->queue, space) ||
+        !(has_own || (is_time && (thread->connection.root || can_do_without_root(thread, space)))))
         return;
-    take_turn(work);
-    answer(work, space);
-    end_turn(work);
+    take_permit(thread);
+    resolve(thread, space);
+    return_permit(thread);
 }
 
 // Returns false once collecting is over.
-static bool begin_round(Work *work, int64_t at_us)
+static bool begin_round(SessionThread *thread, int64_t at_us)
 {
-    work->phase = guest_inbox_await(work->inbox, at_us);
-    guest_inbox_get_identity(work->inbox, &work->identity);
-    take_kallsyms(work);
-    return work->phase == GUEST_COLLECTING;
+    thread->phase = session_queue_await(thread->queue, at_us);
+    session_queue_get_identity(thread->queue, &thread->identity);
+    take_kallsyms(thread);
+    return thread->phase == GUEST_COLLECTING;
 }
 
-static void work_while_collecting(Work *work)
+static void run_while_collecting(SessionThread *thread)
 {
-    for (int64_t at_us = 0; begin_round(work, at_us);
+    for (int64_t at_us = 0; begin_round(thread, at_us);
          at_us = g_get_monotonic_time() + G_TIME_SPAN_SECOND) {
-        if (guest_connection_is_due(&work->connection))
-            reach_root(work);
-        watch_root(work);
+        if (guest_connection_is_due(&thread->connection))
+            reach_root(thread);
+        watch_root(thread);
         for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
-            answer_if_due(work, space);
+            resolve_if_due(thread, space);
     }
-    guest_inbox_set_root(work->inbox, NULL);
+    session_queue_set_root(thread->queue, NULL);
 }
 
-static bool has_questions(Work *work)
+static bool has_requests(SessionThread *thread)
 {
-    return guest_inbox_has_questions(work->inbox, GUEST_KERNEL) ||
-           guest_inbox_has_questions(work->inbox, GUEST_USER);
+    return session_queue_has_requests(thread->queue, GUEST_KERNEL) ||
+           session_queue_has_requests(thread->queue, GUEST_USER);
 }
 
-static void work_at_end(Work *work)
+static void run_at_end(SessionThread *thread)
 {
-    bool has_gone_too = work->phase == GUEST_GONE &&
-                        guest_root_needs_login(work->settings->options, &work->identity);
+    bool has_gone_too = thread->phase == GUEST_GONE &&
+                        guest_root_needs_login(thread->settings->options, &thread->identity);
     // A connection may turn out to have been lost, to a reboot for one.
-    for (int tries = work->connection.root ? 2 : 1; tries > 0; tries--) {
-        if (!has_gone_too && has_questions(work) &&
-            guest_connection_is_worth_last_try(&work->connection))
-            reach_root(work);
+    for (int tries = thread->connection.root ? 2 : 1; tries > 0; tries--) {
+        if (!has_gone_too && has_requests(thread) &&
+            guest_connection_is_worth_last_try(&thread->connection))
+            reach_root(thread);
         for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
-            answer_if_due(work, space);
+            resolve_if_due(thread, space);
     }
-    bool is_absent = g_error_matches(work->connection.fault, GUEST_ERROR, GUEST_ERROR_ABSENT);
-    if (has_gone_too && !work->settings->is_endless)
-        warn(work,
+    bool is_absent = g_error_matches(thread->connection.fault, GUEST_ERROR, GUEST_ERROR_ABSENT);
+    if (has_gone_too && !thread->settings->is_endless)
+        warn(thread,
              "it was shut down or destroyed during the recording, before its symbols were read",
              LOSS_OF_ALL);
-    else if (work->connection.fault && !has_gone_too && (!is_absent || has_questions(work)))
-        warn(work, work->connection.fault->message, LOSS_OF_ALL);
+    else if (thread->connection.fault && !has_gone_too && (!is_absent || has_requests(thread)))
+        warn(thread, thread->connection.fault->message, LOSS_OF_ALL);
 }
 
-// What stays unanswered is still marked with its boot, for `symbolize`.
-static void settle_the_rest(Work *work)
+// What stays unresolved is still marked with its boot, for `symbolize`.
+static void settle_the_rest(SessionThread *thread)
 {
     for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++) {
-        g_autoptr(GArray) questions = guest_inbox_take_questions(work->inbox, space);
-        guest_namer_sift(work->namer, questions);
+        g_autoptr(GArray) requests = session_queue_take_requests(thread->queue, space);
+        guest_namer_drop_stale(thread->namer, requests);
     }
 }
 
-void guest_work(GuestCommons *commons, RowId tenant, GuestInbox *inbox, int cancel_fd)
+void session_thread_run(SharedBySessions *shared, RowId tenant, SessionQueue *queue, int cancel_fd)
 {
-    const GuestNamesSettings *settings = &commons->settings;
-    g_autoptr(GuestNamer) namer = guest_namer_new(settings->options, settings->debug_dirs,
-                                                  &commons->sink, &commons->borrowers);
-    Work work = { commons, settings, tenant, inbox, namer, { settings->options, cancel_fd } };
-    work_while_collecting(&work);
-    work_at_end(&work);
-    settle_the_rest(&work);
+    const GuestNamesSettings *settings = &shared->settings;
+    g_autoptr(GuestNamer) namer =
+        guest_namer_new(settings->options, settings->debug_dirs, &shared->sink, &shared->borrowers);
+    SessionThread thread = { shared, settings, tenant,
+                             queue,  namer,    { settings->options, cancel_fd } };
+    run_while_collecting(&thread);
+    run_at_end(&thread);
+    settle_the_rest(&thread);
 
-    guest_connection_clear(&work.connection);
-    guest_identity_clear(&work.identity);
+    guest_connection_clear(&thread.connection);
+    guest_identity_clear(&thread.identity);
 }

@@ -1,5 +1,5 @@
 // The work of a guest's own thread: it reaches the guest's root, keeps track of its boots, and
-// answers the questions put to it. Whatever goes wrong there stays there, and is told once.
+// resolves its symbol requests. Whatever goes wrong there stays there, and is told once.
 #pragma once
 
 #include "host/guests/access/guest_root.h"
@@ -16,14 +16,14 @@ typedef struct {
     void (*show_progress)(const char *text); // may be NULL
 } GuestNamesSettings;
 
-// What the visits to all guests share.
+// What all sessions share.
 typedef struct {
     GuestNamesSettings settings;
     GuestSink sink;
-    GAsyncQueue *turns; // a login or a naming takes one of these, and puts it back
-    int borrowers;      // how many guests use symbols that do not say whose they are; atomic
-} GuestCommons;
+    GAsyncQueue *permits; // a login or a naming takes one of these, and puts it back
+    int borrowers;        // how many guests use symbols that do not say whose they are; atomic
+} SharedBySessions;
 
-// Returns once the inbox has left GUEST_COLLECTING and the last answers are given. Waits for the
+// Returns once the queue has left GUEST_COLLECTING and the last results are given. Waits for the
 // guest end when CANCEL_FD can be read.
-void guest_work(GuestCommons *commons, RowId tenant, GuestInbox *inbox, int cancel_fd);
+void session_thread_run(SharedBySessions *shared, RowId tenant, SessionQueue *queue, int cancel_fd);

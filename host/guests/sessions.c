@@ -9,77 +9,78 @@ enum {
     LIBVIRT_PATIENCE_MS = 10 * 1000,
 };
 
-struct GuestCrew {
-    GuestCommons commons;
-    GHashTable *visits;    // by tenant
+struct GuestSessions {
+    SharedBySessions shared;
+    GHashTable *by_tenant;
     GHashTable *borrowers; // the tenants that no option gives by name
     GHashTable *used;      // the logins and roots of the options that some guest has fitted
 };
 
-GuestCrew *guest_crew_new(const GuestNamesSettings *settings, const GuestSink *sink)
+GuestSessions *guest_sessions_new(const GuestNamesSettings *settings, const GuestSink *sink)
 {
-    GuestCrew *crew = g_new(GuestCrew, 1);
-    crew->commons = (GuestCommons){ *settings, *sink, g_async_queue_new() };
+    GuestSessions *sessions = g_new(GuestSessions, 1);
+    sessions->shared = (SharedBySessions){ *settings, *sink, g_async_queue_new() };
     for (int i = 0; i < GUESTS_AT_A_TIME; i++)
-        g_async_queue_push(crew->commons.turns, &crew->commons);
-    crew->visits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)guest_visit_free);
-    crew->borrowers = g_hash_table_new(NULL, NULL);
-    crew->used = g_hash_table_new(NULL, NULL);
-    return crew;
+        g_async_queue_push(sessions->shared.permits, &sessions->shared);
+    sessions->by_tenant =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)guest_session_free);
+    sessions->borrowers = g_hash_table_new(NULL, NULL);
+    sessions->used = g_hash_table_new(NULL, NULL);
+    return sessions;
 }
 
-void guest_crew_free(GuestCrew *crew)
+void guest_sessions_free(GuestSessions *sessions)
 {
-    if (!crew)
+    if (!sessions)
         return;
-    // All are told first, since one may be waiting for another's turn.
-    g_autoptr(GList) visits = g_hash_table_get_values(crew->visits);
-    for (const GList *visit = visits; visit; visit = visit->next)
-        guest_visit_end(visit->data, GUEST_CANCELLED);
-    g_hash_table_unref(crew->visits);
-    g_hash_table_unref(crew->borrowers);
-    g_hash_table_unref(crew->used);
-    g_async_queue_unref(crew->commons.turns);
-    g_free(crew);
+    // All are told first, since one may be waiting for another's permit.
+    g_autoptr(GList) all = g_hash_table_get_values(sessions->by_tenant);
+    for (const GList *session = all; session; session = session->next)
+        guest_session_end(session->data, GUEST_CANCELLED);
+    g_hash_table_unref(sessions->by_tenant);
+    g_hash_table_unref(sessions->borrowers);
+    g_hash_table_unref(sessions->used);
+    g_async_queue_unref(sessions->shared.permits);
+    g_free(sessions);
 }
 
-GuestVisit *guest_crew_visit(GuestCrew *crew, RowId tenant)
+GuestSession *guest_sessions_get(GuestSessions *sessions, RowId tenant)
 {
-    GuestVisit *visit = g_hash_table_lookup(crew->visits, GSIZE_TO_POINTER(tenant));
-    if (!visit) {
-        visit = guest_visit_new(&crew->commons, tenant);
-        g_hash_table_insert(crew->visits, GSIZE_TO_POINTER(tenant), visit);
+    GuestSession *session = g_hash_table_lookup(sessions->by_tenant, GSIZE_TO_POINTER(tenant));
+    if (!session) {
+        session = guest_session_new(&sessions->shared, tenant);
+        g_hash_table_insert(sessions->by_tenant, GSIZE_TO_POINTER(tenant), session);
     }
-    return visit;
+    return session;
 }
 
-void guest_crew_identify(GuestCrew *crew, RowId tenant, const GuestIdentity *identity)
+void guest_sessions_identify(GuestSessions *sessions, RowId tenant, const GuestIdentity *identity)
 {
-    const GuestOptions *options = crew->commons.settings.options;
-    guest_visit_identify(guest_crew_visit(crew, tenant), identity);
+    const GuestOptions *options = sessions->shared.settings.options;
+    guest_session_identify(guest_sessions_get(sessions, tenant), identity);
     if (!options || !identity->name)
         return;
     if (guest_paths_find(options->roots, identity->name) ||
         guest_options_find_login(options, identity->name))
-        g_hash_table_remove(crew->borrowers, GSIZE_TO_POINTER(tenant));
+        g_hash_table_remove(sessions->borrowers, GSIZE_TO_POINTER(tenant));
     else
-        g_hash_table_add(crew->borrowers, GSIZE_TO_POINTER(tenant));
-    g_atomic_int_set(&crew->commons.borrowers, g_hash_table_size(crew->borrowers));
+        g_hash_table_add(sessions->borrowers, GSIZE_TO_POINTER(tenant));
+    g_atomic_int_set(&sessions->shared.borrowers, g_hash_table_size(sessions->borrowers));
 
     for (const GSList *item = options->logins; item; item = item->next)
         if (guest_glob_matches(((GuestLogin *)item->data)->glob, identity->name))
-            g_hash_table_add(crew->used, item->data);
+            g_hash_table_add(sessions->used, item->data);
     for (const GSList *item = options->roots; item; item = item->next)
         if (g_str_equal(((GuestPath *)item->data)->name, identity->name))
-            g_hash_table_add(crew->used, item->data);
+            g_hash_table_add(sessions->used, item->data);
 }
 
-bool guest_crew_release(GuestCrew *crew, RowId tenant)
+bool guest_sessions_release(GuestSessions *sessions, RowId tenant)
 {
-    GuestVisit *visit = g_hash_table_lookup(crew->visits, GSIZE_TO_POINTER(tenant));
-    g_hash_table_remove(crew->borrowers, GSIZE_TO_POINTER(tenant));
-    return !visit || (guest_visit_is_done(visit) &&
-                      g_hash_table_remove(crew->visits, GSIZE_TO_POINTER(tenant)));
+    GuestSession *session = g_hash_table_lookup(sessions->by_tenant, GSIZE_TO_POINTER(tenant));
+    g_hash_table_remove(sessions->borrowers, GSIZE_TO_POINTER(tenant));
+    return !session || (guest_session_is_done(session) &&
+                        g_hash_table_remove(sessions->by_tenant, GSIZE_TO_POINTER(tenant)));
 }
 
 static TenantMap *ask_libvirt(void)
@@ -102,40 +103,41 @@ static const char *find_address(const TenantMap *map, const char *name)
 }
 
 // While collecting, addresses come with the identities.
-static void find_addresses(GuestCrew *crew, const GList *visits)
+static void find_addresses(GuestSessions *sessions, const GList *all)
 {
     g_autoptr(TenantMap) map = NULL;
-    for (; visits; visits = visits->next) {
-        GuestIdentity identity = guest_visit_identity(visits->data);
-        if (!guest_root_lacks_address(crew->commons.settings.options, &identity))
+    for (; all; all = all->next) {
+        GuestIdentity identity = guest_session_identity(all->data);
+        if (!guest_root_lacks_address(sessions->shared.settings.options, &identity))
             continue;
         if (!map && !(map = ask_libvirt()))
             return;
         identity.address = find_address(map, identity.name);
-        guest_visit_identify(visits->data, &identity);
+        guest_session_identify(all->data, &identity);
     }
 }
 
-static void warn_if_unused(GuestCrew *crew, const void *item, const char *option, const char *name)
+static void warn_if_unused(GuestSessions *sessions, const void *item, const char *option,
+                           const char *name)
 {
-    if (g_hash_table_contains(crew->used, item))
+    if (g_hash_table_contains(sessions->used, item))
         return;
     g_autofree char *text = g_strdup_printf("%s: no VM goes by '%s'" HINT
                                             "`virtprof list` and the tenants view show their names",
                                             option, name);
-    crew->commons.sink.warn(crew->commons.sink.data, 0, text, true);
+    sessions->shared.sink.warn(sessions->shared.sink.data, 0, text, true);
 }
 
-static void await_visits(GuestCrew *crew, const GList *visits)
+static void await_sessions(GuestSessions *sessions, const GList *all)
 {
-    void (*show_progress)(const char *) = crew->commons.settings.show_progress;
+    void (*show_progress)(const char *) = sessions->shared.settings.show_progress;
     int64_t start_us = g_get_monotonic_time();
     for (int round = 1;; round++) {
         unsigned left = 0;
         const char *name = NULL;
-        for (const GList *visit = visits; visit; visit = visit->next)
-            if (!guest_visit_is_done(visit->data) && !left++)
-                name = guest_visit_identity(visit->data).name;
+        for (const GList *session = all; session; session = session->next)
+            if (!guest_session_is_done(session->data) && !left++)
+                name = guest_session_identity(session->data).name;
         if (!left)
             break;
         g_autofree char *text = g_strdup_printf(
@@ -149,20 +151,20 @@ static void await_visits(GuestCrew *crew, const GList *visits)
         show_progress(NULL);
 }
 
-void guest_crew_finish(GuestCrew *crew)
+void guest_sessions_finish(GuestSessions *sessions)
 {
-    const GuestNamesSettings *settings = &crew->commons.settings;
-    g_autoptr(GList) visits = g_hash_table_get_values(crew->visits);
+    const GuestNamesSettings *settings = &sessions->shared.settings;
+    g_autoptr(GList) all = g_hash_table_get_values(sessions->by_tenant);
     if (!settings->is_live)
-        find_addresses(crew, visits);
-    for (const GList *visit = visits; visit; visit = visit->next)
-        guest_visit_end(visit->data, GUEST_FINISHING);
-    await_visits(crew, visits);
+        find_addresses(sessions, all);
+    for (const GList *session = all; session; session = session->next)
+        guest_session_end(session->data, GUEST_FINISHING);
+    await_sessions(sessions, all);
 
     for (const GSList *item = settings->options ? settings->options->logins : NULL; item;
          item = item->next)
-        warn_if_unused(crew, item->data, "--guest-ssh", ((GuestLogin *)item->data)->glob);
+        warn_if_unused(sessions, item->data, "--guest-ssh", ((GuestLogin *)item->data)->glob);
     for (const GSList *item = settings->options ? settings->options->roots : NULL; item;
          item = item->next)
-        warn_if_unused(crew, item->data, "--guest-root", ((GuestPath *)item->data)->name);
+        warn_if_unused(sessions, item->data, "--guest-root", ((GuestPath *)item->data)->name);
 }

@@ -1,20 +1,20 @@
-// The visits to all guests, by tenant. The calls belong to one thread.
+// The sessions with all guests, by tenant. The calls belong to one thread.
 #pragma once
 
 #include "host/guests/session.h"
 
-typedef struct GuestCrew GuestCrew;
+typedef struct GuestSessions GuestSessions;
 
-GuestCrew *guest_crew_new(const GuestNamesSettings *settings, const GuestSink *sink);
-void guest_crew_free(GuestCrew *crew);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestCrew, guest_crew_free)
+GuestSessions *guest_sessions_new(const GuestNamesSettings *settings, const GuestSink *sink);
+void guest_sessions_free(GuestSessions *sessions);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestSessions, guest_sessions_free)
 
-// Makes the visit if there is none. The crew owns it.
-GuestVisit *guest_crew_visit(GuestCrew *crew, RowId tenant);
-void guest_crew_identify(GuestCrew *crew, RowId tenant, const GuestIdentity *identity);
+// Makes the session if there is none. SESSIONS owns it.
+GuestSession *guest_sessions_get(GuestSessions *sessions, RowId tenant);
+void guest_sessions_identify(GuestSessions *sessions, RowId tenant, const GuestIdentity *identity);
 
-// Frees the tenant's visit if it is done, and tells whether there is none now.
-bool guest_crew_release(GuestCrew *crew, RowId tenant);
+// Frees the tenant's session if it is done, and tells whether there is none now.
+bool guest_sessions_release(GuestSessions *sessions, RowId tenant);
 
-// Waits for the last answers, and warns of options that fit no guest.
-void guest_crew_finish(GuestCrew *crew);
+// Waits for the last results, and warns of options that fit no guest.
+void guest_sessions_finish(GuestSessions *sessions);

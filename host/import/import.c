@@ -1,5 +1,5 @@
-// Cuts a trace's events into intervals, and hands each to the roster, the timing and the profile.
-// The first are held back for a while, since they tell how all of them are to be read.
+// Cuts a trace's events into intervals, and hands each to the table of threads, the timing and the
+// profile. The first are held back for a while, since they tell how all of them are to be read.
 #include "host/import/import.h"
 
 #include "host/import/coverage.h"
@@ -22,7 +22,7 @@ typedef struct {
     TraceSink sink;
     Writer *writer;
     GuestNames *guests;
-    Roster *roster;
+    TraceThreads *trace_threads;
     Timing *timing;
     Profile *profile;
     SampledEvents *events;
@@ -49,7 +49,7 @@ static bool end_interval(Import *import, int64_t end_ns)
         INTERVALS_PER_SYNC = 32
     };
     timing_flush(import->timing, end_ns);
-    roster_end_tenants(import->roster, end_ns);
+    trace_threads_end_tenants(import->trace_threads, end_ns);
     import->interval_start_ns = end_ns;
     return writer_commit(import->writer, end_ns, true, &import->error) &&
            (++import->intervals % INTERVALS_PER_SYNC ||
@@ -87,7 +87,8 @@ static bool play_event(Import *import, const TraceEvent *original)
         return true;
     }
     if (original->kind > TRACE_SAMPLE) {
-        profile_add(import->profile, original, roster_learn(import->roster, original));
+        profile_add(import->profile, original,
+                    trace_threads_learn(import->trace_threads, original));
         return true;
     }
     if (!advance(import, original->time_ns))
@@ -97,7 +98,7 @@ static bool play_event(Import *import, const TraceEvent *original)
     import->switches += original->kind == TRACE_SWITCH;
     TraceEvent event = *original;
     event.time_ns = import->now_ns;
-    RosterThread *current = roster_learn(import->roster, &event);
+    RosterThread *current = trace_threads_learn(import->trace_threads, &event);
     profile_add(import->profile, &event, current);
     timing_add(import->timing, &event, current);
     return true;
@@ -122,7 +123,7 @@ static void seat_first_threads(Import *import, const TraceEvent *events, size_t 
             continue;
         bool is_new = g_hash_table_add(seen_tids, GINT_TO_POINTER(event->current.tid));
         if (is_first && (is_new || !event->current.tid)) {
-            roster_see(import->roster, &event->current);
+            trace_threads_see(import->trace_threads, &event->current);
             timing_seat(import->timing, event->cpu, event->current.tid);
         }
         if (event->kind >= TRACE_SWITCH && event->kind <= TRACE_MIGRATE)
@@ -161,7 +162,7 @@ static bool start_over(Import *import, const TraceEvent *event)
     import->now_ns = MAX(import->now_ns, import->interval_start_ns + 1);
     if (!end_interval(import, import->now_ns))
         return false;
-    // Tenants that are gone stay in the roster, so none may be dropped.
+    // Tenants that are gone stay in the table of threads, so none may be dropped.
     writer_forget(import->writer, (Cut){ 0 }, writer_cut(import->writer, false));
     import->start_ns = import->now_ns;
     import->switches = import->gaps = import->lost_events = import->late_events = 0;
@@ -269,7 +270,7 @@ static bool finish(Import *import)
     if (import->gaps || timing_misses_wakeups(import->timing))
         writer_set_meta(import->writer, field_figure("misses_waits", 1));
     timing_explain(import->timing, note);
-    roster_finish(import->roster, note);
+    trace_threads_finish(import->trace_threads, note);
     g_autofree char *text = import_note_text(note);
     if (text)
         writer_warn(import->writer, "%s", text);
@@ -285,7 +286,7 @@ static void import_clear(Import *import)
     timing_free(import->timing);
     coverage_free(import->coverage);
     sampled_events_free(import->events);
-    roster_free(import->roster);
+    trace_threads_free(import->trace_threads);
     g_string_chunk_free(import->sink.names);
 }
 
@@ -302,7 +303,7 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
                   take_warning, g_string_chunk_new(NAME_BLOCK_BYTES) },
         .writer = writer,
         .guests = guests,
-        .roster = roster_new(writer, guests),
+        .trace_threads = trace_threads_new(writer, guests),
         .events = sampled_events_new(writer, settings->event),
         .coverage = coverage_new(),
         .provenance = provenance_of(fd),
@@ -311,9 +312,10 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     g_array_set_clear_func(import.held, (GDestroyNotify)trace_event_clear);
-    import.timing = timing_new(writer, import.roster);
-    import.profile = profile_new(&(ProfileSources){ writer, import.roster, guests, import.events,
-                                                    &import.provenance, settings->debug_dirs });
+    import.timing = timing_new(writer, import.trace_threads);
+    import.profile =
+        profile_new(&(ProfileSources){ writer, import.trace_threads, guests, import.events,
+                                       &import.provenance, settings->debug_dirs });
     writer_set_meta(writer, field_text("source", "import"));
 
     GError *fault = NULL;

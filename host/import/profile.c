@@ -17,7 +17,7 @@ typedef struct {
 
 struct Profile {
     Writer *writer;
-    Roster *roster;
+    TraceThreads *trace_threads;
     GuestNames *guests;
     Resolver *resolver;
     SampledEvents *events;
@@ -36,7 +36,7 @@ Profile *profile_new(const ProfileSources *sources)
     Profile *profile = g_new(Profile, 1);
     *profile = (Profile){
         .writer = sources->writer,
-        .roster = sources->roster,
+        .trace_threads = sources->trace_threads,
         .guests = sources->guests,
         .resolver = resolver_new_offline(sources->writer, sources->debug_dirs),
         .events = sources->events,
@@ -67,7 +67,7 @@ static RowId find_process(Profile *profile, const RosterThread *thread, const Ow
     if (known && known->tenant == owner->tenant &&
         (!leads || g_str_equal(known->name, thread->id.comm)))
         return known->row;
-    const RosterThread *leader = roster_find(profile->roster, pid) ?: thread;
+    const RosterThread *leader = trace_threads_find(profile->trace_threads, pid) ?: thread;
     const char *name = pid == 0 ? "swapper" : leader->id.comm;
     bool shares_pids = owner->kind == TENANT_HOST || owner->kind == TENANT_SERVICE;
     Process process = { writer_new_id(profile->writer), owner->tenant };
@@ -157,7 +157,7 @@ static void place_in_guest(Profile *profile, const TraceSample *sample, SampleRo
 
 static void add_sample(Profile *profile, const TraceSample *sample, RosterThread *thread)
 {
-    const Owner *owner = roster_owner(profile->roster, thread);
+    const Owner *owner = trace_threads_owner(profile->trace_threads, thread);
     if (!sampled_events_add(profile->events, sample, owner->tenant))
         return;
     SampleRow row = { .tenant = owner->tenant, .vcpu = owner->vcpu, .count = 1 };

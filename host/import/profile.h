@@ -10,7 +10,7 @@ typedef struct Profile Profile;
 // These stay the caller's.
 typedef struct {
     Writer *writer;
-    Roster *roster;
+    TraceThreads *trace_threads;
     GuestNames *guests;
     SampledEvents *events;
     const Provenance *provenance;

@@ -11,7 +11,7 @@ typedef enum {
 
 struct Timing {
     Writer *writer;
-    Roster *roster;
+    TraceThreads *trace_threads;
     Replay *replay;
     Mode mode;
     bool is_whole;
@@ -23,11 +23,11 @@ struct Timing {
     int64_t start_ns, end_ns;
 };
 
-Timing *timing_new(Writer *writer, Roster *roster)
+Timing *timing_new(Writer *writer, TraceThreads *trace_threads)
 {
     Timing *timing = g_new0(Timing, 1);
     timing->writer = writer;
-    timing->roster = roster;
+    timing->trace_threads = trace_threads;
     timing->exit_counts = g_hash_table_new(NULL, NULL);
     return timing;
 }
@@ -54,7 +54,7 @@ void timing_count_cpus(Timing *timing, uint32_t count)
 static void tell_owner(RosterThread *thread, void *data)
 {
     Timing *timing = data;
-    const Owner *owner = roster_owner(timing->roster, thread);
+    const Owner *owner = trace_threads_owner(timing->trace_threads, thread);
     if (owner->tenant != (thread->told_owner.tenant ?: HOST_TENANT) ||
         owner->role != thread->told_owner.role)
         replay_set_owner(timing->replay, thread->id.tid, owner);
@@ -73,7 +73,7 @@ void timing_begin(Timing *timing, bool is_whole)
     timing->mode = !is_whole                   ? MODE_COUNT
                    : timing->has[TRACE_SWITCH] ? MODE_REPLAY
                                                : MODE_UNDECIDED;
-    roster_review(timing->roster, forget_owner, NULL);
+    trace_threads_review(timing->trace_threads, forget_owner, NULL);
     g_clear_pointer(&timing->replay, replay_free);
     timing->replay = replay_new(timing->writer);
 }
@@ -93,9 +93,9 @@ static void play_switch(Timing *timing, const TraceEvent *event, RosterThread *c
     };
     if (event->sched.state == TRACE_DEAD) {
         tell_owner(current, timing);
-        roster_remove(timing->roster, current);
+        trace_threads_remove(timing->trace_threads, current);
     }
-    roster_see(timing->roster, &event->sched.thread);
+    trace_threads_see(timing->trace_threads, &event->sched.thread);
     replay_switch(timing->replay, event->time_ns, event->cpu, event->current.tid,
                   leaves[event->sched.state], event->sched.thread.tid);
 }
@@ -104,7 +104,7 @@ static void play_switch(Timing *timing, const TraceEvent *event, RosterThread *c
 static void play_move(Timing *timing, const TraceEvent *event)
 {
     int32_t tid = event->sched.thread.tid, cpu = event->sched.cpu;
-    roster_see(timing->roster, &event->sched.thread);
+    trace_threads_see(timing->trace_threads, &event->sched.thread);
     replay_running(timing->replay, event->time_ns, event->cpu, event->current.tid);
     if (!trace_is_cpu(cpu) || !timing->cpu_is_traced[cpu])
         replay_lose_thread(timing->replay, tid);
@@ -184,10 +184,12 @@ void timing_lose(Timing *timing, int32_t cpu)
 static gboolean add_exit_count(void *key, void *count, void *data)
 {
     Timing *timing = data;
-    RosterThread *thread = roster_find(timing->roster, (int32_t)GPOINTER_TO_SIZE(key));
+    RosterThread *thread =
+        trace_threads_find(timing->trace_threads, (int32_t)GPOINTER_TO_SIZE(key));
     const char *reason = g_quark_to_string((GQuark)(GPOINTER_TO_SIZE(key) >> 32));
     writer_add(timing->writer,
-               &(ExitRow){ thread ? roster_owner(timing->roster, thread)->tenant : HOST_TENANT,
+               &(ExitRow){ thread ? trace_threads_owner(timing->trace_threads, thread)->tenant
+                                  : HOST_TENANT,
                            writer_name(timing->writer, reason), (Figure)GPOINTER_TO_SIZE(count),
                            UNKNOWN, UNKNOWN, UNKNOWN });
     return true;
@@ -198,13 +200,13 @@ static void add_blank_rows(RosterThread *thread, void *data)
 {
     Timing *timing = data;
     if (thread->has_run && thread->id.tid) {
-        const Owner *owner = roster_owner(timing->roster, thread);
+        const Owner *owner = trace_threads_owner(timing->trace_threads, thread);
         NameId role = writer_name(timing->writer, thread_role_name(owner->role));
         writer_add(timing->writer,
                    &(UsageRow){ owner->tenant, role, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN });
     }
     thread->has_run = false;
-    RowId vcpu = thread->is_vcpu ? roster_owner(timing->roster, thread)->vcpu : 0;
+    RowId vcpu = thread->is_vcpu ? trace_threads_owner(timing->trace_threads, thread)->vcpu : 0;
     if (vcpu)
         writer_add(timing->writer,
                    &(BudgetRow){ vcpu, timing->end_ns - timing->start_ns, UNKNOWN, UNKNOWN, UNKNOWN,
@@ -280,12 +282,12 @@ void timing_flush(Timing *timing, int64_t end_ns)
     if (timing->mode == MODE_UNDECIDED && (has[TRACE_KVM_EXIT] || has[TRACE_SAMPLE]))
         timing->mode = MODE_COUNT;
     if (timing->mode == MODE_REPLAY) {
-        roster_review(timing->roster, tell_owner, timing);
+        trace_threads_review(timing->trace_threads, tell_owner, timing);
         replay_set_blanks(timing->replay, find_blanks(timing));
         replay_flush(timing->replay, end_ns, true);
         add_cpu_times(timing);
     } else {
         g_hash_table_foreach_remove(timing->exit_counts, add_exit_count, timing);
-        roster_review(timing->roster, add_blank_rows, timing);
+        trace_threads_review(timing->trace_threads, add_blank_rows, timing);
     }
 }

@@ -6,7 +6,7 @@
 
 typedef struct Timing Timing;
 
-Timing *timing_new(Writer *writer, Roster *roster);
+Timing *timing_new(Writer *writer, TraceThreads *trace_threads);
 void timing_free(Timing *timing);
 
 void timing_expect(Timing *timing, TraceKind kind);
@@ -19,7 +19,7 @@ void timing_begin(Timing *timing, bool is_whole);
 // Says who was on a CPU at the beginning.
 void timing_seat(Timing *timing, int32_t cpu, int32_t tid);
 
-// The event's time is the recording's. CURRENT may be removed from the roster.
+// The event's time is the recording's. CURRENT may be removed from the table of threads.
 void timing_add(Timing *timing, const TraceEvent *event, RosterThread *current);
 
 // CPU may be TRACE_UNKNOWN.

@@ -14,7 +14,7 @@ typedef struct {
     int32_t index;
 } VcpuNote;
 
-struct Roster {
+struct TraceThreads {
     Writer *writer;
     GuestNames *guests;
     GHashTable *threads; // by TID
@@ -31,35 +31,35 @@ struct Roster {
 
 static const Owner host = { HOST_TENANT, TENANT_HOST, ROLE_TASK };
 
-static void put_name(Roster *roster, RowId tenant, const char *name)
+static void put_name(TraceThreads *trace_threads, RowId tenant, const char *name)
 {
-    bool is_taken = g_hash_table_contains(roster->keys, name);
+    bool is_taken = g_hash_table_contains(trace_threads->keys, name);
     char *key = is_taken ? g_strdup_printf("%s#%" PRId64, name, tenant) : g_strdup(name);
-    writer_put(roster->writer, "tenant", field_id("id", tenant), field_text("name", name),
+    writer_put(trace_threads->writer, "tenant", field_id("id", tenant), field_text("name", name),
                field_text("key", key));
-    g_hash_table_add(roster->keys, key);
+    g_hash_table_add(trace_threads->keys, key);
 }
 
-static void put_tenant(Roster *roster, RowId tenant, TenantKind kind, const char *name)
+static void put_tenant(TraceThreads *trace_threads, RowId tenant, TenantKind kind, const char *name)
 {
-    put_name(roster, tenant, name);
-    writer_put(roster->writer, "tenant", field_id("id", tenant),
+    put_name(trace_threads, tenant, name);
+    writer_put(trace_threads->writer, "tenant", field_id("id", tenant),
                field_text("kind", tenant_kind_name(kind)));
 }
 
-static RowId add_tenant(Roster *roster, TenantKind kind, const char *name)
+static RowId add_tenant(TraceThreads *trace_threads, TenantKind kind, const char *name)
 {
-    RowId tenant = writer_new_id(roster->writer);
+    RowId tenant = writer_new_id(trace_threads->writer);
     if (tenant == HOST_TENANT)
-        tenant = writer_new_id(roster->writer);
-    put_tenant(roster, tenant, kind, name);
+        tenant = writer_new_id(trace_threads->writer);
+    put_tenant(trace_threads, tenant, kind, name);
     return tenant;
 }
 
-Roster *roster_new(Writer *writer, GuestNames *guests)
+TraceThreads *trace_threads_new(Writer *writer, GuestNames *guests)
 {
-    Roster *roster = g_new(Roster, 1);
-    *roster = (Roster){
+    TraceThreads *trace_threads = g_new(TraceThreads, 1);
+    *trace_threads = (TraceThreads){
         .writer = writer,
         .guests = guests,
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -71,20 +71,20 @@ Roster *roster_new(Writer *writer, GuestNames *guests)
         .living = g_hash_table_new(NULL, NULL),
         .age = 1,
     };
-    put_tenant(roster, HOST_TENANT, TENANT_HOST, "host");
-    return roster;
+    put_tenant(trace_threads, HOST_TENANT, TENANT_HOST, "host");
+    return trace_threads;
 }
 
-void roster_free(Roster *roster)
+void trace_threads_free(TraceThreads *trace_threads)
 {
-    g_hash_table_unref(roster->threads);
-    g_hash_table_unref(roster->vms);
-    g_hash_table_unref(roster->groups);
-    g_hash_table_unref(roster->cgroups);
-    g_hash_table_unref(roster->keys);
-    g_hash_table_unref(roster->living);
-    g_hash_table_unref(roster->vcpus);
-    g_free(roster);
+    g_hash_table_unref(trace_threads->threads);
+    g_hash_table_unref(trace_threads->vms);
+    g_hash_table_unref(trace_threads->groups);
+    g_hash_table_unref(trace_threads->cgroups);
+    g_hash_table_unref(trace_threads->keys);
+    g_hash_table_unref(trace_threads->living);
+    g_hash_table_unref(trace_threads->vcpus);
+    g_free(trace_threads);
 }
 
 // The number in a name of the form PREFIX, digits, SUFFIX; or TRACE_UNKNOWN.
@@ -112,77 +112,78 @@ static int32_t vcpu_index_in(const char *name)
     return index;
 }
 
-static RowId find_vm(const Roster *roster, int32_t pid)
+static RowId find_vm(const TraceThreads *trace_threads, int32_t pid)
 {
-    return GPOINTER_TO_SIZE(g_hash_table_lookup(roster->vms, GINT_TO_POINTER(pid)));
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(trace_threads->vms, GINT_TO_POINTER(pid)));
 }
 
-static RowId get_vm(Roster *roster, const TraceThread *thread)
+static RowId get_vm(TraceThreads *trace_threads, const TraceThread *thread)
 {
     bool has_pid = thread->pid > 0;
     int32_t number = has_pid ? thread->pid : thread->tid;
-    RowId vm = find_vm(roster, number);
+    RowId vm = find_vm(trace_threads, number);
     if (vm)
         return vm;
     g_autofree char *name = g_strdup_printf("vm-%d", number);
-    vm = add_tenant(roster, TENANT_VM, name);
-    writer_put(roster->writer, "tenant", field_id("id", vm),
+    vm = add_tenant(trace_threads, TENANT_VM, name);
+    writer_put(trace_threads->writer, "tenant", field_id("id", vm),
                field_figure("host_pid", has_pid ? number : UNKNOWN));
-    guest_names_identify(roster->guests, vm, &(GuestIdentity){ .name = name, .host_pid = number });
-    g_hash_table_insert(roster->vms, GINT_TO_POINTER(number), GSIZE_TO_POINTER(vm));
-    roster->lone_vcpus += !has_pid;
-    roster->age++;
+    guest_names_identify(trace_threads->guests, vm,
+                         &(GuestIdentity){ .name = name, .host_pid = number });
+    g_hash_table_insert(trace_threads->vms, GINT_TO_POINTER(number), GSIZE_TO_POINTER(vm));
+    trace_threads->lone_vcpus += !has_pid;
+    trace_threads->age++;
     return vm;
 }
 
 // Makes the VM at once, so that its other threads are its own from the start.
-static void note_change(Roster *roster, RosterThread *thread)
+static void note_change(TraceThreads *trace_threads, RosterThread *thread)
 {
     thread->owner_age = 0;
     if (thread->is_vcpu && thread->id.pid > 0)
-        get_vm(roster, &thread->id);
+        get_vm(trace_threads, &thread->id);
 }
 
-RosterThread *roster_find(const Roster *roster, int32_t tid)
+RosterThread *trace_threads_find(const TraceThreads *trace_threads, int32_t tid)
 {
-    return g_hash_table_lookup(roster->threads, GINT_TO_POINTER(tid));
+    return g_hash_table_lookup(trace_threads->threads, GINT_TO_POINTER(tid));
 }
 
-RosterThread *roster_see(Roster *roster, const TraceThread *seen)
+RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *seen)
 {
     int32_t tid = MAX(seen->tid, 0);
-    RosterThread *thread = roster_find(roster, tid);
+    RosterThread *thread = trace_threads_find(trace_threads, tid);
     if (!thread) {
         thread = g_new(RosterThread, 1);
         *thread = (RosterThread){ .id = { tid, tid ? TRACE_UNKNOWN : 0, "" },
                                   .vcpu_id = TRACE_UNKNOWN,
                                   .vcpu_index = TRACE_UNKNOWN };
-        g_hash_table_insert(roster->threads, GINT_TO_POINTER(tid), thread);
+        g_hash_table_insert(trace_threads->threads, GINT_TO_POINTER(tid), thread);
     }
     if (tid && seen->pid > 0 && seen->pid != thread->id.pid) {
-        roster->knows_pids = true;
+        trace_threads->knows_pids = true;
         thread->id.pid = seen->pid;
-        note_change(roster, thread);
+        note_change(trace_threads, thread);
     }
     if (tid && seen->comm[0] && memcmp(seen->comm, thread->id.comm, TRACE_COMM_SIZE) != 0) {
         memcpy(thread->id.comm, seen->comm, TRACE_COMM_SIZE);
         thread->vcpu_index = vcpu_index_in(seen->comm);
         // A thread that a vCPU starts has its name at first.
         thread->is_vcpu = thread->runs_guest || thread->vcpu_index != TRACE_UNKNOWN;
-        note_change(roster, thread);
+        note_change(trace_threads, thread);
     }
     return thread;
 }
 
-void roster_remove(Roster *roster, RosterThread *thread)
+void trace_threads_remove(TraceThreads *trace_threads, RosterThread *thread)
 {
     int32_t tid = thread->id.tid;
     if (thread->owner.vcpu && thread->id.pid <= 0)
-        g_hash_table_remove(roster->vms, GINT_TO_POINTER(tid));
-    g_hash_table_remove(roster->threads, GINT_TO_POINTER(tid));
+        g_hash_table_remove(trace_threads->vms, GINT_TO_POINTER(tid));
+    g_hash_table_remove(trace_threads->threads, GINT_TO_POINTER(tid));
 }
 
-static void learn_vcpu(Roster *roster, RosterThread *thread, int32_t vcpu_id)
+static void learn_vcpu(TraceThreads *trace_threads, RosterThread *thread, int32_t vcpu_id)
 {
     bool has_new_id = vcpu_id >= 0 && thread->vcpu_id == TRACE_UNKNOWN;
     if (!thread->id.tid || (thread->runs_guest && !has_new_id))
@@ -190,19 +191,19 @@ static void learn_vcpu(Roster *roster, RosterThread *thread, int32_t vcpu_id)
     thread->is_vcpu = thread->runs_guest = true;
     if (has_new_id)
         thread->vcpu_id = vcpu_id;
-    note_change(roster, thread);
+    note_change(trace_threads, thread);
 }
 
 // perf makes up a fork, with no time, for each thread that was there before it.
-static RosterThread *learn_fork(Roster *roster, const TraceEvent *event)
+static RosterThread *learn_fork(TraceThreads *trace_threads, const TraceEvent *event)
 {
-    RosterThread *earlier = roster_find(roster, event->current.tid);
+    RosterThread *earlier = trace_threads_find(trace_threads, event->current.tid);
     if (earlier && earlier->exited_intervals)
-        roster_remove(roster, earlier);
+        trace_threads_remove(trace_threads, earlier);
     if (event->time_ns && event->current.tid == event->current.pid)
-        g_hash_table_remove(roster->vms, GINT_TO_POINTER(event->current.pid));
-    RosterThread *child = roster_see(roster, &event->current);
-    const RosterThread *parent = roster_find(roster, event->sched.thread.tid);
+        g_hash_table_remove(trace_threads->vms, GINT_TO_POINTER(event->current.pid));
+    RosterThread *child = trace_threads_see(trace_threads, &event->current);
+    const RosterThread *parent = trace_threads_find(trace_threads, event->sched.thread.tid);
     if (parent && parent != child && event->time_ns) {
         memcpy(child->id.comm, parent->id.comm, TRACE_COMM_SIZE);
         child->cgroup_id = parent->cgroup_id;
@@ -211,15 +212,15 @@ static RosterThread *learn_fork(Roster *roster, const TraceEvent *event)
     return child;
 }
 
-RosterThread *roster_learn(Roster *roster, const TraceEvent *event)
+RosterThread *trace_threads_learn(TraceThreads *trace_threads, const TraceEvent *event)
 {
     if (event->kind == TRACE_FORK)
-        return learn_fork(roster, event);
-    RosterThread *thread = roster_see(roster, &event->current);
+        return learn_fork(trace_threads, event);
+    RosterThread *thread = trace_threads_see(trace_threads, &event->current);
     if (event->kind == TRACE_CGROUP) {
-        g_hash_table_insert(roster->cgroups, GSIZE_TO_POINTER(event->cgroup_id),
+        g_hash_table_insert(trace_threads->cgroups, GSIZE_TO_POINTER(event->cgroup_id),
                             g_strdup(event->cgroup_path));
-        roster->age++;
+        trace_threads->age++;
     } else if (event->cgroup_id && event->cgroup_id != thread->cgroup_id) {
         thread->cgroup_id = event->cgroup_id;
         thread->owner_age = 0;
@@ -230,54 +231,56 @@ RosterThread *roster_learn(Roster *roster, const TraceEvent *event)
     } else if (event->kind == TRACE_EXIT) {
         thread->exited_intervals = 1;
     } else if (event->kind == TRACE_KVM_ENTRY) {
-        learn_vcpu(roster, thread, event->vcpu_id);
+        learn_vcpu(trace_threads, thread, event->vcpu_id);
     } else if (event->kind == TRACE_KVM_EXIT) {
-        learn_vcpu(roster, thread, event->exit.vcpu_id);
+        learn_vcpu(trace_threads, thread, event->exit.vcpu_id);
     } else if (event->kind == TRACE_SAMPLE && event->sample.is_guest) {
-        learn_vcpu(roster, thread, TRACE_UNKNOWN);
+        learn_vcpu(trace_threads, thread, TRACE_UNKNOWN);
     }
     return thread;
 }
 
-static RowId find_group(const Roster *roster, const char *key)
+static RowId find_group(const TraceThreads *trace_threads, const char *key)
 {
-    return GPOINTER_TO_SIZE(g_hash_table_lookup(roster->groups, key));
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(trace_threads->groups, key));
 }
 
 // VM is the tenant that a VM's cgroup is to name. Without one such a cgroup stays nobody's.
-static RowId get_group(Roster *roster, const char *path, const CgroupOwner *owner, RowId parent,
-                       RowId vm, int32_t pid)
+static RowId get_group(TraceThreads *trace_threads, const char *path, const CgroupOwner *owner,
+                       RowId parent, RowId vm, int32_t pid)
 {
     g_autofree char *top = g_strndup(path, owner->path_length);
-    RowId tenant = find_group(roster, top);
+    RowId tenant = find_group(trace_threads, top);
     if (tenant || (owner->kind == TENANT_VM && !vm))
         return tenant;
     g_autofree char *name = cgroup_owner_short_name(owner);
-    tenant = owner->kind == TENANT_VM ? vm : add_tenant(roster, owner->kind, name);
+    tenant = owner->kind == TENANT_VM ? vm : add_tenant(trace_threads, owner->kind, name);
     if (tenant == vm && *name) {
-        put_name(roster, vm, name);
-        guest_names_identify(roster->guests, vm, &(GuestIdentity){ .name = name, .host_pid = pid });
+        put_name(trace_threads, vm, name);
+        guest_names_identify(trace_threads->guests, vm,
+                             &(GuestIdentity){ .name = name, .host_pid = pid });
     }
-    writer_put(roster->writer, "tenant", field_id("id", tenant), field_id("parent", parent),
+    writer_put(trace_threads->writer, "tenant", field_id("id", tenant), field_id("parent", parent),
                field_text("runtime", owner->runtime), field_text("cgroup", top),
                field_text("runtime_id", *owner->id ? owner->id : NULL));
-    g_hash_table_insert(roster->groups, g_steal_pointer(&top), GSIZE_TO_POINTER(tenant));
+    g_hash_table_insert(trace_threads->groups, g_steal_pointer(&top), GSIZE_TO_POINTER(tenant));
     return tenant;
 }
 
-static Owner cgroup_owner(Roster *roster, const RosterThread *thread, RowId vm)
+static Owner cgroup_owner(TraceThreads *trace_threads, const RosterThread *thread, RowId vm)
 {
-    const char *path = g_hash_table_lookup(roster->cgroups, GSIZE_TO_POINTER(thread->cgroup_id));
+    const char *path =
+        g_hash_table_lookup(trace_threads->cgroups, GSIZE_TO_POINTER(thread->cgroup_id));
     CgroupOwners owners = { .count = 0 };
     if (path)
         cgroup_path_classify(path, &owners);
-    RowId own_vm = find_vm(roster, thread->id.pid);
+    RowId own_vm = find_vm(trace_threads, thread->id.pid);
     Owner found = host;
     for (const CgroupOwner *owner = owners.owners; owner < owners.owners + owners.count; owner++) {
         if (owner->kind == TENANT_HOST || (vm && owner->kind == TENANT_SERVICE))
             continue;
         RowId parent = found.kind == TENANT_CONTAINER ? found.tenant : 0;
-        RowId tenant = get_group(roster, path, owner, parent, own_vm, thread->id.pid);
+        RowId tenant = get_group(trace_threads, path, owner, parent, own_vm, thread->id.pid);
         if (tenant)
             found = (Owner){ tenant, owner->kind,
                              owner->kind == TENANT_VM ? ROLE_EMULATOR : ROLE_TASK };
@@ -285,78 +288,83 @@ static Owner cgroup_owner(Roster *roster, const RosterThread *thread, RowId vm)
     return found;
 }
 
-static Owner namespace_owner(Roster *roster, uint64_t namespace)
+static Owner namespace_owner(TraceThreads *trace_threads, uint64_t namespace)
 {
     g_autofree char *name = g_strdup_printf("pidns-%" PRIu64, namespace);
-    RowId tenant = find_group(roster, name);
+    RowId tenant = find_group(trace_threads, name);
     if (!tenant) {
-        tenant = add_tenant(roster, TENANT_CONTAINER, name);
-        g_hash_table_insert(roster->groups, g_steal_pointer(&name), GSIZE_TO_POINTER(tenant));
+        tenant = add_tenant(trace_threads, TENANT_CONTAINER, name);
+        g_hash_table_insert(trace_threads->groups, g_steal_pointer(&name),
+                            GSIZE_TO_POINTER(tenant));
     }
     return (Owner){ tenant, TENANT_CONTAINER, ROLE_TASK };
 }
 
 // Where the trace gives PIDs, a vCPU that has not shown its own yet waits for it.
-static RowId vm_of(Roster *roster, const RosterThread *thread)
+static RowId vm_of(TraceThreads *trace_threads, const RosterThread *thread)
 {
-    if (thread->is_vcpu && (thread->id.pid > 0 || thread->runs_guest || !roster->knows_pids))
-        return get_vm(roster, &thread->id);
-    RowId vm = find_vm(roster, thread->id.pid);
+    if (thread->is_vcpu && (thread->id.pid > 0 || thread->runs_guest || !trace_threads->knows_pids))
+        return get_vm(trace_threads, &thread->id);
+    RowId vm = find_vm(trace_threads, thread->id.pid);
     int32_t tid =
         MAX(number_in(thread->id.comm, "vhost-", ""), number_in(thread->id.comm, "kvm-pit/", ""));
-    const RosterThread *served = roster_find(roster, tid);
-    return vm ?: find_vm(roster, served && served->id.pid > 0 ? served->id.pid : tid);
+    const RosterThread *served = trace_threads_find(trace_threads, tid);
+    return vm ?: find_vm(trace_threads, served && served->id.pid > 0 ? served->id.pid : tid);
 }
 
-static RowId put_vcpu(Roster *roster, const RosterThread *thread, RowId vm)
+static RowId put_vcpu(TraceThreads *trace_threads, const RosterThread *thread, RowId vm)
 {
-    RowId row = thread->owner.vcpu ?: writer_new_id(roster->writer);
+    RowId row = thread->owner.vcpu ?: writer_new_id(trace_threads->writer);
     VcpuNote note = { row, vm, thread->id.pid > 0, thread->vcpu_id, thread->vcpu_index };
-    g_hash_table_insert(roster->vcpus, GSIZE_TO_POINTER(row), g_memdup2(&note, sizeof note));
-    writer_put(roster->writer, "vcpu", field_id("id", row), field_id("tenant", vm),
+    g_hash_table_insert(trace_threads->vcpus, GSIZE_TO_POINTER(row), g_memdup2(&note, sizeof note));
+    writer_put(trace_threads->writer, "vcpu", field_id("id", row), field_id("tenant", vm),
                field_figure("vcpu_id", thread->vcpu_id), field_figure("host_tid", thread->id.tid));
     return row;
 }
 
-static Owner find_owner(Roster *roster, const RosterThread *thread)
+static Owner find_owner(TraceThreads *trace_threads, const RosterThread *thread)
 {
     if (!thread->id.tid)
         return host;
-    RowId vm = vm_of(roster, thread);
-    Owner outer = cgroup_owner(roster, thread, vm);
-    if (vm && outer.kind == TENANT_CONTAINER && find_vm(roster, thread->id.pid))
-        writer_put(roster->writer, "tenant", field_id("id", vm), field_id("parent", outer.tenant));
+    RowId vm = vm_of(trace_threads, thread);
+    Owner outer = cgroup_owner(trace_threads, thread, vm);
+    if (vm && outer.kind == TENANT_CONTAINER && find_vm(trace_threads, thread->id.pid))
+        writer_put(trace_threads->writer, "tenant", field_id("id", vm),
+                   field_id("parent", outer.tenant));
     if (vm && thread->is_vcpu)
-        return (Owner){ vm, TENANT_VM, ROLE_VCPU, put_vcpu(roster, thread, vm) };
+        return (Owner){ vm, TENANT_VM, ROLE_VCPU, put_vcpu(trace_threads, thread, vm) };
     if (vm)
         return (Owner){ vm, TENANT_VM, thread_role_from_name(thread->id.comm) };
     if (!thread->cgroup_id && thread->pid_namespace && thread->pid_namespace != HOST_PID_NAMESPACE)
-        return namespace_owner(roster, thread->pid_namespace);
+        return namespace_owner(trace_threads, thread->pid_namespace);
     return outer;
 }
 
-static void put_gone(Roster *roster, RowId tenant, Figure gone_ns)
+static void put_gone(TraceThreads *trace_threads, RowId tenant, Figure gone_ns)
 {
-    writer_put(roster->writer, "tenant", field_id("id", tenant), field_figure("gone_ns", gone_ns));
+    writer_put(trace_threads->writer, "tenant", field_id("id", tenant),
+               field_figure("gone_ns", gone_ns));
 }
 
-const Owner *roster_owner(Roster *roster, RosterThread *thread)
+const Owner *trace_threads_owner(TraceThreads *trace_threads, RosterThread *thread)
 {
-    if (thread->owner_age != roster->age) {
-        thread->owner = find_owner(roster, thread);
-        thread->owner_age = roster->age;
+    if (thread->owner_age != trace_threads->age) {
+        thread->owner = find_owner(trace_threads, thread);
+        thread->owner_age = trace_threads->age;
         RowId tenant = thread->owner.tenant;
-        if (tenant != HOST_TENANT && g_hash_table_add(roster->living, GSIZE_TO_POINTER(tenant)))
-            put_gone(roster, tenant, UNKNOWN);
+        if (tenant != HOST_TENANT &&
+            g_hash_table_add(trace_threads->living, GSIZE_TO_POINTER(tenant)))
+            put_gone(trace_threads, tenant, UNKNOWN);
     }
     return &thread->owner;
 }
 
-void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *data), void *data)
+void trace_threads_review(TraceThreads *trace_threads,
+                          void (*visit)(RosterThread *thread, void *data), void *data)
 {
     GHashTableIter threads;
     void *value;
-    g_hash_table_iter_init(&threads, roster->threads);
+    g_hash_table_iter_init(&threads, trace_threads->threads);
     while (g_hash_table_iter_next(&threads, NULL, &value)) {
         RosterThread *thread = value;
         visit(thread, data);
@@ -365,22 +373,22 @@ void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *dat
     }
 }
 
-void roster_end_tenants(Roster *roster, int64_t end_ns)
+void trace_threads_end_tenants(TraceThreads *trace_threads, int64_t end_ns)
 {
-    g_autoptr(GHashTable) ended = g_steal_pointer(&roster->living);
-    roster->living = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) ended = g_steal_pointer(&trace_threads->living);
+    trace_threads->living = g_hash_table_new(NULL, NULL);
     GHashTableIter each;
     void *tenant, *value;
-    g_hash_table_iter_init(&each, roster->threads);
+    g_hash_table_iter_init(&each, trace_threads->threads);
     while (g_hash_table_size(ended) && g_hash_table_iter_next(&each, NULL, &value)) {
         const RosterThread *thread = value;
         tenant = GSIZE_TO_POINTER(thread->owner.tenant);
         if (g_hash_table_remove(ended, tenant))
-            g_hash_table_add(roster->living, tenant);
+            g_hash_table_add(trace_threads->living, tenant);
     }
     g_hash_table_iter_init(&each, ended);
     while (g_hash_table_iter_next(&each, &tenant, NULL))
-        put_gone(roster, GPOINTER_TO_SIZE(tenant), end_ns);
+        put_gone(trace_threads, GPOINTER_TO_SIZE(tenant), end_ns);
 }
 
 static int compare_vcpus(const void *a, const void *b)
@@ -392,26 +400,27 @@ static int compare_vcpus(const void *a, const void *b)
 }
 
 // A name gives the index outright. Else it is the rank of KVM's id among the VM's vCPUs.
-static void number_vcpus(Roster *roster)
+static void number_vcpus(TraceThreads *trace_threads)
 {
-    g_autoptr(GList) notes = g_list_sort(g_hash_table_get_values(roster->vcpus), compare_vcpus);
+    g_autoptr(GList) notes =
+        g_list_sort(g_hash_table_get_values(trace_threads->vcpus), compare_vcpus);
     Figure rank = 0;
     for (const GList *link = notes; link; link = link->next) {
         const VcpuNote *note = link->data, *before = link->prev ? link->prev->data : NULL;
         bool follows = before && before->tenant == note->tenant && before->kvm_id >= 0;
         rank = follows ? rank + (note->kvm_id != before->kvm_id) : 0;
         bool has_rank = note->kvm_id == 0 || (note->kvm_id > 0 && note->has_known_siblings);
-        writer_put(roster->writer, "vcpu", field_id("id", note->row),
+        writer_put(trace_threads->writer, "vcpu", field_id("id", note->row),
                    field_figure("vcpu", note->index < 0 && has_rank ? rank : note->index));
     }
 }
 
-void roster_finish(Roster *roster, ImportNote *note)
+void trace_threads_finish(TraceThreads *trace_threads, ImportNote *note)
 {
-    number_vcpus(roster);
-    if (roster->lone_vcpus)
+    number_vcpus(trace_threads);
+    if (trace_threads->lone_vcpus)
         import_note_lack(note, "PIDs to tell which threads share a VM");
-    if (!g_hash_table_size(roster->cgroups) && !g_hash_table_size(roster->groups)) {
+    if (!g_hash_table_size(trace_threads->cgroups) && !g_hash_table_size(trace_threads->groups)) {
         import_note_lack(note, "cgroups (so no containers)");
         import_note_add_options(note, "--all-cgroups");
     }

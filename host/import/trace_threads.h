@@ -10,7 +10,7 @@
 #include "host/ledger/owner.h"
 #include "host/recording/writer.h"
 
-typedef struct Roster Roster;
+typedef struct TraceThreads TraceThreads;
 
 typedef struct {
     TraceThread id;
@@ -20,7 +20,7 @@ typedef struct {
     bool is_vcpu;       // it runs a guest, or is named as if it did
     int32_t vcpu_id;    // KVM's, or TRACE_UNKNOWN
     int32_t vcpu_index; // as its name has it, or TRACE_UNKNOWN
-    Owner owner;        // see roster_owner()
+    Owner owner;        // see trace_threads_owner()
     uint64_t owner_age;
     int exited_intervals; // how many have begun since it exited; 0 while it lives
 
@@ -30,29 +30,30 @@ typedef struct {
     bool has_run; // in this interval
 } RosterThread;
 
-Roster *roster_new(Writer *writer, GuestNames *guests);
-void roster_free(Roster *roster);
+TraceThreads *trace_threads_new(Writer *writer, GuestNames *guests);
+void trace_threads_free(TraceThreads *trace_threads);
 
-// Notes what an event says of a thread. The roster owns the result, until that thread is removed.
-// The idle task is thread 0.
-RosterThread *roster_see(Roster *roster, const TraceThread *seen);
+// Notes what an event says of a thread. The table of threads owns the result, until that thread is
+// removed. The idle task is thread 0.
+RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *seen);
 
 // The same for the event's current thread. It also learns from forks, cgroups, KVM's events and so
 // on.
-RosterThread *roster_learn(Roster *roster, const TraceEvent *event);
+RosterThread *trace_threads_learn(TraceThreads *trace_threads, const TraceEvent *event);
 
 // NULL if it has not been seen.
-RosterThread *roster_find(const Roster *roster, int32_t tid);
-void roster_remove(Roster *roster, RosterThread *thread);
+RosterThread *trace_threads_find(const TraceThreads *trace_threads, int32_t tid);
+void trace_threads_remove(TraceThreads *trace_threads, RosterThread *thread);
 
 // Whose the thread is, by all that is known so far.
-const Owner *roster_owner(Roster *roster, RosterThread *thread);
+const Owner *trace_threads_owner(TraceThreads *trace_threads, RosterThread *thread);
 
 // Visits each thread at the end of an interval, and then removes those that exited a while ago.
-void roster_review(Roster *roster, void (*visit)(RosterThread *thread, void *data), void *data);
+void trace_threads_review(TraceThreads *trace_threads,
+                          void (*visit)(RosterThread *thread, void *data), void *data);
 
 // Marks the tenants whose last known thread has been removed as gone. A new thread brings one back.
-void roster_end_tenants(Roster *roster, int64_t end_ns);
+void trace_threads_end_tenants(TraceThreads *trace_threads, int64_t end_ns);
 
 // Numbers the vCPUs, and notes what the trace left unsaid.
-void roster_finish(Roster *roster, ImportNote *note);
+void trace_threads_finish(TraceThreads *trace_threads, ImportNote *note);

@@ -7,67 +7,65 @@ enum {
     EXITS_PER_SWEEP = 8192,
 };
 
-struct Processes {
+struct AddressSpaces {
     GHashTable *by_pid;
     unsigned exits; // since the last sweep
 };
 
-Processes *processes_new(void)
+AddressSpaces *address_spaces_new(void)
 {
-    Processes *processes = g_new0(Processes, 1);
-    processes->by_pid =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)address_space_unref);
-    return processes;
+    AddressSpaces *spaces = g_new0(AddressSpaces, 1);
+    spaces->by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)address_space_unref);
+    return spaces;
 }
 
-void processes_free(Processes *processes)
+void address_spaces_free(AddressSpaces *spaces)
 {
-    g_hash_table_unref(processes->by_pid);
-    g_free(processes);
+    g_hash_table_unref(spaces->by_pid);
+    g_free(spaces);
 }
 
-static AddressSpace *find(const Processes *processes, pid_t pid)
+static AddressSpace *find(const AddressSpaces *spaces, pid_t pid)
 {
-    return g_hash_table_lookup(processes->by_pid, GINT_TO_POINTER(pid));
+    return g_hash_table_lookup(spaces->by_pid, GINT_TO_POINTER(pid));
 }
 
-static AddressSpace *replace(Processes *processes, AddressSpace *space, int64_t time_ns)
+static AddressSpace *replace(AddressSpaces *spaces, AddressSpace *space, int64_t time_ns)
 {
-    AddressSpace *old = find(processes, space->pid);
+    AddressSpace *old = find(spaces, space->pid);
     if (old)
         old->ended_ns = time_ns;
-    g_hash_table_insert(processes->by_pid, GINT_TO_POINTER(space->pid), space);
+    g_hash_table_insert(spaces->by_pid, GINT_TO_POINTER(space->pid), space);
     return space;
 }
 
-AddressSpace *processes_get(Processes *processes, pid_t pid)
+AddressSpace *address_spaces_get(AddressSpaces *spaces, pid_t pid)
 {
-    AddressSpace *space =
-        find(processes, pid) ?: replace(processes, address_space_new(pid, NULL), 0);
+    AddressSpace *space = find(spaces, pid) ?: replace(spaces, address_space_new(pid, NULL), 0);
     space->idle_sweeps = 0;
     return space;
 }
 
-void processes_fork(Processes *processes, pid_t parent, pid_t child, int64_t time_ns)
+void address_spaces_fork(AddressSpaces *spaces, pid_t parent, pid_t child, int64_t time_ns)
 {
     if (parent != child)
-        replace(processes, address_space_new(child, processes_get(processes, parent)), time_ns);
+        replace(spaces, address_space_new(child, address_spaces_get(spaces, parent)), time_ns);
 }
 
-void processes_exec(Processes *processes, pid_t pid, int64_t time_ns)
+void address_spaces_exec(AddressSpaces *spaces, pid_t pid, int64_t time_ns)
 {
-    replace(processes, address_space_new(pid, NULL), time_ns)->is_recorded_whole = true;
+    replace(spaces, address_space_new(pid, NULL), time_ns)->is_recorded_whole = true;
 }
 
-void processes_exit(Processes *processes, pid_t pid)
+void address_spaces_exit(AddressSpaces *spaces, pid_t pid)
 {
-    AddressSpace *space = find(processes, pid);
+    AddressSpace *space = find(spaces, pid);
     if (!space)
         return;
     space->has_exited = true;
     space->idle_sweeps = 0;
-    if (++processes->exits == EXITS_PER_SWEEP)
-        processes_sweep(processes);
+    if (++spaces->exits == EXITS_PER_SWEEP)
+        address_spaces_sweep(spaces);
 }
 
 // A space may live on as the founder of others, but no record will tell it when its pid is reused.
@@ -83,17 +81,17 @@ static gboolean disown_any(void *pid G_GNUC_UNUSED, void *space, void *data G_GN
     return true;
 }
 
-void processes_clear(Processes *processes)
+void address_spaces_clear(AddressSpaces *spaces)
 {
-    g_hash_table_foreach_remove(processes->by_pid, disown_any, NULL);
+    g_hash_table_foreach_remove(spaces->by_pid, disown_any, NULL);
 }
 
-void processes_sweep(Processes *processes)
+void address_spaces_sweep(AddressSpaces *spaces)
 {
     int64_t now_us = g_get_monotonic_time();
-    processes->exits = 0;
+    spaces->exits = 0;
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, processes->by_pid);
+    g_hash_table_iter_init(&iterator, spaces->by_pid);
     for (AddressSpace *space; g_hash_table_iter_next(&iterator, NULL, (void **)&space);) {
         if (space->idle_sweeps++ == 0)
             space->idle_since_us = now_us;
@@ -106,10 +104,10 @@ void processes_sweep(Processes *processes)
     }
 }
 
-void processes_drop_frames(Processes *processes, bool only_jit)
+void address_spaces_drop_frames(AddressSpaces *spaces, bool only_jit)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, processes->by_pid);
+    g_hash_table_iter_init(&iterator, spaces->by_pid);
     for (AddressSpace *space; g_hash_table_iter_next(&iterator, NULL, (void **)&space);) {
         if (!only_jit)
             g_clear_pointer(&space->frames, g_hash_table_unref);

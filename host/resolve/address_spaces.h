@@ -3,21 +3,21 @@
 
 #include "host/resolve/address_space.h"
 
-typedef struct Processes Processes;
+typedef struct AddressSpaces AddressSpaces;
 
-Processes *processes_new(void);
-void processes_free(Processes *processes);
+AddressSpaces *address_spaces_new(void);
+void address_spaces_free(AddressSpaces *spaces);
 
 // Makes an empty space for a pid that has none. It stays the table's.
-AddressSpace *processes_get(Processes *processes, pid_t pid);
+AddressSpace *address_spaces_get(AddressSpaces *spaces, pid_t pid);
 
-void processes_fork(Processes *processes, pid_t parent, pid_t child, int64_t time_ns);
-void processes_exec(Processes *processes, pid_t pid, int64_t time_ns);
-void processes_exit(Processes *processes, pid_t pid);
-void processes_clear(Processes *processes);
+void address_spaces_fork(AddressSpaces *spaces, pid_t parent, pid_t child, int64_t time_ns);
+void address_spaces_exec(AddressSpaces *spaces, pid_t pid, int64_t time_ns);
+void address_spaces_exit(AddressSpaces *spaces, pid_t pid);
+void address_spaces_clear(AddressSpaces *spaces);
 
 // Forgets the processes that have exited, and those that were not asked for in ten minutes.
-void processes_sweep(Processes *processes);
+void address_spaces_sweep(AddressSpaces *spaces);
 
 // Drops the cached frames of every process: all, or those of code that a JIT map names.
-void processes_drop_frames(Processes *processes, bool only_jit);
+void address_spaces_drop_frames(AddressSpaces *spaces, bool only_jit);

@@ -9,7 +9,7 @@ struct CodeFiles {
     Naming *naming;
     GPtrArray *all;
     GHashTable *current; // as a set; without those that have since been written to
-    GHashTable *checked; // those that were looked at in this round
+    GHashTable *checked; // those that were looked at in this batch
     Root *root;
     bool is_root_fresh;
 };
@@ -194,7 +194,7 @@ const GPtrArray *code_files_list(const CodeFiles *files)
     return files->all;
 }
 
-void code_files_end_round(CodeFiles *files)
+void code_files_end_batch(CodeFiles *files)
 {
     g_hash_table_remove_all(files->checked);
     files->is_root_fresh = false;

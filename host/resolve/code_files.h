@@ -51,4 +51,4 @@ Root *code_files_last_root(const CodeFiles *files);
 const GPtrArray *code_files_list(const CodeFiles *files);
 
 // Lets go of the idle files for which no frame waits.
-void code_files_end_round(CodeFiles *files);
+void code_files_end_batch(CodeFiles *files);

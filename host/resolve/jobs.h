@@ -36,7 +36,7 @@ void unwind_job_unref(UnwindJob *job);
 typedef struct {
     char **debug_dirs;
     bool is_offline;
-    atomic_int spare_descriptors; // how many more may be held from one round to the next
+    atomic_int spare_descriptors; // how many more may be held from one batch to the next
     atomic_uint warnings;
     GRWLock lock;
     Writer *writer;
@@ -46,7 +46,7 @@ typedef struct {
     GHashTable *recorded_programs; // the set of their addresses
     atomic_uint record_losses;
 
-    // Offline, and set before the first round.
+    // Offline, and set before the first batch.
     GHashTable *build_ids; // by path
     char *kernel_build_id;
     char *kernel_symbol;
@@ -71,7 +71,7 @@ void naming_warn(Naming *naming, RowId tenant, const GError *error);
 // Offline: notes that the file which the trace had at PATH is not here. BUILD_ID may be NULL.
 void naming_miss_file(Naming *naming, const char *path, const char *build_id);
 
-// One turn of one tenant's work.
+// The work that has gathered for one tenant.
 typedef struct {
     Naming *naming;
     Symbolizer *symbolizer; // the thread's own
@@ -80,4 +80,4 @@ typedef struct {
     int64_t records_until_ns;
     int64_t epoch;
     bool is_naming_due; // else only what cannot wait is done
-} Round;
+} Batch;

@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-struct KernelNames {
+struct KernelSymbols {
     GPtrArray *waiting;
     bool has_tried;
     Kallsyms *table;           // NULL if it could not be had
@@ -17,15 +17,15 @@ struct KernelNames {
     int64_t epoch;
 };
 
-KernelNames *kernel_names_new(void)
+KernelSymbols *kernel_symbols_new(void)
 {
-    KernelNames *names = g_new0(KernelNames, 1);
+    KernelSymbols *names = g_new0(KernelSymbols, 1);
     names->waiting = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
     names->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return names;
 }
 
-void kernel_names_free(KernelNames *names)
+void kernel_symbols_free(KernelSymbols *names)
 {
     g_ptr_array_unref(names->waiting);
     kallsyms_free(names->table);
@@ -35,25 +35,25 @@ void kernel_names_free(KernelNames *names)
     g_free(names);
 }
 
-static Kallsyms *read_vmlinux(const Round *round, GError **error)
+static Kallsyms *read_vmlinux(const Batch *batch, GError **error)
 {
     g_autoptr(Root) host = root_new("/", NULL);
-    ElfFile file = { -1, "/boot/vmlinux", round->naming->kernel_build_id, open_in_root, host };
-    file.fd = symbolizer_find(round->symbolizer, &file, false);
+    ElfFile file = { -1, "/boot/vmlinux", batch->naming->kernel_build_id, open_in_root, host };
+    file.fd = symbolizer_find(batch->symbolizer, &file, false);
     if (file.fd < 0) {
-        naming_miss_file(round->naming, "[kernel]", file.build_id);
+        naming_miss_file(batch->naming, "[kernel]", file.build_id);
         return NULL;
     }
-    Kallsyms *table = symbolizer_read_kernel(round->symbolizer, &file, error);
+    Kallsyms *table = symbolizer_read_kernel(batch->symbolizer, &file, error);
     close(file.fd);
     return table;
 }
 
-static Kallsyms *read_traced_kernel(const Round *round, GError **error)
+static Kallsyms *read_traced_kernel(const Batch *batch, GError **error)
 {
-    const Naming *naming = round->naming;
+    const Naming *naming = batch->naming;
     if (!naming->kernel_build_id) {
-        naming_miss_file(round->naming, "[kernel]", NULL);
+        naming_miss_file(batch->naming, "[kernel]", NULL);
         return NULL;
     }
     if (!naming->kernel_address) {
@@ -64,7 +64,7 @@ static Kallsyms *read_traced_kernel(const Round *round, GError **error)
     g_autofree char *running = running_kernel_build_id();
     g_autoptr(Kallsyms) table =
         g_strcmp0(running, naming->kernel_build_id) == 0 ? kallsyms_read_running(NULL) : NULL;
-    if (!table && !(table = read_vmlinux(round, error)))
+    if (!table && !(table = read_vmlinux(batch, error)))
         return NULL;
     if (kallsyms_relocate(table, naming->kernel_symbol, naming->kernel_address))
         return g_steal_pointer(&table);
@@ -73,26 +73,26 @@ static Kallsyms *read_traced_kernel(const Round *round, GError **error)
     return NULL;
 }
 
-static void read_table(KernelNames *names, const Round *round)
+static void read_table(KernelSymbols *names, const Batch *batch)
 {
     names->has_tried = true;
-    names->record_losses = round->naming->record_losses;
+    names->record_losses = batch->naming->record_losses;
     kallsyms_free(names->table);
     g_clear_pointer(&names->loaded, kernel_modules_unref);
     g_clear_pointer(&names->program_sizes, g_hash_table_unref);
 
     g_autoptr(GError) error = NULL;
     g_autoptr(KernelModules) before = kernel_modules_read();
-    names->table = round->naming->is_offline ? read_traced_kernel(round, &error)
+    names->table = batch->naming->is_offline ? read_traced_kernel(batch, &error)
                                              : kallsyms_read_running(&error);
     g_autoptr(KernelModules) after = kernel_modules_read();
     names->loaded = kernel_modules_intersect(before, after);
     if (error)
-        naming_warn(round->naming, 0, error);
+        naming_warn(batch->naming, 0, error);
 }
 
 // Whether the table knows all that the kernel had at that address when it was sampled.
-static bool is_table_enough(const KernelNames *names, const FrameJob *job, const Naming *naming)
+static bool is_table_enough(const KernelSymbols *names, const FrameJob *job, const Naming *naming)
 {
     if (!names->table || !job->modules || job->region.backing)
         return names->has_tried;
@@ -104,7 +104,7 @@ static bool is_table_enough(const KernelNames *names, const FrameJob *job, const
            (!may_be_bpf || names->record_losses == naming->record_losses);
 }
 
-static RowId module_row(KernelNames *names, Writer *writer, const char *module)
+static RowId module_row(KernelSymbols *names, Writer *writer, const char *module)
 {
     RowId id = (RowId)(intptr_t)g_hash_table_lookup(names->modules, module);
     if (id)
@@ -115,7 +115,7 @@ static RowId module_row(KernelNames *names, Writer *writer, const char *module)
     return id;
 }
 
-static bool is_past_program(KernelNames *names, KernelSymbol symbol, uint64_t address)
+static bool is_past_program(KernelSymbols *names, KernelSymbol symbol, uint64_t address)
 {
     names->program_sizes = names->program_sizes ?: program_sizes_read();
     size_t size =
@@ -125,7 +125,8 @@ static bool is_past_program(KernelNames *names, KernelSymbol symbol, uint64_t ad
 
 // Whether the symbol's code was there when the address was sampled. Modules and BPF programs take
 // each other's places.
-static bool was_loaded(KernelNames *names, const FrameJob *job, Naming *naming, KernelSymbol symbol)
+static bool was_loaded(KernelSymbols *names, const FrameJob *job, Naming *naming,
+                       KernelSymbol symbol)
 {
     if (g_str_equal(symbol.module, "kernel"))
         return true;
@@ -141,7 +142,7 @@ static bool was_loaded(KernelNames *names, const FrameJob *job, Naming *naming, 
     return !g_hash_table_contains(naming->recorded_programs, GSIZE_TO_POINTER(symbol.start));
 }
 
-static KernelSymbol find_symbol(KernelNames *names, const FrameJob *job, Naming *naming)
+static KernelSymbol find_symbol(KernelSymbols *names, const FrameJob *job, Naming *naming)
 {
     if (job->region.backing)
         return (KernelSymbol){ job->region.backing->path, "bpf" };
@@ -155,7 +156,7 @@ static KernelSymbol find_symbol(KernelNames *names, const FrameJob *job, Naming 
 }
 
 // Names the frames that wait, or with no IS_FINAL those for which the table is enough.
-static void put_names(KernelNames *names, Naming *naming, bool is_final)
+static void put_names(KernelSymbols *names, Naming *naming, bool is_final)
 {
     Writer *writer = naming_borrow_writer(naming);
     if (!writer) {
@@ -178,21 +179,21 @@ static void put_names(KernelNames *names, Naming *naming, bool is_final)
     naming_return_writer(naming);
 }
 
-bool kernel_names_run(KernelNames *names, const Round *round)
+bool kernel_symbols_run(KernelSymbols *names, const Batch *batch)
 {
-    for (unsigned i = 0; i < round->frames->len; i++)
-        g_ptr_array_add(names->waiting, g_steal_pointer(&round->frames->pdata[i]));
-    if (!round->is_naming_due || !names->waiting->len)
+    for (unsigned i = 0; i < batch->frames->len; i++)
+        g_ptr_array_add(names->waiting, g_steal_pointer(&batch->frames->pdata[i]));
+    if (!batch->is_naming_due || !names->waiting->len)
         return names->waiting->len;
 
-    if (names->epoch != round->epoch)
+    if (names->epoch != batch->epoch)
         g_hash_table_remove_all(names->modules);
-    names->epoch = round->epoch;
+    names->epoch = batch->epoch;
     // The old table goes first, since only it knows the modules that have gone.
-    put_names(names, round->naming, false);
+    put_names(names, batch->naming, false);
     if (names->waiting->len) {
-        read_table(names, round);
-        put_names(names, round->naming, true);
+        read_table(names, batch);
+        put_names(names, batch->naming, true);
     }
     return false;
 }

@@ -3,10 +3,10 @@
 
 #include "host/resolve/jobs.h"
 
-typedef struct KernelNames KernelNames;
+typedef struct KernelSymbols KernelSymbols;
 
-KernelNames *kernel_names_new(void);
-void kernel_names_free(KernelNames *names);
+KernelSymbols *kernel_symbols_new(void);
+void kernel_symbols_free(KernelSymbols *names);
 
-// Returns whether any frame is left for a later round.
-bool kernel_names_run(KernelNames *names, const Round *round);
+// Returns whether any frame is left for a later batch.
+bool kernel_symbols_run(KernelSymbols *names, const Batch *batch);

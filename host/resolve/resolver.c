@@ -25,8 +25,8 @@ typedef struct {
 struct Resolver {
     Writer *writer;
     Naming *naming;
-    Lanes *lanes;
-    Processes *processes;
+    TenantQueues *queues;
+    AddressSpaces *spaces;
     Regions *kernel_code; // BPF programs, by the records; the path is the name
     KernelModules *modules;
     GHashTable *kernel_frames;
@@ -48,8 +48,8 @@ static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline
     Resolver *resolver = g_new0(Resolver, 1);
     resolver->writer = writer;
     resolver->naming = naming_new(writer, debug_dirs, is_offline);
-    resolver->lanes = lanes_new(resolver->naming);
-    resolver->processes = processes_new();
+    resolver->queues = tenant_queues_new(resolver->naming);
+    resolver->spaces = address_spaces_new();
     resolver->stacks = stack_cache_new();
     resolver->epoch = writer_epoch(writer);
     resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
@@ -78,9 +78,9 @@ void resolver_free(Resolver *resolver)
     if (!resolver)
         return;
     naming_take_writer(resolver->naming);
-    lanes_free(resolver->lanes);
+    tenant_queues_free(resolver->queues);
     naming_unref(resolver->naming);
-    processes_free(resolver->processes);
+    address_spaces_free(resolver->spaces);
     regions_unref(resolver->kernel_code);
     g_clear_pointer(&resolver->modules, kernel_modules_unref);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
@@ -107,7 +107,7 @@ static void put_region(Regions **regions, GHashTable *frames, Region region)
 
 void resolver_map(Resolver *resolver, const MapRecord *record)
 {
-    AddressSpace *space = processes_get(resolver->processes, record->pid);
+    AddressSpace *space = address_spaces_get(resolver->spaces, record->pid);
     Backing fields = { record->device, record->inode, record->time_ns, record->build_id };
     put_region(&space->recorded, space->frames,
                (Region){ record->start, record->start + record->size, record->file_offset,
@@ -116,17 +116,17 @@ void resolver_map(Resolver *resolver, const MapRecord *record)
 
 void resolver_fork(Resolver *resolver, pid_t parent, pid_t child, int64_t time_ns)
 {
-    processes_fork(resolver->processes, parent, child, time_ns);
+    address_spaces_fork(resolver->spaces, parent, child, time_ns);
 }
 
 void resolver_exec(Resolver *resolver, pid_t pid, int64_t time_ns)
 {
-    processes_exec(resolver->processes, pid, time_ns);
+    address_spaces_exec(resolver->spaces, pid, time_ns);
 }
 
 void resolver_exit(Resolver *resolver, pid_t pid)
 {
-    processes_exit(resolver->processes, pid);
+    address_spaces_exit(resolver->spaces, pid);
 }
 
 void resolver_kernel_symbol(Resolver *resolver, uint64_t address, uint32_t size, const char *name)
@@ -151,7 +151,7 @@ void resolver_lose_records(Resolver *resolver)
     Naming *naming = resolver->naming;
     if (naming->is_offline)
         return;
-    processes_clear(resolver->processes);
+    address_spaces_clear(resolver->spaces);
     g_clear_pointer(&resolver->kernel_code, regions_unref);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&naming->programs_lock);
@@ -194,7 +194,7 @@ static void follow_epoch(Resolver *resolver)
     resolver->epoch = epoch;
     stack_cache_clear(resolver->stacks);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
-    processes_drop_frames(resolver->processes, false);
+    address_spaces_drop_frames(resolver->spaces, false);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
         g_clear_pointer(&g_array_index(resolver->unwindings, Unwinding, i).job->space->frames,
                         g_hash_table_unref);
@@ -232,7 +232,7 @@ static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space, ui
         job->region = region_copy(region);
     if (!space && resolver->modules)
         job->modules = kernel_modules_ref(resolver->modules);
-    if (!lanes_add_frame(resolver->lanes, space ? tenant : KERNEL_LANE, job)) {
+    if (!tenant_queues_add_frame(resolver->queues, space ? tenant : KERNEL_QUEUE, job)) {
         frame_job_free(job);
         writer_count(resolver->writer, UNNAMED_ADDRESSES, 1);
     }
@@ -294,7 +294,7 @@ static RowId add_stack(Resolver *resolver, const HostStack *stack, AddressSpace 
 
 static AddressSpace *space_of(Resolver *resolver, const HostStack *stack)
 {
-    AddressSpace *space = processes_get(resolver->processes, stack->pid);
+    AddressSpace *space = address_spaces_get(resolver->spaces, stack->pid);
     if (stack->tid > 0)
         space->tid = stack->tid;
     return space;
@@ -322,7 +322,7 @@ void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState
         return;
     }
     UnwindJob *job = unwind_job_new(space_of(resolver, stack), state);
-    if (!lanes_add_unwind(resolver->lanes, stack->tenant, g_atomic_rc_box_acquire(job))) {
+    if (!tenant_queues_add_unwind(resolver->queues, stack->tenant, g_atomic_rc_box_acquire(job))) {
         job->is_done = true;
         unwind_job_unref(job);
     }
@@ -362,9 +362,9 @@ static void end_unwindings(Resolver *resolver, int64_t oldest_us)
     g_array_set_size(list, kept);
 }
 
-static Turn next_turn(const Resolver *resolver, bool is_naming_due)
+static Dispatch next_dispatch(const Resolver *resolver, bool is_naming_due)
 {
-    return (Turn){ resolver->records_until_ns, resolver->epoch, is_naming_due };
+    return (Dispatch){ resolver->records_until_ns, resolver->epoch, is_naming_due };
 }
 
 static void count_stacks(Resolver *resolver)
@@ -379,7 +379,7 @@ static void count_stacks(Resolver *resolver)
 void resolver_finish_unwinding(Resolver *resolver)
 {
     if (resolver->unwindings->len)
-        lanes_run(resolver->lanes, next_turn(resolver, false));
+        tenant_queues_run(resolver->queues, next_dispatch(resolver, false));
     end_unwindings(resolver, INT64_MAX);
     count_stacks(resolver);
 }
@@ -391,7 +391,7 @@ void resolver_flush(Resolver *resolver, int64_t until_ns)
     resolver->records_until_ns = until_ns;
     end_unwindings(resolver, g_get_monotonic_time() - MAX_UNWIND_SECONDS * G_TIME_SPAN_SECOND);
     count_stacks(resolver);
-    lanes_start(resolver->lanes, next_turn(resolver, false));
+    tenant_queues_start(resolver->queues, next_dispatch(resolver, false));
 }
 
 void resolver_tick(Resolver *resolver)
@@ -399,17 +399,17 @@ void resolver_tick(Resolver *resolver)
     if (resolver->naming->is_offline)
         return;
     follow_epoch(resolver);
-    processes_sweep(resolver->processes);
-    processes_drop_frames(resolver->processes, true);
-    lanes_start(resolver->lanes, next_turn(resolver, true));
+    address_spaces_sweep(resolver->spaces);
+    address_spaces_drop_frames(resolver->spaces, true);
+    tenant_queues_start(resolver->queues, next_dispatch(resolver, true));
 }
 
 void resolver_finish(Resolver *resolver)
 {
     resolver_finish_unwinding(resolver);
     resolver->records_until_ns = INT64_MAX;
-    unsigned hung = lanes_run(resolver->lanes, next_turn(resolver, true));
-    lanes_stop(resolver->lanes);
+    unsigned hung = tenant_queues_run(resolver->queues, next_dispatch(resolver, true));
+    tenant_queues_stop(resolver->queues);
     naming_take_writer(resolver->naming);
     if (hung)
         writer_warn(resolver->writer,

@@ -16,17 +16,17 @@ enum {
 
 // What a tenant's jobs have learned of its files. Only the worker's thread looks inside.
 typedef struct {
-    UserNames *user;
-    KernelNames *kernel;
+    UserSymbols *user;
+    KernelSymbols *kernel;
     bool has_unnamed;
 } Namers;
 
 typedef struct {
     RowId tenant;
     Namers namers;
-    Round round;
+    Batch batch;
     bool is_last; // it only lets go of the tenant's files
-} LaneJob;
+} QueueJob;
 
 typedef struct {
     RowId tenant;
@@ -35,126 +35,126 @@ typedef struct {
     GPtrArray *unwinds;
     bool is_naming_due;
     bool is_busy;
-    bool was_missed;  // a turn came while it was busy
+    bool was_missed;  // a dispatch came while it was busy
     int64_t since_us; // when it last became busy, or stopped being so
     GQueue *list;     // the one that has its link
     GList link;
-} Lane;
+} TenantQueue;
 
-struct Lanes {
+struct TenantQueues {
     Naming *naming;
-    Worker *worker; // of LaneJob, by tenant
+    Worker *worker; // of QueueJob, by tenant
     GHashTable *by_tenant;
-    GQueue awake;   // the lanes that a turn must look at
+    GQueue awake;   // the queues that a dispatch must look at
     GQueue resting; // the others, which have no work, longest at rest first
-    Turn turn;
+    Dispatch dispatch;
 };
 
 static void namers_clear(Namers *namers)
 {
-    g_clear_pointer(&namers->user, user_names_free);
-    g_clear_pointer(&namers->kernel, kernel_names_free);
+    g_clear_pointer(&namers->user, user_symbols_free);
+    g_clear_pointer(&namers->kernel, kernel_symbols_free);
 }
 
 static void job_free(void *data)
 {
-    LaneJob *job = data;
+    QueueJob *job = data;
     namers_clear(&job->namers);
-    naming_unref(job->round.naming);
-    g_clear_pointer(&job->round.frames, g_ptr_array_unref);
-    g_clear_pointer(&job->round.unwinds, g_ptr_array_unref);
+    naming_unref(job->batch.naming);
+    g_clear_pointer(&job->batch.frames, g_ptr_array_unref);
+    g_clear_pointer(&job->batch.unwinds, g_ptr_array_unref);
     g_free(job);
 }
 
 static void run_job(void *data)
 {
     void **symbolizer = worker_thread_data();
-    LaneJob *job = data;
+    QueueJob *job = data;
     Namers *namers = &job->namers;
-    Round *round = &job->round;
-    round->symbolizer = *symbolizer = *symbolizer ?: symbolizer_new(round->naming->debug_dirs);
+    Batch *batch = &job->batch;
+    batch->symbolizer = *symbolizer = *symbolizer ?: symbolizer_new(batch->naming->debug_dirs);
     if (job->is_last) {
         namers_clear(namers);
-    } else if (job->tenant == KERNEL_LANE) {
-        namers->kernel = namers->kernel ?: kernel_names_new();
-        namers->has_unnamed = kernel_names_run(namers->kernel, round);
+    } else if (job->tenant == KERNEL_QUEUE) {
+        namers->kernel = namers->kernel ?: kernel_symbols_new();
+        namers->has_unnamed = kernel_symbols_run(namers->kernel, batch);
     } else {
-        namers->user = namers->user ?: user_names_new(round->naming, job->tenant);
-        namers->has_unnamed = user_names_run(namers->user, round);
+        namers->user = namers->user ?: user_symbols_new(batch->naming, job->tenant);
+        namers->has_unnamed = user_symbols_run(namers->user, batch);
     }
     // Closing a tenant's file can block too.
-    g_clear_pointer(&round->frames, g_ptr_array_unref);
-    g_clear_pointer(&round->unwinds, g_ptr_array_unref);
+    g_clear_pointer(&batch->frames, g_ptr_array_unref);
+    g_clear_pointer(&batch->unwinds, g_ptr_array_unref);
 }
 
-static void give_lane_arrays(Lane *lane)
+static void give_queue_arrays(TenantQueue *queue)
 {
-    lane->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
-    lane->unwinds = g_ptr_array_new_with_free_func((GDestroyNotify)unwind_job_unref);
+    queue->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
+    queue->unwinds = g_ptr_array_new_with_free_func((GDestroyNotify)unwind_job_unref);
 }
 
-static void lane_free(void *data)
+static void queue_free(void *data)
 {
-    Lane *lane = data;
-    namers_clear(&lane->namers);
-    g_ptr_array_unref(lane->frames);
-    g_ptr_array_unref(lane->unwinds);
-    g_free(lane);
+    TenantQueue *queue = data;
+    namers_clear(&queue->namers);
+    g_ptr_array_unref(queue->frames);
+    g_ptr_array_unref(queue->unwinds);
+    g_free(queue);
 }
 
 // LIST may be NULL.
-static void move_lane(Lane *lane, GQueue *list)
+static void move_queue(TenantQueue *queue, GQueue *list)
 {
-    if (lane->list)
-        g_queue_unlink(lane->list, &lane->link);
+    if (queue->list)
+        g_queue_unlink(queue->list, &queue->link);
     if (list)
-        g_queue_push_tail_link(list, &lane->link);
-    lane->list = list;
+        g_queue_push_tail_link(list, &queue->link);
+    queue->list = list;
 }
 
-static bool has_work(const Lane *lane)
+static bool has_work(const TenantQueue *queue)
 {
-    return lane->frames->len || lane->unwinds->len ||
-           (lane->is_naming_due && lane->namers.has_unnamed);
+    return queue->frames->len || queue->unwinds->len ||
+           (queue->is_naming_due && queue->namers.has_unnamed);
 }
 
-static void start_job(Lanes *lanes, Lane *lane)
+static void start_job(TenantQueues *queues, TenantQueue *queue)
 {
-    LaneJob job = {
-        .tenant = lane->tenant,
-        .namers = lane->namers,
-        .round = { .naming = g_atomic_rc_box_acquire(lanes->naming),
-                   .frames = lane->frames,
-                   .unwinds = lane->unwinds,
-                   .records_until_ns = lanes->turn.records_until_ns,
-                   .epoch = lanes->turn.epoch,
-                   .is_naming_due = lane->is_naming_due },
-        .is_last = !has_work(lane),
+    QueueJob job = {
+        .tenant = queue->tenant,
+        .namers = queue->namers,
+        .batch = { .naming = g_atomic_rc_box_acquire(queues->naming),
+                   .frames = queue->frames,
+                   .unwinds = queue->unwinds,
+                   .records_until_ns = queues->dispatch.records_until_ns,
+                   .epoch = queues->dispatch.epoch,
+                   .is_naming_due = queue->is_naming_due },
+        .is_last = !has_work(queue),
     };
-    worker_add(lanes->worker, lane->tenant, g_memdup2(&job, sizeof job));
-    give_lane_arrays(lane);
-    lane->namers = (Namers){ 0 };
-    lane->is_naming_due = lane->was_missed = false;
-    lane->is_busy = true;
-    lane->since_us = g_get_monotonic_time();
+    worker_add(queues->worker, queue->tenant, g_memdup2(&job, sizeof job));
+    give_queue_arrays(queue);
+    queue->namers = (Namers){ 0 };
+    queue->is_naming_due = queue->was_missed = false;
+    queue->is_busy = true;
+    queue->since_us = g_get_monotonic_time();
 }
 
 static void finish_job(void *data, void *owner)
 {
-    Lanes *lanes = owner;
-    LaneJob *job = data;
-    Lane *lane = g_hash_table_lookup(lanes->by_tenant, &job->tenant);
-    lane->namers = job->namers;
+    TenantQueues *queues = owner;
+    QueueJob *job = data;
+    TenantQueue *queue = g_hash_table_lookup(queues->by_tenant, &job->tenant);
+    queue->namers = job->namers;
     job->namers = (Namers){ 0 };
-    lane->is_busy = false;
-    lane->since_us = g_get_monotonic_time();
-    if (lane->was_missed && has_work(lane))
-        start_job(lanes, lane);
-    if (lane->is_busy || lane->namers.has_unnamed || has_work(lane))
+    queue->is_busy = false;
+    queue->since_us = g_get_monotonic_time();
+    if (queue->was_missed && has_work(queue))
+        start_job(queues, queue);
+    if (queue->is_busy || queue->namers.has_unnamed || has_work(queue))
         return;
-    move_lane(lane, lane->namers.user ? &lanes->resting : NULL);
-    if (!lane->namers.user && !lane->namers.kernel)
-        g_hash_table_remove(lanes->by_tenant, &lane->tenant);
+    move_queue(queue, queue->namers.user ? &queues->resting : NULL);
+    if (!queue->namers.user && !queue->namers.kernel)
+        g_hash_table_remove(queues->by_tenant, &queue->tenant);
 }
 
 static const WorkerType naming_worker = {
@@ -166,86 +166,87 @@ static const WorkerType naming_worker = {
     .free_thread_data = (GDestroyNotify)symbolizer_free,
 };
 
-Lanes *lanes_new(Naming *naming)
+TenantQueues *tenant_queues_new(Naming *naming)
 {
-    Lanes *lanes = g_new0(Lanes, 1);
-    lanes->naming = naming;
-    lanes->worker = worker_new(&naming_worker, lanes);
-    lanes->by_tenant = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, lane_free);
-    return lanes;
+    TenantQueues *queues = g_new0(TenantQueues, 1);
+    queues->naming = naming;
+    queues->worker = worker_new(&naming_worker, queues);
+    queues->by_tenant = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, queue_free);
+    return queues;
 }
 
-void lanes_stop(Lanes *lanes)
+void tenant_queues_stop(TenantQueues *queues)
 {
-    g_clear_pointer(&lanes->worker, worker_free);
+    g_clear_pointer(&queues->worker, worker_free);
 }
 
-void lanes_free(Lanes *lanes)
+void tenant_queues_free(TenantQueues *queues)
 {
-    lanes_stop(lanes);
-    g_hash_table_unref(lanes->by_tenant);
-    g_free(lanes);
+    tenant_queues_stop(queues);
+    g_hash_table_unref(queues->by_tenant);
+    g_free(queues);
 }
 
-static Lane *wake_lane(Lanes *lanes, RowId tenant)
+static TenantQueue *wake_queue(TenantQueues *queues, RowId tenant)
 {
-    Lane *lane = g_hash_table_lookup(lanes->by_tenant, &tenant);
-    if (!lane) {
-        lane = g_new(Lane, 1);
-        *lane = (Lane){ .tenant = tenant, .link.data = lane };
-        give_lane_arrays(lane);
-        g_hash_table_insert(lanes->by_tenant, &lane->tenant, lane);
+    TenantQueue *queue = g_hash_table_lookup(queues->by_tenant, &tenant);
+    if (!queue) {
+        queue = g_new(TenantQueue, 1);
+        *queue = (TenantQueue){ .tenant = tenant, .link.data = queue };
+        give_queue_arrays(queue);
+        g_hash_table_insert(queues->by_tenant, &queue->tenant, queue);
     }
-    move_lane(lane, &lanes->awake);
-    return lane;
+    move_queue(queue, &queues->awake);
+    return queue;
 }
 
-static bool is_older(const Lane *lane, int seconds)
+static bool is_older(const TenantQueue *queue, int seconds)
 {
-    return g_get_monotonic_time() - lane->since_us > seconds * G_TIME_SPAN_SECOND;
+    return g_get_monotonic_time() - queue->since_us > seconds * G_TIME_SPAN_SECOND;
 }
 
-bool lanes_add_frame(Lanes *lanes, RowId tenant, FrameJob *job)
+bool tenant_queues_add_frame(TenantQueues *queues, RowId tenant, FrameJob *job)
 {
-    Lane *lane = wake_lane(lanes, tenant);
-    if (lane->frames->len >= MAX_WAITING_FRAMES && !lanes->naming->is_offline)
+    TenantQueue *queue = wake_queue(queues, tenant);
+    if (queue->frames->len >= MAX_WAITING_FRAMES && !queues->naming->is_offline)
         return false;
-    g_ptr_array_add(lane->frames, job);
+    g_ptr_array_add(queue->frames, job);
     return true;
 }
 
-bool lanes_add_unwind(Lanes *lanes, RowId tenant, UnwindJob *job)
+bool tenant_queues_add_unwind(TenantQueues *queues, RowId tenant, UnwindJob *job)
 {
-    Lane *lane = wake_lane(lanes, tenant);
-    bool is_hung = lane->is_busy && is_older(lane, HUNG_SECONDS);
-    if (lane->unwinds->len >= (is_hung ? MAX_WAITING_UNWINDS_IF_HUNG : MAX_WAITING_UNWINDS))
+    TenantQueue *queue = wake_queue(queues, tenant);
+    bool is_hung = queue->is_busy && is_older(queue, HUNG_SECONDS);
+    if (queue->unwinds->len >= (is_hung ? MAX_WAITING_UNWINDS_IF_HUNG : MAX_WAITING_UNWINDS))
         return false;
-    g_ptr_array_add(lane->unwinds, job);
+    g_ptr_array_add(queue->unwinds, job);
     return true;
 }
 
-void lanes_start(Lanes *lanes, Turn turn)
+void tenant_queues_start(TenantQueues *queues, Dispatch dispatch)
 {
-    lanes->turn = turn;
-    worker_finish(lanes->worker, 0);
-    for (const GList *link = lanes->awake.head; link; link = link->next) {
-        Lane *lane = link->data;
-        lane->is_naming_due |= turn.is_naming_due;
-        lane->was_missed = lane->is_busy;
-        if (!lane->is_busy && has_work(lane))
-            start_job(lanes, lane);
+    queues->dispatch = dispatch;
+    worker_finish(queues->worker, 0);
+    for (const GList *link = queues->awake.head; link; link = link->next) {
+        TenantQueue *queue = link->data;
+        queue->is_naming_due |= dispatch.is_naming_due;
+        queue->was_missed = queue->is_busy;
+        if (!queue->is_busy && has_work(queue))
+            start_job(queues, queue);
     }
-    // A lane that has rested for long gets one more job, to let go of its files.
-    for (Lane *lane; turn.is_naming_due && (lane = g_queue_peek_head(&lanes->resting)) &&
-                     is_older(lane, CODE_FILE_IDLE_SECONDS);) {
-        move_lane(lane, &lanes->awake);
-        start_job(lanes, lane);
+    // A queue that has rested for long gets one more job, to let go of its files.
+    for (TenantQueue *queue; dispatch.is_naming_due &&
+                             (queue = g_queue_peek_head(&queues->resting)) &&
+                             is_older(queue, CODE_FILE_IDLE_SECONDS);) {
+        move_queue(queue, &queues->awake);
+        start_job(queues, queue);
     }
 }
 
-unsigned lanes_run(Lanes *lanes, Turn turn)
+unsigned tenant_queues_run(TenantQueues *queues, Dispatch dispatch)
 {
-    lanes_start(lanes, turn);
-    int seconds = lanes->naming->is_offline ? GIVE_UP_OFFLINE_SECONDS : GIVE_UP_SECONDS;
-    return worker_drain(lanes->worker, seconds * G_TIME_SPAN_SECOND);
+    tenant_queues_start(queues, dispatch);
+    int seconds = queues->naming->is_offline ? GIVE_UP_OFFLINE_SECONDS : GIVE_UP_SECONDS;
+    return worker_drain(queues->worker, seconds * G_TIME_SPAN_SECOND);
 }

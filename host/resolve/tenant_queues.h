@@ -1,32 +1,32 @@
-// Runs each tenant's jobs in a lane of its own, on other threads. One thread serves all the lanes
+// Runs each tenant's jobs in a queue of its own, on other threads. One thread serves all the queues
 // while they are quick; whenever every thread is held up, by a hung file system or a hard file,
 // another starts. So a tenant can delay only its own names.
 #pragma once
 
 #include "host/resolve/jobs.h"
 
-#define KERNEL_LANE ((RowId)-1)
+#define KERNEL_QUEUE ((RowId)-1)
 
-typedef struct Lanes Lanes;
+typedef struct TenantQueues TenantQueues;
 
-Lanes *lanes_new(Naming *naming);
-void lanes_free(Lanes *lanes);
+TenantQueues *tenant_queues_new(Naming *naming);
+void tenant_queues_free(TenantQueues *queues);
 
 // Ends the threads, with their children, and abandons those that are still busy.
-void lanes_stop(Lanes *lanes);
+void tenant_queues_stop(TenantQueues *queues);
 
-// These take over the job, unless they fail because the lane is too far behind.
-bool lanes_add_frame(Lanes *lanes, RowId tenant, FrameJob *job);
-bool lanes_add_unwind(Lanes *lanes, RowId tenant, UnwindJob *job);
+// These take over the job, unless they fail because the queue is too far behind.
+bool tenant_queues_add_frame(TenantQueues *queues, RowId tenant, FrameJob *job);
+bool tenant_queues_add_unwind(TenantQueues *queues, RowId tenant, UnwindJob *job);
 
 typedef struct {
     int64_t records_until_ns;
     int64_t epoch;
     bool is_naming_due;
-} Turn;
+} Dispatch;
 
-// Starts a round in every lane that has work.
-void lanes_start(Lanes *lanes, Turn turn);
+// Starts a batch in every queue that has work.
+void tenant_queues_start(TenantQueues *queues, Dispatch dispatch);
 
-// The same, and waits for the rounds. Returns how many lanes it gave up on.
-unsigned lanes_run(Lanes *lanes, Turn turn);
+// The same, and waits for the batches. Returns how many queues it gave up on.
+unsigned tenant_queues_run(TenantQueues *queues, Dispatch dispatch);

@@ -13,20 +13,20 @@ typedef struct {
     Regions *listed;
     const Region *regions[MAX_UNWIND_FILES]; // those that the stacks may pass through
     size_t region_count;
-} Batch;
+} StackGroup;
 
-static void note_address(Batch *batch, uint64_t address)
+static void note_address(StackGroup *group, uint64_t address)
 {
     const Region *region =
-        regions_find(batch->jobs[0]->recorded, address) ?: regions_find(batch->listed, address);
-    if (!region || batch->region_count == MAX_UNWIND_FILES ||
+        regions_find(group->jobs[0]->recorded, address) ?: regions_find(group->listed, address);
+    if (!region || group->region_count == MAX_UNWIND_FILES ||
         !(region->backing->inode || g_str_equal(region->backing->path, "[vdso]")))
         return;
-    for (size_t i = 0; i < batch->region_count; i++) {
-        if (batch->regions[i] == region)
+    for (size_t i = 0; i < group->region_count; i++) {
+        if (group->regions[i] == region)
             return;
     }
-    batch->regions[batch->region_count++] = region;
+    group->regions[group->region_count++] = region;
 }
 
 // Most words are small numbers, text or pointers into the stack itself.
@@ -38,32 +38,32 @@ static bool may_be_code(uint64_t word, const UserState *state)
 
 // A process may map hundreds of libraries. Only those that a stack points into can matter, and the
 // words nearest its top matter most.
-static void choose_regions(Batch *batch)
+static void choose_regions(StackGroup *group)
 {
-    for (size_t i = 0; i < batch->count; i++)
-        note_address(batch, batch->jobs[i]->state.registers[USER_IP]);
+    for (size_t i = 0; i < group->count; i++)
+        note_address(group, group->jobs[i]->state.registers[USER_IP]);
     bool has_more = true;
     for (size_t at = 0; has_more; at += sizeof(uint64_t)) {
         has_more = false;
-        for (size_t i = 0; i < batch->count; i++) {
-            const UserState *state = &batch->jobs[i]->state;
+        for (size_t i = 0; i < group->count; i++) {
+            const UserState *state = &group->jobs[i]->state;
             uint64_t word;
             if (at + sizeof word > state->stack_size)
                 continue;
             memcpy(&word, (const char *)state->stack + at, sizeof word);
             if (may_be_code(word, state))
-                note_address(batch, word);
+                note_address(group, word);
             has_more = true;
         }
     }
 }
 
-static size_t open_files(CodeFiles *files, const Batch *batch, MappedFile *mapped)
+static size_t open_files(CodeFiles *files, const StackGroup *group, MappedFile *mapped)
 {
-    AddressSpace *space = batch->jobs[0]->space;
+    AddressSpace *space = group->jobs[0]->space;
     size_t count = 0;
-    for (size_t i = 0; i < batch->region_count; i++) {
-        const Region *region = batch->regions[i];
+    for (size_t i = 0; i < group->region_count; i++) {
+        const Region *region = group->regions[i];
         CodeFile *file = code_files_get(files, space, region);
         int fd = file->kind == CODE_FROM_JIT ? -1 : code_files_open(files, file, space, region);
         if (fd >= 0)
@@ -73,29 +73,29 @@ static size_t open_files(CodeFiles *files, const Batch *batch, MappedFile *mappe
     return count;
 }
 
-static bool unwind_batch(CodeFiles *files, Symbolizer *symbolizer, Batch *batch)
+static bool unwind_group(CodeFiles *files, Symbolizer *symbolizer, StackGroup *group)
 {
-    const UnwindJob *first = batch->jobs[0];
+    const UnwindJob *first = group->jobs[0];
     uint64_t address = first->state.registers[USER_IP];
     g_autoptr(Regions) listed =
         first->is_recorded_whole ? NULL : address_space_list(first->space, address).regions;
-    batch->listed = listed;
-    choose_regions(batch);
+    group->listed = listed;
+    choose_regions(group);
     MappedFile mapped[MAX_UNWIND_FILES];
-    size_t file_count = open_files(files, batch, mapped);
+    size_t file_count = open_files(files, group, mapped);
 
-    g_autofree UserState *states = g_new(UserState, batch->count);
-    for (size_t i = 0; i < batch->count; i++)
-        states[i] = batch->jobs[i]->state;
+    g_autofree UserState *states = g_new(UserState, group->count);
+    for (size_t i = 0; i < group->count; i++)
+        states[i] = group->jobs[i]->state;
     g_autoptr(GArray) results =
-        file_count ? symbolizer_unwind(symbolizer, mapped, file_count, states, batch->count, NULL)
+        file_count ? symbolizer_unwind(symbolizer, mapped, file_count, states, group->count, NULL)
                    : NULL;
     for (size_t i = 0; i < file_count; i++)
         close(mapped[i].fd);
 
-    for (size_t i = 0; results && i < batch->count; i++) {
-        batch->jobs[i]->result = g_array_index(results, Unwound, i);
-        g_array_ref(batch->jobs[i]->result.addresses);
+    for (size_t i = 0; results && i < group->count; i++) {
+        group->jobs[i]->result = g_array_index(results, Unwound, i);
+        g_array_ref(group->jobs[i]->result.addresses);
     }
     return results || !file_count;
 }
@@ -108,18 +108,18 @@ static int compare_jobs(const void *left, const void *right)
     return (uintptr_t)a->recorded < (uintptr_t)b->recorded ? -1 : a->recorded != b->recorded;
 }
 
-unsigned unwinding_run(CodeFiles *files, const Round *round, unsigned max_failures)
+unsigned unwinding_run(CodeFiles *files, const Batch *batch, unsigned max_failures)
 {
     unsigned failures = 0;
-    g_ptr_array_sort(round->unwinds, compare_jobs);
-    UnwindJob *const *jobs = (UnwindJob *const *)round->unwinds->pdata;
-    for (size_t start = 0, end = 0; start < round->unwinds->len; start = end) {
-        while (end < round->unwinds->len && end - start < MAX_STACKS_AT_ONCE &&
+    g_ptr_array_sort(batch->unwinds, compare_jobs);
+    UnwindJob *const *jobs = (UnwindJob *const *)batch->unwinds->pdata;
+    for (size_t start = 0, end = 0; start < batch->unwinds->len; start = end) {
+        while (end < batch->unwinds->len && end - start < MAX_STACKS_AT_ONCE &&
                compare_jobs(&jobs[start], &jobs[end]) == 0)
             end++;
         if (failures < max_failures)
             failures +=
-                !unwind_batch(files, round->symbolizer, &(Batch){ jobs + start, end - start });
+                !unwind_group(files, batch->symbolizer, &(StackGroup){ jobs + start, end - start });
         for (size_t i = start; i < end; i++)
             jobs[i]->is_done = true;
     }

@@ -12,27 +12,27 @@ enum {
     MAX_WARNINGS = 20, // for all tenants together
 };
 
-struct UserNames {
+struct UserSymbols {
     Naming *naming;
     RowId tenant;
     CodeFiles *files;
     unsigned refusals; // files that broke a limit; with too many, no more are read
 };
 
-UserNames *user_names_new(Naming *naming, RowId tenant)
+UserSymbols *user_symbols_new(Naming *naming, RowId tenant)
 {
-    UserNames *names = g_new(UserNames, 1);
-    *names = (UserNames){ naming, tenant, code_files_new(naming) };
+    UserSymbols *names = g_new(UserSymbols, 1);
+    *names = (UserSymbols){ naming, tenant, code_files_new(naming) };
     return names;
 }
 
-void user_names_free(UserNames *names)
+void user_symbols_free(UserSymbols *names)
 {
     code_files_free(names->files);
     g_free(names);
 }
 
-static bool locate(const UserNames *names, FrameJob *job)
+static bool locate(const UserSymbols *names, FrameJob *job)
 {
     if (job->region.backing || names->naming->is_offline)
         return job->region.backing;
@@ -49,13 +49,13 @@ static uint64_t offset_of(const FrameJob *job)
     return job->address - job->region.start + job->region.file_offset;
 }
 
-static const char *traced_build_id(const UserNames *names, const CodeFile *file)
+static const char *traced_build_id(const UserSymbols *names, const CodeFile *file)
 {
     const Backing *backing = file->backing;
     return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
 }
 
-static void note_failure(UserNames *names, CodeFile *file, const GError *error)
+static void note_failure(UserSymbols *names, CodeFile *file, const GError *error)
 {
     file->is_refused = true;
     // Code in a file that is not ELF, as under Wine, is no fault.
@@ -69,7 +69,7 @@ static void note_failure(UserNames *names, CodeFile *file, const GError *error)
 }
 
 // Any of the processes may still have the file within reach.
-static int open_live(UserNames *names, CodeFile *file, const GPtrArray *jobs)
+static int open_live(UserSymbols *names, CodeFile *file, const GPtrArray *jobs)
 {
     enum {
         MAX_TRIES = 8
@@ -103,18 +103,18 @@ static bool is_our_vdso(const Naming *naming, const CodeFile *file)
 }
 
 // Without a build id, only a trace of this host has inodes, by which to know a file again.
-static int open_traced(const Round *round, const CodeFile *file, const ElfFile *elf)
+static int open_traced(const Batch *batch, const CodeFile *file, const ElfFile *elf)
 {
-    if (file->kind == CODE_IN_VDSO && (elf->build_id || is_our_vdso(round->naming, file)))
+    if (file->kind == CODE_IN_VDSO && (elf->build_id || is_our_vdso(batch->naming, file)))
         return open_and_release(hold_vdso());
     if (elf->build_id)
-        return symbolizer_find(round->symbolizer, elf, true);
+        return symbolizer_find(batch->symbolizer, elf, true);
     if (!file->backing->inode)
         return -1;
     return open_and_release(hold_file_by_path(elf->root, file->backing, false));
 }
 
-static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *file,
+static ElfNames *name_from_elf(UserSymbols *names, const Batch *batch, CodeFile *file,
                                const GPtrArray *jobs, GError **error)
 {
     bool is_offline = names->naming->is_offline;
@@ -122,7 +122,7 @@ static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *f
     g_autoptr(Root) root = is_offline ? root_new("/", NULL) : root_of_space(last->space);
     ElfFile elf = { -1, file->backing->path, traced_build_id(names, file), open_in_root,
                     root ?: code_files_last_root(names->files) };
-    elf.fd = is_offline ? open_traced(round, file, &elf) : open_live(names, file, jobs);
+    elf.fd = is_offline ? open_traced(batch, file, &elf) : open_live(names, file, jobs);
     if (elf.fd < 0 && is_offline)
         naming_miss_file(names->naming, elf.path, elf.build_id);
     if (elf.fd < 0)
@@ -131,13 +131,13 @@ static ElfNames *name_from_elf(UserNames *names, const Round *round, CodeFile *f
     g_autofree uint64_t *offsets = g_new(uint64_t, jobs->len);
     for (unsigned i = 0; i < jobs->len; i++)
         offsets[i] = offset_of(jobs->pdata[i]);
-    ElfNames *found = symbolizer_name(round->symbolizer, &elf, offsets, jobs->len, error);
+    ElfNames *found = symbolizer_name(batch->symbolizer, &elf, offsets, jobs->len, error);
     close(elf.fd);
     return found;
 }
 
 // The first reading is taken at once, so that the one for naming shows what was replaced meanwhile.
-static void begin_jit_map(UserNames *names, CodeFile *file)
+static void begin_jit_map(UserSymbols *names, CodeFile *file)
 {
     int fd = open_live(names, file, file->frames);
     if (fd < 0)
@@ -150,7 +150,7 @@ static void begin_jit_map(UserNames *names, CodeFile *file)
     close(fd);
 }
 
-static ElfNames *name_from_jit_map(UserNames *names, CodeFile *file, const GPtrArray *jobs,
+static ElfNames *name_from_jit_map(UserSymbols *names, CodeFile *file, const GPtrArray *jobs,
                                    GError **error)
 {
     int fd = names->naming->is_offline ? -1 : open_live(names, file, jobs);
@@ -172,7 +172,7 @@ static ElfNames *name_from_jit_map(UserNames *names, CodeFile *file, const GPtrA
     return found;
 }
 
-static RowId add_module(const UserNames *names, Writer *writer, const CodeFile *file,
+static RowId add_module(const UserSymbols *names, Writer *writer, const CodeFile *file,
                         const ElfNames *found)
 {
     ModuleRow module = { .tenant = names->tenant, .name = "[jit]", .path = file->jit_path };
@@ -185,15 +185,15 @@ static RowId add_module(const UserNames *names, Writer *writer, const CodeFile *
 }
 
 // FOUND is NULL if the file gave no names at all.
-static void put_names(const UserNames *names, const Round *round, CodeFile *file,
+static void put_names(const UserSymbols *names, const Batch *batch, CodeFile *file,
                       const GPtrArray *jobs, const ElfNames *found)
 {
     Writer *writer = naming_borrow_writer(names->naming);
     if (!writer)
         return;
-    if (!file->module || file->epoch != round->epoch)
+    if (!file->module || file->epoch != batch->epoch)
         file->module = add_module(names, writer, file, found);
-    file->epoch = round->epoch;
+    file->epoch = batch->epoch;
 
     Figure unnamed = 0;
     for (unsigned i = 0; i < jobs->len; i++) {
@@ -210,25 +210,26 @@ static void put_names(const UserNames *names, const Round *round, CodeFile *file
     naming_return_writer(names->naming);
 }
 
-static void name_frames(UserNames *names, const Round *round, CodeFile *file, const GPtrArray *jobs)
+static void name_frames(UserSymbols *names, const Batch *batch, CodeFile *file,
+                        const GPtrArray *jobs)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(ElfNames) found = NULL;
     if (names->refusals < MAX_REFUSALS)
         found = file->kind == CODE_FROM_JIT ? name_from_jit_map(names, file, jobs, &error)
-                                            : name_from_elf(names, round, file, jobs, &error);
+                                            : name_from_elf(names, batch, file, jobs, &error);
     if (error)
         note_failure(names, file, error);
-    put_names(names, round, file, jobs, found);
+    put_names(names, batch, file, jobs, found);
 }
 
 // Takes the frames whose regions are known to be right, and drops those known to be wrong.
-static GPtrArray *take_ready_frames(CodeFile *file, const Round *round, Figure *dropped)
+static GPtrArray *take_ready_frames(CodeFile *file, const Batch *batch, Figure *dropped)
 {
     GPtrArray *ready = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
     for (unsigned i = file->frames->len; i-- > 0;) {
         const Listing *listing = &((FrameJob *)file->frames->pdata[i])->listing;
-        if (listing->source && listing->read_ns > round->records_until_ns)
+        if (listing->source && listing->read_ns > batch->records_until_ns)
             continue;
         if (!listing->source || listing_is_true(listing)) {
             g_ptr_array_add(ready, g_ptr_array_steal_index_fast(file->frames, i));
@@ -249,27 +250,27 @@ static void count_unnamed(Naming *naming, Figure count)
     naming_return_writer(naming);
 }
 
-bool user_names_run(UserNames *names, const Round *round)
+bool user_symbols_run(UserSymbols *names, const Batch *batch)
 {
     Figure dropped = 0;
-    for (unsigned i = 0; i < round->frames->len; i++) {
-        FrameJob *job = round->frames->pdata[i];
+    for (unsigned i = 0; i < batch->frames->len; i++) {
+        FrameJob *job = batch->frames->pdata[i];
         if (locate(names, job))
             g_ptr_array_add(code_files_get(names->files, job->space, &job->region)->frames,
-                            g_steal_pointer(&round->frames->pdata[i]));
+                            g_steal_pointer(&batch->frames->pdata[i]));
         else
             dropped++;
     }
-    names->refusals += unwinding_run(names->files, round, MAX_REFUSALS - names->refusals);
+    names->refusals += unwinding_run(names->files, batch, MAX_REFUSALS - names->refusals);
 
     bool has_more = false;
     const GPtrArray *files = code_files_list(names->files);
     for (unsigned i = 0; i < files->len; i++) {
         CodeFile *file = files->pdata[i];
-        if (round->is_naming_due && file->frames->len) {
-            g_autoptr(GPtrArray) ready = take_ready_frames(file, round, &dropped);
+        if (batch->is_naming_due && file->frames->len) {
+            g_autoptr(GPtrArray) ready = take_ready_frames(file, batch, &dropped);
             if (ready->len)
-                name_frames(names, round, file, ready);
+                name_frames(names, batch, file, ready);
         } else if (file->kind == CODE_FROM_JIT && file->hold >= 0 && !file->jit_map &&
                    names->refusals < MAX_REFUSALS) {
             begin_jit_map(names, file);
@@ -277,6 +278,6 @@ bool user_names_run(UserNames *names, const Round *round)
         has_more |= file->frames->len > 0;
     }
     count_unnamed(names->naming, dropped);
-    code_files_end_round(names->files);
+    code_files_end_batch(names->files);
     return has_more;
 }

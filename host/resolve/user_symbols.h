@@ -4,10 +4,10 @@
 
 #include "host/resolve/jobs.h"
 
-typedef struct UserNames UserNames;
+typedef struct UserSymbols UserSymbols;
 
-UserNames *user_names_new(Naming *naming, RowId tenant);
-void user_names_free(UserNames *names);
+UserSymbols *user_symbols_new(Naming *naming, RowId tenant);
+void user_symbols_free(UserSymbols *names);
 
-// Returns whether any frame is left for a later round.
-bool user_names_run(UserNames *names, const Round *round);
+// Returns whether any frame is left for a later batch.
+bool user_symbols_run(UserSymbols *names, const Batch *batch);

@@ -99,7 +99,7 @@ bool confine_process(GError **error)
 {
     // A change of user clears the death signal, so that comes later. If the parent has died by
     // then, the socket says so.
-    if (chdir("/") == 0 && set_limit(RLIMIT_DATA, data_bytes() + WORKER_MEMORY_BYTES) &&
+    if (chdir("/") == 0 && set_limit(RLIMIT_DATA, data_bytes() + ELF_CHILD_MEMORY_BYTES) &&
         set_limit(RLIMIT_CORE, 0) && set_limit(RLIMIT_NOFILE, MAX_DESCRIPTORS) &&
         drop_privileges() && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && filter_system_calls())
         return true;

@@ -2,4 +2,4 @@
 #pragma once
 
 // Confines this process, and answers requests until the socket closes. Returns the exit status.
-int worker_main(char **argv);
+int elf_child_main(char **argv);

@@ -47,7 +47,7 @@ static void test_text_comes_to_the_kernels_spelling(void)
         g_assert_cmpstr(exit_name_from_text(cases[i][0]), ==, cases[i][1]);
 }
 
-static void test_a_newer_kernel_names_its_own_codes(const void *offset)
+static void test_a_newer_kernel_symbols_its_own_codes(const void *offset)
 {
     g_autofree char *text =
         g_strdup_printf("name: kvm_exit\nID: 97\nformat:\n"
@@ -76,8 +76,8 @@ int main(int argc, char **argv)
     ADD(unknown_codes_keep_their_numbers);
     ADD(text_comes_to_the_kernels_spelling);
     g_test_add_data_func("/exit_names/format/reason_at_8", GINT_TO_POINTER(8),
-                         test_a_newer_kernel_names_its_own_codes);
+                         test_a_newer_kernel_symbols_its_own_codes);
     g_test_add_data_func("/exit_names/format/reason_at_16", GINT_TO_POINTER(16),
-                         test_a_newer_kernel_names_its_own_codes);
+                         test_a_newer_kernel_symbols_its_own_codes);
     return g_test_run();
 }

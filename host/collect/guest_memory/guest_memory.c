@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_BACKLOG = 16384,    // of one guest's questions
+    MAX_BACKLOG = 16384,    // of one guest's requests
     START_WAIT_US = 700000, // from opening; collection has to start within a second
     UNDECIDED_PAUSE_US = 500000,
     MIN_PATIENCE = 5,
@@ -22,24 +22,24 @@ typedef struct {
     GuestPlace places[GUEST_MAX_FRAMES];
     GuestPlacesFunc *done; // NULL once it has been called
     void *data;
-} Question;
+} FileRequest;
 
-// While a thread has a turn, the collector's thread touches only its questions' `done`.
+// While a thread has a scan, the collector's thread touches only its requests' `done`.
 typedef struct {
     RowId tenant;
     GuestWatch *watch;
     GuestActivity activity;
-    GPtrArray *questions;
+    GPtrArray *requests;
     GuestNews news;
-} Turn;
+} Scan;
 
 typedef struct {
     RowId tenant;
-    Turn *turn;        // the one under way, which then has the watch
+    Scan *scan;        // the one under way, which then has the watch
     GuestWatch *watch; // or else
     GuestActivity activity;
-    GPtrArray *questions;
-    int64_t due_us; // of a turn that no sample asks for
+    GPtrArray *requests;
+    int64_t due_us; // of a scan that no sample asks for
     bool is_warned;
     bool is_gone;
 } Guest;
@@ -49,65 +49,65 @@ struct MemoryGuests {
     int views;
     SlotTable *slots;
     GHashTable *guests; // by tenant
-    Worker *worker;     // of Turn, by tenant
+    Worker *worker;     // of Scan, by tenant
     int64_t opened_us;
     bool has_matched;
 };
 
-static void question_free(void *data)
+static void request_free(void *data)
 {
-    Question *question = data;
-    guest_places_clear(question->places, question->walk.depth);
-    g_free(question);
+    FileRequest *request = data;
+    guest_places_clear(request->places, request->walk.depth);
+    g_free(request);
 }
 
-static void answer(GPtrArray *questions, bool has_places)
+static void complete_requests(GPtrArray *requests, bool has_places)
 {
-    for (unsigned i = 0; i < questions->len; i++) {
-        Question *question = questions->pdata[i];
-        if (question->done)
-            question->done(has_places ? question->places : NULL, question->data);
-        question->done = NULL;
+    for (unsigned i = 0; i < requests->len; i++) {
+        FileRequest *request = requests->pdata[i];
+        if (request->done)
+            request->done(has_places ? request->places : NULL, request->data);
+        request->done = NULL;
     }
 }
 
-static void turn_free(void *data)
+static void scan_free(void *data)
 {
-    Turn *turn = data;
-    g_clear_pointer(&turn->watch, guest_watch_free);
-    g_clear_pointer(&turn->news.kallsyms, g_bytes_unref);
-    g_clear_error(&turn->news.fault);
-    g_ptr_array_unref(turn->questions);
-    g_free(turn);
+    Scan *scan = data;
+    g_clear_pointer(&scan->watch, guest_watch_free);
+    g_clear_pointer(&scan->news.kallsyms, g_bytes_unref);
+    g_clear_error(&scan->news.fault);
+    g_ptr_array_unref(scan->requests);
+    g_free(scan);
 }
 
 static void guest_free(void *data)
 {
     Guest *guest = data;
     g_clear_pointer(&guest->watch, guest_watch_free);
-    g_ptr_array_unref(guest->questions);
+    g_ptr_array_unref(guest->requests);
     g_free(guest);
 }
 
 // Files come first, since the processes may not last.
-static void take_turn(void *data)
+static void run_scan(void *data)
 {
-    Turn *turn = data;
-    for (unsigned i = 0; i < turn->questions->len; i++) {
-        Question *question = turn->questions->pdata[i];
-        guest_watch_find_files(turn->watch, &question->walk, question->places);
+    Scan *scan = data;
+    for (unsigned i = 0; i < scan->requests->len; i++) {
+        FileRequest *request = scan->requests->pdata[i];
+        guest_watch_find_files(scan->watch, &request->walk, request->places);
     }
-    guest_watch_examine(turn->watch, turn->activity, &turn->news);
+    guest_watch_examine(scan->watch, scan->activity, &scan->news);
 }
 
-static void start_turn(MemoryGuests *guests, Guest *guest)
+static void start_scan(MemoryGuests *guests, Guest *guest)
 {
-    guest->turn = g_new(Turn, 1);
-    *guest->turn =
-        (Turn){ guest->tenant, g_steal_pointer(&guest->watch), guest->activity, guest->questions };
+    guest->scan = g_new(Scan, 1);
+    *guest->scan =
+        (Scan){ guest->tenant, g_steal_pointer(&guest->watch), guest->activity, guest->requests };
     guest->activity = (GuestActivity){ 0 };
-    guest->questions = g_ptr_array_new_with_free_func(question_free);
-    worker_add(guests->worker, guest->tenant, guest->turn);
+    guest->requests = g_ptr_array_new_with_free_func(request_free);
+    worker_add(guests->worker, guest->tenant, guest->scan);
 }
 
 static void pass_on_news(const Collection *collection, Guest *guest, const GuestNews *news)
@@ -128,37 +128,37 @@ static void pass_on_news(const Collection *collection, Guest *guest, const Guest
     guest->is_warned = true;
 }
 
-static void end_turn(void *job, void *data)
+static void end_scan(void *job, void *data)
 {
-    Turn *turn = job;
+    Scan *scan = job;
     const MemoryGuests *guests = data;
-    Guest *guest = g_hash_table_lookup(guests->guests, &turn->tenant);
-    guest->turn = NULL;
-    guest->watch = g_steal_pointer(&turn->watch);
+    Guest *guest = g_hash_table_lookup(guests->guests, &scan->tenant);
+    guest->scan = NULL;
+    guest->watch = g_steal_pointer(&scan->watch);
     guest->due_us =
-        turn->news.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
-    answer(turn->questions, true);
-    pass_on_news(guests->collection, guest, &turn->news);
+        scan->news.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
+    complete_requests(scan->requests, true);
+    pass_on_news(guests->collection, guest, &scan->news);
 }
 
 static const WorkerType memory_worker = {
     .name = "guest-memory",
     .threads = 4,
-    .run = take_turn,
-    .finish = end_turn,
-    .free_job = turn_free,
+    .run = run_scan,
+    .finish = end_scan,
+    .free_job = scan_free,
 };
 
-// Starts the guest's turn if one is due. Returns whether we are through with the guest.
+// Starts the guest's scan if one is due. Returns whether we are through with the guest.
 static gboolean serve(G_GNUC_UNUSED void *key, void *value, void *guests)
 {
     Guest *guest = value;
-    if (guest->turn)
+    if (guest->scan)
         return false;
     if (guest->is_gone)
-        answer(guest->questions, false);
+        complete_requests(guest->requests, false);
     else if (guest->activity.samples || g_get_monotonic_time() >= guest->due_us)
-        start_turn(guests, guest);
+        start_scan(guests, guest);
     return guest->is_gone;
 }
 
@@ -168,30 +168,30 @@ void memory_guests_deliver(MemoryGuests *guests)
     g_hash_table_foreach_remove(guests->guests, serve, guests);
 }
 
-static void await_turns(MemoryGuests *guests, int64_t deadline_us)
+static void await_scans(MemoryGuests *guests, int64_t deadline_us)
 {
     worker_finish(guests->worker, deadline_us - g_get_monotonic_time());
 }
 
 void memory_guests_await(MemoryGuests *guests)
 {
-    await_turns(guests, guests->opened_us + START_WAIT_US);
+    await_scans(guests, guests->opened_us + START_WAIT_US);
 }
 
 static void give_up(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *data)
 {
     Guest *guest = value;
-    if (guest->turn)
-        answer(guest->turn->questions, false);
-    answer(guest->questions, false);
+    if (guest->scan)
+        complete_requests(guest->scan->requests, false);
+    complete_requests(guest->requests, false);
 }
 
 void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us)
 {
     int64_t deadline_us = g_get_monotonic_time() + wait_us;
-    await_turns(guests, deadline_us);
+    await_scans(guests, deadline_us);
     memory_guests_deliver(guests);
-    await_turns(guests, deadline_us);
+    await_scans(guests, deadline_us);
     g_hash_table_foreach(guests->guests, give_up, NULL);
 }
 
@@ -210,14 +210,14 @@ void memory_guests_find_files(MemoryGuests *guests, RowId tenant, const GuestWal
                               GuestPlacesFunc *done, void *data)
 {
     Guest *guest = g_hash_table_lookup(guests->guests, &tenant);
-    if (!guest || !walk->depth || guest->questions->len >= MAX_BACKLOG) {
+    if (!guest || !walk->depth || guest->requests->len >= MAX_BACKLOG) {
         done(NULL, data);
         return;
     }
-    Question *question = g_new(Question, 1);
-    *question = (Question){ .done = done, .data = data };
-    memcpy(&question->walk, walk, offsetof(GuestWalk, frames) + walk->depth * sizeof *walk->frames);
-    g_ptr_array_add(guest->questions, question);
+    FileRequest *request = g_new(FileRequest, 1);
+    *request = (FileRequest){ .done = done, .data = data };
+    memcpy(&request->walk, walk, offsetof(GuestWalk, frames) + walk->depth * sizeof *walk->frames);
+    g_ptr_array_add(guest->requests, request);
 }
 
 int memory_guests_views(const MemoryGuests *guests)
@@ -232,10 +232,10 @@ static void add_guest(MemoryGuests *guests, const Tenant *vm)
     *guest =
         (Guest){ .tenant = vm->id,
                  .watch = guest_watch_new(vm->host_pid, guests->slots, guests->views, patience),
-                 .questions = g_ptr_array_new_with_free_func(question_free) };
+                 .requests = g_ptr_array_new_with_free_func(request_free) };
     g_hash_table_insert(guests->guests, &guest->tenant, guest);
     guests->has_matched = true;
-    start_turn(guests, guest);
+    start_scan(guests, guest);
 }
 
 static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
@@ -284,7 +284,7 @@ static void guests_stop(void *state)
                     "--guest-memory: no guest matches" HINT "virtprof list shows their names");
 }
 
-// A thread that still has a turn holds all that it needs, and is left behind.
+// A thread that still has a scan holds all that it needs, and is left behind.
 static void guests_free(void *state)
 {
     MemoryGuests *guests = state;

@@ -1,5 +1,5 @@
 // The guests whose memory --guest-memory lets us read. Reading may block, so it is done on other
-// threads, a turn at a time for each guest. These calls are for the collector's thread.
+// threads, a scan at a time for each guest. These calls are for the collector's thread.
 #pragma once
 
 #include "host/guests/memory/mappings.h"
@@ -22,8 +22,8 @@ typedef void GuestPlacesFunc(const GuestPlace *places, void *data);
 void memory_guests_find_files(MemoryGuests *guests, RowId tenant, const GuestWalk *walk,
                               GuestPlacesFunc *done, void *data);
 
-// Hands over what the threads have found, and starts the turns that are due.
+// Hands over what the threads have found, and starts the scans that are due.
 void memory_guests_deliver(MemoryGuests *guests);
 
-// Calls every DONE, waiting up to WAIT_US for answers.
+// Calls every DONE, waiting up to WAIT_US for results.
 void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us);

@@ -28,7 +28,7 @@ typedef struct {
 struct GuestNames {
     Writer *writer;
     GuestNamesSettings settings;
-    GuestCrew *crew;
+    GuestSessions *sessions;
     GHashTable *guests; // by tenant
     int64_t epoch;
 
@@ -77,12 +77,12 @@ static Guest *find_guest(GuestNames *names, RowId tenant)
 
 // A module may hold frames from both sides of a reboot that was seen late. The first verdict
 // stands, so `symbolize` never takes the earlier frames for the later boot's.
-static void settle(void *data, const GuestQuestion *question, const char *boot_id)
+static void settle(void *data, const SymbolRequest *request, const char *boot_id)
 {
     GuestNames *names = data;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
-    if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(question->module)) && boot_id)
-        writer_put(names->writer, "module", field_id("id", question->module),
+    if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(request->module)) && boot_id)
+        writer_put(names->writer, "module", field_id("id", request->module),
                    field_text("boot_id", boot_id));
 }
 
@@ -96,29 +96,29 @@ static RowId add_module(GuestNames *names, const ModuleRow *module, GuestStamp s
     return id;
 }
 
-static RowId find_named_module(GuestNames *names, const GuestQuestion *question,
-                               const GuestAnswer *answer)
+static RowId find_named_module(GuestNames *names, const SymbolRequest *request,
+                               const SymbolResult *result)
 {
-    g_autofree char *key = guest_answer_module_key(question, answer);
+    g_autofree char *key = symbol_result_module_key(request, result);
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(names->named, key));
     if (!id) {
         id = add_module(names,
-                        &(ModuleRow){ question->tenant, answer->module, answer->path,
-                                      answer->build_id, question->boot_id },
-                        question->stamp);
+                        &(ModuleRow){ request->tenant, result->module, result->path,
+                                      result->build_id, request->boot_id },
+                        request->stamp);
         g_hash_table_insert(names->named, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     }
     return id;
 }
 
-static void write_answer(void *data, const GuestQuestion *question, const GuestAnswer *answer)
+static void write_result(void *data, const SymbolRequest *request, const SymbolResult *result)
 {
     GuestNames *names = data;
     frame_row_name(names->writer,
-                   &(FrameName){ question->frame, find_named_module(names, question, answer),
-                                 answer->file_offset, answer->function, answer->inlined,
-                                 answer->is_inferred });
+                   &(FrameName){ request->frame, find_named_module(names, request, result),
+                                 result->file_offset, result->function, result->inlined,
+                                 result->is_inferred });
 }
 
 static void warn(void *data, RowId tenant, const char *text, bool is_fatal G_GNUC_UNUSED)
@@ -131,7 +131,8 @@ GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)
     GuestNames *names = g_new0(GuestNames, 1);
     names->writer = writer;
     names->settings = *settings;
-    names->crew = guest_crew_new(settings, &(GuestSink){ settle, write_answer, warn, names });
+    names->sessions =
+        guest_sessions_new(settings, &(GuestSink){ settle, write_result, warn, names });
     names->guests = g_hash_table_new_full(NULL, NULL, NULL, guest_free);
     names->epoch = writer_epoch(writer);
     g_mutex_init(&names->lock);
@@ -144,7 +145,7 @@ void guest_names_free(GuestNames *names)
 {
     if (!names)
         return;
-    guest_crew_free(names->crew);
+    guest_sessions_free(names->sessions);
     g_hash_table_unref(names->guests);
     g_hash_table_unref(names->settled);
     g_hash_table_unref(names->named);
@@ -155,7 +156,7 @@ void guest_names_free(GuestNames *names)
 void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *identity)
 {
     find_guest(names, tenant);
-    guest_crew_identify(names->crew, tenant, identity);
+    guest_sessions_identify(names->sessions, tenant, identity);
 }
 
 static void follow_epoch(GuestNames *names)
@@ -188,7 +189,7 @@ static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const Gu
 static void ask(GuestNames *names, RowId tenant, const Frame *frame, const GuestAddress *address)
 {
     const GuestNamesSettings *settings = &names->settings;
-    GuestQuestion question = {
+    SymbolRequest request = {
         .tenant = tenant,
         .frame = frame->id,
         .module = frame->module,
@@ -201,7 +202,8 @@ static void ask(GuestNames *names, RowId tenant, const Frame *frame, const Guest
     };
     if (guest_options_give_files(settings->options) ||
         (address->is_kernel && settings->options && settings->options->memory))
-        guest_inbox_ask(guest_visit_inbox(guest_crew_visit(names->crew, tenant)), &question);
+        session_queue_add_request(guest_session_queue(guest_sessions_get(names->sessions, tenant)),
+                                  &request);
 }
 
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address)
@@ -229,15 +231,15 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
 
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
 {
-    GuestVisit *visit = guest_crew_visit(names->crew, tenant);
-    guest_visit_set_kallsyms(visit, text);
-    if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
+    GuestSession *session = guest_sessions_get(names->sessions, tenant);
+    guest_session_set_kallsyms(session, text);
+    if (session_queue_take_outdated(guest_session_queue(session)))
         guest_start_afresh(find_guest(names, tenant));
 }
 
 GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant)
 {
-    return guest_inbox_get_root(guest_visit_inbox(guest_crew_visit(names->crew, tenant)));
+    return session_queue_get_root(guest_session_queue(guest_sessions_get(names->sessions, tenant)));
 }
 
 void guest_names_end(GuestNames *names, RowId tenant)
@@ -258,13 +260,14 @@ static void advance(GuestNames *names, int64_t gone_before_us)
     g_hash_table_iter_init(&iterator, names->guests);
     for (void *tenant, *value; g_hash_table_iter_next(&iterator, &tenant, &value);) {
         Guest *guest = value;
-        GuestVisit *visit = guest_crew_visit(names->crew, GPOINTER_TO_SIZE(tenant));
-        if (guest_inbox_take_outdated(guest_visit_inbox(visit)))
+        GuestSession *session = guest_sessions_get(names->sessions, GPOINTER_TO_SIZE(tenant));
+        if (session_queue_take_outdated(guest_session_queue(session)))
             guest_start_afresh(guest);
         guest->has_ended = guest->gone_us && guest->gone_us < gone_before_us;
         if (guest->has_ended)
-            guest_visit_end(visit, GUEST_GONE);
-        if (guest->is_forgotten && guest_crew_release(names->crew, GPOINTER_TO_SIZE(tenant)))
+            guest_session_end(session, GUEST_GONE);
+        if (guest->is_forgotten &&
+            guest_sessions_release(names->sessions, GPOINTER_TO_SIZE(tenant)))
             g_hash_table_iter_remove(&iterator);
     }
 }
@@ -277,5 +280,5 @@ void guest_names_tick(GuestNames *names)
 void guest_names_finish(GuestNames *names)
 {
     advance(names, INT64_MAX);
-    guest_crew_finish(names->crew);
+    guest_sessions_finish(names->sessions);
 }

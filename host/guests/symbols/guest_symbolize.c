@@ -36,39 +36,39 @@ void symbolize_result_clear(SymbolizeResult *result)
     g_clear_pointer(&result->warnings, g_ptr_array_unref);
 }
 
-static RowId find_module(Job *job, const GuestQuestion *question, const GuestAnswer *answer)
+static RowId find_module(Job *job, const SymbolRequest *request, const SymbolResult *result)
 {
-    g_autofree char *key = guest_answer_module_key(question, answer);
+    g_autofree char *key = symbol_result_module_key(request, result);
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(job->modules, key));
     if (id)
         return id;
     g_autofree char *name =
-        answer->module ? g_strdup(answer->module) : g_path_get_basename(answer->path);
+        result->module ? g_strdup(result->module) : g_path_get_basename(result->path);
     recording_change(
         job->recording,
         "INSERT INTO module (tenant, name, path, build_id, boot_id, file_size, file_mtime_s) "
         "SELECT tenant, :name, :path, :build_id, :boot_id, file_size, file_mtime_s "
         "FROM module WHERE id = :module",
-        FIELDS(field_id("module", question->module), field_text("name", name),
-               field_text("path", answer->path), field_text("build_id", answer->build_id),
-               field_text("boot_id", question->boot_id)),
+        FIELDS(field_id("module", request->module), field_text("name", name),
+               field_text("path", result->path), field_text("build_id", result->build_id),
+               field_text("boot_id", request->boot_id)),
         &job->fault);
     id = sqlite3_last_insert_rowid(recording_database(job->recording));
     g_hash_table_insert(job->modules, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     return id;
 }
 
-static void write_answer(void *data, const GuestQuestion *question, const GuestAnswer *answer)
+static void write_result(void *data, const SymbolRequest *request, const SymbolResult *result)
 {
     Job *job = data;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);
-    if (job->fault || !g_hash_table_contains(job->unnamed, GSIZE_TO_POINTER(question->frame)))
+    if (job->fault || !g_hash_table_contains(job->unnamed, GSIZE_TO_POINTER(request->frame)))
         return;
-    FrameName name = { question->frame,     find_module(job, question, answer),
-                       answer->file_offset, answer->function,
-                       answer->inlined,     answer->is_inferred };
-    if (!job->fault && frame_row_change(job->recording, &name, &job->fault) && answer->function) {
-        g_hash_table_remove(job->unnamed, GSIZE_TO_POINTER(question->frame));
+    FrameName name = { request->frame,      find_module(job, request, result),
+                       result->file_offset, result->function,
+                       result->inlined,     result->is_inferred };
+    if (!job->fault && frame_row_change(job->recording, &name, &job->fault) && result->function) {
+        g_hash_table_remove(job->unnamed, GSIZE_TO_POINTER(request->frame));
         job->result->named++;
     }
 }
@@ -87,9 +87,9 @@ static char *text_at(sqlite3_stmt *row, int column)
 }
 
 // Its strings are the row's.
-static GuestQuestion question_at(sqlite3_stmt *row, int64_t start_us)
+static SymbolRequest request_at(sqlite3_stmt *row, int64_t start_us)
 {
-    return (GuestQuestion){
+    return (SymbolRequest){
         .tenant = sqlite3_column_int64(row, TENANT),
         .frame = sqlite3_column_int64(row, FRAME),
         .module = sqlite3_column_int64(row, MODULE),
@@ -105,7 +105,7 @@ static GuestQuestion question_at(sqlite3_stmt *row, int64_t start_us)
 }
 
 // Frames that have a name are asked about too, so that a guest that has rebooted is always refused.
-static bool ask_all(Job *job, GuestCrew *crew, int64_t start_us, GError **error)
+static bool ask_all(Job *job, GuestSessions *sessions, int64_t start_us, GError **error)
 {
     g_autoptr(sqlite3_stmt) row = recording_query(job->recording, guest_frames_sql, NULL, 0, error);
     if (!row)
@@ -116,13 +116,14 @@ static bool ask_all(Job *job, GuestCrew *crew, int64_t start_us, GError **error)
         GuestIdentity identity = { .name = text_at(row, NAME),
                                    .host_pid = sqlite3_column_int(row, HOST_PID) };
         if (tenant != last)
-            guest_crew_identify(crew, last = tenant, &identity);
+            guest_sessions_identify(sessions, last = tenant, &identity);
         if (sqlite3_column_type(row, FRAME) == SQLITE_NULL)
             continue;
-        GuestQuestion question = question_at(row, start_us);
-        guest_inbox_ask(guest_visit_inbox(guest_crew_visit(crew, tenant)), &question);
-        if (!question.is_named)
-            g_hash_table_add(job->unnamed, GSIZE_TO_POINTER(question.frame));
+        SymbolRequest request = request_at(row, start_us);
+        session_queue_add_request(guest_session_queue(guest_sessions_get(sessions, tenant)),
+                                  &request);
+        if (!request.is_named)
+            g_hash_table_add(job->unnamed, GSIZE_TO_POINTER(request.frame));
     }
     if (fault)
         g_propagate_error(error, fault);
@@ -142,10 +143,11 @@ bool guest_symbolize(Recording *recording, const GuestNamesSettings *settings,
     Figure started_ns = recording_meta_figure(recording, "started_ns");
     int64_t start_us =
         started_ns > 0 ? started_ns / 1000 + recording_extent(recording).start_ns / 1000 : 0;
-    GuestCrew *crew = guest_crew_new(settings, &(GuestSink){ NULL, write_answer, warn, &job });
-    if (ask_all(&job, crew, start_us, &job.fault))
-        guest_crew_finish(crew);
-    guest_crew_free(crew);
+    GuestSessions *sessions =
+        guest_sessions_new(settings, &(GuestSink){ NULL, write_result, warn, &job });
+    if (ask_all(&job, sessions, start_us, &job.fault))
+        guest_sessions_finish(sessions);
+    guest_sessions_free(sessions);
 
     g_mutex_clear(&job.lock);
     result->unnamed = g_hash_table_size(unnamed);

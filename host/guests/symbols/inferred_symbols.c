@@ -10,7 +10,7 @@ enum {
 
 static const GuestMapping ambiguous;
 
-struct GuestMeanings {
+struct InferredSymbols {
     const uint64_t *addresses;
     size_t count;
     const GuestMapping **found; // by address
@@ -19,33 +19,33 @@ struct GuestMeanings {
     size_t comparisons;
 };
 
-GuestMeanings *guest_meanings_new(const uint64_t *addresses, size_t count)
+InferredSymbols *inferred_symbols_new(const uint64_t *addresses, size_t count)
 {
-    GuestMeanings *meanings = g_new0(GuestMeanings, 1);
-    meanings->addresses = addresses;
-    meanings->count = count;
-    meanings->found = g_new0(const GuestMapping *, count);
-    meanings->mappings = g_ptr_array_new_with_free_func(g_free);
-    meanings->strings = g_string_chunk_new(4096);
-    return meanings;
+    InferredSymbols *inferred = g_new0(InferredSymbols, 1);
+    inferred->addresses = addresses;
+    inferred->count = count;
+    inferred->found = g_new0(const GuestMapping *, count);
+    inferred->mappings = g_ptr_array_new_with_free_func(g_free);
+    inferred->strings = g_string_chunk_new(4096);
+    return inferred;
 }
 
-void guest_meanings_free(GuestMeanings *meanings)
+void inferred_symbols_free(InferredSymbols *inferred)
 {
-    if (!meanings)
+    if (!inferred)
         return;
-    g_free(meanings->found);
-    g_ptr_array_unref(meanings->mappings);
-    g_string_chunk_free(meanings->strings);
-    g_free(meanings);
+    g_free(inferred->found);
+    g_ptr_array_unref(inferred->mappings);
+    g_string_chunk_free(inferred->strings);
+    g_free(inferred);
 }
 
-static size_t first_at_or_above(const GuestMeanings *meanings, uint64_t address)
+static size_t first_at_or_above(const InferredSymbols *inferred, uint64_t address)
 {
-    size_t low = 0, high = meanings->count;
+    size_t low = 0, high = inferred->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (meanings->addresses[middle] < address)
+        if (inferred->addresses[middle] < address)
             low = middle + 1;
         else
             high = middle;
@@ -58,23 +58,23 @@ static bool agree(const GuestMapping *a, const GuestMapping *b)
     return a->key == b->key && a->file_offset - a->start == b->file_offset - b->start;
 }
 
-static void claim(GuestMeanings *meanings, const GuestMapping *mapping, size_t first, size_t end)
+static void claim(InferredSymbols *inferred, const GuestMapping *mapping, size_t first, size_t end)
 {
     GuestMapping *kept = NULL;
     for (size_t i = first; i < end; i++) {
-        const GuestMapping **found = &meanings->found[i];
+        const GuestMapping **found = &inferred->found[i];
         if (!*found && !kept)
-            g_ptr_array_add(meanings->mappings, kept = g_memdup2(mapping, sizeof *mapping));
+            g_ptr_array_add(inferred->mappings, kept = g_memdup2(mapping, sizeof *mapping));
         if (!*found)
             *found = kept;
         else if (!agree(*found, mapping))
             *found = &ambiguous;
     }
-    meanings->comparisons += end - first;
+    inferred->comparisons += end - first;
 }
 
 // "55d0c8a00000-55d0c8a21000 r-xp 00002000 fe:01 131090      /usr/bin/app"
-static bool add_line(GuestMeanings *meanings, pid_t pid, const char *line)
+static bool add_line(InferredSymbols *inferred, pid_t pid, const char *line)
 {
     GuestMapping mapping = { .pid = pid };
     char rights[5] = "", device[16];
@@ -83,31 +83,31 @@ static bool add_line(GuestMeanings *meanings, pid_t pid, const char *line)
     if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %15s %" SCNu64 " %n", &mapping.start,
                &mapping.end, rights, &mapping.file_offset, device, &inode, &path_at) != 6)
         return false;
-    size_t first = first_at_or_above(meanings, mapping.start);
-    size_t end = first_at_or_above(meanings, mapping.end);
+    size_t first = first_at_or_above(inferred, mapping.start);
+    size_t end = first_at_or_above(inferred, mapping.end);
     if (rights[2] != 'x' || first >= end)
         return true;
 
-    mapping.path = g_string_chunk_insert_const(meanings->strings, line + path_at);
+    mapping.path = g_string_chunk_insert_const(inferred->strings, line + path_at);
     mapping.is_file = mapping.path[0] == '/';
     bool is_private = !mapping.is_file && !g_str_equal(mapping.path, "[vdso]");
     g_autofree char *key = is_private
                                ? g_strdup_printf("%d", pid)
                                : g_strdup_printf("%s %" PRIu64 " %s", device, inode, mapping.path);
-    mapping.key = g_string_chunk_insert_const(meanings->strings, key);
-    claim(meanings, &mapping, first, end);
-    return meanings->comparisons <= MAX_COMPARISONS;
+    mapping.key = g_string_chunk_insert_const(inferred->strings, key);
+    claim(inferred, &mapping, first, end);
+    return inferred->comparisons <= MAX_COMPARISONS;
 }
 
-bool guest_meanings_add(GuestMeanings *meanings, pid_t pid, char *maps)
+bool inferred_symbols_add(InferredSymbols *inferred, pid_t pid, char *maps)
 {
     for (char *line, *rest = NULL; (line = strtok_r(maps, "\r\n", &rest)); maps = NULL)
-        if (!add_line(meanings, pid, line))
+        if (!add_line(inferred, pid, line))
             return false;
     return true;
 }
 
-const GuestMapping *guest_meanings_find(const GuestMeanings *meanings, size_t index)
+const GuestMapping *inferred_symbols_find(const InferredSymbols *inferred, size_t index)
 {
-    return meanings->found[index] == &ambiguous ? NULL : meanings->found[index];
+    return inferred->found[index] == &ambiguous ? NULL : inferred->found[index];
 }

@@ -18,16 +18,16 @@ typedef struct {
     const char *key;  // equal, as a pointer, for the same file or the same process's own memory
 } GuestMapping;
 
-typedef struct GuestMeanings GuestMeanings;
+typedef struct InferredSymbols InferredSymbols;
 
 // ADDRESSES must be in rising order, and outlive the result.
-GuestMeanings *guest_meanings_new(const uint64_t *addresses, size_t count);
-void guest_meanings_free(GuestMeanings *meanings);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestMeanings, guest_meanings_free)
+InferredSymbols *inferred_symbols_new(const uint64_t *addresses, size_t count);
+void inferred_symbols_free(InferredSymbols *inferred);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(InferredSymbols, inferred_symbols_free)
 
 // Takes the text of proc/PID/maps, and changes it. It fails on a line that it cannot read, which
 // might have hidden a second meaning, and on maps that overlap beyond reason.
-bool guest_meanings_add(GuestMeanings *meanings, pid_t pid, char *maps);
+bool inferred_symbols_add(InferredSymbols *inferred, pid_t pid, char *maps);
 
 // For the address at INDEX; NULL if it has no meaning, or two.
-const GuestMapping *guest_meanings_find(const GuestMeanings *meanings, size_t index);
+const GuestMapping *inferred_symbols_find(const InferredSymbols *inferred, size_t index);

@@ -170,11 +170,11 @@ static bool is_in_image_area(uint64_t address)
     return address >= IMAGE_START && address < IMAGE_END;
 }
 
-bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, const GArray *questions)
+bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, const GArray *requests)
 {
     bool matters = false;
-    for (guint i = 0; i < questions->len && kernel->modules && !matters; i++) {
-        uint64_t address = g_array_index(questions, GuestQuestion, i).address;
+    for (guint i = 0; i < requests->len && kernel->modules && !matters; i++) {
+        uint64_t address = g_array_index(requests, SymbolRequest, i).address;
         matters = g_strcmp0(find(kernel, address).module, "kernel") != 0;
     }
     if (!matters)
@@ -184,11 +184,11 @@ bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, cons
     return g_strcmp0(modules, kernel->modules) != 0;
 }
 
-bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *questions, GError **error)
+bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *requests, GError **error)
 {
     unsigned count = 0, misses = 0;
-    for (guint i = 0; i < questions->len; i++) {
-        uint64_t address = g_array_index(questions, GuestQuestion, i).address;
+    for (guint i = 0; i < requests->len; i++) {
+        uint64_t address = g_array_index(requests, SymbolRequest, i).address;
         count += is_in_image_area(address);
         misses += is_in_image_area(address) && !find(kernel, address).module;
     }
@@ -202,19 +202,19 @@ bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *questions
     return false;
 }
 
-void kernel_tables_answer(const KernelTables *kernel, const GArray *questions, bool is_inferred,
-                          const GuestSink *sink)
+void kernel_tables_resolve(const KernelTables *kernel, const GArray *requests, bool is_inferred,
+                           const GuestSink *sink)
 {
-    for (guint i = 0; i < questions->len; i++) {
-        const GuestQuestion *question = &g_array_index(questions, GuestQuestion, i);
-        KernelSymbol symbol = find(kernel, question->address);
+    for (guint i = 0; i < requests->len; i++) {
+        const SymbolRequest *request = &g_array_index(requests, SymbolRequest, i);
+        KernelSymbol symbol = find(kernel, request->address);
         if (!symbol.module)
             continue;
         g_autofree char *module = g_strdup_printf("[%s]", symbol.module);
-        sink->answer(sink->data, question,
-                     &(GuestAnswer){ .module = module,
-                                     .file_offset = UNKNOWN,
-                                     .function = symbol.function,
-                                     .is_inferred = is_inferred || kernel->is_unplaced });
+        sink->deliver(sink->data, request,
+                      &(SymbolResult){ .module = module,
+                                       .file_offset = UNKNOWN,
+                                       .function = symbol.function,
+                                       .is_inferred = is_inferred || kernel->is_unplaced });
     }
 }

@@ -14,13 +14,12 @@ KernelTables *kernel_tables_parse(GBytes *kallsyms, GError **error);
 void kernel_tables_free(KernelTables *kernel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelTables, kernel_tables_free)
 
-// Whether the guest's modules have changed since, in a way that matters to these questions.
-bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files,
-                             const GArray *questions);
+// Whether the guest's modules have changed since, in a way that matters to these requests.
+bool kernel_tables_are_stale(const KernelTables *kernel, GuestFiles *files, const GArray *requests);
 
-// For symbols that may be another guest's or another boot's: it fails if most of the questions miss
+// For symbols that may be another guest's or another boot's: it fails if most of the requests miss
 // the kernel's text, which KASLR moves at each boot.
-bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *questions, GError **error);
+bool kernel_tables_check_fit(const KernelTables *kernel, const GArray *requests, GError **error);
 
-void kernel_tables_answer(const KernelTables *kernel, const GArray *questions, bool is_inferred,
-                          const GuestSink *sink);
+void kernel_tables_resolve(const KernelTables *kernel, const GArray *requests, bool is_inferred,
+                           const GuestSink *sink);

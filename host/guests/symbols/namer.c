@@ -85,42 +85,42 @@ bool guest_namer_has_own_kallsyms(const GuestNamer *namer)
     return namer->has_own_kallsyms;
 }
 
-static bool is_of_this_boot(const GuestNamer *namer, const GuestQuestion *question)
+static bool is_of_this_boot(const GuestNamer *namer, const SymbolRequest *request)
 {
-    if (question->boot_id && namer->boot_id)
-        return g_str_equal(question->boot_id, namer->boot_id);
-    return !question->seen_us || question->seen_us >= namer->started_us;
+    if (request->boot_id && namer->boot_id)
+        return g_str_equal(request->boot_id, namer->boot_id);
+    return !request->seen_us || request->seen_us >= namer->started_us;
 }
 
-static void settle(const GuestSink *sink, const GuestQuestion *question, const char *boot_id)
+static void settle(const GuestSink *sink, const SymbolRequest *request, const char *boot_id)
 {
     if (sink->settle)
-        sink->settle(sink->data, question, boot_id);
+        sink->settle(sink->data, request, boot_id);
 }
 
-unsigned guest_namer_sift(GuestNamer *namer, GArray *questions)
+unsigned guest_namer_drop_stale(GuestNamer *namer, GArray *requests)
 {
-    unsigned count = questions->len;
-    for (guint i = questions->len; i-- > 0;) {
-        const GuestQuestion *question = &g_array_index(questions, GuestQuestion, i);
-        if (!is_of_this_boot(namer, question)) {
-            settle(namer->sink, question, NULL);
-            g_array_remove_index_fast(questions, i);
+    unsigned count = requests->len;
+    for (guint i = requests->len; i-- > 0;) {
+        const SymbolRequest *request = &g_array_index(requests, SymbolRequest, i);
+        if (!is_of_this_boot(namer, request)) {
+            settle(namer->sink, request, NULL);
+            g_array_remove_index_fast(requests, i);
         }
     }
-    for (guint i = 0; i < questions->len; i++) {
-        GuestQuestion *question = &g_array_index(questions, GuestQuestion, i);
-        if (!question->boot_id)
-            question->boot_id = g_strdup(namer->boot_id);
-        settle(namer->sink, question, question->boot_id);
+    for (guint i = 0; i < requests->len; i++) {
+        SymbolRequest *request = &g_array_index(requests, SymbolRequest, i);
+        if (!request->boot_id)
+            request->boot_id = g_strdup(namer->boot_id);
+        settle(namer->sink, request, request->boot_id);
     }
-    return count - questions->len;
+    return count - requests->len;
 }
 
-static bool load_kernel(GuestNamer *namer, GuestFiles *files, const GArray *questions,
+static bool load_kernel(GuestNamer *namer, GuestFiles *files, const GArray *requests,
                         GError **error)
 {
-    if (namer->kernel && files && kernel_tables_are_stale(namer->kernel, files, questions))
+    if (namer->kernel && files && kernel_tables_are_stale(namer->kernel, files, requests))
         g_clear_pointer(&namer->kernel, kernel_tables_free);
     if (!namer->kernel)
         namer->kernel = kernel_tables_read(files, namer->options, error);
@@ -128,26 +128,26 @@ static bool load_kernel(GuestNamer *namer, GuestFiles *files, const GArray *ques
     return namer->kernel != NULL;
 }
 
-bool guest_namer_answer_kernel(GuestNamer *namer, GuestRoot *root, GArray *questions,
-                               GError **error)
+bool guest_namer_resolve_kernel(GuestNamer *namer, GuestRoot *root, GArray *requests,
+                                GError **error)
 {
-    if (!questions->len || namer->has_kernel_failed || namer->is_misfit)
+    if (!requests->len || namer->has_kernel_failed || namer->is_misfit)
         return true;
-    if (!load_kernel(namer, root ? guest_root_files(root) : NULL, questions, error))
+    if (!load_kernel(namer, root ? guest_root_files(root) : NULL, requests, error))
         return false;
     bool is_borrowed = !namer->has_own_kallsyms && (!root || guest_root_is_bare(root));
-    namer->is_misfit = is_borrowed && !kernel_tables_check_fit(namer->kernel, questions, error);
+    namer->is_misfit = is_borrowed && !kernel_tables_check_fit(namer->kernel, requests, error);
     if (!namer->is_misfit)
-        kernel_tables_answer(namer->kernel, questions,
-                             is_borrowed && g_atomic_int_get(namer->borrowers) > 1, namer->sink);
+        kernel_tables_resolve(namer->kernel, requests,
+                              is_borrowed && g_atomic_int_get(namer->borrowers) > 1, namer->sink);
     return !namer->is_misfit;
 }
 
-bool guest_namer_answer_user(GuestNamer *namer, GuestRoot *root, GArray *questions, GError **error)
+bool guest_namer_resolve_user(GuestNamer *namer, GuestRoot *root, GArray *requests, GError **error)
 {
-    if (!questions->len || !root || namer->is_misfit)
+    if (!requests->len || !root || namer->is_misfit)
         return true;
     if (!namer->user)
         namer->user = guest_user_new(namer->debug_dirs);
-    return guest_user_answer(namer->user, guest_root_files(root), questions, namer->sink, error);
+    return guest_user_resolve(namer->user, guest_root_files(root), requests, namer->sink, error);
 }

@@ -1,4 +1,4 @@
-// Answers the questions about one guest, from the symbols of the boot that each belongs to. It
+// Resolves the requests about one guest, from the symbols of the boot that each belongs to. It
 // blocks, and serves one thread.
 #pragma once
 
@@ -20,10 +20,11 @@ bool guest_namer_check_boot(GuestNamer *namer, GuestRoot *root);
 bool guest_namer_set_kallsyms(GuestNamer *namer, GBytes *text, GError **error);
 bool guest_namer_has_own_kallsyms(const GuestNamer *namer);
 
-// Removes the questions of earlier boots, and returns their number.
-unsigned guest_namer_sift(GuestNamer *namer, GArray *questions);
+// Removes the requests of earlier boots, and returns their number.
+unsigned guest_namer_drop_stale(GuestNamer *namer, GArray *requests);
 
-// These take sifted questions. ROOT may be NULL. What has failed for good fails only once a boot.
-bool guest_namer_answer_kernel(GuestNamer *namer, GuestRoot *root, GArray *questions,
-                               GError **error);
-bool guest_namer_answer_user(GuestNamer *namer, GuestRoot *root, GArray *questions, GError **error);
+// These take requests of the present boot. ROOT may be NULL. What has failed for good fails only
+// once a boot.
+bool guest_namer_resolve_kernel(GuestNamer *namer, GuestRoot *root, GArray *requests,
+                                GError **error);
+bool guest_namer_resolve_user(GuestNamer *namer, GuestRoot *root, GArray *requests, GError **error);

@@ -57,7 +57,7 @@ static bool check_all_shown(GuestFiles *files, char **entries, GError **error)
     return false;
 }
 
-bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GError **error)
+bool guest_processes_read_maps(GuestFiles *files, InferredSymbols *inferred, GError **error)
 {
     g_auto(GStrv) entries = guest_files_list(files, "proc", error);
     if (!entries || !check_all_shown(files, entries, error))
@@ -72,7 +72,7 @@ bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GErro
         if (!maps)
             return false;
         total += strlen(maps);
-        if (total > MAX_ALL_MAPS_BYTES || !guest_meanings_add(meanings, pid, maps)) {
+        if (total > MAX_ALL_MAPS_BYTES || !inferred_symbols_add(inferred, pid, maps)) {
             g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
                         "no user function is named, since proc/%d/maps is malformed, or the maps "
                         "up to it are past the limit",

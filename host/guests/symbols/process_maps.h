@@ -5,7 +5,7 @@
 #include "host/guests/symbols/inferred_symbols.h"
 
 // Adds the maps of every process. It fails if any is hidden from us.
-bool guest_processes_read_maps(GuestFiles *files, GuestMeanings *meanings, GError **error);
+bool guest_processes_read_maps(GuestFiles *files, InferredSymbols *inferred, GError **error);
 
 // Whether the process has a root of its own, as in a container, where its paths mean other files.
 bool guest_process_has_own_root(GuestFiles *files, pid_t pid);

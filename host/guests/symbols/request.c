@@ -1,31 +1,31 @@
 #include "host/guests/symbols/request.h"
 
-static void question_clear(void *data)
+static void request_clear(void *data)
 {
-    GuestQuestion *question = data;
-    g_free(question->path);
-    g_free(question->boot_id);
+    SymbolRequest *request = data;
+    g_free(request->path);
+    g_free(request->boot_id);
 }
 
-GArray *guest_questions_new(void)
+GArray *symbol_requests_new(void)
 {
-    GArray *questions = g_array_new(false, false, sizeof(GuestQuestion));
-    g_array_set_clear_func(questions, question_clear);
-    return questions;
+    GArray *requests = g_array_new(false, false, sizeof(SymbolRequest));
+    g_array_set_clear_func(requests, request_clear);
+    return requests;
 }
 
-void guest_questions_add(GArray *questions, const GuestQuestion *question)
+void symbol_requests_add(GArray *requests, const SymbolRequest *request)
 {
-    GuestQuestion copy = *question;
-    copy.path = g_strdup(question->path);
-    copy.boot_id = g_strdup(question->boot_id);
-    g_array_append_val(questions, copy);
+    SymbolRequest copy = *request;
+    copy.path = g_strdup(request->path);
+    copy.boot_id = g_strdup(request->boot_id);
+    g_array_append_val(requests, copy);
 }
 
-char *guest_answer_module_key(const GuestQuestion *question, const GuestAnswer *answer)
+char *symbol_result_module_key(const SymbolRequest *request, const SymbolResult *result)
 {
-    return g_strdup_printf("%" G_GINT64_FORMAT " %s %s", question->module, answer->build_id ?: "",
-                           answer->path ?: answer->module);
+    return g_strdup_printf("%" G_GINT64_FORMAT " %s %s", request->module, result->build_id ?: "",
+                           result->path ?: result->module);
 }
 
 char *guest_stamp_key(const char *name, GuestStamp stamp)

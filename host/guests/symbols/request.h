@@ -21,11 +21,11 @@ typedef struct {
     // g_get_real_time() has it. With neither, it is taken for the present boot's.
     char *boot_id;
     int64_t seen_us;
-} GuestQuestion;
+} SymbolRequest;
 
-// An array of GuestQuestion that owns their strings.
-GArray *guest_questions_new(void);
-void guest_questions_add(GArray *questions, const GuestQuestion *question);
+// An array of SymbolRequest that owns their strings.
+GArray *symbol_requests_new(void);
+void symbol_requests_add(GArray *requests, const SymbolRequest *request);
 
 // The strings may be NULL, and last only for the call. There is a module or a path.
 typedef struct {
@@ -36,20 +36,20 @@ typedef struct {
     const char *function;
     char *const *inlined;
     bool is_inferred;
-} GuestAnswer;
+} SymbolResult;
 
-// Equal for answers that can share a row of `module`.
-char *guest_answer_module_key(const GuestQuestion *question, const GuestAnswer *answer);
+// Equal for results that can share a row of `module`.
+char *symbol_result_module_key(const SymbolRequest *request, const SymbolResult *result);
 
 // Equal for one version of the file that NAME stands for.
 char *guest_stamp_key(const char *name, GuestStamp stamp);
 
 // Where the work of a guest's thread goes. The calls come from that thread.
 typedef struct {
-    // Tells the id of a question's boot, before any answer. It is NULL if that is unknown, as when
+    // Tells the id of a request's boot, before any result. It is NULL if that is unknown, as when
     // the guest has rebooted since. The function itself may be NULL.
-    void (*settle)(void *data, const GuestQuestion *question, const char *boot_id);
-    void (*answer)(void *data, const GuestQuestion *question, const GuestAnswer *answer);
+    void (*settle)(void *data, const SymbolRequest *request, const char *boot_id);
+    void (*deliver)(void *data, const SymbolRequest *request, const SymbolResult *result);
     // It is fatal if the guest's names are lost as a whole. TENANT is 0 if it is about none.
     void (*warn)(void *data, RowId tenant, const char *text, bool is_fatal);
     void *data;

@@ -20,11 +20,11 @@ struct GuestUser {
     size_t kept_bytes;
 };
 
-// The questions that fall in one file, or in one process's own memory.
+// The requests that fall in one file, or in one process's own memory.
 typedef struct {
-    GuestMapping mapping; // any one of its mappings; with no PID if the questions gave the path
+    GuestMapping mapping; // any one of its mappings; with no PID if the requests gave the path
     GuestStamp stamp;     // if they did
-    GPtrArray *questions;
+    GPtrArray *requests;
     GArray *offsets;
 } Group;
 
@@ -33,7 +33,7 @@ typedef struct {
     GuestFiles *files;
     const GuestSink *sink;
     Symbolizer *symbolizer;
-    const Group *group; // the one being answered
+    const Group *group; // the one being resolved
     int has_own_root;   // of its process; -1 until it is needed
 } Job;
 
@@ -61,23 +61,23 @@ void guest_user_free(GuestUser *user)
 static void group_free(void *data)
 {
     Group *group = data;
-    g_ptr_array_unref(group->questions);
+    g_ptr_array_unref(group->requests);
     g_array_unref(group->offsets);
     g_free(group);
 }
 
-static void add_to_group(GHashTable *groups, const GuestMapping *mapping, GuestQuestion *question,
+static void add_to_group(GHashTable *groups, const GuestMapping *mapping, SymbolRequest *request,
                          uint64_t offset)
 {
-    g_autofree char *key = guest_stamp_key(mapping->key, question->stamp);
+    g_autofree char *key = guest_stamp_key(mapping->key, request->stamp);
     Group *group = g_hash_table_lookup(groups, key);
     if (!group) {
         group = g_new(Group, 1);
-        *group = (Group){ *mapping, question->stamp, g_ptr_array_new(),
+        *group = (Group){ *mapping, request->stamp, g_ptr_array_new(),
                           g_array_new(false, false, sizeof offset) };
         g_hash_table_insert(groups, g_steal_pointer(&key), group);
     }
-    g_ptr_array_add(group->questions, question);
+    g_ptr_array_add(group->requests, request);
     g_array_append_val(group->offsets, offset);
 }
 
@@ -145,14 +145,14 @@ static ElfNames *read_names(Job *job, GError **error)
 }
 
 // Without names, the frames still get their file.
-static void answer_file(Job *job, GError **error)
+static void resolve_file(Job *job, GError **error)
 {
     const Group *group = job->group;
     g_autoptr(ElfNames) names = read_names(job, error);
-    for (guint i = 0; i < group->questions->len; i++) {
+    for (guint i = 0; i < group->requests->len; i++) {
         char **functions = names ? names->functions->pdata[i] : NULL;
         const char *function = functions ? functions[0] : NULL;
-        GuestAnswer answer = {
+        SymbolResult result = {
             .path = group->mapping.path,
             .build_id = names ? names->build_id : NULL,
             .file_offset = (Figure)g_array_index(group->offsets, uint64_t, i),
@@ -160,31 +160,31 @@ static void answer_file(Job *job, GError **error)
             .inlined = function ? functions + 1 : NULL,
             .is_inferred = group->mapping.pid != 0,
         };
-        job->sink->answer(job->sink->data, group->questions->pdata[i], &answer);
+        job->sink->deliver(job->sink->data, group->requests->pdata[i], &result);
     }
 }
 
-static void answer_memory(Job *job, GError **error)
+static void resolve_memory(Job *job, GError **error)
 {
     const Group *group = job->group;
     bool is_vdso = g_str_equal(group->mapping.path, "[vdso]");
     int fd = is_vdso ? -1 : guest_process_fetch_jit_map(job->files, group->mapping.pid);
     g_autoptr(JitMap) map = jit_map_new();
     bool is_read = fd >= 0 && jit_map_update(map, fd, "a JIT map", error);
-    for (guint i = 0; i < group->questions->len && (is_read || is_vdso); i++) {
-        const GuestQuestion *question = group->questions->pdata[i];
-        g_autofree char *function = is_read ? jit_map_find(map, fd, question->address) : NULL;
-        job->sink->answer(job->sink->data, question,
-                          &(GuestAnswer){ .module = is_vdso ? "[vdso]" : "[jit]",
-                                          .file_offset = UNKNOWN,
-                                          .function = function,
-                                          .is_inferred = true });
+    for (guint i = 0; i < group->requests->len && (is_read || is_vdso); i++) {
+        const SymbolRequest *request = group->requests->pdata[i];
+        g_autofree char *function = is_read ? jit_map_find(map, fd, request->address) : NULL;
+        job->sink->deliver(job->sink->data, request,
+                           &(SymbolResult){ .module = is_vdso ? "[vdso]" : "[jit]",
+                                            .file_offset = UNKNOWN,
+                                            .function = function,
+                                            .is_inferred = true });
     }
     if (fd >= 0)
         close(fd);
 }
 
-static void answer_groups(Job *job, GHashTable *groups, GError **told)
+static void resolve_groups(Job *job, GHashTable *groups, GError **told)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, groups);
@@ -193,9 +193,9 @@ static void answer_groups(Job *job, GHashTable *groups, GError **told)
         job->group = group;
         job->has_own_root = -1;
         if (job->group->mapping.is_file)
-            answer_file(job, &fault);
+            resolve_file(job, &fault);
         else
-            answer_memory(job, &fault);
+            resolve_memory(job, &fault);
         if (!*told || g_error_matches(fault, GUEST_ERROR, GUEST_ERROR_CHANGED)) {
             g_clear_error(told);
             *told = g_steal_pointer(&fault);
@@ -204,51 +204,51 @@ static void answer_groups(Job *job, GHashTable *groups, GError **told)
 }
 
 // Those that need inference come first, by address.
-static int compare_questions(const void *a, const void *b)
+static int compare_requests(const void *a, const void *b)
 {
-    const GuestQuestion *one = a, *other = b;
+    const SymbolRequest *one = a, *other = b;
     if (!one->path != !other->path)
         return one->path ? 1 : -1;
     return (one->address > other->address) - (one->address < other->address);
 }
 
-static void drop_named(GArray *questions)
+static void drop_named(GArray *requests)
 {
-    for (guint i = questions->len; i-- > 0;)
-        if (g_array_index(questions, GuestQuestion, i).is_named)
-            g_array_remove_index_fast(questions, i);
+    for (guint i = requests->len; i-- > 0;)
+        if (g_array_index(requests, SymbolRequest, i).is_named)
+            g_array_remove_index_fast(requests, i);
 }
 
-bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, const GuestSink *sink,
-                       GError **error)
+bool guest_user_resolve(GuestUser *user, GuestFiles *files, GArray *requests, const GuestSink *sink,
+                        GError **error)
 {
-    drop_named(questions);
-    g_array_sort(questions, compare_questions);
-    GuestQuestion *all = (GuestQuestion *)questions->data;
-    g_autofree uint64_t *addresses = g_new(uint64_t, questions->len);
+    drop_named(requests);
+    g_array_sort(requests, compare_requests);
+    SymbolRequest *all = (SymbolRequest *)requests->data;
+    g_autofree uint64_t *addresses = g_new(uint64_t, requests->len);
     size_t raw_count = 0;
-    for (; raw_count < questions->len && !all[raw_count].path; raw_count++)
+    for (; raw_count < requests->len && !all[raw_count].path; raw_count++)
         addresses[raw_count] = all[raw_count].address;
 
     GError *fault = NULL;
-    g_autoptr(GuestMeanings) meanings = guest_meanings_new(addresses, raw_count);
+    g_autoptr(InferredSymbols) inferred = inferred_symbols_new(addresses, raw_count);
     g_autoptr(GHashTable) groups =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, group_free);
-    bool has_maps = raw_count && guest_processes_read_maps(files, meanings, &fault);
+    bool has_maps = raw_count && guest_processes_read_maps(files, inferred, &fault);
     for (size_t i = 0; has_maps && i < raw_count; i++) {
-        const GuestMapping *mapping = guest_meanings_find(meanings, i);
+        const GuestMapping *mapping = inferred_symbols_find(inferred, i);
         if (mapping)
             add_to_group(groups, mapping, &all[i],
                          addresses[i] - mapping->start + mapping->file_offset);
     }
-    for (size_t i = raw_count; i < questions->len; i++) {
+    for (size_t i = raw_count; i < requests->len; i++) {
         GuestMapping mapping = { .is_file = true, .path = all[i].path, .key = all[i].path };
         if (mapping.path[0] == '/')
             add_to_group(groups, &mapping, &all[i], all[i].file_offset);
     }
 
     g_autoptr(Symbolizer) symbolizer = symbolizer_new(user->debug_dirs);
-    answer_groups(&(Job){ user, files, sink, symbolizer }, groups, &fault);
+    resolve_groups(&(Job){ user, files, sink, symbolizer }, groups, &fault);
     if (fault)
         g_propagate_error(error, fault);
     return !fault;

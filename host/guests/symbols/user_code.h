@@ -1,4 +1,4 @@
-// Names user code in a guest: exactly where a question tells its file, else by inference from the
+// Names user code in a guest: exactly where a request tells its file, else by inference from the
 // maps of all processes.
 #pragma once
 
@@ -11,7 +11,7 @@ typedef struct GuestUser GuestUser;
 GuestUser *guest_user_new(char **debug_dirs);
 void guest_user_free(GuestUser *user);
 
-// Answers what it can. It reorders QUESTIONS, and removes those that have a name. The error tells
+// Resolves what it can. It reorders REQUESTS, and removes those that have a name. The error tells
 // of a file that has changed, if there is one; else of the first thing that failed.
-bool guest_user_answer(GuestUser *user, GuestFiles *files, GArray *questions, const GuestSink *sink,
-                       GError **error);
+bool guest_user_resolve(GuestUser *user, GuestFiles *files, GArray *requests, const GuestSink *sink,
+                        GError **error);
