@@ -1,12 +1,11 @@
 // Reads a recording, finished or still being written, through SQL. The file may be hostile.
 //
-// Beside the tables of schema.sql, each series of rows.h is two tables that obey the window:
+// Beside the tables of schema.sql, each series of series_list.h is two tables that obey the window:
 //
 //     usage             one row for each key, summed; quick to look up by its first column
 //     usage_over_time   the rows as they were stored, in order, with start_ns and end_ns
 //
-// The others are budget, cpu_time, blame, placement, exit, exit_bucket, sample, victim_sample and
-// quality_count. `window` has one row: start_ns, end_ns, duration_ns.
+// `window` has one row: start_ns, end_ns, duration_ns.
 #pragma once
 
 #include "host/recording/error.h"

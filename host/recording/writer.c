@@ -110,14 +110,8 @@ const char *writer_location(const Writer *writer)
 
 void writer_add_row(Writer *writer, SeriesId series, const void *row)
 {
-    Tally *rows = writer->open[series].rows;
-    const SeriesColumn *columns = series_get(series)->columns;
-    int64_t values[SERIES_MAX_COLUMNS];
-    for (unsigned i = 0, width = tally_width(rows); i < width; i++)
-        memcpy(&values[i], (const char *)row + columns[i].offset, sizeof(int64_t));
-
     LOCKED(writer);
-    tally_add(rows, values);
+    tally_add(writer->open[series].rows, row);
 }
 
 size_t writer_open_rows(Writer *writer, SeriesId series)
