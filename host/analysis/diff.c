@@ -5,129 +5,26 @@
 #include <math.h>
 
 enum {
-    MAX_NAMES = 4,
-    MAX_RATES = 5,
     SIDES = 2
 };
 
-typedef enum {
-    TIME_IN_CPUS,
-    SAMPLES_IN_CPUS, // so that different sampling rates compare
-    PER_SECOND,
-} Scale;
-
 typedef struct {
-    const char *source;
-    const char *name;
-    Scale scale;
-} Rate;
-
-typedef struct {
-    // SQL that gives a row if this was measured, even if the view is empty. Where it has a column
-    // for a rate's source, that must not be null either.
-    const char *proof;
-    const char *names[MAX_NAMES + 1];
-    Rate rates[MAX_RATES + 1];
-    const Display *layout;
-} Comparison;
-
-#define TRIO(name, heading)                                                                        \
-    { "a_" name, heading " A" }, { "b_" name, heading " B" },                                      \
-    {                                                                                              \
-        "change_" name, "CHANGE", SHOW_CHANGE                                                      \
-    }
-
-const char *const diff_views[] = { "tenants", "steal",      "exits",    "functions", "disks",
-                                   "nets",    "interrupts", "counters", NULL };
-
-// clang-format off
-static const Comparison comparisons[] = {
-    {
-        "SELECT max(cpu_ns) AS cpu_ns, max(wait_ns) AS wait_ns, max(quota_ns) AS quota_ns,"
-        " max(switches) AS switches FROM usage",
-        { "tenant", "kind" },
-        { { "cpu_ns", "cpu_fraction" }, { "wait_ns", "wait_fraction" },
-          { "quota_ns", "quota_fraction" }, { "switches", "switches_rate", PER_SECOND } },
-        LAYOUT({ "tenant", "TENANT" }, TRIO("cpu_fraction", "CPU"), TRIO("wait_fraction", "WAIT"),
-               { "a_quota_fraction", "QUOTA A", .is_minor = true },
-               { "b_quota_fraction", "QUOTA B", .is_minor = true }),
-    },
-    {
-        "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1",
-        { "victim", "role", "cause", "culprit" },
-        { { "wait_ns", "wait_fraction" } },
-        LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },
-               { "culprit", "CULPRIT" }, TRIO("wait_fraction", "WAIT")),
-    },
-    {
-        "SELECT handling_ns FROM exit LIMIT 1",
-        { "tenant", "reason" },
-        { { "handling_ns", "handling_fraction" }, { "count", "exits_rate", PER_SECOND } },
-        LAYOUT({ "tenant", "TENANT" }, { "reason", "REASON" }, TRIO("exits_rate", "EXITS/S"),
-               TRIO("handling_fraction", "CPU")),
-    },
-    {
-        "SELECT 1 FROM sample LIMIT 1",
-        { "tenant", "space", "module", "function" },
-        { { "self_samples", "cpu_fraction", SAMPLES_IN_CPUS },
-          { "self_samples", "samples_rate", PER_SECOND } },
-        LAYOUT(TRIO("cpu_fraction", "CPU"), { "tenant", "TENANT" }, { "function", "FUNCTION" },
-               { "space", "SPACE", .is_minor = true },
-               { "change_samples_rate", "SAMPLES/S", SHOW_CHANGE, .is_minor = true }),
-    },
-    {
-        "SELECT 1 FROM disk LIMIT 1",
-        { "tenant", "device" },
-        { { "device_ns", "device_fraction" }, { "queue_ns", "queue_fraction" },
-          { "requests", "requests_rate", PER_SECOND }, { "read_bytes", "read_bytes_rate", PER_SECOND },
-          { "write_bytes", "write_bytes_rate", PER_SECOND } },
-        LAYOUT({ "tenant", "TENANT" }, { "device", "DEVICE" }, TRIO("requests_rate", "REQ/S"),
-               TRIO("device_fraction", "BUSY")),
-    },
-    {
-        "SELECT 1 FROM net LIMIT 1",
-        { "tenant" }, // an interface gets a new name when its tenant restarts
-        { { "rx_bytes", "rx_bytes_rate", PER_SECOND }, { "tx_bytes", "tx_bytes_rate", PER_SECOND },
-          { "rx_dropped", "rx_dropped_rate", PER_SECOND },
-          { "tx_dropped", "tx_dropped_rate", PER_SECOND } },
-        LAYOUT({ "tenant", "TENANT" }, TRIO("rx_bytes_rate", "RX B/S"),
-               TRIO("tx_bytes_rate", "TX B/S"),
-               { "change_rx_dropped_rate", "RX DROPS/S", SHOW_CHANGE }),
-    },
-    {
-        "SELECT 1 FROM interrupt LIMIT 1",
-        { "tenant" },
-        { { "hard_ns", "hard_fraction" }, { "soft_ns", "soft_fraction" } },
-        LAYOUT({ "tenant", "TENANT" }, TRIO("hard_fraction", "HARD"), TRIO("soft_fraction", "SOFT")),
-    },
-    {
-        "SELECT 1 FROM counter LIMIT 1",
-        { "tenant", "event" },
-        { { "count", "count_rate", PER_SECOND } },
-        LAYOUT({ "tenant", "TENANT" }, { "event", "EVENT" }, TRIO("count_rate", "COUNT/S")),
-    },
-};
-// clang-format on
-
-G_STATIC_ASSERT(G_N_ELEMENTS(comparisons) + 1 == G_N_ELEMENTS(diff_views));
-
-typedef struct {
-    const char *names[MAX_NAMES];
-    double rates[SIDES][MAX_RATES];
+    const char *names[MAX_DIFF_NAMES];
+    double rates[SIDES][MAX_DIFF_RATES];
 } Match;
 
 typedef struct {
     const Comparison *comparison;
     GPtrArray *matches;
     GHashTable *by_names;
-    bool is_measured[SIDES][MAX_RATES]; // if so, a row that is absent counts as 0
+    bool is_measured[SIDES][MAX_DIFF_RATES]; // if so, a row that is absent counts as 0
 } Matcher;
 
 static guint hash_match(const void *key)
 {
     const Match *match = key;
     guint hash = 0;
-    for (int i = 0; i < MAX_NAMES; i++)
+    for (int i = 0; i < MAX_DIFF_NAMES; i++)
         hash = hash * 31 + g_str_hash(match->names[i] ?: "");
     return hash;
 }
@@ -135,7 +32,7 @@ static guint hash_match(const void *key)
 static gboolean matches_equal(const void *first, const void *second)
 {
     const Match *a = first, *b = second;
-    for (int i = 0; i < MAX_NAMES; i++)
+    for (int i = 0; i < MAX_DIFF_NAMES; i++)
         if (g_strcmp0(a->names[i], b->names[i]) != 0)
             return false;
     return true;
@@ -239,14 +136,6 @@ static void copy_warnings(Table *result, const char *side, const Table *table)
         table_warn(result, "%s: %s", side, (const char *)warnings->pdata[i]);
 }
 
-static const Comparison *find_comparison(const char *view)
-{
-    for (size_t i = 0; diff_views[i]; i++)
-        if (g_str_equal(diff_views[i], view))
-            return &comparisons[i];
-    g_assert_not_reached();
-}
-
 static bool either_knows(Analysis *a, Analysis *b, const Filter *name, GError **error)
 {
     return analysis_refilter(b, name, NULL) || analysis_refilter(a, name, error);
@@ -271,7 +160,7 @@ Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error)
         return NULL;
     g_autoptr(GPtrArray) matches = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_names = g_hash_table_new(hash_match, matches_equal);
-    Matcher matcher = { find_comparison(view), matches, by_names };
+    Matcher matcher = { view_find(view, NULL)->diff, matches, by_names };
     add_side(&matcher, 0, a, before);
     add_side(&matcher, 1, b, after);
     g_ptr_array_sort_with_data(matches, compare_matches, (void *)matcher.comparison->rates);

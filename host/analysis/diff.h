@@ -4,13 +4,10 @@
 
 #include "host/analysis/analysis.h"
 
-// The views that can be compared, ending with NULL.
-extern const char *const diff_views[];
-
 // Fails if the filter of A, which B shares, has a name that neither recording knows. A tenant that
 // only one has may be the very change, so the filter must allow absence.
 bool diff_check_filter(Analysis *a, Analysis *b, GError **error);
 
-// Each rate X is three columns: a_X, b_X and change_X. The largest changes come first. VIEW is one
-// of diff_views.
+// Each rate X is three columns: a_X, b_X and change_X. The largest changes come first. VIEW must
+// have a `diff`.
 Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error);

@@ -61,11 +61,8 @@ static void explain_fault(const char *message, GError **error)
     static const char no_table[] = "no such table: ";
     g_autofree char *hint = NULL;
     if (g_str_has_prefix(message, no_table)) {
-        g_autoptr(GPtrArray) names = g_ptr_array_new();
-        for (const View *view = views_all(); view->name; view++)
-            g_ptr_array_add(names, (char *)view->name);
-        g_ptr_array_add(names, NULL);
-        hint = nearest_hint(message + strlen(no_table), (const char *const *)names->pdata, "views");
+        g_autofree const char **names = views_names(false);
+        hint = nearest_hint(message + strlen(no_table), names, "views");
     }
     g_set_error(error, ANALYSIS_ERROR, 0, "the query: %s" HINT "%s", message,
                 hint ?: "SELECT * FROM VIEW LIMIT 1 shows the columns of a view");
@@ -81,8 +78,8 @@ Table *query_run(Analysis *analysis, const char *sql, GError **error)
 {
     if (!views_define(analysis, error))
         return NULL;
-    for (const View *view = views_all(); view->name; view++)
-        if (!offer_view(analysis, view, sql, error))
+    for (const View *const *view = all_views; *view; view++)
+        if (!offer_view(analysis, *view, sql, error))
             return NULL;
 
     sqlite3 *database = recording_database(analysis_recording(analysis));

@@ -21,12 +21,13 @@ static bool open_side(Input *side, const char *path, const Filter *filter, GErro
 // As text, each view is cut to its largest changes.
 static bool print_every_view(Analysis *a, Analysis *b, Format format, GError **error)
 {
-    for (const char *const *view = diff_views; *view; view++) {
+    g_autofree const char **views = views_names(true);
+    for (const char **view = views; *view; view++) {
         g_autoptr(Table) table = diff_compute(a, b, *view, error);
         if (!table)
             return false;
         size_t length = table_length(table);
-        if (format == FORMAT_TEXT && view != diff_views) {
+        if (format == FORMAT_TEXT && view != views) {
             if (length == 0)
                 continue;
             table_clear_warnings(table);
@@ -52,14 +53,14 @@ static bool compare(char **paths, const char *view, const Filter *filter, Format
         return false;
     if (!view && format != FORMAT_CSV)
         return print_every_view(a.analysis, b.analysis, format, error);
-    g_autoptr(Table) table = diff_compute(a.analysis, b.analysis, view ?: diff_views[0], error);
+    g_autoptr(Table) table = diff_compute(a.analysis, b.analysis, view ?: "tenants", error);
     return table && print_table(table, format, error);
 }
 
-static char *describe_views(void)
+static char *describe_views(const char *const *names)
 {
     GString *text = g_string_new("Show all the rows of one view:");
-    for (const char *const *name = diff_views; *name; name++)
+    for (const char *const *name = names; *name; name++)
         options_append_value(text, *name, view_find(*name, NULL)->summary);
     return g_string_free(text, false);
 }
@@ -67,7 +68,8 @@ static char *describe_views(void)
 static int run(const Command *command, int argc, char **argv)
 {
     g_autofree char *view = NULL;
-    g_autofree char *view_help = describe_views();
+    g_autofree const char **views = views_names(true);
+    g_autofree char *view_help = describe_views(views);
     const GOptionEntry entries[] = {
         { "view", 0, 0, G_OPTION_ARG_FILENAME, &view, view_help, "VIEW" },
         { NULL },
@@ -79,8 +81,8 @@ static int run(const Command *command, int argc, char **argv)
     filter.allows_absent = true;
     if (argc != 3)
         return cli_usage(command, "diff takes two recordings");
-    if (view && !g_strv_contains(diff_views, view)) {
-        g_autofree char *hint = nearest_hint(view, diff_views, "views that it compares");
+    if (view && !g_strv_contains(views, view)) {
+        g_autofree char *hint = nearest_hint(view, views, "views that it compares");
         return cli_usage(command, "%s: diff has no such view" HINT "%s", view, hint);
     }
     g_autoptr(GError) error = NULL;

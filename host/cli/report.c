@@ -13,8 +13,8 @@ enum {
 static char *describe_views(void)
 {
     GString *text = g_string_new("Show one view in place of the summary:");
-    for (const View *view = views_all(); view->name; view++)
-        options_append_value(text, view->name, view->summary);
+    for (const View *const *view = all_views; *view; view++)
+        options_append_value(text, (*view)->name, (*view)->summary);
     return g_string_free(text, false);
 }
 

@@ -6,17 +6,6 @@
 // A tenant stands out when it waits for this much of a CPU.
 static const double TROUBLE_LOAD = 0.1;
 
-static const struct {
-    const char *view;
-    const char *title;
-    size_t most_rows;
-} sections[] = {
-    { "vcpus", "vCPUs", 16 },          { "steal", "Culprits", 5 },
-    { "exits", "Exits", 5 },           { "functions", "Hot functions", 12 },
-    { "disks", "Disks", 4 },           { "nets", "Network", 4 },
-    { "interrupts", "Interrupts", 4 }, { "counters", "Counters", 4 },
-};
-
 static const char *const help[] = {
     "Up Down PgUp PgDn   choose a tenant, or scroll (also k and j)",
     "Enter               open it: vCPUs, culprits, exits, hot functions",
@@ -87,14 +76,26 @@ static void add_section(GArray *page, const char *title, Table *table, unsigned 
     table_set_layout(table, NULL);
 }
 
-static bool add_worst_finding(GArray *page, Analysis *analysis, const Filter *filter,
-                              unsigned width, GError **error)
+// Adds what the analysis's filter lets through: the worst finding, and a section for each view.
+static bool add_details(GArray *page, Analysis *analysis, unsigned width, GError **error)
 {
-    g_autoptr(Table) findings = view_table_through(analysis, "findings", filter, error);
-    if (findings && table_length(findings) > 0 &&
-        !g_str_equal(table_text(findings, 0, "severity"), "note"))
+    g_autoptr(Table) findings = view_table(analysis, "findings", error);
+    if (!findings)
+        return false;
+    if (table_length(findings) > 0 && !g_str_equal(table_text(findings, 0, "severity"), "note"))
         top_page_add_text(page, table_text(findings, 0, "finding"), STYLE_TROUBLE, width);
-    return findings;
+    for (const View *const *view = all_views; *view; view++) {
+        const TopSection *section = (*view)->top;
+        if (!section)
+            continue;
+        g_autoptr(Table) table = view_table(analysis, (*view)->name, error);
+        if (!table)
+            return false;
+        table_truncate(table, section->most_rows);
+        if (table_length(table) > 0)
+            add_section(page, section->title, table, width);
+    }
+    return true;
 }
 
 bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview, size_t row,
@@ -104,18 +105,11 @@ bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview
     add_line(page, grid_heading(grid), STYLE_HEADING);
     add_line(page, grid_row(grid, row), STYLE_PLAIN);
 
-    Filter filter = { .tenants = COLUMNS(table_text(overview, row, "tenant_key")) };
-    if (!add_worst_finding(page, analysis, &filter, width, error))
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
-        g_autoptr(Table) table = view_table_through(analysis, sections[i].view, &filter, error);
-        if (!table)
-            return false;
-        table_truncate(table, sections[i].most_rows);
-        if (table_length(table) > 0)
-            add_section(page, sections[i].title, table, width);
-    }
-    return true;
+    Filter all = *analysis_filter(analysis);
+    Filter one = { .tenants = COLUMNS(table_text(overview, row, "tenant_key")) };
+    bool is_added =
+        analysis_refilter(analysis, &one, error) && add_details(page, analysis, width, error);
+    return analysis_refilter(analysis, &all, is_added ? error : NULL) && is_added;
 }
 
 void top_page_add_help(GArray *page, const GPtrArray *warnings, unsigned width)

@@ -13,9 +13,6 @@ enum {
     MAX_FLAME_NODES = 200000,
 };
 
-// The flame graph and the timeline stand for these.
-static const char *const drawn_views[] = { "functions", "timeline", NULL };
-
 static void write_text(FILE *out, const char *text)
 {
     g_autoptr(GString) json = g_string_new(NULL);
@@ -32,9 +29,9 @@ static bool write_member(FILE *out, const char *name, Table *taken, GError **err
 
 static bool write_tables(FILE *out, Analysis *analysis, GError **error)
 {
-    for (const View *view = views_all(); view->name; view++)
-        if (!g_strv_contains(drawn_views, view->name) &&
-            !write_member(out, view->name, view_table(analysis, view->name, error), error))
+    for (const View *const *view = all_views; *view; view++)
+        if ((*view)->is_on_page &&
+            !write_member(out, (*view)->name, view_table(analysis, (*view)->name, error), error))
             return false;
     return write_member(out, "scene",
                         analysis_select(analysis,

@@ -1,6 +1,5 @@
 #include "host/output/serve/metrics.h"
 
-#include "host/analysis/views.h"
 #include "host/output/serve/families.h"
 
 #include <inttypes.h>
@@ -255,7 +254,7 @@ static void add_row(Metrics *metrics, const Family *family, const Table *table, 
                     GArray *newcomers)
 {
     Increase increase = { family };
-    bool is_own = g_str_equal(family->view, "quality");
+    bool is_own = g_str_equal(table_view(table), "quality");
     if (!read_labels(family, table, row, increase.texts) ||
         (is_own && !takes_count(family, table_text(table, row, "what"))))
         return;
@@ -298,13 +297,10 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
 {
     g_autoptr(GPtrArray) tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_free);
     g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
-    for (const Family *family = families_all(); analysis && family->name; family++) {
-        if (family != families_all() && g_str_equal(family->view, family[-1].view))
+    for (const View *const *view = all_views; analysis && *view; view++) {
+        if (!(*view)->metrics[0].name)
             continue;
-        g_autofree const char **columns = families_columns(family->view);
-        // The largest rows come first, so they are the ones that get series.
-        g_autofree char *size = family_sum_sql(family);
-        Table *table = view_columns(analysis, family->view, columns, size, error);
+        Table *table = families_select(analysis, *view, error);
         if (!table)
             return NULL;
         g_ptr_array_add(tables, table);
@@ -316,12 +312,10 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
 static void add_table(Metrics *metrics, const Table *table)
 {
     g_autoptr(GArray) newcomers = g_array_new(false, false, sizeof(Increase));
-    for (const Family *family = families_all(); family->name; family++) {
-        if (!g_str_equal(family->view, table_view(table)))
-            continue;
+    const View *view = view_find(table_view(table), NULL);
+    for (const Family *family = view->metrics; family->name; family++)
         for (size_t row = 0; row < table_length(table); row++)
             add_row(metrics, family, table, row, newcomers);
-    }
     for (unsigned i = 0; i < newcomers->len; i++)
         admit(metrics, &g_array_index(newcomers, Increase, i));
 }
@@ -384,6 +378,14 @@ static void append_family(Page *page, const Family *family, const GList *holders
     }
 }
 
+static void append_families(Page *page, bool is_leading, const GList *holders)
+{
+    for (const View *const *view = all_views; *view; view++)
+        for (const Family *family = (*view)->metrics; family->name; family++)
+            if (family->is_leading == is_leading)
+                append_family(page, family, holders);
+}
+
 static void append_single(Page *page, const char *name, const char *help, int64_t value)
 {
     append_heading(page->text, name, help);
@@ -397,8 +399,8 @@ GBytes *metrics_render(const Metrics *metrics, int64_t time_ms)
         g_snprintf(page->line_end, sizeof page->line_end, " %" PRId64 "\n", time_ms);
     g_autoptr(GList) holders =
         g_list_prepend(g_hash_table_get_values(metrics->tenants), metrics->own);
-    for (const Family *family = families_all(); family->name; family++)
-        append_family(page, family, holders);
+    append_families(page, true, holders);
+    append_families(page, false, holders);
     append_single(page, "virtprof_observed_seconds_total", "Time that the other counters cover.",
                   metrics->observed_ns);
     append_single(page, "virtprof_rows_dropped_total", "Rows that got no series of their own.",

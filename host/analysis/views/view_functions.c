@@ -1,7 +1,6 @@
-#include "host/analysis/functions.h"
-
 #include "host/analysis/stacks.h"
 #include "host/analysis/units.h"
+#include "host/analysis/views/view.h"
 
 extern const char unsampled_guests_sql[], cut_stacks_sql[];
 
@@ -10,7 +9,7 @@ typedef struct {
     int64_t self;
     int64_t inclusive;
     size_t last_stack; // so that a function that recurses counts once
-} Tally;
+} FunctionSamples;
 
 typedef struct {
     Table *table;
@@ -18,7 +17,7 @@ typedef struct {
     size_t stack_number;
     const char *tenant;
     const char *tenant_key;
-    GArray *tallies; // of the current tenant, by the frame's index
+    GArray *functions; // of the current tenant, by the frame's index
     GArray *touched; // the indexes in use
 } Counter;
 
@@ -32,31 +31,31 @@ static void finish_tenant(Counter *counter)
     Table *table = counter->table;
     for (unsigned i = 0; i < counter->touched->len; i++) {
         unsigned index = g_array_index(counter->touched, unsigned, i);
-        Tally *tally = &g_array_index(counter->tallies, Tally, index);
+        FunctionSamples *function = &g_array_index(counter->functions, FunctionSamples, index);
         table_add_text(table, counter->tenant);
         table_add_text(table, counter->tenant_key);
-        table_add_text(table, tally->frame->space);
-        table_add_text(table, tally->frame->module);
-        table_add_text(table, tally->frame->function);
-        table_add_flag(table, tally->frame->is_inferred);
-        table_add_figure(table, tally->self);
-        table_add_figure(table, tally->inclusive);
-        table_add_real(table, (double)tally->self / counter->all_samples);
-        table_add_real(table, (double)tally->inclusive / counter->all_samples);
-        *tally = (Tally){ 0 };
+        table_add_text(table, function->frame->space);
+        table_add_text(table, function->frame->module);
+        table_add_text(table, function->frame->function);
+        table_add_flag(table, function->frame->is_inferred);
+        table_add_figure(table, function->self);
+        table_add_figure(table, function->inclusive);
+        table_add_real(table, (double)function->self / counter->all_samples);
+        table_add_real(table, (double)function->inclusive / counter->all_samples);
+        *function = (FunctionSamples){ 0 };
     }
     g_array_set_size(counter->touched, 0);
 }
 
-static Tally *find_tally(Counter *counter, const NamedFrame *frame)
+static FunctionSamples *find_function(Counter *counter, const NamedFrame *frame)
 {
-    if (frame->index >= counter->tallies->len)
-        g_array_set_size(counter->tallies, frame->index + 1);
-    Tally *tally = &g_array_index(counter->tallies, Tally, frame->index);
-    if (!tally->frame)
+    if (frame->index >= counter->functions->len)
+        g_array_set_size(counter->functions, frame->index + 1);
+    FunctionSamples *function = &g_array_index(counter->functions, FunctionSamples, frame->index);
+    if (!function->frame)
         g_array_append_val(counter->touched, frame->index);
-    tally->frame = frame;
-    return tally;
+    function->frame = frame;
+    return function;
 }
 
 static void count_stack(const NamedStack *stack, void *data)
@@ -68,12 +67,12 @@ static void count_stack(const NamedStack *stack, void *data)
     counter->tenant_key = stack->tenant_key;
     counter->stack_number++;
     for (unsigned i = 0; i < stack->depth; i++) {
-        Tally *tally = find_tally(counter, stack->frames[i]);
-        if (tally->last_stack != counter->stack_number)
-            tally->inclusive += stack->count;
-        tally->last_stack = counter->stack_number;
+        FunctionSamples *function = find_function(counter, stack->frames[i]);
+        if (function->last_stack != counter->stack_number)
+            function->inclusive += stack->count;
+        function->last_stack = counter->stack_number;
         if (i == stack->depth - 1)
-            tally->self += stack->count;
+            function->self += stack->count;
     }
 }
 
@@ -102,7 +101,7 @@ static bool warn_of_cut_stacks(Analysis *analysis, Table *table, GError **error)
     return cut;
 }
 
-Table *functions_compute(Analysis *analysis, GError **error)
+static Table *functions_compute(Analysis *analysis, GError **error)
 {
     g_autoptr(Table) table = analysis_table(
         analysis, "functions",
@@ -113,9 +112,9 @@ Table *functions_compute(Analysis *analysis, GError **error)
         !warn_of_cut_stacks(analysis, table, error))
         return NULL;
 
-    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(Tally));
+    g_autoptr(GArray) functions = g_array_new(false, true, sizeof(FunctionSamples));
     g_autoptr(GArray) touched = g_array_new(false, false, sizeof(unsigned));
-    Counter counter = { .table = table, .tallies = tallies, .touched = touched };
+    Counter counter = { .table = table, .functions = functions, .touched = touched };
     stacks_foreach(stacks, sum_samples, &counter.all_samples);
     stacks_foreach(stacks, count_stack, &counter);
     finish_tenant(&counter);
@@ -123,3 +122,29 @@ Table *functions_compute(Analysis *analysis, GError **error)
     table_sort(table, "self_samples", true);
     return g_steal_pointer(&table);
 }
+
+// clang-format off
+DEFINE_VIEW(functions, "samples by function, in guests and on the host",
+    ROWS(.compute = functions_compute, .has_long_tail = true, .obeys_exit = true,
+         .when_empty = NO_SAMPLES),
+    LAYOUT(
+        { "self_fraction", "SELF" },
+        { "inclusive_fraction", "TOTAL" },
+        { "tenant", "TENANT" },
+        { "space", "SPACE" },
+        { "function", "FUNCTION" },
+        { "inferred", "INFERRED", .is_minor = true },
+        { "module", "MODULE", .is_minor = true },
+        { "self_samples", "SAMPLES", .is_minor = true }),
+    DIFF(
+        "SELECT 1 FROM sample LIMIT 1",
+        { "tenant", "space", "module", "function" },
+        { { "self_samples", "cpu_fraction", SAMPLES_IN_CPUS },
+          { "self_samples", "samples_rate", PER_SECOND } },
+        LAYOUT(A_B_CHANGE("cpu_fraction", "CPU"), { "tenant", "TENANT" },
+          { "function", "FUNCTION" },
+               { "space", "SPACE", .is_minor = true },
+               { "change_samples_rate", "SAMPLES/S", SHOW_CHANGE, .is_minor = true })),
+    IN_TOP("Hot functions", 12),
+    NOT_ON_PAGE, // the flame graph stands for it
+    NO_METRICS);

@@ -1,0 +1,109 @@
+// What a view is. Each has a file view_NAME.c here, which says how every output shows it, and a
+// line in views.c. Its rows come from view_NAME.sql: one SELECT, worst rows first, that joins
+// `shown` (see analysis.h) for `name AS tenant, key AS tenant_key`.
+#pragma once
+
+#include "host/analysis/analysis.h"
+
+enum {
+    MAX_DIFF_NAMES = 4,
+    MAX_DIFF_RATES = 5,
+    MAX_FAMILY_LABELS = 3,
+    MAX_FAMILY_COLUMNS = 4,
+};
+
+// A column of the view, as `diff` compares it under another name.
+typedef struct {
+    const char *source;
+    const char *name;
+    enum {
+        TIME_IN_CPUS,
+        SAMPLES_IN_CPUS, // so that different sampling rates compare
+        PER_SECOND,
+    } scale;
+} Rate;
+
+typedef struct {
+    // SQL that gives a row if this was measured, even if the view is empty. Where it has a column
+    // for a rate's source, that must not be null either.
+    const char *proof;
+    const char *names[MAX_DIFF_NAMES + 1]; // the columns by which rows are matched
+    Rate rates[MAX_DIFF_RATES + 1];
+    const Display *layout;
+} Comparison;
+
+// A part of the page that `top` shows for one tenant.
+typedef struct {
+    const char *title;
+    size_t most_rows;
+} TopSection;
+
+typedef struct {
+    const char *label;
+    const char *column;
+} FamilyLabel;
+
+// A metric for Prometheus: the running sum of one column of the view, or of several.
+typedef struct {
+    const char *name; // a counter's ends in _total; any other is a gauge
+    const char *help;
+    // The first label names the tenant, unless the family is about virtprof itself.
+    FamilyLabel labels[MAX_FAMILY_LABELS];
+    // Several columns are told apart by one more label, whose value each gives.
+    const char *columns_label;
+    FamilyLabel columns[MAX_FAMILY_COLUMNS];
+    const char *what;  // takes only the row of `quality` with this name
+    bool is_selective; // a tenant gets series only for its few largest rows
+    bool is_leading;   // it is printed ahead of the others
+} Family;
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    const char *sql;
+    Table *(*compute)(Analysis *analysis, GError **error); // in place of SQL
+    const char *when_empty;                                // why there may be no rows
+    bool obeys_exit;                                       // --exit narrows it
+    bool has_long_tail; // a terminal gets only its first screenful
+    const Display *layout;
+    const Comparison *diff;
+    const TopSection *top;
+    // The HTML page lists its rows under "More", unless page.js charts them.
+    bool is_on_page;
+    const Family *metrics; // ends with an empty entry; only a view in SQL can have any
+} View;
+
+// Defines NAME_view, and declares view_NAME_sql. No argument can be left out: ROWS(...), which sets
+// `sql` to `has_long_tail`, and then one of each pair below.
+// clang-format off
+#define DEFINE_VIEW(name, summary, rows, in_text, in_diff, in_top, on_page, in_metrics)            \
+    extern const char view_##name##_sql[];                                                         \
+    const View name##_view = { #name, summary, rows, .layout = in_text, .diff = in_diff,           \
+                               .top = in_top, .is_on_page = on_page, .metrics = in_metrics }
+#define ROWS(...) __VA_ARGS__
+
+#define NO_LAYOUT ((const Display *)NULL) // or LAYOUT(...), of table.h
+
+#define DIFF(...) (&(const Comparison){ __VA_ARGS__ })
+#define NO_DIFF ((const Comparison *)NULL)
+
+#define IN_TOP(title, most_rows) (&(const TopSection){ title, most_rows })
+#define NOT_IN_TOP ((const TopSection *)NULL)
+
+#define ON_PAGE true
+#define NOT_ON_PAGE false
+
+#define METRICS(...) ((const Family[]){ __VA_ARGS__, { NULL } })
+#define NO_METRICS ((const Family[]){ { NULL } })
+
+// In the layout of a diff: a rate in each recording, and its change.
+#define A_B_CHANGE(rate, heading)                                                                  \
+    { "a_" rate, heading " A" }, { "b_" rate, heading " B" },                                      \
+    { "change_" rate, "CHANGE", SHOW_CHANGE }
+
+// In a family: a label that is named after its column, and the only column that is summed.
+#define BY(column) { column, column }
+#define SUMS(column) .columns = { { NULL, column } }
+// clang-format on
+
+#define NO_SAMPLES "no sample passes the filters; --victim and --exit need samples taken with BPF"

@@ -1,0 +1,17 @@
+#include "host/analysis/views/view.h"
+
+// clang-format off
+DEFINE_VIEW(processes, "samples by process",
+    ROWS(.sql = view_processes_sql, .obeys_exit = true, .when_empty = NO_SAMPLES),
+    LAYOUT(
+        { "samples_fraction", "SHARE" },
+        { "samples", "SAMPLES" },
+        { "tenant", "TENANT" },
+        { "process", "PROCESS" },
+        { "host_pid", "HOST_PID" },
+        { "pid", "PID" },
+        { "user", "USER" }),
+    NO_DIFF,
+    NOT_IN_TOP,
+    ON_PAGE,
+    NO_METRICS);

@@ -1,0 +1,28 @@
+#include "host/analysis/views/view.h"
+
+// clang-format off
+DEFINE_VIEW(steal, "who or what kept each tenant waiting",
+    ROWS(.sql = view_steal_sql, .when_empty = "nobody waited, or waits were not measured"),
+    LAYOUT(
+        { "victim", "VICTIM" },
+        { "role", "ROLE" },
+        { "cause", "CAUSE" },
+        { "culprit", "CULPRIT" },
+        { "wait_ns", "WAIT", SHOW_LOAD },
+        { "wait_ns", "TIME", .is_minor = true }),
+    DIFF(
+        "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1",
+        { "victim", "role", "cause", "culprit" },
+        { { "wait_ns", "wait_fraction" } },
+        LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },
+               { "culprit", "CULPRIT" }, A_B_CHANGE("wait_fraction", "WAIT"))),
+    IN_TOP("Culprits", 5),
+    ON_PAGE,
+    METRICS(
+        { "virtprof_wait_seconds_total", "Time that a tenant's threads waited for a CPU, by cause.",
+          { { "tenant", "victim" }, BY("role"), BY("cause") }, SUMS("wait_ns"),
+          .is_leading = true },
+        { "virtprof_blame_seconds_total",
+          "Time that a victim waited while one of its largest culprits ran.",
+          { BY("victim"), BY("culprit") }, SUMS("wait_ns"), .is_selective = true,
+          .is_leading = true }));
