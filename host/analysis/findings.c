@@ -20,17 +20,17 @@ static const Rule *const rules[] = {
 static bool gather_facts(Analysis *analysis, GError **error)
 {
     Recording *recording = analysis_recording(analysis);
-    Filter filter = *analysis_filter(analysis);
-    g_autofree char *steal =
-        g_strconcat("UPDATE filter SET has_tenants = 0;" // a victim's wait is judged whole
-                    "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS ",
-                    view_steal_sql, NULL);
+    // Within this one statement, the steal view sees only the worst victims, and all their culprits.
+    g_autofree char *steal = g_strdup_printf(
+        "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS"
+        " WITH shown AS (SELECT tenant.* FROM fact_worst CROSS JOIN tenant USING (id)),"
+        " filter AS (SELECT 0 AS has_tenants, NULL AS victim) SELECT * FROM (%s)",
+        view_steal_sql);
     return recording_run(recording, finding_thresholds_sql, error) &&
            recording_run(recording, finding_facts_sql, error) &&
            recording_run(recording, finding_limits_sql, error) &&
            recording_run(recording, steal, error) &&
-           recording_run(recording, finding_causes_sql, error) &&
-           analysis_refilter(analysis, &filter, error);
+           recording_run(recording, finding_causes_sql, error);
 }
 
 static const char *severity(const Rule *rule, const Finding *finding)

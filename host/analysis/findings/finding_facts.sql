@@ -1,4 +1,4 @@
--- What several rules need, worked out once.
+-- What several rules need, worked out once. Findings write to no tables but these, their own.
 
 DROP TABLE IF EXISTS temp.fact_tenant;
 CREATE TEMP TABLE fact_tenant (
@@ -77,19 +77,21 @@ FROM threshold, window, fact_tenant AS t
 WHERE queued_ns >= wait_share * runnable_ns AND queued_ns >= wait_load * duration_ns
 ORDER BY impact DESC, id;
 
--- The steal view is made next, for the worst victims alone.
-DELETE FROM subject
-WHERE id NOT IN (SELECT id FROM fact_victim LIMIT (SELECT victims FROM threshold));
+-- Those whose waits are explained.
+DROP TABLE IF EXISTS temp.fact_worst;
+CREATE TEMP TABLE fact_worst (id INTEGER PRIMARY KEY);
+INSERT INTO fact_worst SELECT id FROM fact_victim LIMIT (SELECT victims FROM threshold);
 
 -- The sets of CPUs on which those victims queued: one for each such vCPU, or for the whole tenant.
 DROP TABLE IF EXISTS temp.fact_pin;
 CREATE TEMP TABLE fact_pin AS
 SELECT v.id, vcpu, CAST(v.cpus AS TEXT) AS cpus, v.cpus IS NOT latest_cpus AS is_repinned
-FROM threshold, subject CROSS JOIN fact_victim AS t USING (id) CROSS JOIN fact_vcpu AS v USING (id)
+FROM threshold, fact_worst CROSS JOIN fact_victim AS t USING (id)
+CROSS JOIN fact_vcpu AS v USING (id)
 WHERE v.cpus NOT NULL AND v.queued_ns >= wait_share * (v.run_ns + v.wait_ns)
 UNION ALL
 SELECT id, NULL, CAST(v.cpus AS TEXT), v.cpus IS NOT t.cpus
-FROM subject CROSS JOIN fact_victim AS v USING (id) CROSS JOIN tenant AS t USING (id)
+FROM fact_worst CROSS JOIN fact_victim AS v USING (id) CROSS JOIN tenant AS t USING (id)
 WHERE v.cpus NOT NULL AND id NOT IN (SELECT id FROM fact_vcpu WHERE cpus NOT NULL);
 
 -- For each such set that is busy, the idlest CPUs outside it: four, or one for each thread that
