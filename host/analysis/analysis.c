@@ -2,9 +2,9 @@
 
 #include "host/analysis/filter.h"
 #include "host/analysis/findings/cpu_list.h"
-#include "host/analysis/moment.h"
 #include "host/analysis/percentile.h"
 #include "host/analysis/periods.h"
+#include "host/analysis/time_option.h"
 #include "host/analysis/units.h"
 
 enum {
@@ -157,9 +157,9 @@ static bool set_window(Recording *recording, const Filter *filter, GError **erro
 {
     Span extent = recording_extent(recording), span = extent;
     Figure started_ns = recording_meta_figure(recording, "started_ns");
-    if (filter->from && !moment_parse(filter->from, extent, started_ns, &span.start_ns, error))
+    if (filter->from && !time_option_parse(filter->from, extent, started_ns, &span.start_ns, error))
         return false;
-    if (filter->to && !moment_parse(filter->to, extent, started_ns, &span.end_ns, error))
+    if (filter->to && !time_option_parse(filter->to, extent, started_ns, &span.end_ns, error))
         return false;
     if (MAX(span.start_ns, extent.start_ns) < MIN(span.end_ns, extent.end_ns))
         return recording_set_window(recording, span, error);

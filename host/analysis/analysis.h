@@ -19,7 +19,7 @@ typedef struct {
     const char *const *tenants; // each a name, a key, or a glob of names; ends with NULL
     const char *victim;         // a name or a key
     const char *reason;         // of an exit, in any case
-    const char *from;           // seconds into the recording, or a time of day (see moment.h)
+    const char *from;           // seconds into the recording, or a time of day (see time_option.h)
     const char *to;
     bool allows_absent; // a name that matches nothing lets nothing through, and is no error
 } Filter;

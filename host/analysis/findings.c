@@ -4,7 +4,7 @@
 #include "host/analysis/findings/rules.h"
 
 extern const char finding_thresholds_sql[], finding_facts_sql[], finding_causes_sql[],
-    finding_limits_sql[];
+    finding_quotas_sql[];
 extern const char view_steal_sql[];
 
 // Findings of equal weight come in this order.
@@ -20,7 +20,8 @@ static const Rule *const rules[] = {
 static bool gather_facts(Analysis *analysis, GError **error)
 {
     Recording *recording = analysis_recording(analysis);
-    // Within this one statement, the steal view sees only the worst victims, and all their culprits.
+    // Within this one statement, the steal view sees only the worst victims, and all their
+    // culprits.
     g_autofree char *steal = g_strdup_printf(
         "DROP TABLE IF EXISTS temp.fact_steal; CREATE TEMP TABLE fact_steal AS"
         " WITH shown AS (SELECT tenant.* FROM fact_worst CROSS JOIN tenant USING (id)),"
@@ -28,7 +29,7 @@ static bool gather_facts(Analysis *analysis, GError **error)
         view_steal_sql);
     return recording_run(recording, finding_thresholds_sql, error) &&
            recording_run(recording, finding_facts_sql, error) &&
-           recording_run(recording, finding_limits_sql, error) &&
+           recording_run(recording, finding_quotas_sql, error) &&
            recording_run(recording, steal, error) &&
            recording_run(recording, finding_causes_sql, error);
 }

@@ -2,8 +2,8 @@
 #include "host/cli/commands.h"
 #include "host/cli/input.h"
 #include "host/collect/collector.h"
+#include "host/output/serve/housekeeping.h"
 #include "host/output/serve/http.h"
-#include "host/output/serve/keeper.h"
 #include "host/output/serve/listener.h"
 #include "host/recording/thinning.h"
 
@@ -38,7 +38,7 @@ typedef struct {
     Writer *writer;
     Thinning *thinning;
     Collector *collector;
-    Keeper keeper; // whose parts are ours
+    Housekeeping housekeeping; // whose parts are ours
     Http *http;
     GError *fault;
 } Server;
@@ -46,10 +46,10 @@ typedef struct {
 static void server_clear(Server *server)
 {
     g_clear_pointer(&server->http, http_free);
-    g_clear_pointer(&server->keeper.recorder, flight_recorder_free);
-    g_clear_pointer(&server->keeper.page, metrics_page_free);
-    g_clear_pointer(&server->keeper.rolling, rolling_free);
-    g_clear_pointer(&server->keeper.feed, feed_free);
+    g_clear_pointer(&server->housekeeping.recorder, flight_recorder_free);
+    g_clear_pointer(&server->housekeeping.page, metrics_page_free);
+    g_clear_pointer(&server->housekeeping.rolling, rolling_free);
+    g_clear_pointer(&server->housekeeping.live, live_recording_free);
     g_clear_pointer(&server->collector, collector_free);
     g_clear_pointer(&server->thinning, thinning_free);
     g_clear_pointer(&server->writer, writer_free);
@@ -58,20 +58,21 @@ static void server_clear(Server *server)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 
-static void *keep(void *data)
+static void *run_housekeeping(void *data)
 {
-    const Keeper *keeper = data;
-    for (int64_t end_ns = 0; feed_await(keeper->feed, &end_ns);)
-        keeper_tend(keeper);
+    const Housekeeping *housekeeping = data;
+    for (int64_t end_ns = 0; live_recording_await(housekeeping->live, &end_ns);)
+        housekeeping_run(housekeeping);
     return NULL;
 }
 
 static bool on_tick(const Tick *tick, void *data)
 {
     Server *server = data;
-    bool is_rolling = rolling_advance(server->keeper.rolling, tick->end_ns, &server->fault);
+    bool is_rolling = rolling_advance(server->housekeeping.rolling, tick->end_ns, &server->fault);
     thinning_settle(server->thinning, http_longest_profile_ns(server->http));
-    feed_advance(server->keeper.feed, tick->end_ns, collector_elapsed_ns(server->collector));
+    live_recording_advance(server->housekeeping.live, tick->end_ns,
+                           collector_elapsed_ns(server->collector));
     return is_rolling;
 }
 
@@ -101,7 +102,7 @@ static bool open_recording(Server *server, Options *options, GError **error)
     if (!server->writer)
         return false;
     writer_on_warning(server->writer, cli_warn);
-    server->keeper.rolling = rolling_new(server->writer, &limits);
+    server->housekeeping.rolling = rolling_new(server->writer, &limits);
     server->thinning = thinning_new(server->writer, limits.max_bytes,
                                     folder ? flight_recorder_reach_ns() : MEMORY_REACH_NS);
 
@@ -114,38 +115,41 @@ static bool open_recording(Server *server, Options *options, GError **error)
         return false;
     }
     if (folder)
-        server->keeper.recorder =
-            flight_recorder_new(folder, max_bytes, server->keeper.rolling, tell_of_save);
+        server->housekeeping.recorder =
+            flight_recorder_new(folder, max_bytes, server->housekeeping.rolling, tell_of_save);
     return !moved_to || flight_folder_keep_run(folder, max_bytes, moved_to, error);
 }
 
 static bool run(Server *server, GError **error)
 {
-    GThread *keeping = g_thread_new("keeper", keep, &server->keeper);
+    GThread *thread = g_thread_new("housekeeping", run_housekeeping, &server->housekeeping);
     bool is_collected = collector_run(server->collector, 0, on_tick, server, error);
-    feed_close(server->keeper.feed);
-    g_thread_join(keeping);
+    live_recording_close(server->housekeeping.live);
+    g_thread_join(thread);
     g_clear_pointer(&server->http, http_free);
     if (is_collected && server->fault)
         g_propagate_error(error, g_error_copy(server->fault));
     if (!is_collected || server->fault || !writer_close(server->writer, error))
         return false;
-    keeper_finish(&server->keeper);
+    housekeeping_finish(&server->housekeeping);
     return true;
 }
 
 static bool serve_with(Options *options, GError **error)
 {
-    g_auto(Server) server = { .keeper.on_fault = cli_warn };
-    Keeper *keeper = &server.keeper;
+    g_auto(Server) server = { .housekeeping.on_fault = cli_warn };
+    Housekeeping *housekeeping = &server.housekeeping;
     int socket = listener_open(options->address ?: DEFAULT_ADDRESS, error);
     if (socket < 0 || !open_recording(&server, options, error))
         return false;
     g_autofree char *url = listener_url(socket);
     collector_start(server.collector);
-    keeper->feed = feed_new(writer_location(server.writer), hurry, server.collector);
-    keeper->page = metrics_page_new(keeper->feed, options->collect.settings.interval_ns);
-    server.http = http_new(socket, keeper->feed, keeper->page, options->shares_stacks, error);
+    housekeeping->live =
+        live_recording_new(writer_location(server.writer), hurry, server.collector);
+    housekeeping->page =
+        metrics_page_new(housekeeping->live, options->collect.settings.interval_ns);
+    server.http =
+        http_new(socket, housekeeping->live, housekeeping->page, options->shares_stacks, error);
     if (!server.http)
         return false;
     cli_say("Serving on %s", url);

@@ -1,7 +1,7 @@
 // Any bytes, as a name on its way to the screen and as something that the user typed.
 
-#include "host/analysis/moment.h"
 #include "host/analysis/nearest.h"
+#include "host/analysis/time_option.h"
 #include "host/output/escape.h"
 #include "host/output/grid.h"
 
@@ -56,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_null(strchr("=+-@", csv->str[csv->str[0] == '"']));
 
     int64_t time_ns;
-    moment_parse(name, (Span){ 0, NS_PER_S }, 1740869700 * NS_PER_S, &time_ns, NULL);
+    time_option_parse(name, (Span){ 0, NS_PER_S }, 1740869700 * NS_PER_S, &time_ns, NULL);
     g_free(nearest_hint(name, COLUMNS("steal", name), "views"));
     return 0;
 }

@@ -1,6 +1,6 @@
 // The rolling recording, the flight recorder, the page and the listener, with made-up time.
 #include "host/analysis/views.h"
-#include "host/output/serve/keeper.h"
+#include "host/output/serve/housekeeping.h"
 #include "host/output/serve/listener.h"
 #include "host/output/serve/peer.h"
 #include "host/recording/thinning.h"
@@ -23,7 +23,7 @@ typedef struct {
     Scratch *scratch;
     const char *folder;
     Writer *writer;
-    Keeper keeper;
+    Housekeeping housekeeping;
     int64_t now_ns;
     int bystanders; // tenants that only add to the blocks
     RowId stack;    // the last that was made, which serves for
@@ -51,10 +51,10 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
     flight->folder = scratch_path(flight->scratch, "flight");
     flight->writer = flight_folder_open(flight->folder, NULL, NULL);
     Rolling *rolling = rolling_new(flight->writer, &limits);
-    Feed *feed = feed_new(writer_location(flight->writer), NULL, NULL);
-    flight->keeper =
-        (Keeper){ feed, rolling, metrics_page_new(feed, STEP_S * NS_PER_S),
-                  flight_recorder_new(flight->folder, MAX_BYTES, rolling, note_save), fail };
+    LiveRecording *live = live_recording_new(writer_location(flight->writer), NULL, NULL);
+    flight->housekeeping =
+        (Housekeeping){ live, rolling, metrics_page_new(live, STEP_S * NS_PER_S),
+                        flight_recorder_new(flight->folder, MAX_BYTES, rolling, note_save), fail };
     for (RowId id = WEB; id <= BATCH; id++) {
         const char *name = id == WEB ? "web" : "batch";
         writer_put(flight->writer, "tenant", field_id("id", id), field_text("name", name),
@@ -64,10 +64,10 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
 
 static void land(Flight *flight, G_GNUC_UNUSED const void *data)
 {
-    flight_recorder_free(flight->keeper.recorder);
-    metrics_page_free(flight->keeper.page);
-    feed_free(flight->keeper.feed);
-    rolling_free(flight->keeper.rolling);
+    flight_recorder_free(flight->housekeeping.recorder);
+    metrics_page_free(flight->housekeeping.page);
+    live_recording_free(flight->housekeeping.live);
+    rolling_free(flight->housekeeping.rolling);
     writer_free(flight->writer);
     scratch_free(flight->scratch);
     g_ptr_array_unref(saved_paths);
@@ -101,9 +101,9 @@ static void end_step(Flight *flight)
     flight->now_ns += STEP_S * NS_PER_S;
     g_assert_true(writer_commit(flight->writer, flight->now_ns, true, NULL) &&
                   writer_sync(flight->writer, NULL));
-    g_assert_true(rolling_advance(flight->keeper.rolling, flight->now_ns, NULL));
-    feed_advance(flight->keeper.feed, flight->now_ns, flight->now_ns);
-    keeper_tend(&flight->keeper);
+    g_assert_true(rolling_advance(flight->housekeeping.rolling, flight->now_ns, NULL));
+    live_recording_advance(flight->housekeeping.live, flight->now_ns, flight->now_ns);
+    housekeeping_run(&flight->housekeeping);
 }
 
 static void fly(Flight *flight, int seconds, int wait_percent, size_t name_bytes)
@@ -266,10 +266,10 @@ static void test_samples_are_thinned_to_keep_the_past(Flight *flight,
         thinning_settle(thinning, 0);
         g_assert_cmpint(kept, >, 10);
         g_assert_cmpint(writer_size(writer), <=, MAX_BYTES / 8);
-        g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), <=,
+        g_assert_cmpint(rolling_start_ns(flight->housekeeping.rolling), <=,
                         MAX(flight->now_ns - reach_ns, 0));
     }
-    g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), >, 0);
+    g_assert_cmpint(rolling_start_ns(flight->housekeeping.rolling), >, 0);
     g_assert_cmpfloat_with_epsilon((double)total / STEPS / SAMPLES_PER_STEP, 1, 0.05);
 }
 
@@ -301,7 +301,7 @@ typedef struct {
 
 static Reading scrape(Flight *flight, const char *series)
 {
-    g_autoptr(GBytes) bytes = metrics_page_scrape(flight->keeper.page, NULL);
+    g_autoptr(GBytes) bytes = metrics_page_scrape(flight->housekeeping.page, NULL);
     g_autofree char *page = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
     char *at = strstr(page, series);
     g_assert_nonnull(at);
@@ -316,7 +316,7 @@ static Reading scrape(Flight *flight, const char *series)
 static void test_the_past_is_counted_before_it_goes(Flight *flight, G_GNUC_UNUSED const void *data)
 {
     fly(flight, 300, 0, 150000);
-    g_assert_cmpint(rolling_start_ns(flight->keeper.rolling), >=, 260 * NS_PER_S);
+    g_assert_cmpint(rolling_start_ns(flight->housekeeping.rolling), >=, 260 * NS_PER_S);
     g_assert_cmpint(scrape(flight, WEB_CPU).seconds, ==, 300);
     g_assert_cmpint(scrape(flight, OBSERVED).seconds, ==, 300);
     g_assert_cmpint(scrape(flight, OBSERVED).time_ms, ==, 0);
@@ -344,7 +344,7 @@ static void test_a_large_page_is_made_ahead(Flight *flight, G_GNUC_UNUSED const 
         scrape(flight, OBSERVED);
     }
     fly(flight, 20, 0, 0);
-    g_assert_cmpint(metrics_page_end_ns(flight->keeper.page), <=, 170 * NS_PER_S);
+    g_assert_cmpint(metrics_page_end_ns(flight->housekeeping.page), <=, 170 * NS_PER_S);
     fly(flight, 20, 0, 0);
     g_assert_cmpint(scrape(flight, OBSERVED).seconds, >=, 200);
 }
@@ -358,7 +358,8 @@ static void test_a_page_made_ahead_says_when(Flight *flight, G_GNUC_UNUSED const
     g_assert_cmpint(reading.time_ms, >=, before_ms);
     g_assert_cmpint(reading.time_ms, <=, g_get_real_time() / 1000);
     // If collection is stuck, Prometheus has to go on seeing the counters stand still.
-    feed_advance(flight->keeper.feed, flight->now_ns, flight->now_ns + 600 * NS_PER_S);
+    live_recording_advance(flight->housekeeping.live, flight->now_ns,
+                           flight->now_ns + 600 * NS_PER_S);
     g_assert_cmpint(scrape(flight, OBSERVED).time_ms, ==, 0);
 }
 

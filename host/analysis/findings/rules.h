@@ -20,5 +20,5 @@ extern const Rule halt_polling_rule, migrations_rule, short_slices_rule;
 // devices.c: disks, networks and interrupts.
 extern const Rule disk_neighbour_rule, disk_limit_rule, packet_drops_rule, interrupts_rule;
 
-// doubts.c: the figures themselves are in question.
+// data_quality.c: the figures themselves are in question.
 extern const Rule few_samples_rule, lost_samples_rule, steal_mismatch_rule;

@@ -155,30 +155,32 @@ static bool look(FlightRecorder *recorder, Recording *recording, GError **error)
     return row < 0 || begin_incident(recorder, recording, findings, row, error);
 }
 
-static bool end_incident(FlightRecorder *recorder, Feed *feed, GError **error)
+static bool end_incident(FlightRecorder *recorder, LiveRecording *live, GError **error)
 {
-    g_autoptr(Recording) recording = feed_open(feed, feed_end_ns(feed, FEED_ANY_AGE), error);
+    g_autoptr(Recording) recording =
+        live_recording_open(live, live_recording_end_ns(live, LIVE_RECORDING_ANY_AGE), error);
     bool is_saved = recording && save(recorder, recording, error);
     g_clear_pointer(&recorder->path, g_free);
     g_clear_pointer(&recorder->note, g_free);
     return is_saved;
 }
 
-bool flight_recorder_watch(FlightRecorder *recorder, Feed *feed, int64_t horizon_ns, GError **error)
+bool flight_recorder_watch(FlightRecorder *recorder, LiveRecording *live, int64_t horizon_ns,
+                           GError **error)
 {
-    int64_t end_ns = feed_end_ns(feed, FEED_ANY_AGE);
+    int64_t end_ns = live_recording_end_ns(live, LIVE_RECORDING_ANY_AGE);
     bool is_look_due = end_ns >= recorder->next_look_ns || horizon_ns > recorder->looked_ns;
     if (!recorder->path && is_look_due && end_ns >= recorder->next_save_ns) {
-        g_autoptr(Recording) recording = feed_open(feed, end_ns, error);
+        g_autoptr(Recording) recording = live_recording_open(live, end_ns, error);
         if (!recording || !look(recorder, recording, error))
             return false;
     }
     // The file is made afresh, so it is completed early rather than lose any of what it has.
     bool is_complete = end_ns >= recorder->span.end_ns || horizon_ns > recorder->span.start_ns;
-    return !recorder->path || !is_complete || end_incident(recorder, feed, error);
+    return !recorder->path || !is_complete || end_incident(recorder, live, error);
 }
 
-bool flight_recorder_finish(FlightRecorder *recorder, Feed *feed, GError **error)
+bool flight_recorder_finish(FlightRecorder *recorder, LiveRecording *live, GError **error)
 {
-    return !recorder->path || end_incident(recorder, feed, error);
+    return !recorder->path || end_incident(recorder, live, error);
 }

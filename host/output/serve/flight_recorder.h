@@ -2,8 +2,8 @@
 // folder.
 #pragma once
 
-#include "host/output/serve/feed.h"
 #include "host/output/serve/flight_folder.h"
+#include "host/output/serve/live_recording.h"
 
 typedef struct FlightRecorder FlightRecorder;
 
@@ -18,8 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FlightRecorder, flight_recorder_free)
 
 // Call it after each interval, on one thread. What lies before HORIZON_NS may be dropped
 // afterwards. It does nothing most times, so as to keep its cost down.
-bool flight_recorder_watch(FlightRecorder *recorder, Feed *feed, int64_t horizon_ns,
+bool flight_recorder_watch(FlightRecorder *recorder, LiveRecording *live, int64_t horizon_ns,
                            GError **error);
 
 // Completes the last incident, once the collection has ended.
-bool flight_recorder_finish(FlightRecorder *recorder, Feed *feed, GError **error);
+bool flight_recorder_finish(FlightRecorder *recorder, LiveRecording *live, GError **error);

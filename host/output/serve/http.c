@@ -24,7 +24,7 @@ static const PprofLimits profile_limits = { .max_samples = 16000, .max_bytes = 4
 
 struct Http {
     struct MHD_Daemon *daemon;
-    Feed *feed;
+    LiveRecording *live;
     MetricsPage *page;
     bool shares_stacks;
     Connections *connections;
@@ -59,9 +59,9 @@ static Reply reply_metrics(Http *http)
                 : reply_fault(error);
 }
 
-static GBytes *export_span(Feed *feed, Span span, int64_t named_ns, GError **error)
+static GBytes *export_span(LiveRecording *live, Span span, int64_t named_ns, GError **error)
 {
-    g_autoptr(Recording) recording = feed_open(feed, named_ns, error);
+    g_autoptr(Recording) recording = live_recording_open(live, named_ns, error);
     if (!recording)
         return NULL;
     Span extent = recording_extent(recording);
@@ -99,16 +99,16 @@ static bool sleep_while_connected(const Connection *connection, int64_t duration
 }
 
 // New frames get their names a moment after their interval, and reach the file with the next one.
-static Reply take_profile(Feed *feed, const Connection *connection, int64_t duration_ns)
+static Reply take_profile(LiveRecording *live, const Connection *connection, int64_t duration_ns)
 {
     const int64_t fresh_ns = NS_PER_S / 10, naming_ns = NS_PER_S / 2;
-    Span span = { .start_ns = feed_end_ns(feed, fresh_ns) };
+    Span span = { .start_ns = live_recording_end_ns(live, fresh_ns) };
     if (sleep_while_connected(connection, duration_ns))
-        span.end_ns = feed_end_ns(feed, fresh_ns);
+        span.end_ns = live_recording_end_ns(live, fresh_ns);
     if (!sleep_while_connected(connection, naming_ns))
         return reply_text(MHD_HTTP_SERVICE_UNAVAILABLE, "the connection was closed\n");
     g_autoptr(GError) error = NULL;
-    GBytes *profile = export_span(feed, span, feed_end_ns(feed, fresh_ns), &error);
+    GBytes *profile = export_span(live, span, live_recording_end_ns(live, fresh_ns), &error);
     return profile ? (Reply){ MHD_HTTP_OK, "application/octet-stream", profile }
                    : reply_fault(error);
 }
@@ -134,7 +134,7 @@ static Reply reply_profile(Http *http, struct MHD_Connection *request)
     for (int i = 0; i < MAX_PROFILES; i++) {
         if (!atomic_compare_exchange_strong(&http->profiles_ns[i], &(int64_t){ 0 }, duration_ns))
             continue;
-        Reply reply = take_profile(http->feed, connection, duration_ns);
+        Reply reply = take_profile(http->live, connection, duration_ns);
         http->profiles_ns[i] = 0;
         return reply;
     }
@@ -195,10 +195,11 @@ static void on_connection(void *data, struct MHD_Connection *request, void **con
         connections_remove(http->connections, *connection);
 }
 
-Http *http_new(int socket, Feed *feed, MetricsPage *page, bool shares_stacks, GError **error)
+Http *http_new(int socket, LiveRecording *live, MetricsPage *page, bool shares_stacks,
+               GError **error)
 {
     g_autoptr(Http) http = g_new(Http, 1);
-    *http = (Http){ NULL, feed, page, shares_stacks, connections_new(MAX_CONNECTIONS) };
+    *http = (Http){ NULL, live, page, shares_stacks, connections_new(MAX_CONNECTIONS) };
     // clang-format off
     http->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,

@@ -11,8 +11,9 @@ enum {
 };
 
 // Takes over the listening socket. With SHARES_STACKS, stacks go to any client, and not only to the
-// trusted ones of peer.h. FEED and PAGE must outlive it, and FEED be closed before it is freed.
-Http *http_new(int socket, Feed *feed, MetricsPage *page, bool shares_stacks, GError **error);
+// trusted ones of peer.h. LIVE and PAGE must outlive it, and LIVE be closed before it is freed.
+Http *http_new(int socket, LiveRecording *live, MetricsPage *page, bool shares_stacks,
+               GError **error);
 void http_free(Http *http);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Http, http_free)
 

@@ -12,7 +12,7 @@ enum {
 };
 
 struct MetricsPage {
-    Feed *feed;
+    LiveRecording *live;
     int64_t interval_ns;
 
     GMutex update_lock;
@@ -25,10 +25,10 @@ struct MetricsPage {
     int64_t scraped_ns[3]; // the latest first
 };
 
-MetricsPage *metrics_page_new(Feed *feed, int64_t interval_ns)
+MetricsPage *metrics_page_new(LiveRecording *live, int64_t interval_ns)
 {
     MetricsPage *page = g_new(MetricsPage, 1);
-    *page = (MetricsPage){ feed, interval_ns, .metrics = metrics_new() };
+    *page = (MetricsPage){ live, interval_ns, .metrics = metrics_new() };
     g_mutex_init(&page->update_lock);
     g_mutex_init(&page->ready_lock);
     return page;
@@ -48,14 +48,15 @@ static bool update(MetricsPage *page, int64_t end_ns, GError **error)
 {
     if (end_ns <= metrics_end_ns(page->metrics))
         return true;
-    g_autoptr(Recording) recording = feed_open(page->feed, end_ns, error);
+    g_autoptr(Recording) recording = live_recording_open(page->live, end_ns, error);
     if (!recording || !metrics_update(page->metrics, recording, error))
         return false;
     g_clear_pointer(&page->plain, g_bytes_unref);
     end_ns = metrics_end_ns(page->metrics);
 
     // By its age, so that a step of the wall clock does not matter.
-    int64_t time_ms = (g_get_real_time() - (feed_now_ns(page->feed) - end_ns) / 1000) / 1000;
+    int64_t time_ms =
+        (g_get_real_time() - (live_recording_now_ns(page->live) - end_ns) / 1000) / 1000;
     bool is_large = metrics_tenant_count(page->metrics) > SMALL_HOST_TENANTS;
     GBytes *ready = is_large ? metrics_render(page->metrics, time_ms) : NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->ready_lock);
@@ -79,7 +80,7 @@ static bool expects_scrape(MetricsPage *page, int64_t end_ns)
 bool metrics_page_catch_up(MetricsPage *page, int64_t horizon_ns, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->update_lock);
-    int64_t end_ns = feed_end_ns(page->feed, FEED_ANY_AGE);
+    int64_t end_ns = live_recording_end_ns(page->live, LIVE_RECORDING_ANY_AGE);
     int64_t counted_ns = metrics_end_ns(page->metrics);
     int64_t max_lag_ns = MIN(MAX_LAG_INTERVALS * page->interval_ns, MAX_LAG_NS);
     bool is_due = !counted_ns || counted_ns < horizon_ns ||
@@ -96,7 +97,7 @@ int64_t metrics_page_end_ns(MetricsPage *page)
 
 static GBytes *take_ready(MetricsPage *page)
 {
-    int64_t now_ns = feed_now_ns(page->feed);
+    int64_t now_ns = live_recording_now_ns(page->live);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->ready_lock);
     memmove(page->scraped_ns + 1, page->scraped_ns, sizeof page->scraped_ns - sizeof(int64_t));
     page->scraped_ns[0] = now_ns;
@@ -109,7 +110,7 @@ GBytes *metrics_page_scrape(MetricsPage *page, GError **error)
     GBytes *ready = take_ready(page);
     if (ready)
         return ready;
-    int64_t end_ns = feed_end_ns(page->feed, NS_PER_S);
+    int64_t end_ns = live_recording_end_ns(page->live, NS_PER_S);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->update_lock);
     if (!update(page, end_ns, error))
         return NULL;

@@ -3,12 +3,12 @@
 // Any thread may call these.
 #pragma once
 
-#include "host/output/serve/feed.h"
+#include "host/output/serve/live_recording.h"
 
 typedef struct MetricsPage MetricsPage;
 
-// FEED, which advances every INTERVAL_NS, must outlive it.
-MetricsPage *metrics_page_new(Feed *feed, int64_t interval_ns);
+// LIVE, which advances every INTERVAL_NS, must outlive it.
+MetricsPage *metrics_page_new(LiveRecording *live, int64_t interval_ns);
 void metrics_page_free(MetricsPage *page);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MetricsPage, metrics_page_free)
 

@@ -1,4 +1,4 @@
-#include "host/analysis/moment.h"
+#include "host/analysis/time_option.h"
 
 #include "host/analysis/table.h"
 
@@ -61,8 +61,8 @@ static bool parse_clock(const char *text, Span extent, Figure started_ns, double
     return moment;
 }
 
-bool moment_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
-                  GError **error)
+bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
+                       GError **error)
 {
     double exact_ns;
     if (!parse_offset(text, extent, &exact_ns)) {

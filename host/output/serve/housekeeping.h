@@ -6,15 +6,15 @@
 #include "host/output/serve/metrics_page.h"
 
 typedef struct {
-    Feed *feed;
+    LiveRecording *live;
     Rolling *rolling;
     MetricsPage *page;
     FlightRecorder *recorder; // may be NULL
     void (*on_fault)(const char *text);
-} Keeper;
+} Housekeeping;
 
 // Call it after each interval, away from the collector's thread.
-void keeper_tend(const Keeper *keeper);
+void housekeeping_run(const Housekeeping *housekeeping);
 
 // Call it once the recording has been closed.
-void keeper_finish(const Keeper *keeper);
+void housekeeping_finish(const Housekeeping *housekeeping);

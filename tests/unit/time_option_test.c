@@ -1,4 +1,4 @@
-#include "host/analysis/moment.h"
+#include "host/analysis/time_option.h"
 
 // A recording of ten minutes that began at 2025-03-01 23:55:00.25 in a zone an hour ahead of UTC.
 static const Figure STARTED_NS = 1740869700250000000;
@@ -27,7 +27,7 @@ static void test_each_spelling_gives_its_time(void)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
         int64_t time_ns = 0;
-        moment_parse(cases[i].text, EXTENT, STARTED_NS, &time_ns, &error);
+        time_option_parse(cases[i].text, EXTENT, STARTED_NS, &time_ns, &error);
         g_assert_no_error(error);
         g_assert_cmpint(time_ns, ==, cases[i].ms * 1000000);
     }
@@ -40,7 +40,7 @@ static void test_what_is_no_time_is_refused(void)
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autoptr(GError) error = NULL;
         int64_t time_ns;
-        g_assert_false(moment_parse(texts[i], EXTENT, STARTED_NS, &time_ns, &error));
+        g_assert_false(time_option_parse(texts[i], EXTENT, STARTED_NS, &time_ns, &error));
         g_assert_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE);
     }
 }
@@ -48,17 +48,17 @@ static void test_what_is_no_time_is_refused(void)
 static void test_a_clock_time_needs_to_know_when_the_recording_began(void)
 {
     int64_t time_ns;
-    g_assert_false(moment_parse("23:56", EXTENT, UNKNOWN, &time_ns, NULL));
-    g_assert_true(moment_parse("56", EXTENT, UNKNOWN, &time_ns, NULL));
+    g_assert_false(time_option_parse("23:56", EXTENT, UNKNOWN, &time_ns, NULL));
+    g_assert_true(time_option_parse("56", EXTENT, UNKNOWN, &time_ns, NULL));
 }
 
 int main(int argc, char **argv)
 {
     g_setenv("TZ", "CET-1", true);
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/moment/spellings", test_each_spelling_gives_its_time);
-    g_test_add_func("/moment/refusals", test_what_is_no_time_is_refused);
-    g_test_add_func("/moment/unknown-start",
+    g_test_add_func("/time_option/spellings", test_each_spelling_gives_its_time);
+    g_test_add_func("/time_option/refusals", test_what_is_no_time_is_refused);
+    g_test_add_func("/time_option/unknown-start",
                     test_a_clock_time_needs_to_know_when_the_recording_began);
     return g_test_run();
 }

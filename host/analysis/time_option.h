@@ -11,5 +11,5 @@
 //     2025-03-01 14:03:20, 2025-03-01T13:03:20Z   ISO 8601, local unless it has a zone
 //
 // STARTED_NS is the wall clock at the recording's time 0.
-bool moment_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
-                  GError **error);
+bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
+                       GError **error);
