@@ -1,5 +1,7 @@
-// A message names the thing and the cause, and may go on with "\nhint: " and the way out.
+// The errors of this folder.
 #pragma once
+
+#include "base/hint.h"
 
 #include <glib.h>
 

@@ -155,10 +155,10 @@ static bool refuse(GError **error, const char *name, const char *cause)
 bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
 {
     if (!table->symbols->len)
-        return refuse(error, name, "it lists no symbols\nhint: give a copy of /proc/kallsyms");
+        return refuse(error, name, "it lists no symbols" HINT "give a copy of /proc/kallsyms");
     if (!table->has_addresses)
         return refuse(error, name,
-                      "every address is zero\nhint: read it as root, with the sysctl "
+                      "every address is zero" HINT "read it as root, with the sysctl "
                       "kernel.kptr_restrict below 2");
     sort_symbols(table->symbols);
 
@@ -167,7 +167,7 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
     kernel->end = kallsyms_address_of(table, "_etext");
     if (!kernel->start)
         return refuse(error, name,
-                      "it lacks _text, so it is not a kernel's whole table\nhint: give all of "
+                      "it lacks _text, so it is not a kernel's whole table" HINT "give all of "
                       "/proc/kallsyms");
     return true;
 }

@@ -81,12 +81,12 @@ static bool check_kind(TextFile *file, int fd, const char *name, GError **error)
         return false;
     if (size == 0)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
-                    "%s: it is empty\nhint: mount a guest's root with sshfs -o direct_io; copy the "
+                    "%s: it is empty" HINT "mount a guest's root with sshfs -o direct_io; copy the "
                     "file with cat, not scp",
                     name);
     else if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_IS_ELF,
-                    "%s: it is an ELF file, not a list of symbols\nhint: give a guest's vmlinux "
+                    "%s: it is an ELF file, not a list of symbols" HINT "give a guest's vmlinux "
                     "with --guestvmlinux",
                     name);
     else if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size > MAX_KALLSYMS_BYTES)

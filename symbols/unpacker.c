@@ -197,7 +197,7 @@ static ssize_t fail_to_unpack(const Unpacker *unpacker, GError **error)
 {
     bool is_cut = unpacker->last_step == STEP_MORE;
     g_set_error(error, SYMBOLS_ERROR, is_cut ? SYMBOLS_ERROR_CUT : SYMBOLS_ERROR_FAILED,
-                "%s: the compressed data %s\nhint: copy the file again", unpacker->name,
+                "%s: the compressed data %s" HINT "copy the file again", unpacker->name,
                 is_cut ? "ends early" : "is damaged");
     return -1;
 }

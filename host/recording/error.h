@@ -1,12 +1,9 @@
-// A message names the thing and the cause. After HINT comes the way out, shown on a line of its
-// own:
-//
-//     g_set_error(error, RECORDING_ERROR, 0, "%s is empty" HINT "record it again", path);
+// The errors of this folder.
 #pragma once
 
-#include <glib.h>
+#include "base/hint.h"
 
-#define HINT "\nhint: "
+#include <glib.h>
 
 #define RECORDING_ERROR (g_quark_from_static_string("virtprof-recording"))
 

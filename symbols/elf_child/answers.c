@@ -71,10 +71,10 @@ static GVariant *answer_kernel(GVariant *body G_GNUC_UNUSED, const Message *requ
         return NULL;
     GString *text = symtab_list(image->elf, MESSAGE_MAX_BYTES);
     if (!text) {
-        g_set_error(
-            error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
-            "it has no symbol table, or one past the limit\nhint: give the vmlinux from the "
-            "kernel's debug package");
+        g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
+                    "it has no symbol table, or one past the limit" HINT
+                    "give the vmlinux from the "
+                    "kernel's debug package");
         return NULL;
     }
     g_autoptr(GBytes) bytes = g_string_free_to_bytes(text);
