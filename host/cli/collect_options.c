@@ -4,7 +4,7 @@
 #include "host/cli/cli.h"
 #include "host/collect/collector.h"
 #include "host/collect/counters/event.h"
-#include "host/collect/counters/tally.h"
+#include "host/collect/counters/shared.h"
 #include "mapping/kernel_file.h"
 
 #include <perf/cpumap.h>

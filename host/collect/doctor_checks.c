@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    LIBVIRT_PATIENCE_MS = 5000
+    LIBVIRT_TIMEOUT_MS = 5000
 };
 
 // Each of these says what it found in DETAIL, and returns whether the part is there.
@@ -203,8 +203,8 @@ static bool try_libvirt(GString *detail)
         g_string_assign(detail, error->message);
         return false;
     }
-    if (!libvirt_query_wait(query, LIBVIRT_PATIENCE_MS))
-        g_string_printf(detail, "no answer within %d s", LIBVIRT_PATIENCE_MS / 1000);
+    if (!libvirt_query_wait(query, LIBVIRT_TIMEOUT_MS))
+        g_string_printf(detail, "no answer within %d s", LIBVIRT_TIMEOUT_MS / 1000);
     libvirt_query_free(query);
     return trial.has_answered;
 }

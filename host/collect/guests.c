@@ -1,4 +1,4 @@
-// The `guests` source: it hears each guest's own side of steal, and has its frames named.
+// The `guests` source: it reads each guest's own side of steal, and has its frames named.
 #include "guest/wire.h"
 #include "host/collect/source.h"
 #include "host/guests/steal/account.h"
@@ -16,7 +16,7 @@ enum {
     QUIET_S = 5,        // a helper that has said nothing for this long is not relied on
     ASK_LIBVIRT_S = 10, // while some guest's address is wanted
     POLL_MS = 250,
-    LIBVIRT_PATIENCE_MS = 5000,
+    LIBVIRT_TIMEOUT_MS = 5000,
     ACCEPTS_AN_INTERVAL = 1024,
 };
 
@@ -75,7 +75,7 @@ static void vm_on_helper_reading(const Reading *reading, void *data)
 }
 
 // A guest has one stream on each channel: a new one takes the place of the last.
-static void vm_hear(Vm *vm, Channel channel, int fd)
+static void vm_add_stream(Vm *vm, Channel channel, int fd)
 {
     helper_stream_free(vm->streams[channel]);
     vm->streams[channel] = helper_stream_new(fd, vm_on_helper_reading, vm);
@@ -102,7 +102,7 @@ static void vm_connect_serial(Vm *vm)
     g_autoptr(GError) error = NULL;
     int fd = serial_connect(path, &error);
     if (fd >= 0)
-        vm_hear(vm, CHANNEL_SERIAL, fd);
+        vm_add_stream(vm, CHANNEL_SERIAL, fd);
     else if (given && !vm->account)
         writer_warn_onward(vm->guests->collection->writer, vm->tenant->id, "%s: %s",
                            vm->tenant->name, error->message);
@@ -176,7 +176,7 @@ static void on_poll(RowId tenant, const Reading *reading, int helper_fd, void *d
     if (vm && reading)
         vm_add_reading(vm, reading);
     else if (vm)
-        vm_hear(vm, CHANNEL_SSH, helper_fd);
+        vm_add_stream(vm, CHANNEL_SSH, helper_fd);
     else if (helper_fd >= 0)
         close(helper_fd);
 }
@@ -203,7 +203,7 @@ static gboolean on_vsock(int listener, GIOCondition condition G_GNUC_UNUSED, voi
     int fd = vsock_accept(listener, &cid);
     Vm *vm = fd >= 0 && cid ? find_vm_by_cid(guests, cid) : NULL;
     if (vm)
-        vm_hear(vm, CHANNEL_VSOCK, fd);
+        vm_add_stream(vm, CHANNEL_VSOCK, fd);
     else if (fd >= 0)
         close(fd);
     if (--guests->accepts_left > 0)
@@ -308,7 +308,7 @@ static void guests_finish(void *state)
     bool is_endless = guests->collection->settings->is_endless;
     if (!is_endless && is_address_wanted(guests)) {
         tenant_map_ask_libvirt(guests->collection->tenants);
-        tenant_map_await_libvirt(guests->collection->tenants, LIBVIRT_PATIENCE_MS, NULL);
+        tenant_map_await_libvirt(guests->collection->tenants, LIBVIRT_TIMEOUT_MS, NULL);
     }
     stop_watching(guests);
     // Whoever ends an endless run wants it over, and has had the names as they came.

@@ -2,7 +2,7 @@
 
 // clang-format off
 extern const Source tenants_source;
-extern const Source scene_source;
+extern const Source host_info_source;
 extern const Source guest_memory_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
@@ -19,7 +19,7 @@ extern const Source own_cost_source;
 const Source *const all_sources[] = {
     &own_cost_source, // first, so that it finishes last
     &tenants_source,
-    &scene_source,
+    &host_info_source,
     &guest_memory_source,
     &ledger_source,
     &fallback_source,

@@ -1,6 +1,6 @@
 // Records where each tenant and its vCPUs may run, their CPU limits, and which limit held them.
 //
-// The kernel tells of no change to these, and reading them takes several files. So a busy tenant's
+// The kernel announces no change to these, and reading them takes several files. So a busy tenant's
 // threads are asked in each interval, which takes none, and the files are read when they differ.
 
 #include "host/collect/affinity.h"
@@ -11,7 +11,8 @@
 enum {
     // A runtime pins and limits a tenant soon after it has made it.
     SETTLING_MS = 100,
-    // Tenants that show no sign of a change are read again in turn, this many in a detail period.
+    // Tenants that show no sign of a change are read again round-robin, this many in a detail
+    // period.
     REREADS_PER_DETAIL = 16,
     // Of those that do, this many are read in an interval.
     REREADS_PER_INTERVAL = 64,
@@ -232,7 +233,7 @@ static void reread_stale(Settings *settings, unsigned most)
     }
 }
 
-static void reread_in_turn(Settings *settings)
+static void reread_round_robin(Settings *settings)
 {
     unsigned most = MIN(settings->rotation.length, REREADS_PER_DETAIL);
     for (const Tenant *tenant; most-- && (tenant = pop_tenant(settings, &settings->rotation));) {
@@ -277,7 +278,7 @@ static void settings_flush(void *state, const Tick *tick)
             check_tenant(settings, &usages[i], tick);
     reread_stale(settings, tick->is_last ? G_MAXUINT : REREADS_PER_INTERVAL);
     if (tick->ends_detail)
-        reread_in_turn(settings);
+        reread_round_robin(settings);
     if (tick->is_last)
         settle(settings);
 

@@ -24,7 +24,7 @@ typedef struct {
 Throttles *throttles_new(Writer *writer, const Hierarchy *hierarchy);
 void throttles_free(Throttles *throttles);
 
-// Notes where the counters stand, so that earlier throttling is not taken for the next interval's.
+// Reads where the counters stand, so that earlier throttling is not taken for the next interval's.
 void throttles_watch(Throttles *throttles, const Tenant *tenant);
 
 // USAGES has every tenant that ran, since any of them may share a limit.

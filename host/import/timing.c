@@ -51,7 +51,7 @@ void timing_count_cpus(Timing *timing, uint32_t count)
     timing->cpu_count = count;
 }
 
-static void tell_owner(RosterThread *thread, void *data)
+static void update_owner(RosterThread *thread, void *data)
 {
     Timing *timing = data;
     const Owner *owner = trace_threads_owner(timing->trace_threads, thread);
@@ -92,7 +92,7 @@ static void play_switch(Timing *timing, const TraceEvent *event, RosterThread *c
         [TRACE_DEAD] = LEAVE_DEAD,
     };
     if (event->sched.state == TRACE_DEAD) {
-        tell_owner(current, timing);
+        update_owner(current, timing);
         trace_threads_remove(timing->trace_threads, current);
     }
     trace_threads_see(timing->trace_threads, &event->sched.thread);
@@ -232,10 +232,10 @@ static void add_cpu_times(Timing *timing)
     }
 }
 
-static Blanks find_blanks(const Timing *timing)
+static Unknowns find_blanks(const Timing *timing)
 {
     const bool *has = timing->has;
-    return (Blanks){
+    return (Unknowns){
         .halts = !has[TRACE_KVM_EXIT],
         .vmm = !has[TRACE_KVM_USERSPACE_EXIT] && !has[TRACE_KVM_FPU],
         .poll = !has[TRACE_KVM_VCPU_WAKEUP],
@@ -282,8 +282,8 @@ void timing_flush(Timing *timing, int64_t end_ns)
     if (timing->mode == MODE_UNDECIDED && (has[TRACE_KVM_EXIT] || has[TRACE_SAMPLE]))
         timing->mode = MODE_COUNT;
     if (timing->mode == MODE_REPLAY) {
-        trace_threads_review(timing->trace_threads, tell_owner, timing);
-        replay_set_blanks(timing->replay, find_blanks(timing));
+        trace_threads_review(timing->trace_threads, update_owner, timing);
+        replay_set_unknowns(timing->replay, find_blanks(timing));
         replay_flush(timing->replay, end_ns, true);
         add_cpu_times(timing);
     } else {

@@ -1,5 +1,5 @@
-// Shares out each victim's wait over a detail period. The totals are exact; samples give the
-// shares.
+// Divides up each victim's wait over a detail period. The totals are exact; samples give the
+// proportions.
 #pragma once
 
 #include "host/ledger/owner.h"

@@ -34,9 +34,9 @@ typedef struct {
     ThreadState state;
     unsigned cpu;
     uint64_t read_ns;
-    Totals booked;
+    Totals recorded;
     Owner owner;
-    uint64_t owner_interval; // in which the clerk was last asked
+    uint64_t owner_interval; // in which the owner was last asked for
     uint64_t placed_run_ns;
     uint64_t placed_wait_ns;
     uint64_t waited_until_ns;
@@ -44,103 +44,103 @@ typedef struct {
 } Account;
 
 typedef struct {
-    ExitTally now;
-    ExitTally before;
-} TallyReading;
+    ExitCounts now;
+    ExitCounts before;
+} ExitReading;
 
-struct Books {
-    Notebook notebook; // first, so that notebook_write() finds the rest
+struct Deltas {
+    SamplingSettings sampling; // first, so that emit_wait_sample() finds the rest
     Writer *writer;
-    Clerk clerk;
+    DeltaCallbacks callbacks;
     GArray *accounts; // by slot
     GArray *readings;
-    GArray *tallies;
-    GArray *notes;
-    GArray *waits; // the notes of kind NOTE_WAIT
+    GArray *exit_readings;
+    GArray *samples;
+    GArray *waits; // the samples of kind SAMPLE_SPAN
     Blame *blame;
     ExitSums *exits;
     NameId roles[ROLE_VHOST + 1];
     uint64_t interval;
 };
 
-Books *books_new(Writer *writer, const Clerk *clerk)
+Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks)
 {
-    Books *books = g_new(Books, 1);
-    *books = (Books){
-        .notebook = { .period_ns = 1 },
+    Deltas *deltas = g_new(Deltas, 1);
+    *deltas = (Deltas){
+        .sampling = { .period_ns = 1 },
         .writer = writer,
-        .clerk = *clerk,
+        .callbacks = *callbacks,
         .accounts = g_array_new(false, true, sizeof(Account)),
         .readings = g_array_new(false, false, sizeof(Reading)),
-        .tallies = g_array_new(false, false, sizeof(TallyReading)),
-        .notes = g_array_new(false, false, sizeof(Note)),
-        .waits = g_array_new(false, false, sizeof(Note)),
+        .exit_readings = g_array_new(false, false, sizeof(ExitReading)),
+        .samples = g_array_new(false, false, sizeof(WaitSample)),
+        .waits = g_array_new(false, false, sizeof(WaitSample)),
         .blame = blame_new(writer),
         .exits = exit_sums_new(writer),
         .interval = 1,
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(books->roles); i++)
-        books->roles[i] = writer_name(writer, thread_role_name(i));
-    return books;
+    for (size_t i = 0; i < G_N_ELEMENTS(deltas->roles); i++)
+        deltas->roles[i] = writer_name(writer, thread_role_name(i));
+    return deltas;
 }
 
-void books_free(Books *books)
+void deltas_free(Deltas *deltas)
 {
-    g_array_unref(books->accounts);
-    g_array_unref(books->readings);
-    g_array_unref(books->tallies);
-    g_array_unref(books->notes);
-    g_array_unref(books->waits);
-    blame_free(books->blame);
-    exit_sums_free(books->exits);
-    g_free(books);
+    g_array_unref(deltas->accounts);
+    g_array_unref(deltas->readings);
+    g_array_unref(deltas->exit_readings);
+    g_array_unref(deltas->samples);
+    g_array_unref(deltas->waits);
+    blame_free(deltas->blame);
+    exit_sums_free(deltas->exits);
+    g_free(deltas);
 }
 
 // The result lasts until the next call.
-static Account *find_account(Books *books, Slot slot)
+static Account *find_account(Deltas *deltas, Slot slot)
 {
-    if (slot >= books->accounts->len)
-        g_array_set_size(books->accounts, slot + 1);
-    return &g_array_index(books->accounts, Account, slot);
+    if (slot >= deltas->accounts->len)
+        g_array_set_size(deltas->accounts, slot + 1);
+    return &g_array_index(deltas->accounts, Account, slot);
 }
 
-static Account *find_owned_account(Books *books, Slot slot)
+static Account *find_owned_account(Deltas *deltas, Slot slot)
 {
-    Account *account = find_account(books, slot);
-    if (account->owner_interval != books->interval) {
-        account->owner = books->clerk.owner(books->clerk.data, slot);
-        account->owner_interval = books->interval;
+    Account *account = find_account(deltas, slot);
+    if (account->owner_interval != deltas->interval) {
+        account->owner = deltas->callbacks.owner(deltas->callbacks.data, slot);
+        account->owner_interval = deltas->interval;
     }
     return account;
 }
 
-void books_forget(Books *books, Slot slot)
+void deltas_forget(Deltas *deltas, Slot slot)
 {
-    *find_account(books, slot) = (Account){ 0 };
+    *find_account(deltas, slot) = (Account){ 0 };
 }
 
 // Reading
 
-Notebook *books_notebook(Books *books)
+SamplingSettings *deltas_sampling(Deltas *deltas)
 {
-    return &books->notebook;
+    return &deltas->sampling;
 }
 
-void notebook_write(Notebook *notebook, const Note *note)
+void emit_wait_sample(SamplingSettings *sampling, const WaitSample *sample)
 {
-    books_add_note((Books *)notebook, note);
+    deltas_add_sample((Deltas *)sampling, sample);
 }
 
-void books_add_note(Books *books, const Note *note)
+void deltas_add_sample(Deltas *deltas, const WaitSample *sample)
 {
-    g_array_append_vals(note->kind == NOTE_WAIT ? books->waits : books->notes, note, 1);
+    g_array_append_vals(sample->kind == SAMPLE_SPAN ? deltas->waits : deltas->samples, sample, 1);
 }
 
-bool books_want_thread(const Books *books, Slot slot, const Schedule *schedule)
+bool deltas_want_thread(const Deltas *deltas, Slot slot, const Schedule *schedule)
 {
-    if (slot >= books->accounts->len)
+    if (slot >= deltas->accounts->len)
         return true;
-    const Account *account = &g_array_index(books->accounts, Account, slot);
+    const Account *account = &g_array_index(deltas->accounts, Account, slot);
     if (!account->is_read || account->sequence != schedule->sequence)
         return true;
     if (account->state == THREAD_ENDED)
@@ -166,14 +166,14 @@ static void take_back(Totals *totals, uint64_t late_ns)
     }
 }
 
-void books_read_thread(Books *books, Slot slot, const Thread *original, Cpu *cpu, uint64_t time_ns,
-                       uint64_t throttle_clock)
+void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *original, Cpu *cpu,
+                        uint64_t time_ns, uint64_t throttle_clock)
 {
     Thread thread = *original;
     Schedule *schedule = &thread.schedule;
     if (schedule->state == THREAD_WAITING) {
         Wait wait = wait_settle(schedule, cpu, time_ns, throttle_clock);
-        wait_report(schedule, slot, cpu, &books->notebook, &wait);
+        wait_report(schedule, slot, cpu, &deltas->sampling, &wait);
     }
     schedule_settle(schedule, time_ns);
     budget_enter(&thread.budget, thread_run_ns(&thread, time_ns), thread.budget.phase);
@@ -195,16 +195,16 @@ void books_read_thread(Books *books, Slot slot, const Thread *original, Cpu *cpu
     reading.totals.state_ns[THREAD_RUNNING] = thread.budget.since_run_ns;
     if (schedule->state != THREAD_ENDED)
         take_back(&reading.totals, excess(schedule->since_ns, time_ns));
-    g_array_append_val(books->readings, reading);
+    g_array_append_val(deltas->readings, reading);
 }
 
-void books_read_tally(Books *books, const ExitTally *tally, ExitTally *booked)
+void deltas_read_exits(Deltas *deltas, const ExitCounts *counts, ExitCounts *recorded)
 {
-    if (tally->count == booked->count)
+    if (counts->count == recorded->count)
         return;
-    TallyReading reading = { *tally, *booked };
-    g_array_append_val(books->tallies, reading);
-    *booked = reading.now;
+    ExitReading reading = { *counts, *recorded };
+    g_array_append_val(deltas->exit_readings, reading);
+    *recorded = reading.now;
 }
 
 static void mark_read(Account *account, const Reading *reading, uint64_t time_ns)
@@ -216,165 +216,168 @@ static void mark_read(Account *account, const Reading *reading, uint64_t time_ns
     account->read_ns = time_ns;
 }
 
-static void begin_interval(Books *books, uint64_t time_ns, bool begins_detail)
+static void begin_interval(Deltas *deltas, uint64_t time_ns, bool begins_detail)
 {
-    g_array_set_size(books->readings, 0);
-    g_array_set_size(books->tallies, 0);
-    g_array_set_size(books->waits, 0);
-    books->notebook.cut_ns = time_ns;
+    g_array_set_size(deltas->readings, 0);
+    g_array_set_size(deltas->exit_readings, 0);
+    g_array_set_size(deltas->waits, 0);
+    deltas->sampling.cut_ns = time_ns;
     if (begins_detail)
-        books->notebook.detail_ns = time_ns;
-    books->interval++;
+        deltas->sampling.detail_ns = time_ns;
+    deltas->interval++;
 }
 
-void books_open(Books *books, uint64_t time_ns)
+void deltas_open(Deltas *deltas, uint64_t time_ns)
 {
-    for (unsigned i = 0; i < books->readings->len; i++) {
-        const Reading *reading = &g_array_index(books->readings, Reading, i);
-        Account *account = find_account(books, reading->slot);
+    for (unsigned i = 0; i < deltas->readings->len; i++) {
+        const Reading *reading = &g_array_index(deltas->readings, Reading, i);
+        Account *account = find_account(deltas, reading->slot);
         mark_read(account, reading, time_ns);
-        account->booked = reading->totals;
+        account->recorded = reading->totals;
         account->placed_run_ns = reading->totals.state_ns[THREAD_RUNNING];
         account->placed_wait_ns = reading->totals.state_ns[THREAD_WAITING];
         account->exit = reading->exit;
     }
-    g_array_set_size(books->notes, 0);
-    begin_interval(books, time_ns, true);
+    g_array_set_size(deltas->samples, 0);
+    begin_interval(deltas, time_ns, true);
 }
 
 // Totals
 
-// Books what a total has gained, up to a limit. A reading guesses at the open span, so the next may
-// come out a little lower; what was booked stands, and is made up for later.
-static Figure gain(uint64_t *booked, uint64_t total, uint64_t limit)
+// Records what a total has gained, up to a limit. A reading guesses at the open span, so the next
+// may come out a little lower; what was recorded stands, and is made up for later.
+static Figure gain(uint64_t *recorded, uint64_t total, uint64_t limit)
 {
-    uint64_t amount = lesser(excess(total, *booked), limit);
-    *booked += amount;
+    uint64_t amount = lesser(excess(total, *recorded), limit);
+    *recorded += amount;
     return (Figure)amount;
 }
 
-static void book_parts(BudgetRow *row, Totals *booked, const Totals *totals)
+static void record_parts(BudgetRow *row, Totals *recorded, const Totals *totals)
 {
     Figure left_ns = row->run_ns;
-    row->guest_ns = gain(&booked->phase_ns[PHASE_GUEST], totals->phase_ns[PHASE_GUEST], left_ns);
+    row->guest_ns = gain(&recorded->phase_ns[PHASE_GUEST], totals->phase_ns[PHASE_GUEST], left_ns);
     left_ns -= row->guest_ns;
-    row->vmm_ns = gain(&booked->phase_ns[PHASE_VMM], totals->phase_ns[PHASE_VMM], left_ns);
+    row->vmm_ns = gain(&recorded->phase_ns[PHASE_VMM], totals->phase_ns[PHASE_VMM], left_ns);
     left_ns -= row->vmm_ns;
-    row->poll_ns = gain(&booked->poll_ns, totals->poll_ns, left_ns);
+    row->poll_ns = gain(&recorded->poll_ns, totals->poll_ns, left_ns);
     row->exit_ns = left_ns - row->poll_ns;
 }
 
-static BudgetRow book_times(Totals *booked, const Totals *totals)
+static BudgetRow record_times(Totals *recorded, const Totals *totals)
 {
     Figure gains[THREAD_ENDED];
     BudgetRow row = { 0 };
     for (ThreadState state = 0; state < THREAD_ENDED; state++) {
-        gains[state] = gain(&booked->state_ns[state], totals->state_ns[state], G_MAXINT64);
+        gains[state] = gain(&recorded->state_ns[state], totals->state_ns[state], G_MAXINT64);
         row.wall_ns += gains[state];
     }
     row.run_ns = gains[THREAD_RUNNING];
     row.wait_ns = gains[THREAD_WAITING];
     row.halted_ns = gains[THREAD_HALTED];
     row.blocked_ns = gains[THREAD_BLOCKED];
-    row.quota_ns = gain(&booked->quota_ns, totals->quota_ns, row.wait_ns);
-    book_parts(&row, booked, totals);
+    row.quota_ns = gain(&recorded->quota_ns, totals->quota_ns, row.wait_ns);
+    record_parts(&row, recorded, totals);
     return row;
 }
 
-static void blank_unknowns(BudgetRow *budget, const Closing *closing)
+static void mark_unknowns(BudgetRow *budget, const IntervalEnd *end)
 {
-    if (!closing->knows_quota)
+    if (!end->knows_quota)
         budget->quota_ns = UNKNOWN;
-    if (!closing->knows_entries)
+    if (!end->knows_entries)
         budget->guest_ns = budget->exit_ns = budget->vmm_ns = budget->poll_ns = UNKNOWN;
-    if (closing->blanks.halts)
+    if (end->unknowns.halts)
         budget->halted_ns = budget->blocked_ns = UNKNOWN;
-    if (closing->blanks.vmm)
+    if (end->unknowns.vmm)
         budget->vmm_ns = UNKNOWN;
-    if (closing->blanks.poll)
+    if (end->unknowns.poll)
         budget->poll_ns = UNKNOWN;
 }
 
-static void book_thread(Books *books, const Reading *reading, const Closing *closing)
+static void record_thread(Deltas *deltas, const Reading *reading, const IntervalEnd *end)
 {
-    Account *account = find_owned_account(books, reading->slot);
+    Account *account = find_owned_account(deltas, reading->slot);
     const Owner *owner = &account->owner;
-    Totals *booked = &account->booked;
+    Totals *recorded = &account->recorded;
     // It slept through the readings that passed it over.
     if (account->is_read && account->state <= THREAD_HALTED)
-        booked->state_ns[account->state] += excess(books->notebook.cut_ns, account->read_ns);
-    mark_read(account, reading, closing->time_ns);
+        recorded->state_ns[account->state] += excess(deltas->sampling.cut_ns, account->read_ns);
+    mark_read(account, reading, end->time_ns);
 
-    BudgetRow budget = book_times(booked, &reading->totals);
-    blame_add_wait(books->blame, owner, budget.wait_ns - budget.quota_ns);
-    blank_unknowns(&budget, closing);
+    BudgetRow budget = record_times(recorded, &reading->totals);
+    blame_add_wait(deltas->blame, owner, budget.wait_ns - budget.quota_ns);
+    mark_unknowns(&budget, end);
     budget.vcpu = owner->vcpu;
     if (budget.vcpu && budget.wall_ns)
-        writer_add(books->writer, &budget);
+        writer_add(deltas->writer, &budget);
 
     UsageRow usage = {
         .tenant = owner->tenant,
-        .role = books->roles[owner->role],
+        .role = deltas->roles[owner->role],
         .cpu_ns = budget.run_ns,
         .wait_ns = budget.wait_ns,
         .quota_ns = budget.quota_ns,
-        .switches = gain(&booked->switches, reading->totals.switches, G_MAXINT64),
-        .migrations = gain(&booked->migrations, reading->totals.migrations, G_MAXINT64),
+        .switches = gain(&recorded->switches, reading->totals.switches, G_MAXINT64),
+        .migrations = gain(&recorded->migrations, reading->totals.migrations, G_MAXINT64),
     };
     if (usage.cpu_ns || usage.wait_ns || usage.switches || usage.migrations)
-        writer_add(books->writer, &usage);
+        writer_add(deltas->writer, &usage);
 }
 
 // Detail
 
-static void add_open_exit(Books *books, const Account *account, int count)
+static void add_open_exit(Deltas *deltas, const Account *account, int count)
 {
     if (account->exit.reason)
-        exit_sums_add_open(books->exits, account->owner.tenant,
-                           books->clerk.exit_name(books->clerk.data, account->exit.reason),
-                           &account->exit.times, count);
+        exit_sums_add_open(
+            deltas->exits, account->owner.tenant,
+            deltas->callbacks.exit_name(deltas->callbacks.data, account->exit.reason),
+            &account->exit.times, count);
 }
 
-static void book_open_exit(Books *books, const Reading *reading)
+static void record_open_exit(Deltas *deltas, const Reading *reading)
 {
-    Account *account = find_account(books, reading->slot);
-    add_open_exit(books, account, -1);
+    Account *account = find_account(deltas, reading->slot);
+    add_open_exit(deltas, account, -1);
     account->exit = reading->exit;
-    add_open_exit(books, account, 1);
+    add_open_exit(deltas, account, 1);
 }
 
-static void book_tally(Books *books, const TallyReading *reading)
+static void record_exits(Deltas *deltas, const ExitReading *reading)
 {
     uint64_t key = reading->now.key;
     ExitReason reason = key ^ exit_key(key >> EXIT_KEY_SHIFT, 0);
-    exit_sums_add_tally(
-        books->exits, find_owned_account(books, key >> EXIT_KEY_SHIFT)->owner.tenant,
-        books->clerk.exit_name(books->clerk.data, reason), &reading->now, &reading->before);
+    exit_sums_add_counts(deltas->exits,
+                         find_owned_account(deltas, key >> EXIT_KEY_SHIFT)->owner.tenant,
+                         deltas->callbacks.exit_name(deltas->callbacks.data, reason), &reading->now,
+                         &reading->before);
 }
 
 // Gives a CPU the thread's time up to these totals.
-static void place(Books *books, Account *account, unsigned cpu, uint64_t run_ns, uint64_t wait_ns)
+static void place(Deltas *deltas, Account *account, unsigned cpu, uint64_t run_ns, uint64_t wait_ns)
 {
-    const uint64_t *booked_ns = account->booked.state_ns;
+    const uint64_t *recorded_ns = account->recorded.state_ns;
     PlacementRow row = {
         .tenant = account->owner.tenant,
         .cpu = cpu,
-        .run_ns = gain(&account->placed_run_ns, lesser(run_ns, booked_ns[THREAD_RUNNING]), run_ns),
+        .run_ns =
+            gain(&account->placed_run_ns, lesser(run_ns, recorded_ns[THREAD_RUNNING]), run_ns),
         .wait_ns =
-            gain(&account->placed_wait_ns, lesser(wait_ns, booked_ns[THREAD_WAITING]), wait_ns),
+            gain(&account->placed_wait_ns, lesser(wait_ns, recorded_ns[THREAD_WAITING]), wait_ns),
     };
     if (row.run_ns || row.wait_ns)
-        writer_add(books->writer, &row);
+        writer_add(deltas->writer, &row);
 }
 
-static void place_rest(Books *books, Account *account)
+static void place_rest(Deltas *deltas, Account *account)
 {
-    place(books, account, account->cpu, G_MAXINT64, G_MAXINT64);
+    place(deltas, account, account->cpu, G_MAXINT64, G_MAXINT64);
 }
 
-static void book_blame(Books *books, Owner victim, const Note *note)
+static void record_blame(Deltas *deltas, Owner victim, const WaitSample *sample)
 {
-    Slot slot = note->blame.culprit;
+    Slot slot = sample->blame.culprit;
     Cause cause = CAUSE_UNATTRIBUTED;
     RowId tenant = 0;
     if (slot == SLOT_IDLE) {
@@ -382,84 +385,85 @@ static void book_blame(Books *books, Owner victim, const Note *note)
     } else if (slot == SLOT_FORCED_IDLE) {
         cause = CAUSE_FORCED_IDLE;
     } else if (slot != SLOT_UNKNOWN) {
-        const Owner *culprit = &find_owned_account(books, slot)->owner;
+        const Owner *culprit = &find_owned_account(deltas, slot)->owner;
         cause = blame_cause(&victim, culprit);
         tenant = culprit->tenant;
     }
-    blame_add_sample(books->blame, &victim, cause, tenant, (int64_t)note->blame.weight_ns);
+    blame_add_sample(deltas->blame, &victim, cause, tenant, (int64_t)sample->blame.weight_ns);
 }
 
-// A wait that ended just after a reading may be told of twice.
-static void pass_on_wait(Books *books, const Note *note)
+// A wait that ended just after a reading may be sampled twice.
+static void pass_on_wait(Deltas *deltas, const WaitSample *sample)
 {
-    Account *account = find_owned_account(books, note->slot);
-    uint64_t start_ns = greater(note->wait.start_ns, account->waited_until_ns);
-    if (start_ns >= note->wait.end_ns || !books->clerk.waited)
+    Account *account = find_owned_account(deltas, sample->slot);
+    uint64_t start_ns = greater(sample->wait.start_ns, account->waited_until_ns);
+    if (start_ns >= sample->wait.end_ns || !deltas->callbacks.on_wait_sample)
         return;
-    account->waited_until_ns = note->wait.end_ns;
-    books->clerk.waited(books->clerk.data, account->owner.tenant, note->cpu, (int64_t)start_ns,
-                        (int64_t)note->wait.end_ns);
+    account->waited_until_ns = sample->wait.end_ns;
+    deltas->callbacks.on_wait_sample(deltas->callbacks.data, account->owner.tenant, sample->cpu,
+                                     (int64_t)start_ns, (int64_t)sample->wait.end_ns);
 }
 
 static int earlier_wait_first(const void *left, const void *right)
 {
-    const Note *a = left, *b = right;
+    const WaitSample *a = left, *b = right;
     return (a->wait.start_ns > b->wait.start_ns) - (a->wait.start_ns < b->wait.start_ns);
 }
 
-// Whether a stay went on past the thread's reading, so that its time is not all booked yet.
-static bool is_stay_ahead(const Account *account, const Note *note)
+// Whether a placement went on past the thread's reading, so that its time is not all recorded yet.
+static bool is_placement_ahead(const Account *account, const WaitSample *sample)
 {
-    const uint64_t *booked_ns = account->booked.state_ns;
-    return account->state != THREAD_ENDED && (note->stay.run_ns > booked_ns[THREAD_RUNNING] ||
-                                              note->stay.wait_ns > booked_ns[THREAD_WAITING]);
+    const uint64_t *recorded_ns = account->recorded.state_ns;
+    return account->state != THREAD_ENDED &&
+           (sample->placement.run_ns > recorded_ns[THREAD_RUNNING] ||
+            sample->placement.wait_ns > recorded_ns[THREAD_WAITING]);
 }
 
-// It keeps the notes of the stays that the next reading has to finish.
-static void book_notes(Books *books)
+// It keeps the samples of the placements that the next reading has to finish.
+static void record_samples(Deltas *deltas)
 {
     unsigned kept = 0;
-    for (unsigned i = 0; i < books->notes->len; i++) {
-        const Note *note = &g_array_index(books->notes, Note, i);
-        Account *account = find_owned_account(books, note->slot);
-        if (note->kind == NOTE_BLAME) {
-            book_blame(books, account->owner, note);
+    for (unsigned i = 0; i < deltas->samples->len; i++) {
+        const WaitSample *sample = &g_array_index(deltas->samples, WaitSample, i);
+        Account *account = find_owned_account(deltas, sample->slot);
+        if (sample->kind == SAMPLE_BLAME) {
+            record_blame(deltas, account->owner, sample);
             continue;
         }
-        place(books, account, note->cpu, note->stay.run_ns, note->stay.wait_ns);
-        if (is_stay_ahead(account, note))
-            g_array_index(books->notes, Note, kept++) = *note;
+        place(deltas, account, sample->cpu, sample->placement.run_ns, sample->placement.wait_ns);
+        if (is_placement_ahead(account, sample))
+            g_array_index(deltas->samples, WaitSample, kept++) = *sample;
     }
-    g_array_set_size(books->notes, kept);
-    // The reading notes the open waits before the ring has given up the earlier ones.
-    g_array_sort(books->waits, earlier_wait_first);
-    for (unsigned i = 0; i < books->waits->len; i++)
-        pass_on_wait(books, &g_array_index(books->waits, Note, i));
+    g_array_set_size(deltas->samples, kept);
+    // The reading samples the open waits before the ring has given up the earlier ones.
+    g_array_sort(deltas->waits, earlier_wait_first);
+    for (unsigned i = 0; i < deltas->waits->len; i++)
+        pass_on_wait(deltas, &g_array_index(deltas->waits, WaitSample, i));
 }
 
-static void close_detail(Books *books)
+static void close_detail(Deltas *deltas)
 {
-    for (unsigned slot = 0; slot < books->accounts->len; slot++)
-        place_rest(books, find_account(books, slot));
-    blame_flush(books->blame);
-    exit_sums_flush(books->exits);
+    for (unsigned slot = 0; slot < deltas->accounts->len; slot++)
+        place_rest(deltas, find_account(deltas, slot));
+    blame_flush(deltas->blame);
+    exit_sums_flush(deltas->exits);
 }
 
-void books_flush(Books *books, const Closing *closing)
+void deltas_flush(Deltas *deltas, const IntervalEnd *end)
 {
-    const Reading *readings = (const Reading *)books->readings->data;
-    for (unsigned i = 0; i < books->readings->len; i++)
-        book_thread(books, &readings[i], closing);
-    book_notes(books);
-    for (unsigned i = 0; i < books->tallies->len; i++)
-        book_tally(books, &g_array_index(books->tallies, TallyReading, i));
-    for (unsigned i = 0; i < books->readings->len; i++) {
-        if (closing->ends_detail || readings[i].state == THREAD_ENDED)
-            book_open_exit(books, &readings[i]);
+    const Reading *readings = (const Reading *)deltas->readings->data;
+    for (unsigned i = 0; i < deltas->readings->len; i++)
+        record_thread(deltas, &readings[i], end);
+    record_samples(deltas);
+    for (unsigned i = 0; i < deltas->exit_readings->len; i++)
+        record_exits(deltas, &g_array_index(deltas->exit_readings, ExitReading, i));
+    for (unsigned i = 0; i < deltas->readings->len; i++) {
+        if (end->ends_detail || readings[i].state == THREAD_ENDED)
+            record_open_exit(deltas, &readings[i]);
         if (readings[i].state == THREAD_ENDED)
-            place_rest(books, find_account(books, readings[i].slot));
+            place_rest(deltas, find_account(deltas, readings[i].slot));
     }
-    if (closing->ends_detail)
-        close_detail(books);
-    begin_interval(books, closing->time_ns, closing->ends_detail);
+    if (end->ends_detail)
+        close_detail(deltas);
+    begin_interval(deltas, end->time_ns, end->ends_detail);
 }

@@ -1,63 +1,64 @@
 // Turns readings of the state machine into rows: it subtracts each thread's last reading, and sums
-// by owner. The live ledger and the replay of a trace both keep their books here.
+// by owner. The live ledger and the replay of a trace both use it.
 //
-// An interval goes: books_add_note() and books_read_*() in any order, which are quick and ask
-// nothing of the clerk; then books_flush().
+// An interval goes: deltas_add_sample() and deltas_read_*() in any order, which are quick and ask
+// nothing of the callbacks; then deltas_flush().
 #pragma once
 
 #include "host/ledger/owner.h"
 #include "host/ledger/state.h"
 #include "host/recording/writer.h"
 
-typedef struct Books Books;
+typedef struct Deltas Deltas;
 
-// Whoever keeps the books, and knows what slots and reasons stand for.
+// The caller knows what slots and reasons stand for.
 typedef struct {
     Owner (*owner)(void *data, Slot slot);
     NameId (*exit_name)(void *data, ExitReason reason);
-    void (*waited)(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns); // or NULL
+    void (*on_wait_sample)(void *data, RowId tenant, int cpu, int64_t start_ns,
+                           int64_t end_ns); // or NULL
     void *data;
-} Clerk;
+} DeltaCallbacks;
 
-Books *books_new(Writer *writer, const Clerk *clerk);
-void books_free(Books *books);
+Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks);
+void deltas_free(Deltas *deltas);
 
-// For the state machine in user space. What it writes there is added to the books.
-Notebook *books_notebook(Books *books);
-void books_add_note(Books *books, const Note *note);
+// For the state machine in user space. The samples that it emits with these settings are added.
+SamplingSettings *deltas_sampling(Deltas *deltas);
+void deltas_add_sample(Deltas *deltas, const WaitSample *sample);
 
 // Whether a thread needs reading: one that has slept since its last reading has nothing to add,
 // unless it is a vCPU.
-bool books_want_thread(const Books *books, Slot slot, const Schedule *schedule);
+bool deltas_want_thread(const Deltas *deltas, Slot slot, const Schedule *schedule);
 
 // Takes a thread's totals at TIME_NS, its open span included. CPU is the one that it was last on.
 // THROTTLE_CLOCK is that of its group, if it is waiting.
-void books_read_thread(Books *books, Slot slot, const Thread *thread, Cpu *cpu, uint64_t time_ns,
-                       uint64_t throttle_clock);
+void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *thread, Cpu *cpu, uint64_t time_ns,
+                        uint64_t throttle_clock);
 
-// Takes what a tally has gained over BOOKED, and makes them equal. Tallies are due when a detail
+// Takes what COUNTS have gained over RECORDED, and makes them equal. They are due when a detail
 // period ends, and when their thread does.
-void books_read_tally(Books *books, const ExitTally *tally, ExitTally *booked);
+void deltas_read_exits(Deltas *deltas, const ExitCounts *counts, ExitCounts *recorded);
 
 // Makes what has been read so far the zero from which everything counts.
-void books_open(Books *books, uint64_t time_ns);
+void deltas_open(Deltas *deltas, uint64_t time_ns);
 
 // The parts of a vCPU's budget that a trace may have no events for.
 typedef struct {
     bool halts;
     bool vmm;
     bool poll;
-} Blanks;
+} Unknowns;
 
 typedef struct {
     uint64_t time_ns;
     bool ends_detail;
     bool knows_quota;
     bool knows_entries;
-    Blanks blanks;
-} Closing;
+    Unknowns unknowns;
+} IntervalEnd;
 
-void books_flush(Books *books, const Closing *closing);
+void deltas_flush(Deltas *deltas, const IntervalEnd *end);
 
 // Frees a slot for another thread. Its own has ended, and has been read and flushed.
-void books_forget(Books *books, Slot slot);
+void deltas_forget(Deltas *deltas, Slot slot);

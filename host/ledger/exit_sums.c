@@ -58,15 +58,15 @@ void exit_sums_add_open(ExitSums *sums, RowId tenant, NameId reason, const ExitT
     add_times(row, times, count);
 }
 
-void exit_sums_add_tally(ExitSums *sums, RowId tenant, NameId reason, const ExitTally *tally,
-                         const ExitTally *before)
+void exit_sums_add_counts(ExitSums *sums, RowId tenant, NameId reason, const ExitCounts *counts,
+                          const ExitCounts *before)
 {
     ExitRow *row = find_row(sums, tenant, reason);
-    row->count += (int64_t)(tally->count - before->count);
-    add_times(row, &tally->times, 1);
+    row->count += (int64_t)(counts->count - before->count);
+    add_times(row, &counts->times, 1);
     add_times(row, &before->times, -1);
     for (unsigned i = 0; i < EXIT_BUCKETS; i++) {
-        uint32_t count = tally->buckets[i] - before->buckets[i];
+        uint32_t count = counts->buckets[i] - before->buckets[i];
         if (count)
             writer_add(sums->writer, &(ExitBucketRow){ tenant, reason, exit_bucket_low_ns(i),
                                                        exit_bucket_low_ns(i + 1), count });

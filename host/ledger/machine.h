@@ -5,11 +5,11 @@
 
 #include "host/ledger/state.h"
 
-// Each side delivers notes in its own way.
+// Each side delivers wait samples in its own way.
 #ifdef __bpf__
-static void notebook_write(Notebook *notebook, const Note *note);
+static void emit_wait_sample(SamplingSettings *sampling, const WaitSample *sample);
 #else
-void notebook_write(Notebook *notebook, const Note *note);
+void emit_wait_sample(SamplingSettings *sampling, const WaitSample *sample);
 #endif
 
 #define MACHINE static inline __attribute__((always_inline))
@@ -28,7 +28,7 @@ void notebook_write(Notebook *notebook, const Note *note);
 enum {
     BLAME_INSTANTS = 4,
     EXIT_KEY_SHIFT = 40,
-    TALLY_PROBES = 32,
+    EXIT_PROBES = 32,
 };
 
 // An idle CPU that a thread is woken onto may be slow to answer. One that goes idle while a thread
@@ -151,27 +151,27 @@ MACHINE __u64 wait_queued_ns(const Wait *wait, __u64 time_ns)
 
 // A thread's first wait in a detail period is always taken, so that even a quiet victim has a
 // culprit. Any other is taken with a chance in proportion to its length, up to a period.
-MACHINE bool wait_is_first(const Schedule *schedule, const Notebook *notebook)
+MACHINE bool wait_is_first(const Schedule *schedule, const SamplingSettings *sampling)
 {
-    return schedule->blamed_ns <= notebook->detail_ns;
+    return schedule->blamed_ns <= sampling->detail_ns;
 }
 
-MACHINE bool wait_is_drawn(const Notebook *notebook, __u64 end_ns, __u64 length_ns)
+MACHINE bool wait_is_drawn(const SamplingSettings *sampling, __u64 end_ns, __u64 length_ns)
 {
-    return (scramble(end_ns) & (notebook->period_ns - 1)) < length_ns;
+    return (scramble(end_ns) & (sampling->period_ns - 1)) < length_ns;
 }
 
 // Samples the stretches behind others at evenly spread instants. A short wait that is drawn weighs
 // a whole period.
-MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
+MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, SamplingSettings *sampling,
                         const Wait *wait)
 {
-    __u64 skipped_ns = wait_queued_ns(wait, notebook->cut_ns);
+    __u64 skipped_ns = wait_queued_ns(wait, sampling->cut_ns);
     __u64 length_ns = excess(wait_queued_ns(wait, wait->end_ns), skipped_ns);
-    __u64 period_ns = notebook->period_ns;
+    __u64 period_ns = sampling->period_ns;
     __u64 weight_ns = length_ns;
-    bool is_drawn = wait_is_drawn(notebook, wait->end_ns, length_ns);
-    if (length_ns < period_ns && !wait_is_first(schedule, notebook)) {
+    bool is_drawn = wait_is_drawn(sampling, wait->end_ns, length_ns);
+    if (length_ns < period_ns && !wait_is_first(schedule, sampling)) {
         if (!is_drawn)
             return;
         weight_ns = period_ns;
@@ -183,9 +183,9 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
     __u64 count = lesser(greater(length_ns / period_ns, 1), BLAME_INSTANTS);
     __u64 step_ns = length_ns / count;
     __u64 offset_ns = skipped_ns + (step_ns * (scramble(wait->start_ns + slot) >> 16) >> 16);
-    Note note = { .kind = NOTE_BLAME, .cpu = schedule->cpu, .slot = slot };
-    note.blame.weight_ns = weight_ns / count;
-    note.blame.is_forced = !is_drawn;
+    WaitSample sample = { .kind = SAMPLE_BLAME, .cpu = schedule->cpu, .slot = slot };
+    sample.blame.weight_ns = weight_ns / count;
+    sample.blame.is_forced = !is_drawn;
     UNROLLED
     for (__u64 i = 0; i < BLAME_INSTANTS; i++, offset_ns += step_ns) {
         if (i >= count)
@@ -197,8 +197,9 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook 
             from_ns = to_ns + wait->quota_ns;
             to_ns = wait->end_ns;
         }
-        note.blame.culprit = cpu_find_culprit(cpu, schedule->log_start, instant_ns, from_ns, to_ns);
-        notebook_write(notebook, &note);
+        sample.blame.culprit =
+            cpu_find_culprit(cpu, schedule->log_start, instant_ns, from_ns, to_ns);
+        emit_wait_sample(sampling, &sample);
     }
 }
 
@@ -226,25 +227,25 @@ MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 thro
     return wait;
 }
 
-MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Notebook *notebook,
+MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, SamplingSettings *sampling,
                          const Wait *wait)
 {
-    __u64 start_ns = greater(schedule->since_ns, notebook->cut_ns);
+    __u64 start_ns = greater(schedule->since_ns, sampling->cut_ns);
     if (cpu->last_sample_ns > start_ns && wait->end_ns > start_ns) {
-        Note note = { .kind = NOTE_WAIT, .cpu = schedule->cpu, .slot = slot };
-        note.wait.start_ns = start_ns;
-        note.wait.end_ns = wait->end_ns;
-        notebook_write(notebook, &note);
+        WaitSample sample = { .kind = SAMPLE_SPAN, .cpu = schedule->cpu, .slot = slot };
+        sample.wait.start_ns = start_ns;
+        sample.wait.end_ns = wait->end_ns;
+        emit_wait_sample(sampling, &sample);
     }
-    wait_blame(schedule, slot, cpu, notebook, wait);
+    wait_blame(schedule, slot, cpu, sampling, wait);
 }
 
 // False if wait_report() would have nothing to say, as it has of most waits.
 MACHINE bool wait_may_be_reported(const Schedule *schedule, const Cpu *cpu,
-                                  const Notebook *notebook, __u64 end_ns)
+                                  const SamplingSettings *sampling, __u64 end_ns)
 {
-    return cpu->last_sample_ns > schedule->since_ns || wait_is_first(schedule, notebook) ||
-           wait_is_drawn(notebook, end_ns, end_ns - schedule->since_ns);
+    return cpu->last_sample_ns > schedule->since_ns || wait_is_first(schedule, sampling) ||
+           wait_is_drawn(sampling, end_ns, end_ns - schedule->since_ns);
 }
 
 // The schedule
@@ -271,16 +272,16 @@ MACHINE void schedule_settle(Schedule *schedule, __u64 time_ns)
     schedule->since_ns = time_ns;
 }
 
-// A stay is noted when the thread's busy time has crossed a multiple of the period. The reader
-// gives it the time of the stays that were passed over, which is right on average.
-MACHINE void schedule_move(Schedule *schedule, Slot slot, Notebook *notebook, __u32 cpu)
+// A placement is sampled when the thread's busy time has crossed a multiple of the period. The
+// reader gives it the time of the placements that were passed over, which is right on average.
+MACHINE void schedule_move(Schedule *schedule, Slot slot, SamplingSettings *sampling, __u32 cpu)
 {
-    Note note = { .kind = NOTE_STAY, .cpu = schedule->cpu, .slot = slot };
-    note.stay.run_ns = schedule->state_ns[THREAD_RUNNING];
-    note.stay.wait_ns = schedule->state_ns[THREAD_WAITING];
-    __u64 busy_ns = note.stay.run_ns + note.stay.wait_ns;
-    if ((busy_ns ^ schedule->placed_ns) >= notebook->period_ns)
-        notebook_write(notebook, &note);
+    WaitSample sample = { .kind = SAMPLE_PLACEMENT, .cpu = schedule->cpu, .slot = slot };
+    sample.placement.run_ns = schedule->state_ns[THREAD_RUNNING];
+    sample.placement.wait_ns = schedule->state_ns[THREAD_WAITING];
+    __u64 busy_ns = sample.placement.run_ns + sample.placement.wait_ns;
+    if ((busy_ns ^ schedule->placed_ns) >= sampling->period_ns)
+        emit_wait_sample(sampling, &sample);
     schedule->placed_ns = busy_ns;
     schedule->migrations++;
     schedule->cpu = cpu;
@@ -311,12 +312,12 @@ MACHINE void schedule_change_in_place(Schedule *schedule, const Change *change)
     schedule_enter(schedule, change);
 }
 
-MACHINE void schedule_change(Schedule *schedule, Slot slot, Notebook *notebook,
+MACHINE void schedule_change(Schedule *schedule, Slot slot, SamplingSettings *sampling,
                              const Change *change)
 {
     schedule_change_in_place(schedule, change);
     if (schedule->cpu != change->cpu)
-        schedule_move(schedule, slot, notebook, change->cpu);
+        schedule_move(schedule, slot, sampling, change->cpu);
 }
 
 MACHINE bool schedule_is_asleep(const Schedule *schedule)
@@ -393,27 +394,28 @@ MACHINE __u64 exit_key(Slot slot, ExitReason reason)
     return (__u64)slot << EXIT_KEY_SHIFT | reason;
 }
 
-// Where a key may lie in a table of MASK + 1 tallies, a power of two. Each key has a stride of its
-// own, so in a table that is half full, all TALLY_PROBES places are hardly ever taken.
-MACHINE __u32 tally_place(__u64 key, __u32 attempt, __u32 mask)
+// Where a key may lie in a table of MASK + 1 ExitCounts, a power of two. Each key has a stride of
+// its own, so in a table that is half full, all EXIT_PROBES places are hardly ever taken.
+MACHINE __u32 exit_counts_index(__u64 key, __u32 attempt, __u32 mask)
 {
     return (scramble(key) + attempt * (scramble(~key) | 1)) & mask;
 }
 
 // An entry into the guest, or with a REASON an exit from it. Either ends the exit that was being
-// handled, which goes into TALLY; that is NULL if there was none.
-MACHINE void thread_cross(Thread *thread, __u64 time_ns, ExitReason reason, ExitTally *tally)
+// handled, which goes into COUNTS; that is NULL if there was none.
+MACHINE void thread_vm_entry_or_exit(Thread *thread, __u64 time_ns, ExitReason reason,
+                                     ExitCounts *counts)
 {
     Budget *budget = &thread->budget;
     sequence_open(&budget->sequence);
     budget_enter(budget, thread_run_ns(thread, time_ns), reason ? PHASE_EXIT : PHASE_GUEST);
-    if (tally) {
+    if (counts) {
         ExitTimes times = thread_exit_times(thread);
-        tally->count++;
-        tally->times.handling_ns += times.handling_ns;
-        tally->times.wait_ns += times.wait_ns;
-        tally->times.sleep_ns += times.sleep_ns;
-        tally->buckets[exit_bucket(times.handling_ns)]++;
+        counts->count++;
+        counts->times.handling_ns += times.handling_ns;
+        counts->times.wait_ns += times.wait_ns;
+        counts->times.sleep_ns += times.sleep_ns;
+        counts->buckets[exit_bucket(times.handling_ns)]++;
     }
     budget->exit = reason;
     if (reason && !budget->is_exit_early)

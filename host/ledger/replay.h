@@ -30,8 +30,8 @@ void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave h
 void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 void replay_migrate(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 
-// Any other event shows who is running, which mends a gap; a negative TID is unknown, and shows
-// nothing. The KVM events below do so themselves.
+// Any other event shows who is running, which recovers from a gap; a negative TID is unknown, and
+// shows nothing. The KVM events below do so themselves.
 void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
 
 void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
@@ -48,7 +48,7 @@ void replay_lose_thread(Replay *replay, pid_t tid);
 void replay_lose_cpu(Replay *replay, int cpu);
 
 // From now on these figures are unknown. At first none is.
-void replay_set_blanks(Replay *replay, Blanks blanks);
+void replay_set_unknowns(Replay *replay, Unknowns unknowns);
 
 // Adds the rows of the interval that ends at TIME_NS. The caller then commits it.
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail);

@@ -5,7 +5,7 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-// A slot names a thread for as long as it stays in one cgroup.
+// A slot names a thread for as long as it remains in one cgroup.
 typedef __u32 Slot;
 
 enum {
@@ -113,7 +113,7 @@ typedef struct Cpu {
     __u64 unknown_ns;     // the run time of SLOT_UNKNOWN and SLOT_HIDDEN
     __u64 gaps;           // in the stream of switches
     // As globals, each of these two would make every exit touch a further page.
-    __u32 tally_mask;
+    __u32 exit_mask;
     __u32 has_entries; // into a guest; some back ends of KVM trace none
     __u32 has_core_scheduling;
     __u32 has_realtime_spells; // a real-time group has been throttled here
@@ -126,21 +126,21 @@ enum {
 };
 
 // The finished exits of one vCPU for one reason.
-typedef struct ExitTally {
+typedef struct ExitCounts {
     __u64 key; // the slot above the 40 bits of the reason; 0 if unused
     __u64 count;
     ExitTimes times;
     __u32 buckets[EXIT_BUCKETS];
-} ExitTally;
+} ExitCounts;
 
-// What the machine has to say beyond its totals.
+// What the machine samples, beyond keeping its totals.
 typedef enum {
-    NOTE_BLAME, // a sample of a wait
-    NOTE_STAY,  // the thread has left a CPU for another
-    NOTE_WAIT,  // a wait during which the sampler took a sample
-} NoteKind;
+    SAMPLE_BLAME,     // who ran at one instant of a wait
+    SAMPLE_PLACEMENT, // the thread has left a CPU for another
+    SAMPLE_SPAN,      // a wait during which the sampler took a sample
+} WaitSampleKind;
 
-typedef struct Note {
+typedef struct WaitSample {
     __u16 kind;
     __u16 cpu;
     Slot slot;
@@ -153,17 +153,17 @@ typedef struct Note {
         struct {
             __u64 run_ns; // the thread's totals
             __u64 wait_ns;
-        } stay;
+        } placement;
         struct {
             __u64 start_ns;
             __u64 end_ns;
         } wait;
     };
-} Note;
+} WaitSample;
 
-// Which notes the reader wants.
-typedef struct Notebook {
-    __u64 period_ns; // about one note for this much waiting; a power of two
+// Which wait samples the reader wants.
+typedef struct SamplingSettings {
+    __u64 period_ns; // about one sample for this much waiting; a power of two
     __u64 cut_ns;    // of the last reading, which dealt with the waits that were open
     __u64 detail_ns; // when the detail period began
-} Notebook;
+} SamplingSettings;

@@ -189,7 +189,7 @@ def blame_period_ns(recorder):
         if bpftool("map", "show", "id", number)["name"] == "ledger_b.bss":
             [entry] = bpftool("map", "dump", "id", number)
             variables = ChainMap(*entry["formatted"]["value"][".bss"])
-            return variables["notebook"]["period_ns"]
+            return variables["sampling"]["period_ns"]
     raise AssertionError("the recorder has no ledger")
 
 

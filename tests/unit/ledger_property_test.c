@@ -13,7 +13,7 @@ enum {
     MOST_STEP_NS = 300000,
 };
 
-// A scheduler that acts at random, and keeps exact books of its own.
+// A scheduler that acts at random, and keeps exact totals of its own.
 typedef struct {
     GRand *random;
     Writer *writer;
@@ -133,7 +133,7 @@ static void assert_none(World *world, const char *rows)
         g_error("there are rows in %s", rows);
 }
 
-static void assert_books_balance(World *world)
+static void assert_totals_balance(World *world)
 {
     const char *whole = "SELECT count(*) FROM budget WHERE wall_ns = %" G_GINT64_FORMAT;
     g_assert_cmpint(audit_figure(world->writer, whole, world->now_ns), ==, THREADS);
@@ -150,7 +150,7 @@ static void test_sound_events_give_the_true_figures(const void *seed)
     World world;
     world_begin(&world, GPOINTER_TO_UINT(seed));
     play(&world, act_soundly);
-    assert_books_balance(&world);
+    assert_totals_balance(&world);
     assert_none(&world, "usage AS u WHERE wait_ns IS NOT "
                         "(SELECT sum(wait_ns) FROM blame WHERE victim = u.tenant)");
 
@@ -168,12 +168,12 @@ static void test_sound_events_give_the_true_figures(const void *seed)
     world_end(&world);
 }
 
-static void test_any_events_keep_the_books_balanced(const void *seed)
+static void test_any_events_keep_the_totals_balanced(const void *seed)
 {
     World world;
     world_begin(&world, GPOINTER_TO_UINT(seed));
     play(&world, act_wildly);
-    assert_books_balance(&world);
+    assert_totals_balance(&world);
     // Nobody is blamed for a CPU whose thread has been seen elsewhere, until its next event.
     assert_none(&world, "usage AS u WHERE (SELECT total(wait_ns) FROM blame "
                         "WHERE victim = u.tenant) NOT BETWEEN wait_ns / 2 AND wait_ns");
@@ -198,7 +198,8 @@ int main(int argc, char **argv)
         g_autofree char *wild = g_strdup_printf("/ledger/any_events/%u", seed);
         g_test_add_data_func(sound, GUINT_TO_POINTER(seed),
                              test_sound_events_give_the_true_figures);
-        g_test_add_data_func(wild, GUINT_TO_POINTER(seed), test_any_events_keep_the_books_balanced);
+        g_test_add_data_func(wild, GUINT_TO_POINTER(seed),
+                             test_any_events_keep_the_totals_balanced);
     }
     return g_test_run();
 }

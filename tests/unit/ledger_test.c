@@ -235,7 +235,7 @@ static void test_quota_is_cut_at_each_edge(const void *data)
 {
     const int64_t open_ns = GPOINTER_TO_INT(data) * MS, group = 0x1000;
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Books *books = books_new(writer, &(Clerk){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
     g_autofree Cpu *cpu = g_new0(Cpu, 1);
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_WAITING, .throttle_group = group });
@@ -247,14 +247,16 @@ static void test_quota_is_cut_at_each_edge(const void *data)
     const int64_t readings_ns[] = { open_ns, 50 * MS, 100 * MS };
     for (size_t i = 0; i < G_N_ELEMENTS(readings_ns); i++) {
         int64_t now_ns = readings_ns[i];
-        books_read_thread(books, VICTIM, &thread, cpu, now_ns, CLAMP(now_ns - 10 * MS, 0, 70 * MS));
+        deltas_read_thread(deltas, VICTIM, &thread, cpu, now_ns,
+                           CLAMP(now_ns - 10 * MS, 0, 70 * MS));
         if (i == 0)
-            books_open(books, now_ns);
+            deltas_open(deltas, now_ns);
         else
-            books_flush(books, &(Closing){ now_ns, .ends_detail = true, .knows_quota = true });
+            deltas_flush(deltas,
+                         &(IntervalEnd){ now_ns, .ends_detail = true, .knows_quota = true });
     }
     audit_commit(writer, 100 * MS);
-    books_free(books);
+    deltas_free(deltas);
     g_assert_cmpint(budget(writer, "wait_ns"), ==, 100 * MS - open_ns);
     g_assert_cmpint(budget(writer, "quota_ns"), ==, MIN(70 * MS, 80 * MS - open_ns));
     g_assert_cmpint(blamed(writer, HOG), ==, MAX(10 * MS - open_ns, 0));
@@ -265,34 +267,34 @@ static void test_quota_is_cut_at_each_edge(const void *data)
 static void test_a_late_copy_adds_no_wall_time(void)
 {
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Books *books = books_new(writer, &(Clerk){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
     schedule_change(&thread.schedule, VICTIM, NULL, &(Change){ 130 * MS, THREAD_BLOCKED });
-    books_read_thread(books, VICTIM, &thread, NULL, 100 * MS, 0);
-    books_flush(books, &(Closing){ 100 * MS, .ends_detail = true });
+    deltas_read_thread(deltas, VICTIM, &thread, NULL, 100 * MS, 0);
+    deltas_flush(deltas, &(IntervalEnd){ 100 * MS, .ends_detail = true });
     audit_commit(writer, 100 * MS);
-    books_free(books);
+    deltas_free(deltas);
     g_assert_cmpint(budget(writer, "run_ns"), ==, 100 * MS);
     g_assert_cmpint(budget(writer, "wall_ns"), ==, 100 * MS);
 }
 
-// The thread is copied on CPU 0, and has been on CPUs 1 and 2 by the time the notes are taken.
-static void test_stays_after_a_copy_keep_their_cpus(void)
+// The thread is copied on CPU 0, and has been on CPUs 1 and 2 by the time the samples are taken.
+static void test_placements_after_a_copy_keep_their_cpus(void)
 {
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Books *books = books_new(writer, &(Clerk){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
-    books_read_thread(books, VICTIM, &thread, NULL, 10 * MS, 0);
+    deltas_read_thread(deltas, VICTIM, &thread, NULL, 10 * MS, 0);
     for (unsigned cpu = 1; cpu <= 3; cpu++)
-        schedule_change(&thread.schedule, VICTIM, books_notebook(books),
+        schedule_change(&thread.schedule, VICTIM, deltas_sampling(deltas),
                         &(Change){ 20 * MS * cpu, THREAD_RUNNING, cpu });
-    books_flush(books, &(Closing){ 10 * MS, .ends_detail = true });
-    books_read_thread(books, VICTIM, &thread, NULL, 80 * MS, 0);
-    books_flush(books, &(Closing){ 80 * MS, .ends_detail = true });
+    deltas_flush(deltas, &(IntervalEnd){ 10 * MS, .ends_detail = true });
+    deltas_read_thread(deltas, VICTIM, &thread, NULL, 80 * MS, 0);
+    deltas_flush(deltas, &(IntervalEnd){ 80 * MS, .ends_detail = true });
     audit_commit(writer, 80 * MS);
-    books_free(books);
+    deltas_free(deltas);
     for (int cpu = 0; cpu <= 3; cpu++)
         g_assert_cmpint(audit_figure(writer, "SELECT run_ns FROM placement WHERE cpu = %d", cpu),
                         ==, 20 * MS);
@@ -311,16 +313,16 @@ static void test_forced_idle_may_be_brief_under_core_scheduling(void)
 static void test_an_interrupt_ends_guest_time(void)
 {
     Thread thread = { 0 };
-    ExitTally tally = { 0 };
+    ExitCounts counts = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
-    thread_cross(&thread, 0, 0, NULL);
+    thread_vm_entry_or_exit(&thread, 0, 0, NULL);
     thread_interrupted(&thread, 100 * US);
     thread_interrupted(&thread, 110 * US);
-    thread_cross(&thread, 130 * US, exit_reason(ISA_SVM, 0x60), NULL);
-    thread_cross(&thread, 135 * US, 0, &tally);
+    thread_vm_entry_or_exit(&thread, 130 * US, exit_reason(ISA_SVM, 0x60), NULL);
+    thread_vm_entry_or_exit(&thread, 135 * US, 0, &counts);
     g_assert_cmpint(thread.budget.phase_ns[PHASE_GUEST], ==, 100 * US);
     g_assert_cmpint(thread.budget.phase_ns[PHASE_EXIT], ==, 35 * US);
-    g_assert_cmpint(tally.times.handling_ns, ==, 35 * US);
+    g_assert_cmpint(counts.times.handling_ns, ==, 35 * US);
 }
 
 // DATA is the number of pairs that the manual promises, each vCPU having 32 reasons.
@@ -331,10 +333,10 @@ static void test_every_pair_finds_a_tally(const void *data)
     for (unsigned i = 0; i < pairs; i++) {
         uint64_t key = exit_key(2000 + i / 32, exit_reason(ISA_VMX, i % 32));
         unsigned attempt = 0;
-        while (attempt < TALLY_PROBES && is_taken[tally_place(key, attempt, mask)])
+        while (attempt < EXIT_PROBES && is_taken[exit_counts_index(key, attempt, mask)])
             attempt++;
-        g_assert_cmpuint(attempt, <, TALLY_PROBES);
-        is_taken[tally_place(key, attempt, mask)] = true;
+        g_assert_cmpuint(attempt, <, EXIT_PROBES);
+        is_taken[exit_counts_index(key, attempt, mask)] = true;
     }
 }
 
@@ -360,7 +362,7 @@ int main(int argc, char **argv)
     g_test_add_data_func("/ledger/quota/window_opens_while_throttled", GINT_TO_POINTER(30),
                          test_quota_is_cut_at_each_edge);
 #define ADD(name) g_test_add_func("/ledger/" #name, test_##name)
-    ADD(stays_after_a_copy_keep_their_cpus);
+    ADD(placements_after_a_copy_keep_their_cpus);
     ADD(forced_idle_may_be_brief_under_core_scheduling);
     ADD(an_interrupt_ends_guest_time);
     g_test_add_data_func("/ledger/every_pair_finds_a_tally/2_cpus", GUINT_TO_POINTER(8192),

@@ -8,40 +8,41 @@ enum {
     PERIOD_NS = 1 << 20,
 };
 
-static unsigned note_count;
+static unsigned sample_count;
 
-void notebook_write(G_GNUC_UNUSED Notebook *notebook, G_GNUC_UNUSED const Note *note)
+void emit_wait_sample(G_GNUC_UNUSED SamplingSettings *sampling,
+                      G_GNUC_UNUSED const WaitSample *sample)
 {
-    note_count++;
+    sample_count++;
 }
 
-static void test_no_note_is_skipped(void)
+static void test_no_sample_is_skipped(void)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autofree Cpu *cpu = g_new0(Cpu, 1);
-    unsigned skipped = 0, noted = 0;
+    unsigned skipped = 0, sampled = 0;
     for (int i = 0; i < WAITS; i++) {
 #define ANY_TIME() g_rand_int_range(random, 0, 2 * PERIOD_NS)
-        Notebook notebook = { PERIOD_NS, .cut_ns = ANY_TIME(), .detail_ns = ANY_TIME() };
+        SamplingSettings sampling = { PERIOD_NS, .cut_ns = ANY_TIME(), .detail_ns = ANY_TIME() };
         Schedule schedule = { .since_ns = ANY_TIME(), .blamed_ns = ANY_TIME() };
         cpu->last_sample_ns = ANY_TIME();
         __u64 end_ns = ANY_TIME();
 #undef ANY_TIME
-        bool may_be_reported = wait_may_be_reported(&schedule, cpu, &notebook, end_ns);
-        note_count = 0;
+        bool may_be_reported = wait_may_be_reported(&schedule, cpu, &sampling, end_ns);
+        sample_count = 0;
         Wait wait = wait_settle(&schedule, cpu, end_ns, 0);
-        wait_report(&schedule, SLOT_FIRST, cpu, &notebook, &wait);
-        g_assert_true(may_be_reported || !note_count);
+        wait_report(&schedule, SLOT_FIRST, cpu, &sampling, &wait);
+        g_assert_true(may_be_reported || !sample_count);
         skipped += !may_be_reported;
-        noted += note_count > 0;
+        sampled += sample_count > 0;
     }
     g_assert_cmpuint(skipped, >, WAITS / 100);
-    g_assert_cmpuint(noted, >, WAITS / 100);
+    g_assert_cmpuint(sampled, >, WAITS / 100);
 }
 
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/wait_report/no_note_is_skipped", test_no_note_is_skipped);
+    g_test_add_func("/wait_report/no_sample_is_skipped", test_no_sample_is_skipped);
     return g_test_run();
 }

@@ -12,7 +12,7 @@ void counter_free(Counter *counter);
 const char *counter_name(const Counter *counter);
 void counter_enable(Counter *counter);
 
-// The part of the time since the last call in which the event had its turn, over all CPUs.
+// The part of the time since the last call in which the event was on the PMU, over all CPUs.
 double counter_take_running_fraction(Counter *counter);
 
 // A CPU that comes online has no event, even if it had one before. This opens one, disabled, and

@@ -1,6 +1,6 @@
 // Each event is counted once on each CPU, however many tenants there are. Whenever the running
 // thread changes, what was counted since the last change goes to the thread that ran.
-#include "host/collect/counters/tally.h"
+#include "host/collect/counters/shared.h"
 #include "host/collect/ledger/current.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -35,8 +35,8 @@ struct {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(EventTally));
-} tallies SEC(".maps");
+    __uint(value_size, sizeof(EventCounts));
+} counts SEC(".maps");
 
 static __always_inline bool read_event(__u32 event, struct bpf_perf_event_value *value)
 {
@@ -60,16 +60,16 @@ static __always_inline int settle(void)
         __u32 event = bpf_get_smp_processor_id() * event_count + i;
         if (!read_event(event, &now))
             continue;
-        EventTally *tally = bpf_map_lookup_elem(&tallies, &(__u32){ slot * event_count + i });
+        EventCounts *counts = bpf_map_lookup_elem(&counts, &(__u32){ slot * event_count + i });
         __u64 enabled_ns = now.enabled - last->values[i].enabled;
         __u64 running_ns = now.running - last->values[i].running;
         // An event that has gone back is a new one, after the CPU was offline.
         bool is_new =
             now.counter < last->values[i].counter || now.enabled < last->values[i].enabled;
-        if (tally && last->is_taken && !is_new) {
-            __sync_fetch_and_add(&tally->count, now.counter - last->values[i].counter);
-            __sync_fetch_and_add(&tally->enabled_ns, enabled_ns);
-            __sync_fetch_and_add(&tally->missed_ns, enabled_ns - running_ns);
+        if (counts && last->is_taken && !is_new) {
+            __sync_fetch_and_add(&counts->count, now.counter - last->values[i].counter);
+            __sync_fetch_and_add(&counts->enabled_ns, enabled_ns);
+            __sync_fetch_and_add(&counts->missed_ns, enabled_ns - running_ns);
         }
         last->values[i] = now;
     }

@@ -2,7 +2,7 @@
 #include "host/collect/bpf/loader.h"
 #include "host/collect/counters/counter.h"
 #include "host/collect/counters/counters.skel.h"
-#include "host/collect/counters/tally.h"
+#include "host/collect/counters/shared.h"
 #include "host/collect/ledger/ledger.h"
 #include "mapping/uevents.h"
 
@@ -17,8 +17,8 @@ typedef struct {
     struct perf_cpu_map *cpus;
     GPtrArray *counters;
     struct counters_bpf *bpf;
-    EventTally *tallies;
-    size_t tally_count;
+    EventCounts *counts;
+    size_t counts_length;
     Uevents *uevents;
 } Counters;
 
@@ -26,8 +26,8 @@ static void counters_free(void *state)
 {
     Counters *all = state;
     g_clear_pointer(&all->uevents, uevents_free);
-    if (all->tallies)
-        munmap(all->tallies, all->tally_count * sizeof *all->tallies);
+    if (all->counts)
+        munmap(all->counts, all->counts_length * sizeof *all->counts);
     counters_bpf__destroy(all->bpf);
     g_ptr_array_unref(all->counters);
     perf_cpu_map__put(all->cpus);
@@ -56,8 +56,8 @@ static bool load_program(Counters *all, bool reads_times, GError **error)
         return false;
     bpf->rodata->reads_times = reads_times;
     unsigned events = bpf->rodata->event_count = all->counters->len;
-    all->tally_count = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
-    bpf_map__set_max_entries(bpf->maps.tallies, all->tally_count);
+    all->counts_length = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
+    bpf_map__set_max_entries(bpf->maps.counts, all->counts_length);
     bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
     return (counters_bpf__load(bpf) == 0 && counters_bpf__attach(bpf) == 0) ||
            loader_fail("cannot load the counters' program", error);
@@ -72,10 +72,10 @@ static bool load(Counters *all, GError **error)
     if (!load_program(all, true, NULL) && !load_program(all, false, error))
         return false;
 
-    void *tallies = mmap(NULL, all->tally_count * sizeof *all->tallies, PROT_READ | PROT_WRITE,
-                         MAP_SHARED, bpf_map__fd(all->bpf->maps.tallies), 0);
-    all->tallies = tallies == MAP_FAILED ? NULL : tallies;
-    return all->tallies || loader_fail("cannot map the counters", error);
+    void *counts = mmap(NULL, all->counts_length * sizeof *all->counts, PROT_READ | PROT_WRITE,
+                        MAP_SHARED, bpf_map__fd(all->bpf->maps.counts), 0);
+    all->counts = counts == MAP_FAILED ? NULL : counts;
+    return all->counts || loader_fail("cannot map the counters", error);
 }
 
 static bool hand_over(const Counters *all, int cpu, unsigned event, int fd)
@@ -109,7 +109,7 @@ static void *counters_open(Collection *collection, GError **error)
     return NULL;
 }
 
-// Books what the running thread has counted since it got the CPU.
+// Records what the running thread has counted since it got the CPU.
 static void settle(const Counters *all, int cpu)
 {
     LIBBPF_OPTS(bpf_test_run_opts, options, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
@@ -156,34 +156,34 @@ static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it
     return (Figure)__atomic_exchange_n(figure, 0, __ATOMIC_RELAXED);
 }
 
-static void take_tally(const Counters *all, Slot slot, unsigned event, double running_fraction)
+static void take_counts(const Counters *all, Slot slot, unsigned event, double running_fraction)
 {
-    EventTally *tally = &all->tallies[(size_t)slot * all->counters->len + event];
-    if (!tally->enabled_ns)
+    EventCounts *counts = &all->counts[(size_t)slot * all->counters->len + event];
+    if (!counts->enabled_ns)
         return;
     Writer *writer = all->collection->writer;
     CounterRow row = { ledger_owner(all->collection->ledger, slot).tenant,
                        writer_name(writer, counter_name(all->counters->pdata[event])),
-                       take(&tally->count) };
-    Figure missed_ns = take(&tally->missed_ns);
-    row.enabled_ns = take(&tally->enabled_ns);
+                       take(&counts->count) };
+    Figure missed_ns = take(&counts->missed_ns);
+    row.enabled_ns = take(&counts->enabled_ns);
     row.running_ns = (Figure)((double)MAX(row.enabled_ns - missed_ns, 0) * running_fraction);
     writer_add(writer, &row);
 }
 
-static void take_tallies(void *state)
+static void take_all_counts(void *state)
 {
     const Counters *all = state;
     unsigned events = all->counters->len;
-    // Where BPF cannot tell when an event had its turn, each tenant gets the host's mean.
+    // Where BPF cannot tell when an event was on the PMU, each tenant gets the host's mean.
     bool has_times = all->bpf->rodata->reads_times;
     double fractions[MAX_EVENTS];
     for (unsigned i = 0; i < events; i++)
         fractions[i] = has_times ? 1 : counter_take_running_fraction(all->counters->pdata[i]);
 
-    for (Slot slot = 0; (size_t)slot * events < all->tally_count; slot++)
+    for (Slot slot = 0; (size_t)slot * events < all->counts_length; slot++)
         for (unsigned i = 0; i < events; i++)
-            take_tally(all, slot, i, fractions[i]);
+            take_counts(all, slot, i, fractions[i]);
 }
 
 static void counters_start(void *state)
@@ -192,13 +192,13 @@ static void counters_start(void *state)
     counters_read(all, NULL);
     for (unsigned i = 0; i < all->counters->len; i++)
         counter_enable(all->counters->pdata[i]);
-    ledger_before_reuse(all->collection->ledger, take_tallies, all);
+    ledger_before_reuse(all->collection->ledger, take_all_counts, all);
     all->uevents = uevents_new(on_uevent, all);
 }
 
 static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
 {
-    take_tallies(state);
+    take_all_counts(state);
 }
 
 const Source counters_source = {

@@ -31,9 +31,9 @@ enum {
 // One entry of the kernel's sums.
 typedef struct {
     DiskKey key;
-    DiskSums booked;
+    DiskSums recorded;
     DiskSums latest;
-    TenantId tenant;       // 0 until it is first booked
+    TenantId tenant;       // 0 until it is first recorded
     int64_t idle_since_us; // 0 while it is in use
 } Account;
 
@@ -51,7 +51,7 @@ typedef struct {
     struct disks_bpf *bpf;
     GHashTable *accounts;
     GHashTable *uses;
-    uint64_t booked_skips;
+    uint64_t recorded_skips;
 } Disks;
 
 static unsigned hash_account(const void *key)
@@ -89,7 +89,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
         bpf_map__delete_elem(vms, pid, sizeof *pid, 0);
 }
 
-static void note_sums(const void *key, const void *sums, void *data)
+static void update_sums(const void *key, const void *sums, void *data)
 {
     Disks *disks = data;
     Account *account = g_hash_table_lookup(disks->accounts, key);
@@ -104,7 +104,7 @@ static void note_sums(const void *key, const void *sums, void *data)
 static void disks_read(void *state, const Tick *tick G_GNUC_UNUSED)
 {
     Disks *disks = state;
-    map_read(disks->bpf->maps.disk_sums, note_sums, disks);
+    map_read(disks->bpf->maps.disk_sums, update_sums, disks);
 }
 
 static void disks_start(void *state)
@@ -114,7 +114,7 @@ static void disks_start(void *state)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, disks->accounts);
     for (Account *account; g_hash_table_iter_next(&iterator, (void **)&account, NULL);)
-        account->booked = account->latest;
+        account->recorded = account->latest;
 }
 
 static TenantId find_tenant(TenantMap *map, const Payer *payer)
@@ -142,7 +142,7 @@ static Use *use_of(Disks *disks, const Account *account)
     return use;
 }
 
-static void book(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSums *before)
+static void add_gains(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSums *before)
 {
     row->reads += (Figure)(now->requests[0] - before->requests[0]);
     row->writes += (Figure)(now->requests[1] - before->requests[1]);
@@ -161,7 +161,7 @@ static void book(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSu
 
 static bool is_idle(const Account *account)
 {
-    return memcmp(&account->latest, &account->booked, sizeof(DiskSums)) == 0;
+    return memcmp(&account->latest, &account->recorded, sizeof(DiskSums)) == 0;
 }
 
 // A request may have ended since the reading, so the sums are read once more as they go.
@@ -173,7 +173,7 @@ static bool close_account(const Disks *disks, Account *account)
 }
 
 // Returns whether the account is closed.
-static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
+static gboolean record_account(void *key, void *value G_GNUC_UNUSED, void *data)
 {
     Disks *disks = data;
     Account *account = key;
@@ -187,8 +187,8 @@ static gboolean book_account(void *key, void *value G_GNUC_UNUSED, void *data)
 
     if (!tenant_map_get(disks->map, account->tenant))
         account->tenant = find_tenant(disks->map, &account->key.payer);
-    book(disks->writer, &use_of(disks, account)->row, &account->latest, &account->booked);
-    account->booked = account->latest;
+    add_gains(disks->writer, &use_of(disks, account)->row, &account->latest, &account->recorded);
+    account->recorded = account->latest;
     return is_closed;
 }
 
@@ -234,7 +234,7 @@ static void drop_if_stale(const void *key, const void *value, void *data)
         writer_count(disks->writer, LOST, 1);
 }
 
-static void book_losses(Disks *disks)
+static void record_losses(Disks *disks)
 {
     // A request whose end was missed keeps its entry until its bio is reused, or room runs out.
     if (disks->bpf->bss->lost_requests > 0)
@@ -242,15 +242,15 @@ static void book_losses(Disks *disks)
     losses_take(disks->writer, LOST, &disks->bpf->bss->lost_requests);
 
     uint64_t skips = count_skips(disks->bpf->progs.on_complete);
-    if (skips > disks->booked_skips)
-        writer_count(disks->writer, LOST, (Figure)(skips - disks->booked_skips));
-    disks->booked_skips = skips;
+    if (skips > disks->recorded_skips)
+        writer_count(disks->writer, LOST, (Figure)(skips - disks->recorded_skips));
+    disks->recorded_skips = skips;
 }
 
 static void disks_flush(void *state, const Tick *tick)
 {
     Disks *disks = state;
-    g_hash_table_foreach_remove(disks->accounts, book_account, disks);
+    g_hash_table_foreach_remove(disks->accounts, record_account, disks);
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, disks->uses);
@@ -260,7 +260,7 @@ static void disks_flush(void *state, const Tick *tick)
         else if (!tenant_map_get(disks->map, use->row.tenant))
             g_hash_table_iter_remove(&iterator);
     }
-    book_losses(disks);
+    record_losses(disks);
 }
 
 static void size_maps(struct disks_bpf *bpf)

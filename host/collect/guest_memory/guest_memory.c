@@ -30,7 +30,7 @@ typedef struct {
     GuestWatch *watch;
     GuestActivity activity;
     GPtrArray *requests;
-    GuestNews news;
+    GuestEvents events;
 } Scan;
 
 typedef struct {
@@ -47,7 +47,7 @@ typedef struct {
 struct MemoryGuests {
     const Collection *collection;
     int views;
-    SlotTable *slots;
+    MemslotTable *memslots;
     GHashTable *guests; // by tenant
     Worker *worker;     // of Scan, by tenant
     int64_t opened_us;
@@ -75,8 +75,8 @@ static void scan_free(void *data)
 {
     Scan *scan = data;
     g_clear_pointer(&scan->watch, guest_watch_free);
-    g_clear_pointer(&scan->news.kallsyms, g_bytes_unref);
-    g_clear_error(&scan->news.fault);
+    g_clear_pointer(&scan->events.kallsyms, g_bytes_unref);
+    g_clear_error(&scan->events.fault);
     g_ptr_array_unref(scan->requests);
     g_free(scan);
 }
@@ -97,7 +97,7 @@ static void run_scan(void *data)
         FileRequest *request = scan->requests->pdata[i];
         guest_watch_find_files(scan->watch, &request->walk, request->places);
     }
-    guest_watch_examine(scan->watch, scan->activity, &scan->news);
+    guest_watch_examine(scan->watch, scan->activity, &scan->events);
 }
 
 static void start_scan(MemoryGuests *guests, Guest *guest)
@@ -110,17 +110,17 @@ static void start_scan(MemoryGuests *guests, Guest *guest)
     worker_add(guests->worker, guest->tenant, guest->scan);
 }
 
-static void pass_on_news(const Collection *collection, Guest *guest, const GuestNews *news)
+static void pass_on_events(const Collection *collection, Guest *guest, const GuestEvents *events)
 {
-    if (news->has_lost_kernel)
+    if (events->has_lost_kernel)
         guest_names_set_kallsyms(collection->guest_names, guest->tenant, NULL);
-    if (news->kallsyms)
-        guest_names_set_kallsyms(collection->guest_names, guest->tenant, news->kallsyms);
+    if (events->kallsyms)
+        guest_names_set_kallsyms(collection->guest_names, guest->tenant, events->kallsyms);
 
     const Tenant *tenant = tenant_map_get(collection->tenants, guest->tenant);
-    if (!news->fault || guest->is_warned || guest->is_gone || !tenant)
+    if (!events->fault || guest->is_warned || guest->is_gone || !tenant)
         return;
-    const char *cause = news->fault->message;
+    const char *cause = events->fault->message;
     writer_warn_onward(
         collection->writer, tenant->id, "%s: --guest-memory cannot read it: %s%s", tenant->name,
         cause,
@@ -136,9 +136,9 @@ static void end_scan(void *job, void *data)
     guest->scan = NULL;
     guest->watch = g_steal_pointer(&scan->watch);
     guest->due_us =
-        scan->news.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
+        scan->events.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
     complete_requests(scan->requests, true);
-    pass_on_news(guests->collection, guest, &scan->news);
+    pass_on_events(guests->collection, guest, &scan->events);
 }
 
 static const WorkerType memory_worker = {
@@ -195,7 +195,7 @@ void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us)
     g_hash_table_foreach(guests->guests, give_up, NULL);
 }
 
-void memory_guests_note_sample(MemoryGuests *guests, RowId tenant, bool was_walked)
+void memory_guests_count_sample(MemoryGuests *guests, RowId tenant, bool was_walked)
 {
     Guest *guest = g_hash_table_lookup(guests->guests, &tenant);
     if (!guest)
@@ -231,7 +231,7 @@ static void add_guest(MemoryGuests *guests, const Tenant *vm)
     Guest *guest = g_new(Guest, 1);
     *guest =
         (Guest){ .tenant = vm->id,
-                 .watch = guest_watch_new(vm->host_pid, guests->slots, guests->views, patience),
+                 .watch = guest_watch_new(vm->host_pid, guests->memslots, guests->views, patience),
                  .requests = g_ptr_array_new_with_free_func(request_free) };
     g_hash_table_insert(guests->guests, &guest->tenant, guest);
     guests->has_matched = true;
@@ -267,7 +267,7 @@ static void *guests_open(Collection *collection, GError **error)
     *guests = (MemoryGuests){
         .collection = collection,
         .views = views,
-        .slots = slot_table_new(),
+        .memslots = memslot_table_new(),
         .guests = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, guest_free),
         .worker = worker_new(&memory_worker, guests),
         .opened_us = g_get_monotonic_time(),
@@ -291,7 +291,7 @@ static void guests_free(void *state)
     tenant_map_unwatch(guests->collection->tenants, on_tenant, guests);
     worker_free(guests->worker);
     g_hash_table_unref(guests->guests);
-    slot_table_unref(guests->slots);
+    memslot_table_unref(guests->memslots);
     close(guests->views);
     g_free(guests);
 }

@@ -13,7 +13,7 @@ int memory_guests_views(const MemoryGuests *guests);
 // Gives the first search for kernels a moment to end, so that the first samples are walked too.
 void memory_guests_await(MemoryGuests *guests);
 
-void memory_guests_note_sample(MemoryGuests *guests, RowId tenant, bool was_walked);
+void memory_guests_count_sample(MemoryGuests *guests, RowId tenant, bool was_walked);
 
 // PLACES has one for each frame, or is NULL if they could not be looked for.
 typedef void GuestPlacesFunc(const GuestPlace *places, void *data);

@@ -20,8 +20,8 @@ typedef struct GuestView {
     GuestLayout layout;
 } GuestView;
 
-typedef struct SlotRecord {
+typedef struct MemslotRecord {
     __u64 host_pid;
     __u64 generation;
     GuestSlot slot;
-} SlotRecord;
+} MemslotRecord;

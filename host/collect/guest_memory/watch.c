@@ -20,7 +20,7 @@ enum {
 
 struct GuestWatch {
     pid_t host_pid;
-    SlotTable *slots;
+    MemslotTable *memslots;
     int views;
     unsigned patience;
 
@@ -43,10 +43,10 @@ struct GuestWatch {
     int64_t pause_us;
 };
 
-GuestWatch *guest_watch_new(pid_t host_pid, SlotTable *slots, int views, unsigned patience)
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned patience)
 {
     GuestWatch *watch = g_new(GuestWatch, 1);
-    *watch = (GuestWatch){ host_pid, slot_table_ref(slots), fcntl(views, F_DUPFD_CLOEXEC, 0),
+    *watch = (GuestWatch){ host_pid, memslot_table_ref(memslots), fcntl(views, F_DUPFD_CLOEXEC, 0),
                            patience, .mappings = guest_mappings_new() };
     return watch;
 }
@@ -69,34 +69,34 @@ void guest_watch_free(GuestWatch *watch)
     g_clear_pointer(&watch->candidates, g_array_unref);
     g_clear_pointer(&watch->memory, guest_memory_unref);
     guest_mappings_free(watch->mappings);
-    slot_table_unref(watch->slots);
+    memslot_table_unref(watch->memslots);
     close(watch->views);
     g_free(watch);
 }
 
-static void publish(const GuestWatch *watch, GuestNews *news)
+static void publish(const GuestWatch *watch, GuestEvents *events)
 {
     GuestView view = { .generation = watch->generation,
                        .ram = *guest_memory_ram(watch->memory),
                        .layout = watch->kernel->layout };
-    for (unsigned i = 0; i < watch->kernel->cpus->len && !news->fault; i++) {
+    for (unsigned i = 0; i < watch->kernel->cpus->len && !events->fault; i++) {
         GuestCpu cpu = g_array_index(watch->kernel->cpus, GuestCpu, i);
         view.current = cpu.current;
         if (bpf_map_update_elem(watch->views, &(ViewKey){ watch->host_pid, cpu.apic_id }, &view, 0))
-            g_set_error(&news->fault, GUEST_MEMORY_ERROR, 0, "there is room for only %d vCPUs",
+            g_set_error(&events->fault, GUEST_MEMORY_ERROR, 0, "there is room for only %d vCPUs",
                         MAX_VIEWED_VCPUS);
     }
 }
 
 // Looks at the slots afresh, unless that was done too lately.
-static bool reopen_memory(GuestWatch *watch, GuestNews *news)
+static bool reopen_memory(GuestWatch *watch, GuestEvents *events)
 {
     if (g_get_monotonic_time() < watch->retry_us)
         return false;
     watch->pause_us = CLAMP(watch->pause_us * 2, FIRST_PAUSE_US, LONGEST_PAUSE_US);
     watch->retry_us = g_get_monotonic_time() + watch->pause_us;
-    GuestMemory *memory =
-        slot_table_open_memory(watch->slots, watch->host_pid, &watch->generation, &news->fault);
+    GuestMemory *memory = memslot_table_open_memory(watch->memslots, watch->host_pid,
+                                                    &watch->generation, &events->fault);
     if (!memory)
         return false;
     g_clear_pointer(&watch->memory, guest_memory_unref);
@@ -104,7 +104,7 @@ static bool reopen_memory(GuestWatch *watch, GuestNews *news)
     return true;
 }
 
-static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestNews *news)
+static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestEvents *events)
 {
     // Samples come late, so those after a tick may be from before it, of a guest that is now
     // paused.
@@ -115,15 +115,15 @@ static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestNews *n
         watch->jiffies = guest_load(watch->memory, watch->kernel->jiffies);
         watch->still_samples = 0;
         // Walks also fail once the slots have changed, as when memory is plugged in.
-        if (activity.walks * 2 < activity.samples && reopen_memory(watch, news))
-            publish(watch, news);
+        if (activity.walks * 2 < activity.samples && reopen_memory(watch, events))
+            publish(watch, events);
     } else if (watch->still_samples >= watch->patience) {
         drop_kernel(watch);
-        news->has_lost_kernel = true;
+        events->has_lost_kernel = true;
     }
 }
 
-static bool adopt_running_kernel(GuestWatch *watch, GuestNews *news)
+static bool adopt_running_kernel(GuestWatch *watch, GuestEvents *events)
 {
     for (unsigned i = 0; watch->candidates && i < watch->candidates->len; i++) {
         const GuestCandidate *candidate = &g_array_index(watch->candidates, GuestCandidate, i);
@@ -134,63 +134,63 @@ static bool adopt_running_kernel(GuestWatch *watch, GuestNews *news)
         watch->still_samples = 0;
         watch->pause_us = 0;
         g_clear_pointer(&watch->candidates, g_array_unref);
-        publish(watch, news);
+        publish(watch, events);
         return true;
     }
     return false;
 }
 
-static void seek_kernel(GuestWatch *watch, GuestNews *news)
+static void seek_kernel(GuestWatch *watch, GuestEvents *events)
 {
     bool is_first = !watch->retry_us;
-    if (adopt_running_kernel(watch, news) ||
-        !(is_first || watch->still_samples >= watch->patience) || !reopen_memory(watch, news))
+    if (adopt_running_kernel(watch, events) ||
+        !(is_first || watch->still_samples >= watch->patience) || !reopen_memory(watch, events))
         return;
     watch->still_samples = 0;
     g_clear_pointer(&watch->candidates, g_array_unref);
-    watch->candidates = guest_kernel_search(watch->memory, &news->fault);
-    if (watch->candidates && !adopt_running_kernel(watch, news) && !is_first)
+    watch->candidates = guest_kernel_search(watch->memory, &events->fault);
+    if (watch->candidates && !adopt_running_kernel(watch, events) && !is_first)
         g_set_error(
-            &news->fault, GUEST_MEMORY_ERROR, 0,
+            &events->fault, GUEST_MEMORY_ERROR, 0,
             "the only Linux kernel in its memory has stopped: it is booting, or has crashed");
 }
 
-static void tell_of_lack(GuestNews *news, const char *cause)
+static void set_fault(GuestEvents *events, const char *cause)
 {
-    if (!news->fault)
-        g_set_error_literal(&news->fault, GUEST_MEMORY_ERROR, 0, cause);
+    if (!events->fault)
+        g_set_error_literal(&events->fault, GUEST_MEMORY_ERROR, 0, cause);
 }
 
-static void give_kallsyms(GuestWatch *watch, GuestNews *news)
+static void give_kallsyms(GuestWatch *watch, GuestEvents *events)
 {
     int64_t now_us = g_get_monotonic_time();
     if (now_us < watch->modules_due_us)
         return;
     uint64_t mark = guest_kernel_mark_modules(watch->memory, watch->kernel);
-    bool is_news = !watch->has_given_kallsyms || mark != watch->modules_mark;
-    watch->modules_due_us = now_us + (is_news ? KALLSYMS_PAUSE_US : MODULES_PERIOD_US);
-    if (!is_news)
+    bool has_changed = !watch->has_given_kallsyms || mark != watch->modules_mark;
+    watch->modules_due_us = now_us + (has_changed ? KALLSYMS_PAUSE_US : MODULES_PERIOD_US);
+    if (!has_changed)
         return;
-    news->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
-    watch->has_given_kallsyms = news->kallsyms != NULL;
+    events->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
+    watch->has_given_kallsyms = events->kallsyms != NULL;
     watch->modules_mark = mark;
-    if (!news->kallsyms)
-        tell_of_lack(news, "its kernel's symbol tables are damaged, or swapped out on the host");
+    if (!events->kallsyms)
+        set_fault(events, "its kernel's symbol tables are damaged, or swapped out on the host");
 }
 
-void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *news)
+void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents *events)
 {
     watch->still_samples += activity.samples;
     if (watch->kernel)
-        check_kernel(watch, activity, news);
+        check_kernel(watch, activity, events);
     if (!watch->kernel)
-        seek_kernel(watch, news);
-    news->is_undecided = watch->candidates;
+        seek_kernel(watch, events);
+    events->is_undecided = watch->candidates;
     if (!watch->kernel || !activity.samples)
         return;
-    give_kallsyms(watch, news);
+    give_kallsyms(watch, events);
     if (!watch->kernel->fields.has_files)
-        tell_of_lack(news, "its kernel keeps mappings in an unknown way, so frames have no files");
+        set_fault(events, "its kernel keeps mappings in an unknown way, so frames have no files");
 }
 
 void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places)

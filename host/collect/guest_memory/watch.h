@@ -2,14 +2,14 @@
 // running, as at a reboot. A call may take seconds, and only one thread at a time may make any.
 #pragma once
 
-#include "host/collect/guest_memory/slots.h"
+#include "host/collect/guest_memory/memslots.h"
 #include "host/guests/memory/mappings.h"
 
 typedef struct GuestWatch GuestWatch;
 
 // VIEWS is the map of GuestView. A kernel counts as stopped if its clock stands still through
 // PATIENCE samples of the guest.
-GuestWatch *guest_watch_new(pid_t host_pid, SlotTable *slots, int views, unsigned patience);
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned patience);
 void guest_watch_free(GuestWatch *watch);
 
 // The guest's samples since the last examination.
@@ -24,8 +24,8 @@ typedef struct {
     bool is_undecided; // kernels were found, but none has yet been seen to run
     GBytes *kallsyms;  // once the guest has been sampled, and again when it has loaded a module
     GError *fault;
-} GuestNews;
+} GuestEvents;
 
-void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestNews *news);
+void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents *events);
 
 void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places);

@@ -24,7 +24,7 @@ typedef struct {
     unsigned age; // in readings
     bool has_ended;
     Schedstat now;
-    Schedstat booked;
+    Schedstat recorded;
     RowId tenant;
     ThreadRole role;
     RowId vcpu;
@@ -128,10 +128,10 @@ static void read_thread(G_GNUC_UNUSED void *tid, void *value, void *fallback)
     Watched *thread = value;
     thread->has_ended = !read_schedstat(thread->tid, &thread->now);
     // Counters that have fallen are those of a new thread with the same TID.
-    if (thread->now.run_ns < thread->booked.run_ns ||
-        thread->now.wait_ns < thread->booked.wait_ns ||
-        thread->now.switches < thread->booked.switches) {
-        thread->booked = (Schedstat){ 0 };
+    if (thread->now.run_ns < thread->recorded.run_ns ||
+        thread->now.wait_ns < thread->recorded.wait_ns ||
+        thread->now.switches < thread->recorded.switches) {
+        thread->recorded = (Schedstat){ 0 };
         thread->age = 0;
     }
     throttled_gain_ns(fallback, thread);
@@ -150,7 +150,7 @@ static void take_reading(Fallback *fallback)
 static void zero_thread(G_GNUC_UNUSED void *tid, void *value, G_GNUC_UNUSED void *data)
 {
     Watched *thread = value;
-    thread->booked = thread->now;
+    thread->recorded = thread->now;
     thread->age = 1;
 }
 
@@ -181,23 +181,23 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
     Watched *thread = value;
     if (thread->has_ended)
         return true;
-    bool is_active = memcmp(&thread->now, &thread->booked, sizeof(Schedstat)) != 0;
+    bool is_active = memcmp(&thread->now, &thread->recorded, sizeof(Schedstat)) != 0;
     if (is_active && (thread->age < YOUNG_READINGS || thread->age % LOOK_UP_EVERY == 0))
         look_up(fallback, thread);
     thread->age += is_active;
 
-    int64_t wait_ns = thread->now.wait_ns - thread->booked.wait_ns;
+    int64_t wait_ns = thread->now.wait_ns - thread->recorded.wait_ns;
     int64_t throttled_ns = throttled_gain_ns(fallback, thread);
     UsageRow usage = {
         .tenant = thread->tenant,
         .role = writer_name(fallback->writer, thread_role_name(thread->role)),
-        .cpu_ns = thread->now.run_ns - thread->booked.run_ns,
+        .cpu_ns = thread->now.run_ns - thread->recorded.run_ns,
         .wait_ns = wait_ns,
         .quota_ns = MIN(wait_ns, throttled_ns),
-        .switches = thread->now.switches - thread->booked.switches,
+        .switches = thread->now.switches - thread->recorded.switches,
         .migrations = UNKNOWN,
     };
-    thread->booked = thread->now;
+    thread->recorded = thread->now;
     if (is_active) {
         writer_add(fallback->writer, &usage);
         unseen_time_subtract(fallback->unseen, thread->cgroup, usage.cpu_ns);

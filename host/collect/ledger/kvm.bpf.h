@@ -10,14 +10,14 @@ enum {
     USUAL_ISA_OFFSET = 24,
 };
 
-// An open-addressed table. Only its own vCPU writes to a tally.
+// An open-addressed table. Only its own vCPU writes to an entry.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(ExitTally));
-} tallies SEC(".maps");
+    __uint(value_size, sizeof(ExitCounts));
+} exits SEC(".maps");
 
 const volatile __u32 reason_offset; // in the record of kvm_exit
 const volatile __u32 isa_offset;
@@ -65,32 +65,32 @@ static __always_inline ThreadState sleeping_state(const LiveThread *live)
     return task ? THREAD_HALTED : THREAD_BLOCKED;
 }
 
-// Returns the index of the tally, or one past the table.
-__noinline __u32 claim_tally(__u64 key, __u32 mask)
+// Returns the index of the entry, or one past the table.
+__noinline __u32 claim_exit_counts(__u64 key, __u32 mask)
 {
     ROLLED
-    for (__u32 i = 0; i < TALLY_PROBES; i++) {
-        __u32 index = tally_place(key, i, mask);
-        ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
-        if (tally && (tally->key == key ||
-                      (!tally->key && __sync_val_compare_and_swap(&tally->key, 0, key) == 0)))
+    for (__u32 i = 0; i < EXIT_PROBES; i++) {
+        __u32 index = exit_counts_index(key, i, mask);
+        ExitCounts *counts = bpf_map_lookup_elem(&exits, &index);
+        if (counts && (counts->key == key ||
+                       (!counts->key && __sync_val_compare_and_swap(&counts->key, 0, key) == 0)))
             return index;
     }
     __sync_fetch_and_add(&counters.lost_exits, 1);
     return mask + 1;
 }
 
-static __always_inline ExitTally *find_tally(__u64 key, __u32 mask)
+static __always_inline ExitCounts *find_exit_counts(__u64 key, __u32 mask)
 {
-    __u32 index = tally_place(key, 0, mask);
-    ExitTally *tally = bpf_map_lookup_elem(&tallies, &index);
-    if (tally && tally->key == key)
-        return tally;
-    index = claim_tally(key, mask);
-    return bpf_map_lookup_elem(&tallies, &index);
+    __u32 index = exit_counts_index(key, 0, mask);
+    ExitCounts *counts = bpf_map_lookup_elem(&exits, &index);
+    if (counts && counts->key == key)
+        return counts;
+    index = claim_exit_counts(key, mask);
+    return bpf_map_lookup_elem(&exits, &index);
 }
 
-static __always_inline void cross(ExitReason reason)
+static __always_inline void vm_entry_or_exit(ExitReason reason)
 {
     Cpu *cpu = ledger_this_cpu();
     if (!cpu)
@@ -102,14 +102,14 @@ static __always_inline void cross(ExitReason reason)
     if (!live)
         return;
     ExitReason ending = live->thread.budget.exit;
-    ExitTally *tally = ending ? find_tally(exit_key(slot, ending), cpu->tally_mask) : NULL;
-    thread_cross(&live->thread, bpf_ktime_get_ns(), reason, tally);
+    ExitCounts *counts = ending ? find_exit_counts(exit_key(slot, ending), cpu->exit_mask) : NULL;
+    thread_vm_entry_or_exit(&live->thread, bpf_ktime_get_ns(), reason, counts);
 }
 
 SEC("raw_tp/kvm_entry")
 int BPF_PROG(on_kvm_entry)
 {
-    cross(0);
+    vm_entry_or_exit(0);
     return 0;
 }
 
@@ -126,10 +126,11 @@ SEC("tracepoint")
 int on_kvm_exit(void *record)
 {
     if (reason_offset == USUAL_REASON_OFFSET && isa_offset == USUAL_ISA_OFFSET)
-        cross(exit_reason(*(__u32 *)(record + USUAL_ISA_OFFSET),
-                          *(__u32 *)(record + USUAL_REASON_OFFSET)));
+        vm_entry_or_exit(exit_reason(*(__u32 *)(record + USUAL_ISA_OFFSET),
+                                     *(__u32 *)(record + USUAL_REASON_OFFSET)));
     else
-        cross(exit_reason(read_field(record, isa_offset), read_field(record, reason_offset)));
+        vm_entry_or_exit(
+            exit_reason(read_field(record, isa_offset), read_field(record, reason_offset)));
     return 1; // 0 would hide the event from perf
 }
 
@@ -145,7 +146,7 @@ SEC("raw_tp/kvm_exit")
 int BPF_PROG(on_svm_exit, __u64 first)
 {
     bool is_reason = first == (__u32)first; // up to Linux 5.15; after that, the vCPU
-    cross(exit_reason(ISA_SVM, is_reason ? first : svm_exit_code((void *)first, false)));
+    vm_entry_or_exit(exit_reason(ISA_SVM, is_reason ? first : svm_exit_code((void *)first, false)));
     return 0;
 }
 
@@ -153,7 +154,7 @@ int BPF_PROG(on_svm_exit, __u64 first)
 SEC("raw_tp/kvm_exit")
 int BPF_PROG(on_svm_exit_casting, struct kvm_vcpu *vcpu)
 {
-    cross(exit_reason(ISA_SVM, svm_exit_code(vcpu, true)));
+    vm_entry_or_exit(exit_reason(ISA_SVM, svm_exit_code(vcpu, true)));
     return 0;
 }
 
@@ -178,7 +179,7 @@ int BPF_PROG(on_kvm_fpu, int is_loading)
     if (!live)
         return 0;
     if (!live->vcpu && adopt_vcpu(live, task))
-        tell(&(News){ .kind = NEWS_VCPU, .slot = slot }, sizeof(News));
+        emit_event(&(LedgerEvent){ .kind = EVENT_VCPU, .slot = slot }, sizeof(LedgerEvent));
     thread_set_phase(&live->thread, bpf_ktime_get_ns(), is_loading ? PHASE_EXIT : PHASE_VMM);
     return 0;
 }

@@ -1,6 +1,6 @@
 // Feeds the scheduler's events to the state machine.
-#include "host/collect/ledger/mend.bpf.h"
 #include "host/collect/ledger/realtime.bpf.h"
+#include "host/collect/ledger/recovery.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -47,7 +47,7 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
     Slot slot = cpu->current;
     LiveThread *live = ledger_thread(slot);
     if (!live) {
-        end_overflow_turn(cpu, now_ns);
+        end_overflow_timeslice(cpu, now_ns);
         return;
     }
     Change change = { .time_ns = now_ns, .cpu = number };
@@ -75,11 +75,11 @@ static __always_inline Slot arrive(struct task_struct *task, struct task_struct 
     LiveThread *live = ledger_thread(slot);
     if (!live) {
         if (slot_is_overflow(slot))
-            mend_overflow_wait(slot, address_of(task), now_ns);
+            recover_overflow_wait(slot, address_of(task), now_ns);
         return slot;
     }
     if (live->thread.schedule.state != THREAD_WAITING)
-        mend_wait(slot, number, now_ns);
+        recover_wait(slot, number, now_ns);
     __u64 group = live->thread.schedule.throttle_group;
     bool has_spells = group & REALTIME_GROUP && (group & DEADLINE_TASK || cpu->has_realtime_spells);
     if (has_spells)
@@ -98,7 +98,7 @@ static __always_inline void catch_up(struct task_struct *task, __u32 number, Cpu
     if (live && live->task == (__u64)task)
         cpu_switch(cpu, now_ns, renew_slot(address_of(task), cpu->current, number, now_ns));
     else
-        mend_cpu(number, find_slot(task, number, now_ns), now_ns);
+        recover_cpu(number, find_slot(task, number, now_ns), now_ns);
 }
 
 SEC("tp_btf/sched_switch")
@@ -127,7 +127,7 @@ static __always_inline int wake(struct task_struct *task)
     if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule)) {
         // Most often it was only about to sleep.
         if (cpu->gaps)
-            mend_sleep(slot, now_ns);
+            recover_sleep(slot, now_ns);
         if (live->task && !schedule_is_asleep(&live->thread.schedule))
             return 0;
     }
@@ -196,7 +196,7 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 }
 
 // A thread that is moved may run for long before its next switch, and only its own CPU can give it
-// a new slot. So user space hears of it, and runs this again there, with no task. Interrupts are
+// a new slot. So user space gets an event, and runs this again there, with no task. Interrupts are
 // off.
 SEC("raw_tp/cgroup_attach_task")
 int BPF_PROG(on_cgroup_attach, struct cgroup *cgroup, __attribute__((unused)) const char *path,
@@ -208,7 +208,8 @@ int BPF_PROG(on_cgroup_attach, struct cgroup *cgroup, __attribute__((unused)) co
     if (cpu)
         catch_up(task, number, cpu, bpf_ktime_get_ns());
     if (moved && BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy_id)
-        tell(&(News){ .kind = NEWS_MOVED, .pid = BPF_CORE_READ(moved, tgid) }, sizeof(News));
+        emit_event(&(LedgerEvent){ .kind = EVENT_MOVED, .pid = BPF_CORE_READ(moved, tgid) },
+                   sizeof(LedgerEvent));
     return 0;
 }
 
@@ -217,12 +218,12 @@ int BPF_PROG(on_cgroup_mkdir, struct cgroup *cgroup, const char *path)
 {
     if (cgroup->root->hierarchy_id != hierarchy_id)
         return 0;
-    CgroupNews *item = bpf_ringbuf_reserve(&news, sizeof(*item), 0);
+    CgroupEvent *item = bpf_ringbuf_reserve(&events, sizeof(*item), 0);
     if (!item) {
-        __sync_fetch_and_add(&counters.lost_news, 1);
+        __sync_fetch_and_add(&counters.lost_events, 1);
         return 0;
     }
-    item->news = (News){ .kind = NEWS_CGROUP_MADE, .cgroup_id = cgroup->kn->id };
+    item->event = (LedgerEvent){ .kind = EVENT_CGROUP_MADE, .cgroup_id = cgroup->kn->id };
     bpf_probe_read_kernel_str(item->path, sizeof(item->path), path);
     bpf_ringbuf_submit(item, 0);
     return 0;
@@ -232,7 +233,8 @@ SEC("tp_btf/cgroup_rmdir")
 int BPF_PROG(on_cgroup_rmdir, struct cgroup *cgroup)
 {
     if (cgroup->root->hierarchy_id == hierarchy_id)
-        tell(&(News){ .kind = NEWS_CGROUP_REMOVED, .cgroup_id = cgroup->kn->id }, sizeof(News));
+        emit_event(&(LedgerEvent){ .kind = EVENT_CGROUP_REMOVED, .cgroup_id = cgroup->kn->id },
+                   sizeof(LedgerEvent));
     return 0;
 }
 

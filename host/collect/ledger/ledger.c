@@ -7,11 +7,11 @@
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
 
-// The period of blame doubles while notes come faster than this, and halves when they are few.
+// The period of blame doubles while samples come faster than this, and halves when they are few.
 enum {
     MOST_PERIOD_NS = 1 << 28,
-    NOTES_PER_S = 5000,
-    NOTES_PER_CPU_S = 100,
+    SAMPLES_PER_S = 5000,
+    SAMPLES_PER_CPU_S = 100,
 };
 
 // Between ticks the ledger looks this often whether KVM has come, and whether so many threads have
@@ -43,16 +43,16 @@ struct Ledger {
     Collection *collection;
     Probe *probe;
     Owners *owners;
-    Books *books;
+    Deltas *deltas;
     Overflow *overflow;
-    GHashTable *exit_names;    // NameId by ExitReason
-    ExitTally *booked_tallies; // beside the probe's
-    GArray *ended_slots;       // found so by the last reading
-    GArray *cooling_slots;     // by the one before
-    uint64_t ended_count;      // the kernel's, at the last reading
-    uint64_t note_count;       // in this interval, of the notes that the period bounds
+    GHashTable *exit_names;     // NameId by ExitReason
+    ExitCounts *recorded_exits; // beside the probe's
+    GArray *ended_slots;        // found so by the last reading
+    GArray *cooling_slots;      // by the one before
+    uint64_t ended_count;       // the kernel's, at the last reading
+    uint64_t sample_count;      // in this interval, of the samples that the period bounds
     Losses losses;
-    Losses booked_losses;
+    Losses recorded_losses;
     WaitFunc *on_wait;
     void *on_wait_data;
     GHookList before_reuse;
@@ -112,45 +112,45 @@ void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data)
     add_hook(&ledger->on_kvm, func, data);
 }
 
-// What the books and the probe ask
+// What the deltas and the probe ask
 
-static Owner clerk_owner(void *ledger, Slot slot)
+static Owner find_owner(void *ledger, Slot slot)
 {
     return ledger_owner(ledger, slot);
 }
 
-static NameId clerk_exit_name(void *ledger, ExitReason reason)
+static NameId find_exit_name(void *ledger, ExitReason reason)
 {
     return ledger_exit_name(ledger, reason);
 }
 
-static void clerk_waited(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
+static void on_wait_sample(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
 {
     const Ledger *ledger = data;
     if (ledger->on_wait)
         ledger->on_wait(ledger->on_wait_data, tenant, cpu, start_ns, end_ns);
 }
 
-static void on_note(void *data, const Note *note)
+static void on_sample(void *data, const WaitSample *sample)
 {
     Ledger *ledger = data;
-    ledger->note_count +=
-        note->kind == NOTE_STAY || (note->kind == NOTE_BLAME && !note->blame.is_forced);
-    books_add_note(ledger->books, note);
+    ledger->sample_count += sample->kind == SAMPLE_PLACEMENT ||
+                            (sample->kind == SAMPLE_BLAME && !sample->blame.is_forced);
+    deltas_add_sample(ledger->deltas, sample);
 }
 
-static void on_news(void *data, const News *news)
+static void on_event(void *data, const LedgerEvent *event)
 {
     Ledger *ledger = data;
     TenantMap *tenants = ledger->collection->tenants;
-    if (news->kind == NEWS_VCPU)
-        ledger_owner(ledger, news->slot);
-    else if (news->kind == NEWS_MOVED)
-        probe_follow_move(ledger->probe, news->pid);
-    else if (news->kind == NEWS_CGROUP_MADE)
-        tenant_map_add_cgroup(tenants, news->cgroup_id, ((const CgroupNews *)news)->path);
-    else if (news->kind == NEWS_CGROUP_REMOVED)
-        tenant_map_remove_cgroup(tenants, news->cgroup_id);
+    if (event->kind == EVENT_VCPU)
+        ledger_owner(ledger, event->slot);
+    else if (event->kind == EVENT_MOVED)
+        probe_follow_move(ledger->probe, event->pid);
+    else if (event->kind == EVENT_CGROUP_MADE)
+        tenant_map_add_cgroup(tenants, event->cgroup_id, ((const CgroupEvent *)event)->path);
+    else if (event->kind == EVENT_CGROUP_REMOVED)
+        tenant_map_remove_cgroup(tenants, event->cgroup_id);
 }
 
 // Reading
@@ -161,7 +161,7 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
     Probe *probe = ledger->probe;
     const LiveThread *live = &probe->threads[slot];
     if (!__atomic_load_n(&live->identity.tid, __ATOMIC_ACQUIRE) ||
-        !books_want_thread(ledger->books, slot, &live->thread.schedule))
+        !deltas_want_thread(ledger->deltas, slot, &live->thread.schedule))
         return false;
 
     const Schedule *seen = &live->thread.schedule;
@@ -174,22 +174,22 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
     uint64_t throttle_clock = 0;
     if (schedule->state == THREAD_WAITING && schedule->throttle_group)
         throttle_clock = probe_throttle_clock(probe, schedule->throttle_group, time_ns);
-    books_read_thread(ledger->books, slot, &thread, &probe->cpus[schedule->cpu], time_ns,
-                      throttle_clock);
+    deltas_read_thread(ledger->deltas, slot, &thread, &probe->cpus[schedule->cpu], time_ns,
+                       throttle_clock);
     if (schedule->state != THREAD_ENDED)
         return false;
     g_array_append_val(ledger->ended_slots, slot);
     return thread.budget.sequence;
 }
 
-static void read_tallies(Ledger *ledger)
+static void read_exits(Ledger *ledger)
 {
     const Probe *probe = ledger->probe;
     if (!probe_has_entries(probe))
         return;
-    for (unsigned i = 0; i < probe->tally_count; i++)
-        if (probe->tallies[i].key)
-            books_read_tally(ledger->books, &probe->tallies[i], &ledger->booked_tallies[i]);
+    for (unsigned i = 0; i < probe->exit_count; i++)
+        if (probe->exits[i].key)
+            deltas_read_exits(ledger->deltas, &probe->exits[i], &ledger->recorded_exits[i]);
 }
 
 static Losses read_losses(const Probe *probe, uint64_t time_ns)
@@ -203,24 +203,24 @@ static Losses read_losses(const Probe *probe, uint64_t time_ns)
             unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
     }
     const Counters *counters = probe->counters;
-    return (Losses){ { gaps, counters->slots_refused, counters->lost_notes, counters->lost_news,
+    return (Losses){ { gaps, counters->slots_refused, counters->lost_samples, counters->lost_events,
                        counters->lost_exits, unknown_ns, counters->lost_clocks } };
 }
 
 static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
 {
     Probe *probe = ledger->probe;
-    bool are_tallies_due = ends_detail;
+    bool are_exits_due = ends_detail;
     ledger->ended_count = probe->counters->ended_slots;
     probe_check_core_scheduling(probe);
     for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(probe); slot < end; slot++)
-        are_tallies_due |= read_thread(ledger, slot, time_ns);
+        are_exits_due |= read_thread(ledger, slot, time_ns);
     overflow_read(ledger->overflow, time_ns);
-    probe->notebook->cut_ns = time_ns;
+    probe->sampling->cut_ns = time_ns;
     if (ends_detail)
-        probe->notebook->detail_ns = time_ns;
-    if (are_tallies_due)
-        read_tallies(ledger);
+        probe->sampling->detail_ns = time_ns;
+    if (are_exits_due)
+        read_exits(ledger);
     ledger->losses = read_losses(probe, time_ns);
 }
 
@@ -232,23 +232,23 @@ static void read_ledger(void *state, const Tick *tick)
 
 // Flushing
 
-static void release_tallies(Ledger *ledger)
+static void release_exits(Ledger *ledger)
 {
     const Probe *probe = ledger->probe;
     if (!probe_has_entries(probe))
         return;
-    for (unsigned i = 0; i < probe->tally_count; i++) {
-        ExitTally *tally = &probe->tallies[i];
-        if (tally->key && probe->threads[tally->key >> EXIT_KEY_SHIFT].identity.tid == 0) {
-            ledger->booked_tallies[i] = (ExitTally){ 0 };
-            *tally = (ExitTally){ .key = tally->key };
-            __atomic_store_n(&tally->key, 0, __ATOMIC_RELEASE);
+    for (unsigned i = 0; i < probe->exit_count; i++) {
+        ExitCounts *counts = &probe->exits[i];
+        if (counts->key && probe->threads[counts->key >> EXIT_KEY_SHIFT].identity.tid == 0) {
+            ledger->recorded_exits[i] = (ExitCounts){ 0 };
+            *counts = (ExitCounts){ .key = counts->key };
+            __atomic_store_n(&counts->key, 0, __ATOMIC_RELEASE);
         }
     }
 }
 
-// Notes and samples that name a slot may still come in the interval after its thread was found
-// gone.
+// Wait samples and CPU samples that name a slot may still come in the interval after its thread was
+// found gone.
 static void release_slots(Ledger *ledger)
 {
     GArray *due = ledger->cooling_slots;
@@ -260,9 +260,9 @@ static void release_slots(Ledger *ledger)
         live->identity.tid = 0;
     }
     if (had_exits)
-        release_tallies(ledger);
+        release_exits(ledger);
     for (unsigned i = 0; i < due->len; i++) {
-        books_forget(ledger->books, slots[i]);
+        deltas_forget(ledger->deltas, slots[i]);
         owners_forget(ledger->owners, slots[i]);
         probe_release_slot(ledger->probe, slots[i]);
     }
@@ -272,26 +272,26 @@ static void release_slots(Ledger *ledger)
 
 static void adapt_period(Ledger *ledger, const Tick *tick)
 {
-    double wanted = (double)(NOTES_PER_S + NOTES_PER_CPU_S * ledger->probe->cpu_count) *
+    double wanted = (double)(SAMPLES_PER_S + SAMPLES_PER_CPU_S * ledger->probe->cpu_count) *
                     (double)(tick->end_ns - tick->start_ns) / NS_PER_S;
-    uint64_t period_ns = ledger->probe->notebook->period_ns;
-    double count = (double)ledger->note_count;
+    uint64_t period_ns = ledger->probe->sampling->period_ns;
+    double count = (double)ledger->sample_count;
     if (count < wanted / 4 && period_ns > LEAST_PERIOD_NS)
         period_ns /= 2;
     for (int i = 0; i < 3 && count > wanted * (1 << i) && period_ns < MOST_PERIOD_NS; i++)
         period_ns *= 2;
-    ledger->probe->notebook->period_ns = books_notebook(ledger->books)->period_ns = period_ns;
-    ledger->note_count = 0;
+    ledger->probe->sampling->period_ns = deltas_sampling(ledger->deltas)->period_ns = period_ns;
+    ledger->sample_count = 0;
 }
 
 // The time of threads that the kernel hid, or that had not even an overflow slot, is still CPU
 // time: the host's.
-static void book_losses(Ledger *ledger)
+static void record_losses(Ledger *ledger)
 {
     Writer *writer = ledger->collection->writer;
     for (size_t i = 0; i < G_N_ELEMENTS(loss_names); i++) {
-        Figure gain = (Figure)excess(ledger->losses.counts[i], ledger->booked_losses.counts[i]);
-        ledger->booked_losses.counts[i] += gain;
+        Figure gain = (Figure)excess(ledger->losses.counts[i], ledger->recorded_losses.counts[i]);
+        ledger->recorded_losses.counts[i] += gain;
         if (gain)
             writer_count(writer, loss_names[i], gain);
         if (gain && i == LOSS_UNKNOWN_NS)
@@ -300,23 +300,23 @@ static void book_losses(Ledger *ledger)
     }
 }
 
-static Closing describe_closing(const Probe *probe, uint64_t time_ns, bool ends_detail)
+static IntervalEnd describe_end(const Probe *probe, uint64_t time_ns, bool ends_detail)
 {
-    return (Closing){
+    return (IntervalEnd){
         .time_ns = time_ns,
         .ends_detail = ends_detail,
         .knows_quota = probe->knows_quota,
         .knows_entries = probe_has_entries(probe),
-        .blanks.halts = !probe->kvm.knows_halts,
+        .unknowns.halts = !probe->kvm.knows_halts,
     };
 }
 
-static void book_reading(Ledger *ledger, const Closing *closing)
+static void record_reading(Ledger *ledger, const IntervalEnd *end)
 {
     probe_drain(ledger->probe);
-    books_flush(ledger->books, closing);
+    deltas_flush(ledger->deltas, end);
     overflow_flush(ledger->overflow);
-    book_losses(ledger);
+    record_losses(ledger);
     release_slots(ledger);
 }
 
@@ -324,30 +324,30 @@ static void flush_ledger(void *state, const Tick *tick)
 {
     Ledger *ledger = state;
     uint64_t time_ns = ledger->collection->origin_ns + tick->end_ns;
-    Closing closing = describe_closing(ledger->probe, time_ns, tick->ends_detail);
-    book_reading(ledger, &closing);
+    IntervalEnd end = describe_end(ledger->probe, time_ns, tick->ends_detail);
+    record_reading(ledger, &end);
     adapt_period(ledger, tick);
 }
 
 // Between ticks
 
 // Its rows add up with those of the next tick. The clock is rounded down, so it cannot pass that.
-static void read_early(Ledger *ledger, Closing closing)
+static void read_early(Ledger *ledger, IntervalEnd end)
 {
-    closing.time_ns = greater(g_get_monotonic_time() * 1000, ledger->probe->notebook->cut_ns);
-    take_reading(ledger, closing.time_ns, false);
+    end.time_ns = greater(g_get_monotonic_time() * 1000, ledger->probe->sampling->cut_ns);
+    take_reading(ledger, end.time_ns, false);
     g_hook_list_invoke(&ledger->before_reuse, false);
-    book_reading(ledger, &closing);
+    record_reading(ledger, &end);
 }
 
-// A VM may have begun before the hooks, so its time until then is booked as not seen.
+// A VM may have begun before the hooks, so its time until then is recorded as not seen.
 static void add_kvm(Ledger *ledger)
 {
     g_autoptr(GError) fault = NULL;
-    Closing unseen = describe_closing(ledger->probe, 0, false);
+    IntervalEnd unseen = describe_end(ledger->probe, 0, false);
     if (!probe_add_kvm(ledger->probe, ledger->collection->writer, &fault))
         writer_warn_onward(ledger->collection->writer, 0, "%s", fault->message);
-    ledger->booked_tallies = g_new0(ExitTally, ledger->probe->tally_count);
+    ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     read_early(ledger, unseen);
     g_hook_list_invoke(&ledger->on_kvm, false);
 }
@@ -367,7 +367,7 @@ static gboolean on_watch_timer(void *data)
     if (ledger->probe->awaits_kvm && kvm_is_loaded())
         add_kvm(ledger);
     else if (are_slots_due(ledger))
-        read_early(ledger, describe_closing(ledger->probe, 0, false));
+        read_early(ledger, describe_end(ledger->probe, 0, false));
     return G_SOURCE_CONTINUE;
 }
 
@@ -377,13 +377,13 @@ static void start_ledger(void *state)
 {
     Ledger *ledger = state;
     uint64_t time_ns = ledger->collection->origin_ns;
-    books_notebook(ledger->books)->period_ns = LEAST_PERIOD_NS;
+    deltas_sampling(ledger->deltas)->period_ns = LEAST_PERIOD_NS;
     take_reading(ledger, time_ns, true);
-    probe_drain(ledger->probe); // of the notes from before the window, which opening drops
-    ledger->note_count = 0;
-    books_open(ledger->books, time_ns);
+    probe_drain(ledger->probe); // of the samples from before the window, which opening drops
+    ledger->sample_count = 0;
+    deltas_open(ledger->deltas, time_ns);
     overflow_open(ledger->overflow);
-    ledger->booked_losses = ledger->losses;
+    ledger->recorded_losses = ledger->losses;
     ledger->watch_timer = g_timeout_add(WATCH_MS, on_watch_timer, ledger);
 }
 
@@ -401,9 +401,9 @@ static void free_ledger(void *state)
     g_clear_pointer(&ledger->overflow, overflow_free);
     g_clear_pointer(&ledger->probe, probe_free);
     owners_free(ledger->owners);
-    books_free(ledger->books);
+    deltas_free(ledger->deltas);
     g_hash_table_unref(ledger->exit_names);
-    g_free(ledger->booked_tallies);
+    g_free(ledger->recorded_exits);
     g_array_unref(ledger->ended_slots);
     g_array_unref(ledger->cooling_slots);
     g_hook_list_clear(&ledger->before_reuse);
@@ -416,8 +416,8 @@ static Ledger *ledger_new(Collection *collection)
     Ledger *ledger = g_new0(Ledger, 1);
     ledger->collection = collection;
     ledger->owners = owners_new(collection->tenants);
-    ledger->books = books_new(collection->writer,
-                              &(Clerk){ clerk_owner, clerk_exit_name, clerk_waited, ledger });
+    ledger->deltas = deltas_new(collection->writer, &(DeltaCallbacks){ find_owner, find_exit_name,
+                                                                       on_wait_sample, ledger });
     ledger->exit_names = g_hash_table_new(NULL, NULL);
     ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
     ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
@@ -430,13 +430,13 @@ static void *open_ledger(Collection *collection, GError **error)
 {
     Ledger *ledger = ledger_new(collection);
     ledger->probe = probe_new(collection, tenant_map_hierarchy(collection->tenants)->id,
-                              &(ProbeHandlers){ on_note, on_news, ledger }, error);
+                              &(ProbeHandlers){ on_sample, on_event, ledger }, error);
     if (!ledger->probe) {
         free_ledger(ledger);
         return NULL;
     }
-    ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->books);
-    ledger->booked_tallies = g_new0(ExitTally, ledger->probe->tally_count);
+    ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->deltas);
+    ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     if (!ledger->probe->knows_quota)
         writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
                                         "quota is blamed on whoever ran meanwhile");

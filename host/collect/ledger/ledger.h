@@ -33,8 +33,8 @@ void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data);
 // None for 0.
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
 
-// Tells FUNC of each thread's waits that span a Cpu.last_sample_ns, on CLOCK_MONOTONIC. By the end
-// of the ledger's flush it has heard of all up to that reading; a wait that was open then comes in
+// Calls FUNC with each thread's waits that span a Cpu.last_sample_ns, on CLOCK_MONOTONIC. By the
+// end of the ledger's flush it has had all up to that reading; a wait that was open then comes in
 // pieces, which never overlap.
 typedef void WaitFunc(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
 void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data);

@@ -98,7 +98,7 @@ __noinline int add_overflow(Slot slot, __u32 state, __u64 span_ns)
 }
 
 // Call it before the CPU's current slot changes, if that is no thread's.
-static __always_inline void end_overflow_turn(const Cpu *cpu, __u64 time_ns)
+static __always_inline void end_overflow_timeslice(const Cpu *cpu, __u64 time_ns)
 {
     if (slot_is_overflow(cpu->current) && cpu->log_end)
         add_overflow(cpu->current, THREAD_RUNNING, excess(time_ns, cpu_last_switch_ns(cpu)));

@@ -2,7 +2,7 @@
 
 #include "host/ledger/machine.h"
 
-// Notes and samples may still name a slot after the first reading that finds it unused.
+// Wait samples and CPU samples may still name a slot after the first reading that finds it unused.
 enum {
     IDLE_READINGS = 2,
 };
@@ -16,17 +16,17 @@ typedef struct {
 // The kernel's sums go on from one holder of a slot to the next.
 typedef struct {
     Sums read;
-    Sums booked;
+    Sums recorded;
     unsigned idle_readings;
-} Share;
+} Account;
 
 struct Overflow {
     Collection *collection;
     Probe *probe;
     Owners *owners;
-    Books *books;
+    Deltas *deltas;
     GHashTable *cgroup_ids; // of the marked tenants, by their ids
-    Share shares[OVERFLOW_SLOTS];
+    Account accounts[OVERFLOW_SLOTS];
 };
 
 // A VM's cgroup may be one that it shares, and its guest cannot make threads or cgroups here.
@@ -48,10 +48,10 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
     }
 }
 
-Overflow *overflow_new(Collection *collection, Probe *probe, Owners *owners, Books *books)
+Overflow *overflow_new(Collection *collection, Probe *probe, Owners *owners, Deltas *deltas)
 {
     Overflow *overflow = g_new(Overflow, 1);
-    *overflow = (Overflow){ collection, probe, owners, books, g_hash_table_new(NULL, NULL) };
+    *overflow = (Overflow){ collection, probe, owners, deltas, g_hash_table_new(NULL, NULL) };
     tenant_map_watch(collection->tenants, on_tenant, overflow);
     return overflow;
 }
@@ -63,7 +63,7 @@ void overflow_free(Overflow *overflow)
     g_free(overflow);
 }
 
-// A turn that ends between the two loops is left to the next reading.
+// A timeslice that ends between the two loops is left to the next reading.
 void overflow_read(Overflow *overflow, uint64_t time_ns)
 {
     const Probe *probe = overflow->probe;
@@ -71,13 +71,13 @@ void overflow_read(Overflow *overflow, uint64_t time_ns)
         return;
     for (unsigned i = 0; i < OVERFLOW_SLOTS; i++) {
         const Schedule *sums = &probe->threads[SLOT_FIRST + i].thread.schedule;
-        overflow->shares[i].read = (Sums){ sums->state_ns[THREAD_RUNNING],
-                                           sums->state_ns[THREAD_WAITING], sums->switches };
+        overflow->accounts[i].read = (Sums){ sums->state_ns[THREAD_RUNNING],
+                                             sums->state_ns[THREAD_WAITING], sums->switches };
     }
     for (const Cpu *cpu = probe->cpus; cpu < probe->cpus + probe->cpu_count; cpu++) {
         Slot slot = __atomic_load_n(&cpu->current, __ATOMIC_ACQUIRE);
         if (slot_is_overflow(slot) && cpu->log_end)
-            overflow->shares[slot - SLOT_FIRST].read.run_ns +=
+            overflow->accounts[slot - SLOT_FIRST].read.run_ns +=
                 excess(time_ns, cpu_last_switch_ns(cpu));
     }
 }
@@ -85,25 +85,25 @@ void overflow_read(Overflow *overflow, uint64_t time_ns)
 void overflow_open(Overflow *overflow)
 {
     for (unsigned i = 0; i < OVERFLOW_SLOTS; i++)
-        overflow->shares[i].booked = overflow->shares[i].read;
+        overflow->accounts[i].recorded = overflow->accounts[i].read;
 }
 
-static Figure gain(uint64_t *booked, uint64_t total)
+static Figure gain(uint64_t *recorded, uint64_t total)
 {
-    uint64_t amount = excess(total, *booked);
-    *booked += amount;
+    uint64_t amount = excess(total, *recorded);
+    *recorded += amount;
     return (Figure)amount;
 }
 
 static void flush_slot(Overflow *overflow, Slot slot)
 {
-    Share *share = &overflow->shares[slot - SLOT_FIRST];
+    Account *account = &overflow->accounts[slot - SLOT_FIRST];
     Identity *identity = &overflow->probe->threads[slot].identity;
     UsageRow row = {
-        .cpu_ns = gain(&share->booked.run_ns, share->read.run_ns),
-        .wait_ns = gain(&share->booked.wait_ns, share->read.wait_ns),
+        .cpu_ns = gain(&account->recorded.run_ns, account->read.run_ns),
+        .wait_ns = gain(&account->recorded.wait_ns, account->read.wait_ns),
         .quota_ns = UNKNOWN,
-        .switches = gain(&share->booked.switches, share->read.switches),
+        .switches = gain(&account->recorded.switches, account->read.switches),
         .migrations = UNKNOWN,
     };
     if (row.cpu_ns || row.wait_ns || row.switches) {
@@ -111,11 +111,11 @@ static void flush_slot(Overflow *overflow, Slot slot)
         row.tenant = owner.tenant;
         row.role = writer_name(overflow->collection->writer, thread_role_name(owner.role));
         writer_add(overflow->collection->writer, &row);
-        share->idle_readings = 0;
-    } else if (++share->idle_readings > IDLE_READINGS) {
-        books_forget(overflow->books, slot);
+        account->idle_readings = 0;
+    } else if (++account->idle_readings > IDLE_READINGS) {
+        deltas_forget(overflow->deltas, slot);
         owners_forget(overflow->owners, slot);
-        share->idle_readings = 0;
+        account->idle_readings = 0;
         __atomic_store_n(&identity->cgroup_id, 0, __ATOMIC_RELEASE);
     }
 }

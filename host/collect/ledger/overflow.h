@@ -8,7 +8,7 @@
 
 typedef struct Overflow Overflow;
 
-Overflow *overflow_new(Collection *collection, Probe *probe, Owners *owners, Books *books);
+Overflow *overflow_new(Collection *collection, Probe *probe, Owners *owners, Deltas *deltas);
 void overflow_free(Overflow *overflow);
 
 void overflow_read(Overflow *overflow, uint64_t time_ns);
@@ -16,5 +16,5 @@ void overflow_read(Overflow *overflow, uint64_t time_ns);
 // Makes what has been read so far the zero from which everything counts.
 void overflow_open(Overflow *overflow);
 
-// Adds the rows, and frees the slots that are no longer used. Call it after books_flush().
+// Adds the rows, and frees the slots that are no longer used. Call it after deltas_flush().
 void overflow_flush(Overflow *overflow);

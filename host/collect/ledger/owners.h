@@ -1,4 +1,4 @@
-// Tells whose a thread is from what the kernel noted of it, so the thread need not live any more.
+// Tells whose a thread is from what the kernel saved of it, so the thread need not live any more.
 #pragma once
 
 #include "host/collect/ledger/shared.h"

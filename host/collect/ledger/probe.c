@@ -22,7 +22,7 @@ enum {
     LEAST_THROTTLE_CLOCKS = 8192,
     HOARDED_PER_CPU = 256,
     LEAST_RING_BYTES = 2 << 20,
-    NOTE_BYTES_PER_CPU = 16 << 10,
+    RING_BYTES_PER_CPU = 16 << 10,
     MOST_TIDS = 4 << 20,
     COPY_TRIES = 100,
 };
@@ -55,10 +55,10 @@ static unsigned count_threads(void)
     return slash ? MIN(g_ascii_strtoull(slash + 1, NULL, 10), MOST_TIDS) : 0;
 }
 
-static void size_tallies(const Probe *probe, struct ledger_bpf *bpf)
+static void size_exits(const Probe *probe, struct ledger_bpf *bpf)
 {
     unsigned pairs = MAX(LEAST_EXIT_PAIRS, EXIT_PAIRS_PER_CPU * get_nprocs());
-    bpf_map__set_max_entries(bpf->maps.tallies,
+    bpf_map__set_max_entries(bpf->maps.exits,
                              probe->kvm.exit_format ? round_up_to_power(2 * pairs) : 1);
 }
 
@@ -68,7 +68,7 @@ static void size_maps(Probe *probe, struct ledger_bpf *bpf)
     probe->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
     probe->slot_count =
         SLOT_FIRST_THREAD + SPARE_SLOTS + SPARE_SLOTS_PER_CPU * cpus + 2 * count_threads();
-    unsigned ring_bytes = round_up_to_power(MAX(LEAST_RING_BYTES, NOTE_BYTES_PER_CPU * cpus));
+    unsigned ring_bytes = round_up_to_power(MAX(LEAST_RING_BYTES, RING_BYTES_PER_CPU * cpus));
     unsigned clocks = REALTIME_CLOCKS_PER_CPU * cpus;
     if (bpf->rodata->has_throttle_hooks)
         clocks = MAX(LEAST_THROTTLE_CLOCKS, THROTTLE_CLOCKS_PER_CPU * cpus);
@@ -77,12 +77,12 @@ static void size_maps(Probe *probe, struct ledger_bpf *bpf)
     bpf_map__set_max_entries(bpf->maps.ledger_threads, probe->slot_count);
     bpf_map__set_max_entries(bpf->maps.free_slots, probe->slot_count);
     bpf_map__set_max_entries(bpf->maps.tid_pages, read_tid_limit() / TIDS_PER_PAGE);
-    bpf_map__set_max_entries(bpf->maps.notes, ring_bytes);
-    bpf_map__set_max_entries(bpf->maps.news, ring_bytes);
+    bpf_map__set_max_entries(bpf->maps.wait_samples, ring_bytes);
+    bpf_map__set_max_entries(bpf->maps.events, ring_bytes);
     bpf_map__set_max_entries(bpf->maps.throttle_clocks,
                              clocks + HOARDED_PER_CPU * probe->cpu_count);
     bpf->rodata->slot_count = probe->slot_count;
-    bpf->rodata->note_bytes = ring_bytes;
+    bpf->rodata->ring_bytes = ring_bytes;
     bpf->rodata->clock_count = clocks;
 }
 
@@ -116,25 +116,25 @@ static void unmap_array(void *array, const struct bpf_map *map)
         munmap(array, array_size(map));
 }
 
-static int on_note(void *data, void *note, G_GNUC_UNUSED size_t size)
+static int on_sample(void *data, void *sample, G_GNUC_UNUSED size_t size)
 {
     const ProbeHandlers *handlers = data;
-    handlers->on_note(handlers->data, note);
+    handlers->on_sample(handlers->data, sample);
     return 0;
 }
 
-static int on_news(void *data, void *news, G_GNUC_UNUSED size_t size)
+static int on_event(void *data, void *event, G_GNUC_UNUSED size_t size)
 {
     const ProbeHandlers *handlers = data;
-    handlers->on_news(handlers->data, news);
+    handlers->on_event(handlers->data, event);
     return 0;
 }
 
 void probe_drain(Probe *probe)
 {
     ring_buffer__consume(probe->handles->rings);
-    if (probe->counters->has_rung)
-        probe->counters->has_rung = false;
+    if (probe->counters->is_reader_woken)
+        probe->counters->is_reader_woken = false;
 }
 
 static gboolean on_rings(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition, void *probe)
@@ -143,17 +143,17 @@ static gboolean on_rings(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condit
     return G_SOURCE_CONTINUE;
 }
 
-// The tallies are those of the copy that has KVM's hooks.
-static bool map_tallies(Probe *probe, const struct ledger_bpf *bpf)
+// The exit counts are those of the copy that has KVM's hooks.
+static bool map_exits(Probe *probe, const struct ledger_bpf *bpf)
 {
     if (!probe->kvm.exit_format)
         return true;
-    probe->tallies = map_array(bpf->maps.tallies);
-    if (!probe->tallies)
+    probe->exits = map_array(bpf->maps.exits);
+    if (!probe->exits)
         return false;
-    probe->tally_count = bpf_map__max_entries(bpf->maps.tallies);
+    probe->exit_count = bpf_map__max_entries(bpf->maps.exits);
     for (unsigned i = 0; i < probe->cpu_count; i++)
-        probe->cpus[i].tally_mask = probe->tally_count - 1;
+        probe->cpus[i].exit_mask = probe->exit_count - 1;
     return true;
 }
 
@@ -161,17 +161,17 @@ static bool open_maps(Probe *probe)
 {
     ProbeHandles *handles = probe->handles;
     struct ledger_bpf *bpf = handles->bpf;
-    probe->notebook = &bpf->bss->notebook;
+    probe->sampling = &bpf->bss->sampling;
     probe->counters = &bpf->bss->counters;
     probe->holdings = &bpf->bss->holdings;
     probe->cpus = map_array(bpf->maps.ledger_cpus);
     probe->threads = map_array(bpf->maps.ledger_threads);
-    if (!probe->cpus || !probe->threads || !map_tallies(probe, bpf))
+    if (!probe->cpus || !probe->threads || !map_exits(probe, bpf))
         return false;
     void *data = &handles->handlers;
-    handles->rings = ring_buffer__new(bpf_map__fd(bpf->maps.news), on_news, data, NULL);
-    return handles->rings &&
-           ring_buffer__add(handles->rings, bpf_map__fd(bpf->maps.notes), on_note, data) == 0;
+    handles->rings = ring_buffer__new(bpf_map__fd(bpf->maps.events), on_event, data, NULL);
+    return handles->rings && ring_buffer__add(handles->rings, bpf_map__fd(bpf->maps.wait_samples),
+                                              on_sample, data) == 0;
 }
 
 // What ends a state is attached before what begins it, or a thread could be left in it.
@@ -190,7 +190,7 @@ static bool attach(Probe *probe, struct ledger_bpf *bpf)
 }
 
 // Our own run queue's clock stands in for that of an idle CPU, and asking for our CPU time sets it.
-static void wind_run_queue_clock(void)
+static void update_run_queue_clock(void)
 {
     struct timespec unused;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &unused);
@@ -203,7 +203,7 @@ static bool seed(struct ledger_bpf *bpf)
     ssize_t result = -1;
     if (fd >= 0) {
         char nothing;
-        wind_run_queue_clock();
+        update_run_queue_clock();
         do
             result = read(fd, &nothing, 1);
         while (result < 0 && (errno == EAGAIN || errno == EINTR));
@@ -216,21 +216,21 @@ static bool seed(struct ledger_bpf *bpf)
 static void set_up_first(Probe *probe, struct ledger_bpf *bpf, int hierarchy_id)
 {
     bpf->rodata->hierarchy_id = hierarchy_id;
-    bpf->bss->notebook.period_ns = LEAST_PERIOD_NS;
+    bpf->bss->sampling.period_ns = LEAST_PERIOD_NS;
     choose_throttle_clock(probe, bpf);
     bpf_program__set_autoload(bpf->progs.has_core_scheduling,
                               kernel_has_field("rq", "core_enabled"));
     size_maps(probe, bpf);
 }
 
-// The second copy shares the settings of the first, and all of its maps but the tallies.
+// The second copy shares the settings of the first, and all of its maps but the exit counts.
 static bool set_up_late(const struct ledger_bpf *first, struct ledger_bpf *bpf)
 {
     *bpf->rodata = *first->rodata;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->obj, each));)
         bpf_program__set_autoload(each, each == bpf->progs.seed);
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(bpf->obj, map));) {
-        if (map != bpf->maps.tallies && map != bpf->maps.rodata &&
+        if (map != bpf->maps.exits && map != bpf->maps.rodata &&
             bpf_map__reuse_fd(map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map))))
             return false;
     }
@@ -251,7 +251,7 @@ static struct ledger_bpf *load_once(Probe *probe, Writer *writer, int hierarchy_
         kvm_hooks_leave_out(bpf);
     else
         kvm_hooks_choose(&probe->kvm, bpf, may_cast, writer);
-    size_tallies(probe, bpf);
+    size_exits(probe, bpf);
     kernel_forget_types();
     if (is_ready && ledger_bpf__load(bpf) == 0)
         return bpf;
@@ -296,8 +296,8 @@ Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *
         probe_free(probe);
         return NULL;
     }
-    int news_fd = bpf_map__fd(probe->handles->bpf->maps.news);
-    probe->handles->ring_watch = g_unix_fd_add(news_fd, G_IO_IN, on_rings, probe);
+    int events_fd = bpf_map__fd(probe->handles->bpf->maps.events);
+    probe->handles->ring_watch = g_unix_fd_add(events_fd, G_IO_IN, on_rings, probe);
     return probe;
 }
 
@@ -313,7 +313,7 @@ bool probe_add_kvm(Probe *probe, Writer *writer, GError **error)
     probe->awaits_kvm = false;
     struct ledger_bpf *bpf = load(probe, writer, (int)probe->handles->bpf->rodata->hierarchy_id);
     probe->handles->late_bpf = bpf;
-    if (bpf && map_tallies(probe, bpf) && kvm_hooks_attach(&probe->kvm, bpf) && seed(bpf))
+    if (bpf && map_exits(probe, bpf) && kvm_hooks_attach(&probe->kvm, bpf) && seed(bpf))
         return true;
     loader_fail("KVM was loaded, but its VMs' exits and halts cannot be followed", error);
     detach_kvm(probe);
@@ -337,7 +337,7 @@ void probe_free(Probe *probe)
     if (bpf) {
         unmap_array(probe->cpus, bpf->maps.ledger_cpus);
         unmap_array(probe->threads, bpf->maps.ledger_threads);
-        unmap_array(probe->tallies, (probe->handles->late_bpf ?: bpf)->maps.tallies);
+        unmap_array(probe->exits, (probe->handles->late_bpf ?: bpf)->maps.exits);
         ledger_bpf__destroy(probe->handles->late_bpf);
         ledger_bpf__destroy(bpf);
     }
@@ -385,7 +385,7 @@ static bool run_program(const struct bpf_program *program, uint64_t first, uint6
 {
     uint64_t arguments[] = { first, second };
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-    wind_run_queue_clock();
+    update_run_queue_clock();
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
 }
 

@@ -9,12 +9,12 @@
 struct bpf_object;
 
 enum {
-    LEAST_PERIOD_NS = 1 << 20, // of the notebook, which starts with it
+    LEAST_PERIOD_NS = 1 << 20, // of wait sampling, which starts with it
 };
 
 typedef struct {
-    void (*on_note)(void *data, const Note *note);
-    void (*on_news)(void *data, const News *news);
+    void (*on_sample)(void *data, const WaitSample *sample);
+    void (*on_event)(void *data, const LedgerEvent *event);
     void *data;
 } ProbeHandlers;
 
@@ -23,9 +23,9 @@ typedef struct {
     unsigned cpu_count; // that are possible
     LiveThread *threads;
     unsigned slot_count;
-    ExitTally *tallies;
-    unsigned tally_count; // 0 where exits cannot be traced
-    Notebook *notebook;
+    ExitCounts *exits;
+    unsigned exit_count; // 0 where exits cannot be traced
+    SamplingSettings *sampling;
     Counters *counters;
     Holdings *holdings;
     KvmHooks kvm;
@@ -59,7 +59,7 @@ Thread probe_copy_thread(const Probe *probe, Slot slot);
 
 uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 
-// Mends the books of a thread that seems awake, if it has gone to sleep unseen.
+// Corrects the state of a thread that seems awake, if it has gone to sleep unseen.
 void probe_check_awake(Probe *probe, Slot slot);
 
 // Gives the running threads of a process slots in the cgroups that they are now in.

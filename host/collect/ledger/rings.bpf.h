@@ -1,4 +1,5 @@
-// What the hooks tell user space beside the slots: notes, news, and counts of what was lost.
+// What the hooks send to user space beside the slots: wait samples, events, and counts of what was
+// lost.
 #pragma once
 
 #include "host/collect/ledger/current.bpf.h"
@@ -6,34 +7,36 @@
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-} notes SEC(".maps");
+} wait_samples SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-} news SEC(".maps");
+} events SEC(".maps");
 
-const volatile __u64 note_bytes;
+const volatile __u64 ring_bytes;
 
-Notebook notebook __attribute__((aligned(64)));
+SamplingSettings sampling __attribute__((aligned(64)));
 Counters counters __attribute__((aligned(64)));
 
-static __always_inline void tell(void *item, __u64 size)
+static __always_inline void emit_event(void *item, __u64 size)
 {
-    if (bpf_ringbuf_output(&news, item, size, 0) != 0)
-        __sync_fetch_and_add(&counters.lost_news, 1);
+    if (bpf_ringbuf_output(&events, item, size, 0) != 0)
+        __sync_fetch_and_add(&counters.lost_events, 1);
 }
 
-// User space takes the notes at each reading, and is woken only if they pile up before then. Forced
-// samples come as fast as threads are made, so they leave half of the ring to the others.
-static __noinline void notebook_write(__attribute__((unused)) Notebook *to, const Note *note)
+// User space takes the samples at each reading, and is woken only if they pile up before then.
+// Forced samples come as fast as threads are made, so they leave half of the ring to the others.
+static __noinline void emit_wait_sample(__attribute__((unused)) SamplingSettings *to,
+                                        const WaitSample *sample)
 {
-    __u64 unread_bytes = bpf_ringbuf_query(&notes, BPF_RB_AVAIL_DATA);
+    __u64 unread_bytes = bpf_ringbuf_query(&wait_samples, BPF_RB_AVAIL_DATA);
     bool yields =
-        note->kind == NOTE_BLAME && note->blame.is_forced && unread_bytes > note_bytes / 2;
-    if (yields || bpf_ringbuf_output(&notes, (void *)note, sizeof(*note), BPF_RB_NO_WAKEUP) != 0)
-        __sync_fetch_and_add(&counters.lost_notes, 1);
-    if (!counters.has_rung && unread_bytes > note_bytes / 4) {
-        counters.has_rung = true;
-        tell(&(News){ .kind = NEWS_MANY_NOTES }, sizeof(News));
+        sample->kind == SAMPLE_BLAME && sample->blame.is_forced && unread_bytes > ring_bytes / 2;
+    if (yields ||
+        bpf_ringbuf_output(&wait_samples, (void *)sample, sizeof(*sample), BPF_RB_NO_WAKEUP) != 0)
+        __sync_fetch_and_add(&counters.lost_samples, 1);
+    if (!counters.is_reader_woken && unread_bytes > ring_bytes / 4) {
+        counters.is_reader_woken = true;
+        emit_event(&(LedgerEvent){ .kind = EVENT_MANY_SAMPLES }, sizeof(LedgerEvent));
     }
 }

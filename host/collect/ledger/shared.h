@@ -75,33 +75,33 @@ typedef struct Counters {
     __u64 used_slots;
     __u64 ended_slots;
     __u64 slots_refused;
-    __u64 lost_notes;
-    __u64 lost_news;
+    __u64 lost_samples;
+    __u64 lost_events;
     __u64 lost_exits;
     __u64 made_clocks;
     __u64 lost_clocks;
-    __u32 has_rung; // user space has been woken for the notes, and has not yet taken them
+    __u32 is_reader_woken; // user space has been woken for the samples, and has not yet taken them
 } Counters;
 
-// What user space has to hear at once.
+// What user space has to know at once.
 typedef enum {
-    NEWS_MANY_NOTES,
-    NEWS_VCPU,
-    NEWS_MOVED,
-    NEWS_CGROUP_MADE,
-    NEWS_CGROUP_REMOVED,
-} NewsKind;
+    EVENT_MANY_SAMPLES,
+    EVENT_VCPU,
+    EVENT_MOVED,
+    EVENT_CGROUP_MADE,
+    EVENT_CGROUP_REMOVED,
+} LedgerEventKind;
 
-typedef struct News {
+typedef struct LedgerEvent {
     __u32 kind;
     union {
         Slot slot;
         __u32 pid; // of a process, some or all of whose threads have changed cgroup
     };
     __u64 cgroup_id;
-} News;
+} LedgerEvent;
 
-typedef struct CgroupNews {
-    News news;
+typedef struct CgroupEvent {
+    LedgerEvent event;
     char path[CGROUP_PATH_SIZE];
-} CgroupNews;
+} CgroupEvent;

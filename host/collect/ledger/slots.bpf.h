@@ -39,14 +39,14 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
                 count_lost_clock(schedule->throttle_group);
         }
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
-        wait_report(schedule, slot, cpu, &notebook, &wait);
+        wait_report(schedule, slot, cpu, &sampling, &wait);
     }
-    schedule_change(schedule, slot, &notebook, change);
+    schedule_change(schedule, slot, &sampling, change);
     sequence_close(&schedule->sequence);
     return 0;
 }
 
-// The same, for a change on CPU. Most changes move no thread and make no note, and those are made
+// The same, for a change on CPU. Most changes move no thread and make no sample, and those are made
 // without a call: where returns are guarded against speculation, it costs as much as the work.
 static __always_inline void apply_usual_change(Slot slot, LiveThread *live, const Cpu *cpu,
                                                const Change *change, bool knows_throttling)
@@ -55,7 +55,7 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
     if (schedule->cpu != change->cpu ||
         (schedule->state == THREAD_WAITING &&
          (may_hold_quota(schedule, knows_throttling) ||
-          wait_may_be_reported(schedule, cpu, &notebook, change->time_ns)))) {
+          wait_may_be_reported(schedule, cpu, &sampling, change->time_ns)))) {
         apply_change(slot, change, knows_throttling);
         return;
     }

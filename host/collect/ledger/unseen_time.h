@@ -13,7 +13,7 @@ void unseen_time_free(UnseenTime *unseen);
 // Reads each tenant's cgroup. Call it right before the threads are read.
 void unseen_time_read(UnseenTime *unseen);
 
-// Notes CPU time of this interval that has been charged through a thread in CGROUP.
+// Subtracts CPU time of this interval that has been charged through a thread in CGROUP.
 void unseen_time_subtract(UnseenTime *unseen, const char *cgroup, int64_t cpu_ns);
 
 void unseen_time_flush(UnseenTime *unseen, Writer *writer);

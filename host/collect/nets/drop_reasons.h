@@ -9,6 +9,6 @@ typedef struct DropReasons DropReasons;
 DropReasons *drop_reasons_new(Writer *writer, GError **error);
 void drop_reasons_free(DropReasons *reasons);
 
-// Tells FUNC of the drops since the last call.
+// Calls FUNC with the drops since the last call.
 typedef void DropFunc(unsigned ifindex, NameId reason, Figure count, void *data);
 void drop_reasons_take(DropReasons *reasons, DropFunc *func, void *data);

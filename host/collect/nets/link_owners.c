@@ -200,9 +200,9 @@ static void list_sought(LinkOwners *owners, GPtrArray *taps, GPtrArray *veths)
     owners->has_new_vm = owners->has_new_tenant = false;
 }
 
-bool link_owners_search(LinkOwners *owners, int patience_ms)
+bool link_owners_search(LinkOwners *owners, int timeout_ms)
 {
-    int64_t patience_us = patience_ms * G_TIME_SPAN_MILLISECOND;
+    int64_t patience_us = timeout_ms * G_TIME_SPAN_MILLISECOND;
     bool is_stalled = worker_finish(owners->tap_searcher, patience_us) > 0;
     g_autoptr(GPtrArray) taps = g_ptr_array_new();
     g_autoptr(GPtrArray) veths = g_ptr_array_new();

@@ -16,5 +16,5 @@ void link_owners_free(LinkOwners *owners);
 void link_owners_seek(LinkOwners *owners, Link *link);
 
 // Spends one of the searches that each link has left. Returns false if that of the taps goes on in
-// the background, since it took more than PATIENCE_MS.
-bool link_owners_search(LinkOwners *owners, int patience_ms);
+// the background, since it took more than BATCH_MS.
+bool link_owners_search(LinkOwners *owners, int timeout_ms);

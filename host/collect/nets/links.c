@@ -11,12 +11,12 @@
 #include <sys/stat.h>
 
 enum {
-    NEWS_BUFFER_BYTES = 4 << 20
+    EVENT_BUFFER_BYTES = 4 << 20
 };
 
 struct Links {
     struct mnl_socket *requests;
-    struct mnl_socket *news;
+    struct mnl_socket *events;
     unsigned watch;
     GHashTable *table;
     LinkFunc *func;
@@ -53,7 +53,7 @@ static bool find_kind(const Message *message, LinkKind *kind)
 }
 
 // What the host sends into a tap or a veth, the tenant receives. A macvtap is the tenant's own end.
-static LinkCounters turn_to_tenant(const Link *link, const struct rtnl_link_stats64 *host)
+static LinkCounters as_tenant_sees(const Link *link, const struct rtnl_link_stats64 *host)
 {
     if (link->kind == LINK_MACVTAP)
         return (LinkCounters){ host->rx_bytes,   host->tx_bytes,   host->rx_packets,
@@ -62,7 +62,8 @@ static LinkCounters turn_to_tenant(const Link *link, const struct rtnl_link_stat
                            host->rx_packets, host->tx_dropped, host->rx_dropped };
 }
 
-// News may be older than the last reading, and a veth that is being removed has lost some counts.
+// An event may be older than the last reading, and a veth that is being removed has lost some
+// counts.
 void link_raise_counters(Link *link, const LinkCounters *counters)
 {
     LinkCounters *own = &link->counters;
@@ -81,7 +82,7 @@ static void update_link(Link *link, const Message *message)
     if (stats)
         memcpy(&host, mnl_attr_get_payload(stats),
                MIN(sizeof host, mnl_attr_get_payload_len(stats)));
-    LinkCounters counters = turn_to_tenant(link, &host);
+    LinkCounters counters = as_tenant_sees(link, &host);
     link_raise_counters(link, &counters);
 
     const struct nlattr *namespace = find_link_attribute(message, IFLA_LINK_NETNSID);
@@ -97,7 +98,7 @@ static int on_link(const Message *message, void *data)
     const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
     const struct nlattr *name = find_link_attribute(message, IFLA_IFNAME);
     LinkKind kind = LINK_TAP;
-    // A bridge tells of its ports in the same messages, under a family of its own.
+    // A bridge reports its ports in the same messages, under a family of its own.
     if (header->ifi_family != AF_UNSPEC || !name || !find_kind(message, &kind))
         return MNL_CB_OK;
 
@@ -110,23 +111,23 @@ static int on_link(const Message *message, void *data)
         g_hash_table_insert(links->table, GINT_TO_POINTER(header->ifi_index), link);
     }
     g_strlcpy(link->name, mnl_attr_get_str(name), sizeof link->name);
-    link->last_news = links->reading;
+    link->last_event = links->reading;
     update_link(link, message);
     // It also brings its counts.
     if (is_new && !links->is_listing)
-        link->booked = link->counters;
+        link->recorded = link->counters;
     links->func(link, links->data);
     return MNL_CB_OK;
 }
 
-// The links that there is no news of since the present reading began: name -> Link.
+// The links that have had no event since the present reading began: name -> Link.
 static GHashTable *index_by_name(const Links *links)
 {
     GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, links->table);
     for (Link *link; g_hash_table_iter_next(&iterator, NULL, (void **)&link);)
-        if (!link->is_removed && link->last_news < links->reading)
+        if (!link->is_removed && link->last_event < links->reading)
             g_hash_table_insert(names, link->name, link);
     return names;
 }
@@ -136,15 +137,15 @@ static void raise_by_name(const char *name, const struct rtnl_link_stats64 *stat
     Link *link = g_hash_table_lookup(names, name);
     if (!link)
         return;
-    LinkCounters counters = turn_to_tenant(link, stats);
+    LinkCounters counters = as_tenant_sees(link, stats);
     link_raise_counters(link, &counters);
 }
 
-static void book_by_name(const char *name, const struct rtnl_link_stats64 *stats, void *names)
+static void record_by_name(const char *name, const struct rtnl_link_stats64 *stats, void *names)
 {
     Link *link = g_hash_table_lookup(names, name);
     if (link)
-        link->booked = link->counters = turn_to_tenant(link, stats);
+        link->recorded = link->counters = as_tenant_sees(link, stats);
 }
 
 static void apply_reading(const Links *links, char *text, NetDevFunc *func)
@@ -153,23 +154,23 @@ static void apply_reading(const Links *links, char *text, NetDevFunc *func)
     net_dev_parse(text, func, names);
 }
 
-static void book_all(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+static void record_all(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
 {
     Link *link = value;
-    link->booked = link->counters;
+    link->recorded = link->counters;
 }
 
 static void remove_if_unlisted(void *ifindex G_GNUC_UNUSED, void *value, void *data)
 {
     const Links *links = data;
     Link *link = value;
-    if (link->is_removed || link->last_news == links->reading)
+    if (link->is_removed || link->last_event == links->reading)
         return;
     link->is_removed = true;
     links->func(link, links->data);
 }
 
-static gboolean on_news(int fd, GIOCondition condition, void *links);
+static gboolean on_event(int fd, GIOCondition condition, void *links);
 
 static void on_listed(void *job, void *data)
 {
@@ -180,15 +181,15 @@ static void on_listed(void *job, void *data)
     links->is_listing = false;
     if (links->first_reading) {
         links->reading++;
-        g_hash_table_foreach(links->table, book_all, NULL);
-        apply_reading(links, links->first_reading, book_by_name);
+        g_hash_table_foreach(links->table, record_all, NULL);
+        apply_reading(links, links->first_reading, record_by_name);
         g_clear_pointer(&links->first_reading, g_free);
     }
     links->watch =
-        g_unix_fd_add(mnl_socket_get_fd(links->news), G_IO_IN | G_IO_ERR, on_news, links);
+        g_unix_fd_add(mnl_socket_get_fd(links->events), G_IO_IN | G_IO_ERR, on_event, links);
 }
 
-// News waits in its socket meanwhile, to be taken after the list.
+// Events wait in their socket meanwhile, to be taken after the list.
 static bool start_listing(Links *links)
 {
     LinkDump *dump = link_dump_new();
@@ -201,15 +202,15 @@ static bool start_listing(Links *links)
 }
 
 // Returns whether the table is up to date.
-static bool take_news(Links *links)
+static bool take_events(Links *links)
 {
     return links_await_list(links, 0) &&
-           (rtnetlink_receive(links->news, on_link, links) || !start_listing(links));
+           (rtnetlink_receive(links->events, on_link, links) || !start_listing(links));
 }
 
-static gboolean on_news(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *links)
+static gboolean on_event(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *links)
 {
-    take_news(links);
+    take_events(links);
     return G_SOURCE_CONTINUE;
 }
 
@@ -223,8 +224,8 @@ Links *links_new(LinkFunc *func, void *data, GError **error)
     links->func = func;
     links->data = data;
     links->requests = rtnetlink_open(0);
-    links->news = rtnetlink_open(RTMGRP_LINK);
-    if (!links->requests || !links->news || !start_listing(links)) {
+    links->events = rtnetlink_open(RTMGRP_LINK);
+    if (!links->requests || !links->events || !start_listing(links)) {
         g_set_error(error, COLLECT_ERROR, 0,
                     "networks are not measured: rtnetlink: %s" HINT
                     "allow AF_NETLINK sockets, or pass --without nets",
@@ -232,8 +233,8 @@ Links *links_new(LinkFunc *func, void *data, GError **error)
         links_free(links);
         return NULL;
     }
-    setsockopt(mnl_socket_get_fd(links->news), SOL_SOCKET, SO_RCVBUFFORCE,
-               &(int){ NEWS_BUFFER_BYTES }, sizeof(int));
+    setsockopt(mnl_socket_get_fd(links->events), SOL_SOCKET, SO_RCVBUFFORCE,
+               &(int){ EVENT_BUFFER_BYTES }, sizeof(int));
     return links;
 }
 
@@ -242,7 +243,7 @@ void links_free(Links *links)
     g_clear_handle_id(&links->watch, g_source_remove);
     worker_free(links->lister);
     g_clear_pointer(&links->requests, mnl_socket_close);
-    g_clear_pointer(&links->news, mnl_socket_close);
+    g_clear_pointer(&links->events, mnl_socket_close);
     g_hash_table_unref(links->table);
     g_free(links->first_reading);
     g_free(links);
@@ -264,21 +265,21 @@ Link *links_find(const Links *links, unsigned ifindex)
 }
 
 // The file goes by names, which can pass from link to link. But no link takes another's name before
-// the news of that is sent, and news has counters of its own.
+// the event for that is sent, and an event has counters of its own.
 void links_read_counters(Links *links)
 {
-    if (!take_news(links) || g_hash_table_size(links->table) == 0)
+    if (!take_events(links) || g_hash_table_size(links->table) == 0)
         return;
     links->reading++;
     g_autofree char *text = kernel_file_read(NULL, NET_DEV_PATH);
-    if (take_news(links))
+    if (take_events(links))
         apply_reading(links, text, raise_by_name);
 }
 
 void links_start(Links *links)
 {
     links_read_counters(links);
-    g_hash_table_foreach(links->table, book_all, NULL);
+    g_hash_table_foreach(links->table, record_all, NULL);
     if (links->is_listing)
         links->first_reading = kernel_file_read(NULL, NET_DEV_PATH);
 }

@@ -31,8 +31,8 @@ typedef struct {
     unsigned peer_ifindex;
     bool is_removed;
     LinkCounters counters; // they only grow
-    LinkCounters booked;   // as of links_start(), and then for the caller
-    uint64_t last_news;    // the reading during or after which the kernel last told of it
+    LinkCounters recorded; // as of links_start(), and then for the caller
+    uint64_t last_event;   // the reading during or after which its last event came
 
     // For the caller. They start as zero.
     TenantId owner;
@@ -49,7 +49,7 @@ typedef void LinkFunc(Link *link, void *data);
 Links *links_new(LinkFunc *func, void *data, GError **error);
 void links_free(Links *links);
 
-// The links are listed in the background, at first and whenever news of them was lost. Their
+// The links are listed in the background, at first and whenever events were lost. Their
 // counters stand still until then. Returns whether the list is up to date.
 bool links_await_list(Links *links, int timeout_ms);
 
@@ -57,7 +57,7 @@ bool links_await_list(Links *links, int timeout_ms);
 GHashTable *links_table(const Links *links);
 Link *links_find(const Links *links, unsigned ifindex);
 
-// Takes the first reading, from which `booked` starts.
+// Takes the first reading, from which `recorded` starts.
 void links_start(Links *links);
 void links_read_counters(Links *links);
 

@@ -5,11 +5,11 @@
 #include "host/collect/nets/link_owners.h"
 #include "host/collect/nets/peers.h"
 
-// How long to wait for work that needs RTNL. What takes longer is booked in a later interval.
+// How long to wait for work that needs RTNL. What takes longer is recorded in a later interval.
 enum {
-    FIRST_PATIENCE_MS = 100,
-    USUAL_PATIENCE_MS = 10,
-    LAST_PATIENCE_MS = 2000,
+    FIRST_TIMEOUT_MS = 100,
+    USUAL_TIMEOUT_MS = 10,
+    LAST_TIMEOUT_MS = 2000,
 };
 
 typedef struct {
@@ -35,10 +35,10 @@ static void trace_reasons_once(Nets *nets)
         writer_warn_onward(nets->collection->writer, 0, "%s", error->message);
 }
 
-static NetRow unbooked_row(const Link *link)
+static NetRow unrecorded_row(const Link *link)
 {
     const LinkCounters *now = &link->counters;
-    const LinkCounters *before = &link->booked;
+    const LinkCounters *before = &link->recorded;
     return (NetRow){
         .tenant = link->owner,
         .rx_bytes = (Figure)(now->rx_bytes - before->rx_bytes),
@@ -50,14 +50,14 @@ static NetRow unbooked_row(const Link *link)
     };
 }
 
-static void book(Writer *writer, Link *link)
+static void add_gains(Writer *writer, Link *link)
 {
-    NetRow row = unbooked_row(link);
+    NetRow row = unrecorded_row(link);
     if (link->owner && row.rx_packets + row.tx_packets + row.rx_dropped + row.tx_dropped > 0) {
         row.interface = writer_epoch_name(writer, link->name);
         writer_add(writer, &row);
     }
-    link->booked = link->counters;
+    link->recorded = link->counters;
 }
 
 static void on_owner(Link *link, void *data)
@@ -86,11 +86,11 @@ static void end_watch(const Nets *nets, Link *link)
     link->owner_end = (Peer){ 0 };
 }
 
-// Books all that is still due to the present owner.
+// Records all that is still due to the present owner.
 static void settle(const Nets *nets, Link *link)
 {
     end_watch(nets, link);
-    book(nets->collection->writer, link);
+    add_gains(nets->collection->writer, link);
 }
 
 static void disown(const Nets *nets, Link *link)
@@ -123,7 +123,7 @@ static void *nets_open(Collection *collection, GError **error)
     if (!nets->links)
         return NULL;
     nets->owners = link_owners_new(collection->tenants, nets->links, on_owner, nets);
-    links_await_list(nets->links, FIRST_PATIENCE_MS);
+    links_await_list(nets->links, FIRST_TIMEOUT_MS);
     return g_steal_pointer(&nets);
 }
 
@@ -152,7 +152,7 @@ static void nets_read(void *state, const Tick *tick G_GNUC_UNUSED)
 }
 
 // Returns whether the link is done with.
-static gboolean book_link(void *ifindex G_GNUC_UNUSED, void *value, void *data)
+static gboolean record_link(void *ifindex G_GNUC_UNUSED, void *value, void *data)
 {
     const Nets *nets = data;
     Writer *writer = nets->collection->writer;
@@ -163,7 +163,7 @@ static gboolean book_link(void *ifindex G_GNUC_UNUSED, void *value, void *data)
         disown(nets, link);
     } else if (link->searches_left == 0) {
         // Until then an owner may yet be found, and the traffic is kept for it.
-        book(writer, link);
+        add_gains(writer, link);
     } else if (link->is_removed && !link->has_had_owner) {
         writer_count(writer, "interfaces_cut_short", 1);
     }
@@ -173,10 +173,10 @@ static gboolean book_link(void *ifindex G_GNUC_UNUSED, void *value, void *data)
 // There is no later interval to leave anything to.
 static void catch_up(Nets *nets)
 {
-    if (!links_await_list(nets->links, 0) && links_await_list(nets->links, LAST_PATIENCE_MS))
+    if (!links_await_list(nets->links, 0) && links_await_list(nets->links, LAST_TIMEOUT_MS))
         links_read_counters(nets->links);
     nets->has_given_up =
-        !link_owners_search(nets->owners, LAST_PATIENCE_MS) || !links_await_list(nets->links, 0);
+        !link_owners_search(nets->owners, LAST_TIMEOUT_MS) || !links_await_list(nets->links, 0);
 }
 
 static void nets_flush(void *state, const Tick *tick)
@@ -185,10 +185,10 @@ static void nets_flush(void *state, const Tick *tick)
     if (tick->is_last)
         catch_up(nets);
     else
-        link_owners_search(nets->owners, USUAL_PATIENCE_MS);
+        link_owners_search(nets->owners, USUAL_TIMEOUT_MS);
     if (nets->reasons)
         drop_reasons_take(nets->reasons, add_drops, nets);
-    g_hash_table_foreach_remove(links_table(nets->links), book_link, nets);
+    g_hash_table_foreach_remove(links_table(nets->links), record_link, nets);
 }
 
 static void nets_stop(void *state)

@@ -1,5 +1,5 @@
 // What a tenant had sent into a veth by the time that it was removed. The host's end takes that
-// count from the tenant's, and the kernel parts the two before it tells of their removal.
+// count from the tenant's, and the kernel parts the two before it announces their removal.
 #pragma once
 
 #include "host/collect/nets/shared.h"

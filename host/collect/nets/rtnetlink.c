@@ -21,7 +21,7 @@ struct mnl_socket *rtnetlink_open(unsigned groups)
     return socket;
 }
 
-// After a loss it goes on to the end of the queue, so that no older news follows a new list.
+// After a loss it goes on to the end of the queue, so that no older event follows a new list.
 bool rtnetlink_receive(struct mnl_socket *socket, mnl_cb_t func, void *data)
 {
     _Alignas(Message) char buffer[MESSAGE_BYTES];

@@ -8,7 +8,7 @@
 
 typedef struct nlmsghdr Message;
 
-// A socket that never blocks, and hears the news of GROUPS. NULL with errno set on failure.
+// A socket that never blocks, and receives the events of GROUPS. NULL with errno set on failure.
 struct mnl_socket *rtnetlink_open(unsigned groups);
 
 // Gives FUNC each message that is waiting. Returns false if the kernel had to drop some.

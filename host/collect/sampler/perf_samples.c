@@ -197,7 +197,7 @@ Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record
 }
 
 // A child that is gone before we can look it up most likely stayed with its parent's tenant.
-static void note_fork(PerfSamples *samples, const struct perf_record_fork *fork)
+static void apply_fork(PerfSamples *samples, const struct perf_record_fork *fork)
 {
     KnownThread *parent = find_thread(samples, (pid_t)fork->ppid, (pid_t)fork->ptid);
     read_thread(samples, parent, (int64_t)fork->time);
@@ -212,10 +212,10 @@ static void note_fork(PerfSamples *samples, const struct perf_record_fork *fork)
     *find_thread(samples, (pid_t)fork->pid, (pid_t)fork->tid) = heir;
 }
 
-void perf_samples_note(PerfSamples *samples, const union perf_event *record)
+void perf_samples_apply(PerfSamples *samples, const union perf_event *record)
 {
     if (record->header.type == PERF_RECORD_FORK) {
-        note_fork(samples, &record->fork);
+        apply_fork(samples, &record->fork);
     } else if (record->header.type == PERF_RECORD_COMM && record->comm.pid == record->comm.tid) {
         KnownThread *thread =
             find_thread(samples, (pid_t)record->comm.pid, (pid_t)record->comm.tid);

@@ -16,7 +16,7 @@ void perf_samples_free(PerfSamples *samples);
 
 // Give these the records in order of time.
 Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record);
-void perf_samples_note(PerfSamples *samples, const union perf_event *record);
+void perf_samples_apply(PerfSamples *samples, const union perf_event *record);
 
 // When a module has come or gone.
 void perf_samples_forget_kvm(PerfSamples *samples);

@@ -20,7 +20,7 @@ enum {
     DRAIN_MS = 100,
     // Admitting costs less in bulk, so samples wait this long unless their process may soon be
     // gone.
-    PATIENCE_MS = 450,
+    BATCH_MS = 450,
     YOUNG_SECONDS = 5,                 // of a process, or of the recording
     LAST_WAIT_US = 5 * G_USEC_PER_SEC, // for other threads, at the end
     // An interval's victim rows may cost this many times as much as its sample rows.
@@ -133,7 +133,7 @@ static void find_guest_stack(Sampler *sampler, Sample *sample)
     const Collection *collection = sampler->collection;
     const GuestWalk *walk = sample->guest_walk;
     if (collection->memory_guests)
-        memory_guests_note_sample(collection->memory_guests, sample->tenant, walk);
+        memory_guests_count_sample(collection->memory_guests, sample->tenant, walk);
     if (!walk) {
         push_sampled_address(collection, sample);
         return;
@@ -164,7 +164,7 @@ static void admit_sample(Sampler *sampler, Sample *sample)
         find_host_stack(sampler, sample);
 }
 
-static void note_mapping(Resolver *resolver, const struct perf_record_mmap2 *map, int64_t time_ns)
+static void apply_mapping(Resolver *resolver, const struct perf_record_mmap2 *map, int64_t time_ns)
 {
     resolver_map(resolver, &(MapRecord){ .pid = (pid_t)map->pid,
                                          .time_ns = time_ns,
@@ -183,13 +183,13 @@ static bool has_samples(const Sampler *sampler, const union perf_event *record)
            sampling_has_cpu(sampler->sampling, (int)perf_record_id(record)->cpu);
 }
 
-static void note_record(Sampler *sampler, const union perf_event *record, int64_t time_ns)
+static void apply_record(Sampler *sampler, const union perf_event *record, int64_t time_ns)
 {
     Resolver *resolver = sampler->collection->resolver;
     Writer *writer = sampler->collection->writer;
     switch (record->header.type) {
     case PERF_RECORD_MMAP2:
-        note_mapping(resolver, &record->mmap2, time_ns);
+        apply_mapping(resolver, &record->mmap2, time_ns);
         break;
     case PERF_RECORD_FORK:
         if (record->fork.pid == record->fork.tid)
@@ -234,8 +234,8 @@ static void admit(Sampler *sampler, const Arrival *arrival)
         admit_sample(sampler, perf_samples_decode(sampler->perf_samples, record));
     } else {
         if (sampler->perf_samples)
-            perf_samples_note(sampler->perf_samples, record);
-        note_record(sampler, record, arrival->time_ns);
+            perf_samples_apply(sampler->perf_samples, record);
+        apply_record(sampler, record, arrival->time_ns);
     }
 }
 
@@ -313,7 +313,7 @@ static gboolean on_timer(void *data)
     Sampler *sampler = data;
     int64_t now_ns = g_get_monotonic_time() * 1000;
     drain(sampler);
-    if (sampler->is_urgent || now_ns - sampler->admitted_ns > PATIENCE_MS * (NS_PER_S / 1000) ||
+    if (sampler->is_urgent || now_ns - sampler->admitted_ns > BATCH_MS * (NS_PER_S / 1000) ||
         now_ns - sampler->collection->origin_ns < YOUNG_SECONDS * NS_PER_S)
         admit_until(sampler, now_ns);
     return G_SOURCE_CONTINUE;

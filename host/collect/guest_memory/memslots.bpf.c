@@ -7,7 +7,7 @@
 char LICENSE[] SEC("license") = "GPL";
 
 enum {
-    MAX_SLOTS = 512,
+    MAX_MEMSLOTS = 512,
     ID_BUCKETS = 128,
 };
 
@@ -62,8 +62,8 @@ static __always_inline bool is_vm(struct file *file)
     return name == *(const __u64 *)wanted;
 }
 
-static __always_inline void write_slot(struct seq_file *seq, SlotRecord *record,
-                                       struct kvm_memory_slot *slot)
+static __always_inline void write_memslot(struct seq_file *seq, MemslotRecord *record,
+                                          struct kvm_memory_slot *slot)
 {
     record->slot = (GuestSlot){ BPF_CORE_READ(slot, base_gfn) * GUEST_PAGE_BYTES,
                                 BPF_CORE_READ(slot, npages) * GUEST_PAGE_BYTES,
@@ -72,7 +72,7 @@ static __always_inline void write_slot(struct seq_file *seq, SlotRecord *record,
 }
 
 // Slots hang in a hash by their ids, through one of their two nodes.
-static __always_inline void write_hash(struct seq_file *seq, SlotRecord *record,
+static __always_inline void write_hash(struct seq_file *seq, MemslotRecord *record,
                                        struct kvm_memslots *slots)
 {
     struct hlist_head *buckets = (void *)slots + bpf_core_field_offset(slots->id_hash);
@@ -81,24 +81,24 @@ static __always_inline void write_hash(struct seq_file *seq, SlotRecord *record,
     for (int bucket = 0; bucket < ID_BUCKETS; bucket++) {
         struct hlist_node *node;
         bpf_probe_read_kernel(&node, sizeof(void *), (void **)buckets + bucket);
-        for (int i = 0; node && i < MAX_SLOTS / ID_BUCKETS; i++) {
-            write_slot(seq, record, (void *)node - node_offset);
+        for (int i = 0; node && i < MAX_MEMSLOTS / ID_BUCKETS; i++) {
+            write_memslot(seq, record, (void *)node - node_offset);
             node = BPF_CORE_READ(node, next);
         }
     }
 }
 
-static __always_inline void write_array(struct seq_file *seq, SlotRecord *record,
+static __always_inline void write_array(struct seq_file *seq, MemslotRecord *record,
                                         struct kvm_memslots *slots)
 {
     void *first = (void *)slots + bpf_core_field_offset(slots->memslots);
     int count = BPF_CORE_READ(slots, used_slots);
-    for (int i = 0; i < count && i < MAX_SLOTS; i++)
-        write_slot(seq, record, first + i * (long)bpf_core_type_size(struct kvm_memory_slot));
+    for (int i = 0; i < count && i < MAX_MEMSLOTS; i++)
+        write_memslot(seq, record, first + i * (long)bpf_core_type_size(struct kvm_memory_slot));
 }
 
 SEC("iter/task_file")
-int list_slots(struct bpf_iter__task_file *context)
+int list_memslots(struct bpf_iter__task_file *context)
 {
     struct task_struct *task = context->task;
     struct file *file = context->file;
@@ -108,7 +108,7 @@ int list_slots(struct bpf_iter__task_file *context)
     if (BPF_CORE_READ(kvm, mm) != BPF_CORE_READ((struct task_struct___slots *)task, mm))
         return 0;
     struct kvm_memslots *slots = BPF_CORE_READ(kvm, memslots[0]);
-    SlotRecord record = { BPF_CORE_READ(task, tgid), BPF_CORE_READ(slots, generation) };
+    MemslotRecord record = { BPF_CORE_READ(task, tgid), BPF_CORE_READ(slots, generation) };
     if (bpf_core_field_exists(slots->id_hash))
         write_hash(context->meta->seq, &record, slots);
     else

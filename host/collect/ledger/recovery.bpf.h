@@ -1,6 +1,6 @@
-// Mends the books after events that never came: some kernels pass none on for certain tasks, which
-// leaves holes in the stories of those that ran next to them. The scheduler's own time stamps tell
-// what happened to those.
+// Recovers from lost events: some kernels pass none on for certain tasks, which
+// leaves holes in the timelines of those that ran next to them. The scheduler's own time stamps
+// tell what happened to those.
 #pragma once
 
 #include "host/collect/ledger/kvm.bpf.h"
@@ -27,7 +27,7 @@ __noinline __u64 departure_time(__u64 address, __u64 now_ns)
 }
 
 // For a thread that is no longer on the CPU where it was last seen. Returns when it left.
-static __always_inline __u64 mend_departure(Slot slot, const LiveThread *live, __u64 now_ns)
+static __always_inline __u64 recover_departure(Slot slot, const LiveThread *live, __u64 now_ns)
 {
     const Schedule *schedule = &live->thread.schedule;
     struct task_struct *task = (struct task_struct *)live->task;
@@ -39,8 +39,9 @@ static __always_inline __u64 mend_departure(Slot slot, const LiveThread *live, _
     return left_ns;
 }
 
-// For a thread that seems awake, but may have gone to sleep unseen, even after a whole unseen turn.
-__noinline int mend_sleep(Slot slot, __u64 now_ns)
+// For a thread that seems awake, but may have gone to sleep unseen, even after a whole unseen
+// timeslice.
+__noinline int recover_sleep(Slot slot, __u64 now_ns)
 {
     LiveThread *live = ledger_thread(slot);
     if (!live)
@@ -54,7 +55,7 @@ __noinline int mend_sleep(Slot slot, __u64 now_ns)
     if (schedule->state == THREAD_WAITING && arrived_ns > schedule->since_ns)
         apply_change(slot, &(Change){ arrived_ns, THREAD_RUNNING, schedule->cpu }, true);
     if (schedule->state == THREAD_RUNNING)
-        mend_departure(slot, live, now_ns);
+        recover_departure(slot, live, now_ns);
     return 0;
 }
 
@@ -65,7 +66,7 @@ int BPF_PROG(check_awake, Slot slot)
     const LiveThread *live = ledger_thread(slot);
     struct task_struct *task = live ? (struct task_struct *)live->task : NULL;
     if (task && BPF_CORE_READ(task, __state) != TASK_RUNNING)
-        mend_sleep(slot, bpf_ktime_get_ns());
+        recover_sleep(slot, bpf_ktime_get_ns());
     return 0;
 }
 
@@ -75,14 +76,14 @@ static __always_inline __u64 queued_time(struct task_struct *task, __u64 now_ns)
 }
 
 // For a thread that comes on a CPU with no slot of its own, in which its wait could have been kept.
-__noinline int mend_overflow_wait(Slot slot, __u64 address, __u64 now_ns)
+__noinline int recover_overflow_wait(Slot slot, __u64 address, __u64 now_ns)
 {
     __u64 queued_ns = queued_time((struct task_struct *)address, now_ns);
     return add_overflow(slot, THREAD_WAITING, now_ns - queued_ns);
 }
 
 // For a thread that comes on a CPU without having been seen to wait for it.
-__noinline int mend_wait(Slot slot, __u32 number, __u64 now_ns)
+__noinline int recover_wait(Slot slot, __u32 number, __u64 now_ns)
 {
     const LiveThread *live = ledger_thread(slot);
     const Cpu *cpu = ledger_cpu(number);
@@ -90,29 +91,29 @@ __noinline int mend_wait(Slot slot, __u32 number, __u64 now_ns)
         return 0;
     struct task_struct *task = (struct task_struct *)live->task;
     if (live->thread.schedule.state == THREAD_RUNNING)
-        mend_departure(slot, live, now_ns);
+        recover_departure(slot, live, now_ns);
     __u64 queued_ns = queued_time(task, now_ns);
     Change change = { queued_ns, THREAD_WAITING, number, excess(cpu->log_end, LOG_LENGTH / 2) };
     return apply_change(slot, &change, false);
 }
 
 // For a CPU on which the thread in SLOT runs, though it was not the last to be seen coming on it.
-__noinline int mend_cpu(__u32 number, Slot slot, __u64 now_ns)
+__noinline int recover_cpu(__u32 number, Slot slot, __u64 now_ns)
 {
     Cpu *cpu = ledger_cpu(number);
     if (!cpu || cpu->current == slot)
         return 0;
-    // A thread that was refused a slot may have got one in the course of its turn.
+    // A thread that was refused a slot may have got one in the course of its timeslice.
     Slot seen = cpu->current;
     const LiveThread *found = slot_is_overflow(seen) ? NULL : ledger_thread(slot);
     __u64 arrived_ns = found ? arrival_time(found->task, now_ns) : now_ns;
     arrived_ns = greater(arrived_ns, cpu_last_switch_ns(cpu));
-    end_overflow_turn(cpu, arrived_ns);
+    end_overflow_timeslice(cpu, arrived_ns);
 
     const LiveThread *live = ledger_thread(seen);
     if (live && live->thread.schedule.state == THREAD_RUNNING &&
         live->thread.schedule.cpu == number) {
-        __u64 left_ns = lesser(mend_departure(seen, live, now_ns), arrived_ns);
+        __u64 left_ns = lesser(recover_departure(seen, live, now_ns), arrived_ns);
         cpu_switch(cpu, left_ns, slot == SLOT_IDLE ? SLOT_IDLE : SLOT_HIDDEN);
     }
     if (live || seen == SLOT_IDLE)

@@ -8,8 +8,8 @@ enum {
 };
 
 // One event's figures for one of the ledger's slots. The program adds, and the reader takes away.
-typedef struct EventTally {
+typedef struct EventCounts {
     __u64 count;
     __u64 enabled_ns;
     __u64 missed_ns; // while other events had the PMU
-} EventTally;
+} EventCounts;

@@ -15,7 +15,7 @@ enum {
 typedef struct {
     CpuTimes *times;
     char *proc_stat; // the reading that is yet to be turned into rows
-} Scene;
+} HostInfo;
 
 static void put_processor(Writer *writer)
 {
@@ -92,7 +92,7 @@ static void put_interrupts(Writer *writer)
     writer_set_meta(writer, field_text("busiest_interrupts", summary->len ? summary->str : NULL));
 }
 
-static void *scene_open(Collection *collection, GError **error G_GNUC_UNUSED)
+static void *host_info_open(Collection *collection, GError **error G_GNUC_UNUSED)
 {
     Writer *writer = collection->writer;
     struct utsname system;
@@ -107,45 +107,45 @@ static void *scene_open(Collection *collection, GError **error G_GNUC_UNUSED)
     put_memory(writer);
     put_interrupts(writer);
 
-    Scene *scene = g_new0(Scene, 1);
-    scene->times = cpu_times_new(writer, "/sys/devices/system/cpu");
-    return scene;
+    HostInfo *info = g_new0(HostInfo, 1);
+    info->times = cpu_times_new(writer, "/sys/devices/system/cpu");
+    return info;
 }
 
-static void scene_read(void *state, const Tick *tick G_GNUC_UNUSED)
+static void host_info_read(void *state, const Tick *tick G_GNUC_UNUSED)
 {
-    Scene *scene = state;
-    scene->proc_stat = kernel_file_read(NULL, "/proc/stat");
+    HostInfo *info = state;
+    info->proc_stat = kernel_file_read(NULL, "/proc/stat");
 }
 
-static void scene_flush(void *state, const Tick *tick)
+static void host_info_flush(void *state, const Tick *tick)
 {
-    Scene *scene = state;
-    if (scene->proc_stat)
-        cpu_times_update(scene->times, scene->proc_stat, tick->end_ns - tick->start_ns);
-    g_clear_pointer(&scene->proc_stat, g_free);
+    HostInfo *info = state;
+    if (info->proc_stat)
+        cpu_times_update(info->times, info->proc_stat, tick->end_ns - tick->start_ns);
+    g_clear_pointer(&info->proc_stat, g_free);
 }
 
-static void scene_start(void *state)
+static void host_info_start(void *state)
 {
-    scene_read(state, NULL);
-    scene_flush(state, &(Tick){ 0 });
+    host_info_read(state, NULL);
+    host_info_flush(state, &(Tick){ 0 });
 }
 
-static void scene_free(void *state)
+static void host_info_free(void *state)
 {
-    Scene *scene = state;
-    cpu_times_free(scene->times);
-    g_free(scene->proc_stat);
-    g_free(scene);
+    HostInfo *info = state;
+    cpu_times_free(info->times);
+    g_free(info->proc_stat);
+    g_free(info);
 }
 
-const Source scene_source = {
-    .name = "scene",
+const Source host_info_source = {
+    .name = "host-info",
     .is_required = true,
-    .open = scene_open,
-    .start = scene_start,
-    .read = scene_read,
-    .flush = scene_flush,
-    .free = scene_free,
+    .open = host_info_open,
+    .start = host_info_start,
+    .read = host_info_read,
+    .flush = host_info_flush,
+    .free = host_info_free,
 };

@@ -1,7 +1,7 @@
-#include "host/collect/guest_memory/slots.h"
+#include "host/collect/guest_memory/memslots.h"
 
 #include "host/collect/bpf/loader.h"
-#include "host/collect/guest_memory/slots.skel.h"
+#include "host/collect/guest_memory/memslots.skel.h"
 #include "host/collect/guest_memory/view.h"
 
 #include <bpf/bpf.h>
@@ -11,46 +11,46 @@ enum {
     FRESH_US = G_USEC_PER_SEC / 2
 };
 
-struct SlotTable {
+struct MemslotTable {
     GMutex lock;
-    struct slots_bpf *bpf; // loaded by the first thread that asks
+    struct memslots_bpf *bpf; // loaded by the first thread that asks
     GByteArray *records;
     int64_t read_us;
 };
 
-SlotTable *slot_table_new(void)
+MemslotTable *memslot_table_new(void)
 {
-    SlotTable *table = g_atomic_rc_box_new0(SlotTable);
+    MemslotTable *table = g_atomic_rc_box_new0(MemslotTable);
     g_mutex_init(&table->lock);
     table->records = g_byte_array_new();
     return table;
 }
 
-SlotTable *slot_table_ref(SlotTable *table)
+MemslotTable *memslot_table_ref(MemslotTable *table)
 {
     return g_atomic_rc_box_acquire(table);
 }
 
 static void table_clear(void *data)
 {
-    SlotTable *table = data;
-    slots_bpf__destroy(table->bpf);
+    MemslotTable *table = data;
+    memslots_bpf__destroy(table->bpf);
     g_byte_array_unref(table->records);
     g_mutex_clear(&table->lock);
 }
 
-void slot_table_unref(SlotTable *table)
+void memslot_table_unref(MemslotTable *table)
 {
     g_atomic_rc_box_release_full(table, table_clear);
 }
 
-static bool read_records(SlotTable *table, GError **error)
+static bool read_records(MemslotTable *table, GError **error)
 {
     if (!table->bpf)
-        table->bpf = slots_bpf__open_and_load();
-    if (!table->bpf || slots_bpf__attach(table->bpf) != 0)
+        table->bpf = memslots_bpf__open_and_load();
+    if (!table->bpf || memslots_bpf__attach(table->bpf) != 0)
         return loader_fail("cannot load the program that finds its RAM", error);
-    int fd = bpf_iter_create(bpf_link__fd(table->bpf->links.list_slots));
+    int fd = bpf_iter_create(bpf_link__fd(table->bpf->links.list_memslots));
     if (fd < 0)
         return loader_fail("cannot find its RAM", error);
 
@@ -67,32 +67,33 @@ static bool read_records(SlotTable *table, GError **error)
     return true;
 }
 
-static GArray *list_slots(SlotTable *table, pid_t host_pid, uint64_t *generation, GError **error)
+static GArray *list_memslots(MemslotTable *table, pid_t host_pid, uint64_t *generation,
+                             GError **error)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
     if (g_get_monotonic_time() - table->read_us > FRESH_US && !read_records(table, error))
         return NULL;
-    GArray *slots = g_array_new(false, false, sizeof(GuestSlot));
-    const SlotRecord *records = (const SlotRecord *)table->records->data;
+    GArray *memslots = g_array_new(false, false, sizeof(GuestSlot));
+    const MemslotRecord *records = (const MemslotRecord *)table->records->data;
     for (size_t i = 0; i < table->records->len / sizeof *records; i++) {
         if ((pid_t)records[i].host_pid == host_pid) {
-            g_array_append_val(slots, records[i].slot);
+            g_array_append_val(memslots, records[i].slot);
             *generation = records[i].generation;
         }
     }
-    return slots;
+    return memslots;
 }
 
-GuestMemory *slot_table_open_memory(SlotTable *table, pid_t host_pid, uint64_t *generation,
-                                    GError **error)
+GuestMemory *memslot_table_open_memory(MemslotTable *table, pid_t host_pid, uint64_t *generation,
+                                       GError **error)
 {
-    g_autoptr(GArray) slots = list_slots(table, host_pid, generation, error);
-    if (!slots)
+    g_autoptr(GArray) memslots = list_memslots(table, host_pid, generation, error);
+    if (!memslots)
         return NULL;
-    if (!slots->len) {
+    if (!memslots->len) {
         g_set_error(error, GUEST_MEMORY_ERROR, 0,
                     "KVM shows no RAM for it, or KVM's module has no BTF");
         return NULL;
     }
-    return guest_memory_new(host_pid, (const GuestSlot *)slots->data, slots->len, error);
+    return guest_memory_new(host_pid, (const GuestSlot *)memslots->data, memslots->len, error);
 }
