@@ -36,7 +36,7 @@ struct {
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(EventCounts));
-} counts SEC(".maps");
+} slot_counts SEC(".maps");
 
 static __always_inline bool read_event(__u32 event, struct bpf_perf_event_value *value)
 {
@@ -60,7 +60,7 @@ static __always_inline int settle(void)
         __u32 event = bpf_get_smp_processor_id() * event_count + i;
         if (!read_event(event, &now))
             continue;
-        EventCounts *counts = bpf_map_lookup_elem(&counts, &(__u32){ slot * event_count + i });
+        EventCounts *counts = bpf_map_lookup_elem(&slot_counts, &(__u32){ slot * event_count + i });
         __u64 enabled_ns = now.enabled - last->values[i].enabled;
         __u64 running_ns = now.running - last->values[i].running;
         // An event that has gone back is a new one, after the CPU was offline.

@@ -57,7 +57,7 @@ static bool load_program(Counters *all, bool reads_times, GError **error)
     bpf->rodata->reads_times = reads_times;
     unsigned events = bpf->rodata->event_count = all->counters->len;
     all->counts_length = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
-    bpf_map__set_max_entries(bpf->maps.counts, all->counts_length);
+    bpf_map__set_max_entries(bpf->maps.slot_counts, all->counts_length);
     bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
     return (counters_bpf__load(bpf) == 0 && counters_bpf__attach(bpf) == 0) ||
            loader_fail("cannot load the counters' program", error);
@@ -73,7 +73,7 @@ static bool load(Counters *all, GError **error)
         return false;
 
     void *counts = mmap(NULL, all->counts_length * sizeof *all->counts, PROT_READ | PROT_WRITE,
-                        MAP_SHARED, bpf_map__fd(all->bpf->maps.counts), 0);
+                        MAP_SHARED, bpf_map__fd(all->bpf->maps.slot_counts), 0);
     all->counts = counts == MAP_FAILED ? NULL : counts;
     return all->counts || loader_fail("cannot map the counters", error);
 }
