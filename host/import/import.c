@@ -307,7 +307,7 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
         .events = sampled_events_new(writer, settings->event),
         .coverage = coverage_new(),
         .provenance = provenance_of(fd),
-        .held = g_array_sized_new(false, false, sizeof(TraceEvent), 1),
+        .held = g_array_sized_new(false, false, sizeof(TraceEvent), PREVIEW_EVENTS),
         .is_holding = true,
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };

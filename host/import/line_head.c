@@ -13,8 +13,13 @@ enum {
 
 static const char *back_over(const char *start, const char *end, const char *characters)
 {
-    while (end > start && strchr(characters, end[-1]))
-        end--;
+    for (; end > start; end--) {
+        const char *match = characters;
+        while (*match && *match != end[-1])
+            match++;
+        if (!*match)
+            break;
+    }
     return end;
 }
 
@@ -96,7 +101,8 @@ static bool take_time(const char **at, int64_t *time_ns)
 
 static bool is_date(const char *at)
 {
-    return strspn(at, DIGITS "-") == strlen("2024-12-31") && at[4] == '-';
+    const char *end = at;
+    return take_number(&end, &(int64_t){ 0 }) && end - at == 4 && *end == '-';
 }
 
 // What follows the CPU: ftrace's flags or perf's `misc`, perf's time of day, and then the time.

@@ -1,5 +1,6 @@
 // Scanners for a line of text. Each moves *AT past what it matches, and leaves it alone if it
 // fails.
+// They run for every field of every line, where a call to the C library costs more than the work.
 #pragma once
 
 #include <glib.h>
@@ -9,10 +10,12 @@
 
 static inline bool take(const char **at, const char *text)
 {
-    size_t length = strlen(text);
-    if (strncmp(*at, text, length) != 0)
+    const char *end = *at;
+    while (*text && *text == *end)
+        text++, end++;
+    if (*text)
         return false;
-    *at += length;
+    *at = end;
     return true;
 }
 
@@ -29,7 +32,10 @@ static inline void skip_spaces(const char **at)
 
 static inline size_t word_length(const char *at)
 {
-    return strcspn(at, " \t");
+    size_t length = 0;
+    while (at[length] && !is_space(at[length]))
+        length++;
+    return length;
 }
 
 // Skips a word, and the spaces after it.

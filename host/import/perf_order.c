@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-    RUN_BYTES = 96 * 1024, // small enough for malloc to reuse, and more than any one record
+    RUN_BYTES = 96 * 1024, // more than any one record
     RUN_OVERHEAD_BYTES = 128,
 };
 
@@ -29,6 +29,7 @@ struct PerfOrder {
     size_t held_bytes;
     Run *open;         // has room for RUN_BYTES
     uint64_t last_ns;  // in the open run
+    GPtrArray *spares; // emptied runs with as much room, which malloc would give back to the kernel
     GPtrArray *heap;   // of closed runs, by their next entry
     uint64_t most_ns;  // of all records so far
     uint64_t round_ns; // most_ns, as of the end of the last round
@@ -42,6 +43,7 @@ PerfOrder *perf_order_new(size_t limit_bytes, PerfDeliverFunc *deliver, void *da
         .data = data,
         .limit_bytes = limit_bytes,
         .open = g_malloc0(sizeof(Run) + RUN_BYTES),
+        .spares = g_ptr_array_new_with_free_func(g_free),
         .heap = g_ptr_array_new_with_free_func(g_free),
     };
     return order;
@@ -50,6 +52,7 @@ PerfOrder *perf_order_new(size_t limit_bytes, PerfDeliverFunc *deliver, void *da
 void perf_order_free(PerfOrder *order)
 {
     g_free(order->open);
+    g_ptr_array_unref(order->spares);
     g_ptr_array_unref(order->heap);
     g_free(order);
 }
@@ -88,15 +91,26 @@ static void heap_sink_top(GPtrArray *heap)
     heap->pdata[at] = run;
 }
 
+// A run that is nearly full keeps its room, and any other is copied.
+static bool is_full(const Run *run)
+{
+    return run->size > RUN_BYTES / 8 * 7;
+}
+
 static void close_run(PerfOrder *order)
 {
-    Run *open = order->open;
-    if (!open->size)
+    Run *run = order->open;
+    if (!run->size)
         return;
-    heap_push(order->heap, g_memdup2(open, sizeof(Run) + open->size));
-    order->held_bytes += open->size + RUN_OVERHEAD_BYTES;
-    open->serial++;
-    open->size = 0;
+    if (!is_full(run))
+        run = g_memdup2(run, sizeof(Run) + run->size);
+    else if (order->spares->len)
+        order->open = g_ptr_array_steal_index_fast(order->spares, 0);
+    else
+        order->open = g_malloc(sizeof(Run) + RUN_BYTES);
+    heap_push(order->heap, run);
+    order->held_bytes += run->size + RUN_OVERHEAD_BYTES;
+    *order->open = (Run){ .serial = run->serial + 1 };
 }
 
 // Delivers the records up to UNTIL_NS, for as long as more than KEEP_BYTES are held.
@@ -112,7 +126,11 @@ static bool drain(PerfOrder *order, uint64_t until_ns, size_t keep_bytes)
         run->position += entry->size;
         if (run->position == run->size) {
             order->held_bytes -= run->size + RUN_OVERHEAD_BYTES;
-            g_ptr_array_remove_index_fast(order->heap, 0);
+            g_ptr_array_steal_index_fast(order->heap, 0);
+            if (is_full(run))
+                g_ptr_array_add(order->spares, run);
+            else
+                g_free(run);
         }
         if (order->heap->len)
             heap_sink_top(order->heap);

@@ -113,7 +113,8 @@ static uint64_t take_cgroup(const struct perf_event_attr *attr, Bytes *record)
 }
 
 // Reads a sample up to its counts.
-static void take_sample_head(const struct perf_event_attr *attr, Bytes *record, TraceEvent *event)
+static inline void take_sample_head(const struct perf_event_attr *attr, Bytes *record,
+                                    TraceEvent *event)
 {
     uint64_t type = attr->sample_type;
     TraceSample *sample = &event->sample;

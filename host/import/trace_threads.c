@@ -6,6 +6,10 @@
 
 #define HOST_PID_NAMESPACE 0xeffffffcu // the kernel's PROC_PID_INIT_INO
 
+enum {
+    RECENT_THREADS = 1024,
+};
+
 typedef struct {
     RowId row;
     RowId tenant;
@@ -17,8 +21,9 @@ typedef struct {
 struct TraceThreads {
     Writer *writer;
     GuestNames *guests;
-    GHashTable *threads; // by TID
-    GHashTable *vms;     // tenants by PID, or by TID where that is unknown
+    GHashTable *threads;                  // by TID
+    RosterThread *recent[RECENT_THREADS]; // the last one seen, for each remainder of a TID
+    GHashTable *vms;                      // tenants by PID, or by TID where that is unknown
     GHashTable *groups;  // tenants by their topmost cgroup, or by the name of their PID namespace
     GHashTable *cgroups; // paths by id
     GHashTable *keys;
@@ -152,7 +157,9 @@ RosterThread *trace_threads_find(const TraceThreads *trace_threads, int32_t tid)
 RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *seen)
 {
     int32_t tid = MAX(seen->tid, 0);
-    RosterThread *thread = trace_threads_find(trace_threads, tid);
+    RosterThread **recent = &trace_threads->recent[tid % RECENT_THREADS];
+    RosterThread *thread =
+        *recent && (*recent)->id.tid == tid ? *recent : trace_threads_find(trace_threads, tid);
     if (!thread) {
         thread = g_new(RosterThread, 1);
         *thread = (RosterThread){ .id = { tid, tid ? TRACE_UNKNOWN : 0, "" },
@@ -160,6 +167,7 @@ RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *
                                   .vcpu_index = TRACE_UNKNOWN };
         g_hash_table_insert(trace_threads->threads, GINT_TO_POINTER(tid), thread);
     }
+    *recent = thread;
     if (tid && seen->pid > 0 && seen->pid != thread->id.pid) {
         trace_threads->knows_pids = true;
         thread->id.pid = seen->pid;
@@ -180,6 +188,7 @@ void trace_threads_remove(TraceThreads *trace_threads, RosterThread *thread)
     int32_t tid = thread->id.tid;
     if (thread->owner.vcpu && thread->id.pid <= 0)
         g_hash_table_remove(trace_threads->vms, GINT_TO_POINTER(tid));
+    trace_threads->recent[tid % RECENT_THREADS] = NULL;
     g_hash_table_remove(trace_threads->threads, GINT_TO_POINTER(tid));
 }
 
@@ -368,8 +377,10 @@ void trace_threads_review(TraceThreads *trace_threads,
     while (g_hash_table_iter_next(&threads, NULL, &value)) {
         RosterThread *thread = value;
         visit(thread, data);
-        if (thread->exited_intervals && thread->exited_intervals++ > 1)
+        if (thread->exited_intervals && thread->exited_intervals++ > 1) {
+            trace_threads->recent[thread->id.tid % RECENT_THREADS] = NULL;
             g_hash_table_iter_remove(&threads);
+        }
     }
 }
 
