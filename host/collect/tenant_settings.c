@@ -298,7 +298,8 @@ static void *settings_open(Collection *collection, G_GNUC_UNUSED GError **error)
     Settings *settings = g_new0(Settings, 1);
     settings->writer = collection->writer;
     settings->map = collection->tenants;
-    settings->throttles = throttles_new(settings->writer, tenant_map_hierarchy(settings->map));
+    settings->throttles =
+        throttles_new(settings->writer, tenant_map_hierarchy(settings->map), collection->ledger);
     settings->known = g_hash_table_new_full(NULL, NULL, NULL, known_free);
     settings->unsettled = g_hash_table_new(NULL, NULL);
     tenant_map_watch(settings->map, on_tenant, settings);

@@ -20,6 +20,7 @@ typedef struct {
 // A cgroup, as of the last interval in which it mattered.
 typedef struct {
     uint64_t interval;
+    uint64_t cgroup_id; // as of `total`; a service or container that restarts has the same path
     CpuLimits limit;
     CpuLimits former;      // at the reading before
     CpuThrottling total;   // since it was made
@@ -42,16 +43,17 @@ typedef struct {
 struct Throttles {
     Writer *writer;
     const Hierarchy *hierarchy;
-    GHashTable *groups; // by path
-    uint64_t interval;  // counts from 1; it is 0 for a reading between intervals
+    bool sees_all_threads; // else the host has what no other tenant could be shown to have used
+    GHashTable *groups;    // by path
+    uint64_t interval;     // counts from 1; it is 0 for a reading between intervals
     int64_t interval_ns;
     int64_t host_cpu_ns;
 };
 
-Throttles *throttles_new(Writer *writer, const Hierarchy *hierarchy)
+Throttles *throttles_new(Writer *writer, const Hierarchy *hierarchy, bool sees_all_threads)
 {
     Throttles *throttles = g_new(Throttles, 1);
-    *throttles = (Throttles){ writer, hierarchy,
+    *throttles = (Throttles){ writer, hierarchy, sees_all_threads,
                               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
     return throttles;
 }
@@ -76,15 +78,23 @@ static bool has_cgroup(const Throttles *throttles, const Tenant *tenant)
            *tenant->cgroup;
 }
 
-static void read_counters(Group *group, const char *path)
+// Whatever has its path now is another cgroup. But a VM's may be that of a service, which lives on.
+static bool has_lost_cgroup(const Throttles *throttles, const Tenant *tenant)
+{
+    return tenant->is_gone &&
+           (tenant->kind != TENANT_VM || !hierarchy_find_id(throttles->hierarchy, tenant->cgroup));
+}
+
+static void read_counters(const Hierarchy *hierarchy, Group *group, const char *path)
 {
     CpuThrottling now = { 0 };
     if (!hierarchy_read_throttling(path, &now)) {
         group->limit = group->former; // The cgroup has gone.
         return;
     }
-    bool is_remade = now.throttled_ns < group->total.throttled_ns;
-    CpuThrottling before = is_remade ? (CpuThrottling){ 0 } : group->total;
+    uint64_t id = hierarchy_find_id(hierarchy, path);
+    CpuThrottling before = id == group->cgroup_id ? group->total : (CpuThrottling){ 0 };
+    group->cgroup_id = id;
     group->gain = (CpuThrottling){ now.throttled_periods - before.throttled_periods,
                                    now.throttled_ns - before.throttled_ns };
     group->total = now;
@@ -100,12 +110,13 @@ static Group *read_group(Throttles *throttles, const char *path)
         g_hash_table_insert(throttles->groups, g_strdup(path), group = g_new0(Group, 1));
     *group = (Group){
         .interval = throttles->interval,
+        .cgroup_id = group->cgroup_id,
         .limit = hierarchy_read_own_limit(throttles->hierarchy, path),
         .former = group->limit,
         .total = group->total,
     };
     if (group->limit.quota_us || group->former.quota_us)
-        read_counters(group, path);
+        read_counters(throttles->hierarchy, group, path);
     return group;
 }
 
@@ -192,8 +203,8 @@ static GArray *list_suspects(Throttles *throttles, const char *top, bool may_rec
     if (may_recall && is_settled(group, above)) {
         inner.limit = group->inner_limit;
         if (group->interval != throttles->interval)
-            *group = (Group){ throttles->interval, group->limit, group->limit, group->total,
-                              .inner_limit = inner.limit };
+            *group = (Group){ throttles->interval, group->cgroup_id, group->limit,
+                              group->limit,        group->total,     .inner_limit = inner.limit };
     } else {
         group = read_group(throttles, top);
         inner = find_inner_suspect(throttles, top);
@@ -203,6 +214,26 @@ static GArray *list_suspects(Throttles *throttles, const char *top, bool may_rec
         g_array_append_val(suspects, inner);
     add_suspect(suspects, group, top);
     return g_array_append_vals(suspects, above->data, above->len);
+}
+
+// A tenant's counters go with it, so its own limit gets whatever those above it cannot explain.
+static GArray *list_suspects_of_gone(Throttles *throttles, const TenantUsage *usage)
+{
+    const char *top = usage->tenant->cgroup;
+    GArray *suspects = list_limits_above(throttles, top);
+    const Group *group = g_hash_table_lookup(throttles->groups, top);
+    Suspect own = { .throttled_ns = usage->quota_ns };
+    for (unsigned i = 0; i < suspects->len; i++)
+        own.throttled_ns -= g_array_index(suspects, Suspect, i).throttled_ns;
+    if (group && group->inner_limit.quota_us) {
+        own.limit = group->inner_limit;
+    } else if (group) {
+        own.limit = group->limit;
+        own.cgroup_bytes = strlen(top);
+    }
+    if (own.limit.quota_us && own.throttled_ns > 0)
+        g_array_prepend_val(suspects, own);
+    return suspects;
 }
 
 void throttles_watch(Throttles *throttles, const Tenant *tenant)
@@ -248,6 +279,8 @@ static void add_user(Group *group, User user)
 static void count_user(const Throttles *throttles, const TenantUsage *usage)
 {
     g_autofree char *path = g_strdup(usage->tenant->cgroup);
+    if (has_lost_cgroup(throttles, usage->tenant))
+        climb(path);
     for (; *path; climb(path)) {
         Group *group = g_hash_table_lookup(throttles->groups, path);
         if (group && group->interval == throttles->interval)
@@ -390,7 +423,10 @@ void throttles_add_rows(Throttles *throttles, TenantUsage *usages, size_t count,
 {
     throttles->interval++;
     throttles->interval_ns = tick->end_ns - tick->start_ns;
-    throttles->host_cpu_ns = count && usages[0].tenant->id == HOST_TENANT ? usages[0].cpu_ns : 0;
+    throttles->host_cpu_ns =
+        throttles->sees_all_threads && count && usages[0].tenant->id == HOST_TENANT
+            ? usages[0].cpu_ns
+            : 0;
     if (throttles->interval % INTERVALS_BETWEEN_SWEEPS == 0)
         g_hash_table_foreach_remove(throttles->groups, is_needless, throttles);
 
@@ -403,7 +439,10 @@ void throttles_add_rows(Throttles *throttles, TenantUsage *usages, size_t count,
     for (unsigned i = 0; i < held->len; i++) {
         const TenantUsage *usage = held->pdata[i];
         bool may_recall = held->len > FEW_TENANTS && !tick->ends_detail && !usage->policy;
-        g_ptr_array_add(suspects, list_suspects(throttles, usage->tenant->cgroup, may_recall));
+        g_ptr_array_add(suspects,
+                        has_lost_cgroup(throttles, usage->tenant)
+                            ? list_suspects_of_gone(throttles, usage)
+                            : list_suspects(throttles, usage->tenant->cgroup, may_recall));
     }
     for (size_t i = 0; held->len > 0 && i < count; i++)
         if (has_cgroup(throttles, usages[i].tenant))

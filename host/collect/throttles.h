@@ -21,7 +21,7 @@ typedef struct {
     bool has_new_limit; // set by throttles_add_rows()
 } TenantUsage;
 
-Throttles *throttles_new(Writer *writer, const Hierarchy *hierarchy);
+Throttles *throttles_new(Writer *writer, const Hierarchy *hierarchy, bool sees_all_threads);
 void throttles_free(Throttles *throttles);
 
 // Reads where the counters stand, so that earlier throttling is not taken for the next interval's.

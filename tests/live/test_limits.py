@@ -13,6 +13,8 @@ from pytest import approx
 from harness.cgroup import Cgroup
 from harness.host import everywhere
 from harness.real_time import hold_real_time
+from harness.recording import Recording
+from harness.server import Server
 
 pytestmark = pytest.mark.slow
 
@@ -191,3 +193,42 @@ def test_a_new_pinning_is_seen_at_once_among_many_tenants(host):
     with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
         [(cpus, former, until_ns)] = database.execute(query)
     assert cpus == str(host.cpu) != former and until_ns >= 1e9
+
+
+def record_one_interval(host):
+    """Gives what ends it, and returns the recording."""
+    folder = host.new_path("flight")
+    server = Server(host, "--dir", folder, "-F", 0, "--interval", 60)
+
+    def stop():
+        server.stop()
+        return Recording(folder / "live.data")
+
+    return stop
+
+
+def test_a_container_that_has_ended_was_held_by_its_own_limit(host, pool):
+    """Its counters have gone by the reading, and the parent's have moved for another's sake."""
+    pool.limit(0.6)
+    job = container(host, pool, "pooled-job", limit=0.1)
+    stop = record_one_interval(host)
+    time.sleep(1.5)
+    job.stop()
+    container(host, pool, "pooled-later")
+    time.sleep(0.5)
+    recording = stop()
+    quota_ns = recording.row("tenants", tenant="pooled-job")["quota_ns"]
+    assert quota_ns > 1e9 and pool.throttled_ns() > 0
+    assert waited(recording, "pooled-job", cause="shared-quota") <= pool.throttled_ns()
+
+
+def test_a_container_that_restarts_shares_nothing_with_its_last_life(host, pool):
+    first = container(host, pool, "pooled-web", limit=0.2)
+    stop = record_one_interval(host)
+    time.sleep(0.7)
+    first.stop()
+    container(host, pool, "pooled-web", limit=0.2)
+    time.sleep(0.7)
+    recording = stop()
+    assert waited(recording, "pooled-web", cause="quota") > 0.7e9
+    assert waited(recording, "pooled-web", cause="shared-quota") == 0
