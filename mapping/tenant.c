@@ -34,6 +34,11 @@ ThreadRole thread_role_from_name(const char *name)
     return ROLE_EMULATOR;
 }
 
+bool tenant_is_own(const Tenant *tenant)
+{
+    return g_strcmp0(tenant->runtime, OWN_RUNTIME) == 0;
+}
+
 const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid)
 {
     for (unsigned i = 0; tenant->vcpus && host_tid && i < tenant->vcpus->len; i++) {

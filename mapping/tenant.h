@@ -70,6 +70,9 @@ const char *thread_role_name(ThreadRole role);
 // The role of a VM's thread that runs no vCPU, by its name.
 ThreadRole thread_role_from_name(const char *name);
 
+// Whether it is virtprof itself, whose cgroup is that of whatever started it.
+bool tenant_is_own(const Tenant *tenant);
+
 // The vCPU that a thread runs, or NULL.
 const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid);
 

@@ -17,6 +17,12 @@ def hierarchies():
     return sorted({path.resolve() for path in found if path.exists()})
 
 
+def entering(folders):
+    """A prefix that runs a command in these cgroups."""
+    joins = "".join(f"echo $$ >{folder}/cgroup.procs; " for folder in folders)
+    return ["sh", "-c", joins + 'exec "$@"', "-"]
+
+
 def read_fields(path):
     return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
 

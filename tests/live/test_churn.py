@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
-from harness.cgroup import Cgroup
+from harness.cgroup import Cgroup, entering, hierarchies
 from harness.program import PATIENCE, WORKLOADS, wait_for
 from harness.real_time import hold_real_time
 from harness.recording import Recording
@@ -265,6 +265,18 @@ def test_past_the_limit_only_the_maker_of_threads_suffers(host):
     assert placed_ns == recording.row("tenants", tenant="worker")["cpu_ns"]
     for victim in steady.name, "worker":
         assert recording.total("steal", "wait_ns", victim=victim, culprit="maker") > 0
+
+
+def test_the_hosts_threads_leave_a_new_vm_its_room(host):
+    """virtprof is in the root cgroup here, as they are."""
+    recorder = host.start_recording(prefix=entering(hierarchies()))
+    with stopped(recorder):
+        finish(host.process([*entering(hierarchies()), WORKLOADS / "threads", 40_000, 100_000, 0]))
+        vm = host.vm("late", cpus=[host.cpu])
+        wait_for(lambda: vm.cgroup.usage_ns() > 0.3e9, "the VM to run")
+    recording = recorder.stop()
+    assert recording.quality("events_without_room") > 0
+    assert recording.row("vcpus", tenant="late")["run_ns"] > 0.25e9
 
 
 @pytest.mark.extended

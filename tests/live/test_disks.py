@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cgroup import IS_V2, Cgroup
+from harness.cgroup import IS_V2, Cgroup, entering
 from harness.host import everywhere
 
 MIB = 1 << 20
@@ -203,3 +203,22 @@ def test_tenant_at_its_own_limit_is_told_so(host, disk):
 
     finding = recording.row("findings", code="disk-limit", tenant=reader.name)
     assert disk.name in finding["finding"] and "riops=200" in finding["evidence"]
+
+
+def test_the_recordings_own_writes_are_not_those_of_the_service_that_started_it(host, disk):
+    subprocess.run(["mke2fs", "-q", disk.path], check=True)
+    shell = host.process(["sleep", "600"], cgroup=f"ssh-{os.getpid()}.service")
+    folder = host.new_path("mount")
+    folder.mkdir()
+    subprocess.run(["mount", "-o", "sync", disk.path, folder], check=True)
+    try:
+        recorder = host.start_recording(
+            "-d",
+            1.5,
+            path=folder / "own.data",
+            prefix=entering(shell.cgroup.folders),
+        )
+        writers = {row["tenant"] for row in recorder.wait().rows("disks", device=disk.name)}
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+    assert "virtprof" in writers and shell.cgroup.path not in writers

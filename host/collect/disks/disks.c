@@ -16,6 +16,7 @@
 
 // A request takes far less, unless its disk hangs.
 #define LONGEST_REQUEST_NS (300 * NS_PER_S)
+#include <unistd.h>
 
 enum {
     IDLE_SECONDS_KEPT = 30,
@@ -82,7 +83,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
 {
     const Disks *disks = data;
     const struct bpf_map *vms = disks->bpf->maps.disk_vms;
-    const pid_t *pid = &tenant->host_pid;
+    const pid_t *pid = &(pid_t){ tenant_is_own(tenant) ? getpid() : tenant->host_pid };
     if (*pid && !tenant->is_gone)
         bpf_map__update_elem(vms, pid, sizeof *pid, &tenant->id, sizeof tenant->id, BPF_ANY);
     else if (*pid && event == TENANT_GONE)

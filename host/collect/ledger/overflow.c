@@ -35,7 +35,7 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
     Overflow *overflow = data;
     void *key = GSIZE_TO_POINTER(tenant->id), *marked;
     bool may_delegate = tenant->kind == TENANT_CONTAINER || tenant->kind == TENANT_SERVICE;
-    if (event == TENANT_ADDED && may_delegate && tenant->cgroup) {
+    if (event == TENANT_ADDED && may_delegate && tenant->cgroup && !tenant_is_own(tenant)) {
         const Hierarchy *hierarchy = tenant_map_hierarchy(overflow->collection->tenants);
         uint64_t id = hierarchy_find_id(hierarchy, tenant->cgroup);
         if (!id)
