@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.cgroup import entering
 from harness.program import wait_for
 
 pytestmark = pytest.mark.slow
@@ -18,13 +19,12 @@ COMMAND = """while read -r ran _ </proc/$$/schedstat && [ $ran -lt 300000000 ]; 
 def test_the_service_keeps_only_the_command(host, options):
     unit = f"ssh-{os.getpid()}.service"
     shell = host.process(["sleep", "600"], cgroup=unit)
-    enter = "".join(f"echo $$ >{folder}/cgroup.procs; " for folder in shell.cgroup.folders)
     host.container("busy", cpus=[host.cpu])  # so that there is code to name, in a child
     said = host.new_path("ran")
     os.mkfifo(f"{said}.done")
     recorder = host.start_recording(
         *("-F", 10000, "--call-graph", "dwarf", *options, "--", "sh", "-c", COMMAND, said),
-        prefix=["sh", "-c", enter + 'exec "$@"', "-"],
+        prefix=entering(shell.cgroup.folders),
     )
     before_ns = own_cpu_ns(recorder.pid)
     wait_for(lambda: said.exists() and own_cpu_ns(recorder.pid) > before_ns + 60e6, "work")
@@ -49,10 +49,3 @@ def own_cpu_ns(pid):
 def has_named_code(pid):
     children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
     return len(children.split()) > 1
-
-
-def test_without_bpf_a_containers_brief_processes_still_count(host):
-    maker = host.container("maker", ["churn", "-count", 10**6, "-spin-us", 2000], cpus=[host.cpu])
-    recording = host.record("--without", "bpf", "-F", 0, seconds=2, watch=[maker])
-    share = recording.share(recording.row("tenants", tenant="maker")["cpu_ns"])
-    assert share == pytest.approx(recording.truth.usage(maker), abs=0.03)

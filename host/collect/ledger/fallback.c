@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-// A thread is often moved or named soon after it starts, and seldom later.
+// A thread is often named, or becomes a vCPU, soon after it starts, and seldom later.
 enum {
     YOUNG_READINGS = 3,
     LOOK_UP_EVERY = 10,
@@ -77,6 +77,13 @@ static void look_up(Fallback *fallback, Watched *thread)
         thread->cgroup && hierarchy_read_limits(hierarchy, thread->cgroup).quota_us;
 }
 
+static bool has_moved(const Fallback *fallback, const Watched *thread)
+{
+    g_autofree char *cgroup =
+        hierarchy_locate_thread(tenant_map_hierarchy(fallback->tenants), "/proc", thread->tid);
+    return g_strcmp0(cgroup, thread->cgroup) != 0;
+}
+
 static void watch_process(Fallback *fallback, pid_t pid)
 {
     g_autoptr(GArray) tids = kernel_directory_ids("/proc/%d/task", pid);
@@ -85,6 +92,7 @@ static void watch_process(Fallback *fallback, pid_t pid)
         if (g_hash_table_contains(fallback->threads, GINT_TO_POINTER(tid)))
             continue;
         Watched thread = { .tid = tid, .tenant = HOST_TENANT };
+        look_up(fallback, &thread);
         g_hash_table_insert(fallback->threads, GINT_TO_POINTER(tid),
                             g_memdup2(&thread, sizeof(thread)));
     }
@@ -182,7 +190,9 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
     if (thread->has_ended)
         return true;
     bool is_active = memcmp(&thread->now, &thread->recorded, sizeof(Schedstat)) != 0;
-    if (is_active && (thread->age < YOUNG_READINGS || thread->age % LOOK_UP_EVERY == 0))
+    RowId former = thread->tenant;
+    if (is_active && (thread->age < YOUNG_READINGS || thread->age % LOOK_UP_EVERY == 0 ||
+                      has_moved(fallback, thread)))
         look_up(fallback, thread);
     thread->age += is_active;
 
@@ -191,7 +201,10 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
     UsageRow usage = {
         .tenant = thread->tenant,
         .role = writer_name(fallback->writer, thread_role_name(thread->role)),
-        .cpu_ns = thread->now.run_ns - thread->recorded.run_ns,
+        // Only the cgroups know how to divide the time of a thread that has moved.
+        .cpu_ns = thread->tenant == former || thread->role != ROLE_TASK
+                      ? thread->now.run_ns - thread->recorded.run_ns
+                      : 0,
         .wait_ns = wait_ns,
         .quota_ns = MIN(wait_ns, throttled_ns),
         .switches = thread->now.switches - thread->recorded.switches,
@@ -215,11 +228,6 @@ static void flush_fallback(void *state, const Tick *tick)
     unseen_time_flush(fallback->unseen, fallback->writer);
 }
 
-static void look_up_each(G_GNUC_UNUSED void *tid, void *thread, void *fallback)
-{
-    look_up(fallback, thread);
-}
-
 static void *open_fallback(Collection *collection, GError **error)
 {
     if (collection->ledger)
@@ -230,10 +238,12 @@ static void *open_fallback(Collection *collection, GError **error)
                     "use a kernel built with CONFIG_SCHED_INFO");
         return NULL;
     }
-    writer_warn(collection->writer,
-                "without the ledger, CPU time and wait come from schedstat, and quota is estimated "
-                "from cpu.stat; culprits, exits, placement and the rest of a vCPU's budget are "
-                "unknown, and so are the waits of short-lived threads");
+    writer_warn(
+        collection->writer,
+        "without the ledger, CPU time and wait come from schedstat, and quota is estimated "
+        "from cpu.stat; culprits, exits, placement and the rest of a vCPU's budget are "
+        "unknown, as are the waits of short-lived threads, and the last interval of a tenant that "
+        "ends counts as the host's");
 
     Fallback *fallback = g_new(Fallback, 1);
     *fallback = (Fallback){
@@ -245,7 +255,6 @@ static void *open_fallback(Collection *collection, GError **error)
         .throttled_before = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
     };
     watch_new_threads(fallback);
-    g_hash_table_foreach(fallback->threads, look_up_each, fallback);
     return fallback;
 }
 

@@ -10,13 +10,14 @@ typedef struct {
     char *cgroup;
     int64_t usage_ns;
     int64_t unseen_ns; // negative where the threads, which are read later, are ahead
-    bool is_new;       // its first reading was the last, so it has no interval yet
+    bool is_new;       // to us, though its cgroup is not, so it has no interval yet
 } Account;
 
 struct UnseenTime {
     TenantMap *tenants;
     char *cpuacct;        // the mount of that controller, on cgroup v1
     GHashTable *accounts; // by cgroup
+    uint64_t newest_id;   // of the cgroups that were there at the start
 };
 
 static void account_free(void *data)
@@ -31,12 +32,19 @@ static GHashTable *accounts_new(void)
     return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, account_free);
 }
 
+static void note_id(uint64_t cgroup_id, G_GNUC_UNUSED const char *path, void *data)
+{
+    UnseenTime *unseen = data;
+    unseen->newest_id = MAX(unseen->newest_id, cgroup_id);
+}
+
 UnseenTime *unseen_time_new(TenantMap *tenants)
 {
     UnseenTime *unseen = g_new(UnseenTime, 1);
     *unseen = (UnseenTime){ .tenants = tenants, .accounts = accounts_new() };
     if (tenant_map_hierarchy(tenants)->id)
         cgroup_get_subsys_mount_point("cpuacct", &unseen->cpuacct);
+    hierarchy_walk(tenant_map_hierarchy(tenants), "/", note_id, unseen);
     return unseen;
 }
 
@@ -53,11 +61,14 @@ static Figure read_usage_ns(const UnseenTime *unseen, const char *cgroup)
         return kernel_file_number(UNKNOWN, "%s%s/cpuacct.usage", unseen->cpuacct, cgroup);
     const char *mount = tenant_map_hierarchy(unseen->tenants)->mount;
     char text[256];
-    const char *usage_us =
-        mount && kernel_file_peek(text, sizeof text, "%s%s/cpu.stat", mount, cgroup)
-            ? kernel_text_find(text, "usage_usec")
-            : NULL;
-    return usage_us ? g_ascii_strtoll(usage_us, NULL, 10) * 1000 : UNKNOWN;
+    if (!mount || !kernel_file_peek(text, sizeof text, "%s%s/cpu.stat", mount, cgroup))
+        return UNKNOWN;
+    // At the root, usage_usec would include what a hypervisor took.
+    const char *user = kernel_text_find(text, "user_usec");
+    const char *system = kernel_text_find(text, "system_usec");
+    return user && system
+               ? (g_ascii_strtoll(user, NULL, 10) + g_ascii_strtoll(system, NULL, 10)) * 1000
+               : UNKNOWN;
 }
 
 void unseen_time_read(UnseenTime *unseen)
@@ -67,17 +78,22 @@ void unseen_time_read(UnseenTime *unseen)
     g_autoptr(GPtrArray) tenants = tenant_map_list(unseen->tenants);
     for (unsigned i = 0; i < tenants->len; i++) {
         const Tenant *tenant = tenants->pdata[i];
-        if (!tenant->cgroup || tenant_map_find_path(unseen->tenants, tenant->cgroup) != tenant)
-            continue;
-        Figure usage_ns = read_usage_ns(unseen, tenant->cgroup);
+        const char *cgroup = tenant->cgroup ?: "/";
+        bool is_its_own = tenant_map_find_path(unseen->tenants, cgroup) == tenant;
+        Figure usage_ns = is_its_own ? read_usage_ns(unseen, cgroup) : UNKNOWN;
         if (usage_ns == UNKNOWN)
             continue;
-        const Account *old = g_hash_table_lookup(before, tenant->cgroup);
         Account account = { tenant->id, tenant->kind == TENANT_VM ? ROLE_EMULATOR : ROLE_TASK,
-                            g_strdup(tenant->cgroup), usage_ns,
-                            .is_new = !old || old->tenant != tenant->id };
-        if (!account.is_new)
-            account.unseen_ns = old->unseen_ns + MAX(usage_ns - old->usage_ns, 0);
+                            g_strdup(cgroup), usage_ns };
+        const Account *old = g_hash_table_lookup(before, cgroup);
+        if (old && old->tenant == tenant->id && usage_ns >= old->usage_ns)
+            account.unseen_ns = old->unseen_ns + usage_ns - old->usage_ns;
+        else if (g_hash_table_size(before) &&
+                 hierarchy_find_id(tenant_map_hierarchy(unseen->tenants), cgroup) >
+                     unseen->newest_id)
+            account.unseen_ns = usage_ns;
+        else
+            account.is_new = true;
         g_hash_table_replace(unseen->accounts, account.cgroup, g_memdup2(&account, sizeof account));
     }
 }
@@ -85,9 +101,10 @@ void unseen_time_read(UnseenTime *unseen)
 // A cgroup counts all that lies below it.
 void unseen_time_subtract(UnseenTime *unseen, const char *cgroup, int64_t cpu_ns)
 {
-    g_autofree char *path = g_strdup(cgroup);
-    for (char *end; path && (end = strrchr(path, '/')); *end = '\0') {
-        Account *account = g_hash_table_lookup(unseen->accounts, path);
+    g_autofree char *path = g_strdup(cgroup && cgroup[1] ? cgroup : "");
+    for (char *end = strchr(path, '\0'); end; end = strrchr(path, '/')) {
+        *end = '\0';
+        Account *account = g_hash_table_lookup(unseen->accounts, *path ? path : "/");
         if (account && !account->is_new)
             account->unseen_ns -= cpu_ns;
     }
@@ -111,6 +128,8 @@ void unseen_time_flush(UnseenTime *unseen, Writer *writer)
                                 .role = writer_name(writer, thread_role_name(account->role)),
                                 .cpu_ns = account->unseen_ns,
                                 .migrations = UNKNOWN });
+        if (account->tenant == HOST_TENANT)
+            writer_count(writer, "unknown_thread_ns", account->unseen_ns);
         unseen_time_subtract(unseen, account->cgroup, account->unseen_ns);
     }
 }

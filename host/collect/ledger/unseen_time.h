@@ -1,5 +1,6 @@
 // Without BPF, a thread that ends takes its last CPU time with it, and a brief one is never seen.
 // Their cgroups still count that time, so each tenant gets what its cgroup used beyond its threads.
+// What is left, which includes the last interval of a cgroup that has gone, is the host's.
 #pragma once
 
 #include "host/recording/writer.h"
