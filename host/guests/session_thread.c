@@ -146,7 +146,7 @@ static void resolve(SessionThread *thread, GuestSpace space)
     }
     if (!check_root(thread) && needs_root)
         put_back(thread, requests);
-    else if (g_error_matches(error, GUEST_ERROR, GUEST_ERROR_CHANGED))
+    else if (error && g_error_matches(error, GUEST_ERROR, GUEST_ERROR_CHANGED))
         warn(thread, error->message, LOSS_TO_CHANGE);
     else if (error)
         warn(thread, error->message, space == GUEST_KERNEL ? LOSS_OF_ALL : LOSS_OF_SOME);
