@@ -205,6 +205,12 @@ static bool define_window(Recording *recording, GError **error)
                          error);
 }
 
+// Those who look a key up take any failure for its absence.
+static bool check_meta(Recording *recording, GError **error)
+{
+    return recording_run(recording, "SELECT * FROM main.meta", error);
+}
+
 static bool migrate(Recording *recording, GError **error)
 {
     g_autoptr(sqlite3_stmt) version =
@@ -228,8 +234,8 @@ static Recording *open_recording(const char *path, bool to_change, GError **erro
     recording->blocks = block_reader_new(recording->database);
     recording->series = series_tables_new(recording->database, recording->blocks);
     if (!snap_to_intervals(recording, (Span){ 0, INT64_MAX }, &recording->extent, error) ||
-        !define_window(recording, error) || !migrate(recording, error) ||
-        !apply_window(recording, recording->extent, error))
+        !check_meta(recording, error) || !define_window(recording, error) ||
+        !migrate(recording, error) || !apply_window(recording, recording->extent, error))
         return NULL;
     return g_steal_pointer(&recording);
 }

@@ -95,3 +95,13 @@ def test_a_page_of_zeroes_costs_only_the_blocks_in_it(virtprof, tmp_path):
     assert recording.row("tenants", tenant="batch")["cpu_ns"] == (20 - int(lost)) * 600_000_000
     for command in ["report"], ["top", "-b"], ["export", "--format", "html"]:
         assert "web-01" in virtprof(*command, recording.path).stdout
+
+
+def test_a_damaged_description_is_refused_with_its_cause(virtprof, sound, tmp_path):
+    with closing(sqlite3.connect(sound.path)) as database:
+        [(page,)] = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'meta'")
+    whole, path = sound.path.read_bytes(), tmp_path / "damaged"
+    path.write_bytes(whole[: (page - 1) * 4096] + bytes(4096) + whole[page * 4096 :])
+    for command in ["report"], ["top", "-b"], ["export", "--format", "pprof", "-o", tmp_path / "p"]:
+        stderr = virtprof(*command, path, status=1).stderr
+        assert "is corrupt" in stderr and "copy it again" in stderr
