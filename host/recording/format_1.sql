@@ -10,11 +10,11 @@ CREATE TEMP VIEW vcpu AS SELECT *, NULL AS born_ns FROM main.vcpu;
 
 CREATE TEMP TABLE former_pinning (id INTEGER PRIMARY KEY, tenant, vcpu, cpus, until_ns);
 
--- Only the first time of each was kept. An import's, and those given at the start or after the end,
--- are about the whole recording.
+-- Only the first time of each was kept, so it holds from then on unless it tells of a moment. An
+-- import's, and those given at the start or after the end, are about the whole recording.
 CREATE TEMP VIEW warning AS
-SELECT id, text, iif(is_timed, time_ns, 0) AS time_ns, iif(is_timed, time_ns, NULL) AS last_ns,
-    NULL AS tenant
+SELECT id, text, iif(is_timed, time_ns, 0) AS time_ns, NULL AS tenant,
+    iif(is_timed AND text GLOB 'CPU * during the recording', time_ns, NULL) AS last_ns
 FROM (SELECT rowid AS id, *, time_ns > 0 AND time_ns <= (SELECT max(start_ns) FROM interval)
         AND NOT EXISTS (SELECT * FROM meta WHERE key = 'source' AND value = 'import') AS is_timed
     FROM main.warning);

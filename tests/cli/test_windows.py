@@ -92,9 +92,11 @@ def test_format_1_has_births_from_its_rows_and_warnings_at_their_times(tmp_path)
             "DELETE FROM main.tenant; INSERT INTO main.tenant (id, key, kind) VALUES"
             " (2, 'idle', 'vm'), (3, 'early', 'vm'), (4, 'late', 'vm');"
             "DELETE FROM main.warning; INSERT INTO main.warning VALUES"
-            " ('at the start', 0), ('at 5 s', 5e9), ('after the end', 20e9)"
+            " ('at the start', 0), ('at 5 s', 5e9), ('after the end', 20e9),"
+            " ('CPU 1 went offline during the recording', 6e9), ('at 15 s', 15e9)"
         )
     first, second = old.report("tenants", "--to", 10), old.report("tenants", "--from", 10)
     assert (keys(first), keys(second)) == ({"idle", "early"}, {"idle", "early", "late"})
-    assert first["warnings"] == ["at the start", "at 5 s", "after the end"]
-    assert second["warnings"] == ["at the start", "after the end"]
+    lasting = ["at the start", "at 5 s", "after the end"]
+    assert first["warnings"] == [*lasting, "CPU 1 went offline during the recording"]
+    assert second["warnings"] == [*lasting, "at 15 s"]
