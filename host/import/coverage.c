@@ -8,15 +8,23 @@ enum {
     TOLERATED_TIME_PERCENT = 10,
     // A CPU that has been given a thread to run shows a switch within this time.
     ANSWER_NS = 100000000,
+    // Full buffers hold about as many events as each other, though events differ in size.
+    FULL_PERCENT = 25,
 };
+
+typedef struct {
+    uint64_t events;
+    bool may_have_lost, has_lost; // its oldest events
+    int64_t called_ns;            // when it was first given a thread to run, or 0
+} CpuStart;
 
 struct Coverage {
     TraceScope declared;
     TraceScope judged;
     bool is_wrapped;
     bool has_switches, has_exits;
-    bool has_begun[TRACE_MAX_CPUS];
-    bool lost_start[TRACE_MAX_CPUS];
+    CpuStart starts[TRACE_MAX_CPUS];
+    uint64_t most_events; // of one CPU
 };
 
 typedef struct {
@@ -66,18 +74,42 @@ void coverage_narrow(Coverage *coverage, TraceScope scope)
 CoverageStep coverage_follow(Coverage *coverage, const TraceEvent *event)
 {
     coverage_expect(coverage, event->kind);
-    if (event->kind > TRACE_SAMPLE || !trace_is_cpu(event->cpu) || coverage->has_begun[event->cpu])
+    if (event->kind > TRACE_SAMPLE || !trace_is_cpu(event->cpu))
         return COVERAGE_GOES_ON;
+    if (event->kind >= TRACE_WAKEUP && event->kind <= TRACE_MIGRATE &&
+        trace_is_cpu(event->sched.cpu) && !coverage->starts[event->sched.cpu].called_ns)
+        coverage->starts[event->sched.cpu].called_ns = event->time_ns;
+
+    CpuStart *cpu = &coverage->starts[event->cpu];
     if (event->kind == TRACE_LOST) {
-        coverage->lost_start[event->cpu] = true;
+        if (cpu->events)
+            return COVERAGE_GOES_ON;
+        // Only a count is proof: once one buffer has wrapped, ftrace marks the start of each.
+        cpu->may_have_lost = true;
+        cpu->has_lost |= event->lost.count > 0;
         return event->lost.was_overwritten ? COVERAGE_LOST_START : COVERAGE_GOES_ON;
     }
-    coverage->has_begun[event->cpu] = true;
+    cpu->events++;
+    coverage->most_events = MAX(coverage->most_events, cpu->events);
+    if (cpu->events > 1)
+        return COVERAGE_GOES_ON;
+    cpu->has_lost |= cpu->called_ns && cpu->called_ns < event->time_ns - ANSWER_NS;
     // Samples alone lose nothing by an uneven start, and a process comes to a CPU when it likes.
-    bool is_late = (coverage->is_wrapped || coverage->lost_start[event->cpu]) &&
+    bool is_late = (coverage->is_wrapped || cpu->may_have_lost) &&
                    (coverage->has_switches || coverage->has_exits || event->kind != TRACE_SAMPLE) &&
                    coverage->declared != TRACE_SCOPE_THREADS;
     return is_late ? COVERAGE_BEGINS : COVERAGE_GOES_ON;
+}
+
+static bool is_over(double part, double whole, int percent)
+{
+    return 100 * part > percent * whole;
+}
+
+bool coverage_was_quiet(const Coverage *coverage, int32_t cpu)
+{
+    const CpuStart *start = &coverage->starts[cpu];
+    return !start->has_lost && !is_over(start->events, coverage->most_events, FULL_PERCENT);
 }
 
 static void read_switch(Signs *signs, CpuSigns *cpu, const TraceEvent *event)
@@ -133,11 +165,6 @@ static void read_event(Signs *signs, const TraceEvent *event)
     }
     if (event->kind >= TRACE_WAKING && event->kind <= TRACE_MIGRATE)
         read_move(signs, event);
-}
-
-static bool is_over(double part, double whole, int percent)
-{
-    return 100 * part > percent * whole;
 }
 
 static TraceScope weigh_signs(const Signs *signs)

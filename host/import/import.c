@@ -19,6 +19,11 @@ enum {
 };
 
 typedef struct {
+    TraceEvent event;
+    bool begins_cpu;
+} Delayed;
+
+typedef struct {
     TraceSink sink;
     Writer *writer;
     GuestNames *guests;
@@ -28,7 +33,8 @@ typedef struct {
     SampledEvents *events;
     Coverage *coverage;
     Provenance provenance;
-    GArray *held; // of TraceEvent
+    GQueue delayed; // all from a late CPU's first event on, since the end tells why it was late
+    GArray *held;   // of TraceEvent
     size_t held_timed;
     bool is_holding;
     bool has_begun;
@@ -169,14 +175,8 @@ static bool start_over(Import *import, const TraceEvent *event)
     return true;
 }
 
-static bool take_event(TraceSink *sink, const TraceEvent *event)
+static bool hold_or_play(Import *import, const TraceEvent *event)
 {
-    Import *import = (Import *)sink;
-    CoverageStep step = coverage_follow(import->coverage, event);
-    if (step == COVERAGE_LOST_START)
-        return true;
-    if (step == COVERAGE_BEGINS && !start_over(import, event))
-        return false;
     if (!import->is_holding)
         return play_event(import, event);
     g_array_append_vals(import->held, event, 1);
@@ -184,6 +184,41 @@ static bool take_event(TraceSink *sink, const TraceEvent *event)
     import->held_timed += is_timed(event);
     return (import->held_timed < PREVIEW_EVENTS && import->held->len < MAX_HELD_EVENTS) ||
            release_held(import);
+}
+
+static void delayed_free(void *delayed)
+{
+    trace_event_clear(&((Delayed *)delayed)->event);
+    g_free(delayed);
+}
+
+// Until the end, a late CPU must be taken to have wrapped. Much of the trace is then still to come.
+static bool release_delayed(Import *import, bool is_at_end)
+{
+    bool is_taken = true;
+    while (is_taken && import->delayed.length > (is_at_end ? 0 : MAX_HELD_EVENTS)) {
+        Delayed *next = g_queue_pop_head(&import->delayed);
+        bool has_wrapped = next->begins_cpu &&
+                           !(is_at_end && coverage_was_quiet(import->coverage, next->event.cpu));
+        is_taken = (!has_wrapped || start_over(import, &next->event)) &&
+                   hold_or_play(import, &next->event);
+        delayed_free(next);
+    }
+    return is_taken;
+}
+
+static bool take_event(TraceSink *sink, const TraceEvent *event)
+{
+    Import *import = (Import *)sink;
+    CoverageStep step = coverage_follow(import->coverage, event);
+    if (step == COVERAGE_LOST_START)
+        return true;
+    if (step == COVERAGE_GOES_ON && !import->delayed.length)
+        return hold_or_play(import, event);
+    Delayed *delayed = g_memdup2(&(Delayed){ *event, step == COVERAGE_BEGINS }, sizeof(Delayed));
+    trace_event_keep(&delayed->event);
+    g_queue_push_tail(&import->delayed, delayed);
+    return release_delayed(import, false);
 }
 
 static void take_expectation(TraceSink *sink, TraceKind kind)
@@ -247,7 +282,7 @@ static bool refuse_as_empty(Import *import)
 
 static bool finish(Import *import)
 {
-    if (import->is_holding && !release_held(import))
+    if (!release_delayed(import, true) || (import->is_holding && !release_held(import)))
         return false;
     if (!import->has_measurements)
         return refuse_as_empty(import);
@@ -281,6 +316,7 @@ static void import_clear(Import *import)
 {
     g_clear_error(&import->error);
     g_ptr_array_unref(import->warnings);
+    g_queue_clear_full(&import->delayed, delayed_free);
     g_array_unref(import->held);
     profile_free(import->profile);
     timing_free(import->timing);

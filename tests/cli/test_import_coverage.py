@@ -55,6 +55,25 @@ def test_a_late_cpu_is_waited_for_however_much_comes_first(tmp_path):
     assert recording.row("vcpus", host_tid=7)["wait_ns"] == 100 * MS
 
 
+@pytest.mark.parametrize(
+    "heading, mark, kept_ms",
+    [
+        (HEADING, "", 999),
+        (HEADING, MARKER, 999),
+        ("", MARKER, 999),
+        ("", "CPU:1 [LOST 2450 EVENTS]\n", 1),
+    ],
+    ids=["heading only", "tracefs", "marker only", "a loss of its own"],
+)
+def test_a_quiet_cpu_has_not_wrapped_unless_it_says_so(tmp_path, heading, mark, kept_ms):
+    """CPU 1 is idle until the last moment. ftrace marks every CPU's start once any has wrapped."""
+    busy = "".join(switch(ms, 7, "R", 9) + switch(ms + 1, 9, "R", 7) for ms in range(0, 998, 2))
+    quiet = switch(998, 0, "R", 8, cpu=1) + switch(999, 8, "S", 0, cpu=1)
+    recording = imported(tmp_path, heading + busy + mark + quiet + switch(999, 7, "S", 0))
+    assert recording.duration_ns == kept_ms * MS
+    assert recording.total("cpus", "run_ns", cpu=0) == kept_ms * MS
+
+
 def test_a_thread_that_is_running_at_the_start_counts_from_there(tmp_path):
     trace = switch(0, 0, "R", 9) + switch(700, 7, "S", 0, cpu=1) + switch(1000, 9, "S", 0)
     assert imported(tmp_path, trace).row("vcpus")["run_ns"] == 700 * MS
