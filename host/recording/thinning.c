@@ -22,6 +22,7 @@ struct Thinning {
     double debt_bytes;
     int64_t time_ns;      // up to which it has been paid off
     int64_t sample_bytes; // the writer's, as last seen
+    double hz, peak_hz;   // of all samples, over about a second
 
     // Rows are written only as their interval ends, which is too late to thin them. So a sample is
     // charged what those before it came to.
@@ -50,16 +51,31 @@ static double take_new_bytes(Thinning *thinning)
     return (double)(thinning->sample_bytes - before);
 }
 
+// Some tens of samples a second are kept whatever the debt, or a few would stand for whole seconds.
+static unsigned max_weight(const Thinning *thinning, double hz)
+{
+    double fitting_hz = thinning->max_bytes / MAX_ROW_BYTES * NS_PER_S / (double)thinning->reach_ns;
+    return (unsigned)CLAMP(hz / CLAMP(fitting_hz, 10, 50), 1, 1 << MAX_WEIGHT_BITS);
+}
+
 unsigned thinning_weigh(Thinning *thinning, int64_t time_ns)
 {
     double max_bytes = thinning->max_bytes;
-    double reaches = (double)(time_ns - thinning->time_ns) / (double)thinning->reach_ns;
+    double elapsed_ns = (double)(time_ns - thinning->time_ns);
     thinning->time_ns = time_ns;
-    thinning->debt_bytes += take_new_bytes(thinning) - reaches * max_bytes / STEADY_DIVISOR;
-    thinning->debt_bytes = MAX(thinning->debt_bytes, 0);
+    thinning->hz = thinning->hz * CLAMP(1 - elapsed_ns / NS_PER_S, 0, 1) + 1;
+    thinning->peak_hz = MAX(thinning->peak_hz, thinning->hz);
 
-    double steps = (thinning->debt_bytes - max_bytes / BURST_DIVISOR) * STEP_DIVISOR / max_bytes;
-    unsigned weight = 1u << (int)CLAMP(steps + 1, 0, MAX_WEIGHT_BITS);
+    // Debt that can raise the weight no further is forgiven. A lull forgives none.
+    double burst_bytes = max_bytes / BURST_DIVISOR, step_bytes = max_bytes / STEP_DIVISOR;
+    double max_debt =
+        burst_bytes + step_bytes * g_bit_storage(max_weight(thinning, thinning->peak_hz));
+    double paid_bytes = elapsed_ns / (double)thinning->reach_ns * max_bytes / STEADY_DIVISOR;
+    thinning->debt_bytes += take_new_bytes(thinning) - paid_bytes;
+    thinning->debt_bytes = CLAMP(thinning->debt_bytes, 0, max_debt);
+
+    double steps = (thinning->debt_bytes - burst_bytes) / step_bytes;
+    unsigned weight = MIN(1u << (int)MAX(steps + 1, 0), max_weight(thinning, thinning->hz));
     if (weight > 1 && g_random_int() % weight) {
         if (!thinning->left_out++)
             writer_warn(thinning->writer,

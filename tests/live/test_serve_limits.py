@@ -91,6 +91,14 @@ def test_a_saved_incident_has_the_window_that_it_was_saved_for(incident):
     assert any("thinned" in warning for warning in saved.warnings)
 
 
+def test_thinned_samples_follow_the_cpu_time_of_each_window(incident):
+    """Some 40 of maze's are kept in a window at the least, so chance moves them by a sixth."""
+    saved = Recording(incident.path)
+    for start in 2, 6:
+        row = saved.row("tenants", "--from", start, "--to", start + 4, tenant="maze")
+        assert row["samples"] == approx(row["cpu_ns"] / 1e9 * 10000, rel=0.7)
+
+
 def test_quick_restarts_keep_the_run_before_them(incident):
     run = (incident.folder / "live.data").read_bytes()
     for _ in range(3):

@@ -273,25 +273,71 @@ static void test_samples_are_thinned_to_keep_the_past(Flight *flight,
     g_assert_cmpfloat_with_epsilon((double)total / STEPS / SAMPLES_PER_STEP, 1, 0.05);
 }
 
-static void test_restarts_keep_the_longest_runs(Flight *flight, G_GNUC_UNUSED const void *data)
+// Names are charged only after their samples were let in, and may come to more than all the room.
+static void test_samples_survive_a_flood_of_names(Flight *flight, G_GNUC_UNUSED const void *data)
 {
-    g_autofree char *full_run = g_strnfill(MAX_BYTES / 8, 'x');
-    const char *folder = scratch_path(flight->scratch, "runs");
-    for (int run = 0; run < 20; run++) {
-        const char *path = scratch_write(flight->scratch, "runs/live.data.1", full_run,
-                                         run < 2 ? MAX_BYTES / 8 : 1000);
-        g_assert_no_errno(g_utime(path, &(struct utimbuf){ run, run }));
-        g_assert_true(flight_folder_keep_run(folder, MAX_BYTES, path, NULL));
+    enum {
+        HZ = 20000,
+        WINDOW_S = 5,
+        REACH_S = 60
+    };
+    g_autoptr(Thinning) thinning = thinning_new(flight->writer, MAX_BYTES / 8, REACH_S * NS_PER_S);
+    g_random_set_seed(1);
+    add_stack(flight, MAX_BYTES / 4);
+    unsigned weight = 0;
+    for (int64_t time_ns = 0; time_ns < REACH_S * NS_PER_S;) {
+        int64_t kept = 0, total = 0;
+        for (int i = 0; i < HZ * WINDOW_S; i++, time_ns += NS_PER_S / HZ) {
+            total += weight = thinning_weigh(thinning, time_ns);
+            kept += weight > 0;
+        }
+        g_assert_cmpint(kept, >, 20 * WINDOW_S);
+        g_assert_cmpfloat_with_epsilon((double)total / HZ / WINDOW_S, 1, 0.3);
     }
-    g_autoptr(GDir) runs = g_dir_open(folder, 0, NULL);
-    int64_t bytes = 0;
-    for (const char *name; (name = g_dir_read_name(runs));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        GStatBuf status;
-        g_assert_no_errno(g_stat(path, &status));
-        bytes += status.st_size;
+    g_assert_cmpuint(weight, ==, 1);
+}
+
+// Keeps a run of about BYTES that was last written at second END_S of 1970.
+static void end_run(Flight *flight, int end_s, int seconds, size_t bytes)
+{
+    const char *path = scratch_path(flight->scratch, "flight/live.data.1");
+    g_autofree char *note = g_strnfill(bytes, 'x');
+    Writer *writer = writer_new(path, NULL, NULL);
+    writer_set_meta(writer, field_text("note", note));
+    g_assert_true(writer_commit(writer, seconds * NS_PER_S, true, NULL) &&
+                  writer_close(writer, NULL));
+    writer_free(writer);
+    g_assert_no_errno(g_utime(path, &(struct utimbuf){ end_s, end_s }));
+    g_assert_true(flight_folder_keep_run(flight->folder, 4 * MAX_BYTES, path, NULL));
+}
+
+// A mark for each of the first runs, in order: whether it is still there.
+static void assert_runs(Flight *flight, const char *marks)
+{
+    for (int end_s = 0; marks[end_s]; end_s++) {
+        g_autofree char *path =
+            g_strdup_printf("%s/previous-19700101T0000%02d.000Z.data", flight->folder, end_s);
+        g_assert_cmpint(g_file_test(path, G_FILE_TEST_EXISTS) ? '+' : '-', ==, marks[end_s]);
     }
-    g_assert_cmpint(bytes, ==, MAX_BYTES / 8 + 8 * 1000);
+}
+
+static void test_brief_runs_go_first_and_then_the_oldest(Flight *flight,
+                                                         G_GNUC_UNUSED const void *data)
+{
+    for (int run = 0; run < 12; run++)
+        end_run(flight, run, run < 8 ? 3600 : run == 8 ? 60 : 1, run < 8 ? 50000 : 0);
+    assert_runs(flight, "-++++++++--");
+}
+
+// There is room for one full run and a few small ones.
+static void test_restarts_keep_the_last_full_run(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    end_run(flight, 0, 3600, MAX_BYTES / 2);
+    end_run(flight, 1, 3600, MAX_BYTES / 2 - 100000);
+    end_run(flight, 2, 3600, MAX_BYTES / 2 - 200000);
+    for (int run = 3; run < 15; run++)
+        end_run(flight, run, 1, 0);
+    assert_runs(flight, "--+---");
 }
 
 typedef struct {
@@ -425,7 +471,10 @@ int main(int argc, char **argv)
                test_samples_are_thinned_to_keep_the_past);
     ADD_FLIGHT("/flight/readings that cannot fit are warned of",
                test_readings_that_cannot_fit_are_warned_of);
-    ADD_FLIGHT("/flight/restarts keep the longest runs", test_restarts_keep_the_longest_runs);
+    ADD_FLIGHT("/flight/samples survive a flood of names", test_samples_survive_a_flood_of_names);
+    ADD_FLIGHT("/flight/brief runs go first and then the oldest",
+               test_brief_runs_go_first_and_then_the_oldest);
+    ADD_FLIGHT("/flight/restarts keep the last full run", test_restarts_keep_the_last_full_run);
     ADD_FLIGHT("/page/the past is counted before it goes", test_the_past_is_counted_before_it_goes);
     ADD_FLIGHT("/page/a large page is made ahead", test_a_large_page_is_made_ahead);
     ADD_FLIGHT("/page/a page made ahead says when", test_a_page_made_ahead_says_when);

@@ -2,6 +2,7 @@
 
 #include "host/recording/folder.h"
 #include "host/recording/new_file.h"
+#include "host/recording/recording.h"
 
 #include <unistd.h>
 
@@ -17,13 +18,15 @@ enum {
 };
 
 enum {
-    MAX_EARLIER_RUNS = 8
+    MAX_EARLIER_RUNS = 8,
+    BRIEF_RUN_S = 10,
 };
 
 // A recording, with what SQLite keeps beside it.
 typedef struct {
     char *name;
     int64_t bytes;
+    bool is_brief;
 } Entry;
 
 static int64_t share_bytes(int64_t max_bytes, int share)
@@ -59,10 +62,10 @@ static int compare_newest_first(const void *a, const void *b)
     return strcmp(((const Entry *)b)->name, ((const Entry *)a)->name);
 }
 
-static int compare_largest_first(const void *a, const void *b)
+static int compare_brief_last(const void *a, const void *b)
 {
-    int64_t first = ((const Entry *)a)->bytes, second = ((const Entry *)b)->bytes;
-    return (first < second) - (first > second) ?: compare_newest_first(a, b);
+    return ((const Entry *)a)->is_brief - ((const Entry *)b)->is_brief
+               ?: compare_newest_first(a, b);
 }
 
 static int64_t measure(int folder, char **names, const char *recording)
@@ -82,8 +85,8 @@ static void remove_entry(int folder, char **names, const Entry *entry)
             folder_remove(folder, *names);
 }
 
-// Only files with names like ours are counted and removed.
-static GArray *list_entries(int folder, char **names, const char *pattern, GCompareFunc order)
+// Only files with names like ours are counted and removed. The newest come first.
+static GArray *list_entries(int folder, char **names, const char *pattern)
 {
     GArray *entries = g_array_new(false, false, sizeof(Entry));
     g_array_set_clear_func(entries, entry_clear);
@@ -92,23 +95,36 @@ static GArray *list_entries(int folder, char **names, const char *pattern, GComp
             g_array_append_vals(entries, &(Entry){ g_strdup(*name), measure(folder, names, *name) },
                                 1);
     }
-    g_array_sort(entries, order);
+    g_array_sort(entries, compare_newest_first);
     return entries;
 }
 
-// The largest stay, so no number of quick restarts displaces the run that led to them.
-static void trim_earlier_runs(int folder, int64_t max_bytes)
+static bool is_brief_run(const char *folder, const char *name)
 {
-    g_auto(GStrv) names = folder_list(folder);
-    g_autoptr(GArray) runs =
-        list_entries(folder, names, "previous-" TIME_PATTERN ".*Z.data", compare_largest_first);
-    int64_t room = share_bytes(max_bytes, PREVIOUS_SHARE) - measure(folder, names, PREVIOUS);
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(Recording) run = recording_open(path, NULL);
+    return !run || recording_extent(run).end_ns < BRIEF_RUN_S * NS_PER_S;
+}
+
+// Brief runs go first, so no number of quick restarts displaces the run that led to them.
+static void trim_earlier_runs(int fd, const char *folder, int64_t max_bytes)
+{
+    g_auto(GStrv) found = folder_list(fd);
+    g_autoptr(GArray) runs = list_entries(fd, found, "previous-" TIME_PATTERN ".*Z.data");
+    for (unsigned i = 0; i < runs->len; i++) {
+        Entry *run = &g_array_index(runs, Entry, i);
+        run->is_brief = is_brief_run(folder, run->name);
+    }
+    g_array_sort(runs, compare_brief_last);
+
+    g_auto(GStrv) names = folder_list(fd); // SQLite may have added files beside those it read
+    int64_t room = share_bytes(max_bytes, PREVIOUS_SHARE) - measure(fd, names, PREVIOUS);
     for (unsigned i = 0, kept = 0; i < runs->len; i++) {
         const Entry *run = &g_array_index(runs, Entry, i);
         if (run->bytes <= room && kept++ < MAX_EARLIER_RUNS)
             room -= run->bytes;
         else
-            remove_entry(folder, names, run);
+            remove_entry(fd, names, run);
     }
 }
 
@@ -135,7 +151,7 @@ bool flight_folder_keep_run(const char *folder, int64_t max_bytes, const char *m
     bool is_kept = set_previous_aside(fd, folder, previous, error) &&
                    new_file_replace(moved_to, previous, error);
     if (is_kept)
-        trim_earlier_runs(fd, max_bytes);
+        trim_earlier_runs(fd, folder, max_bytes);
     close(fd);
     return is_kept;
 }
@@ -156,8 +172,7 @@ bool flight_folder_trim_saved(const char *folder, int64_t max_bytes, const char 
     if (fd < 0)
         return false;
     g_auto(GStrv) names = folder_list(fd);
-    g_autoptr(GArray) files =
-        list_entries(fd, names, TIME_PATTERN "Z-*.data", compare_newest_first);
+    g_autoptr(GArray) files = list_entries(fd, names, TIME_PATTERN "Z-*.data");
     int64_t room = share_bytes(max_bytes, SAVED_SHARE) - measure(fd, names, kept);
     for (unsigned i = 0; i < files->len; i++) {
         const Entry *file = &g_array_index(files, Entry, i);

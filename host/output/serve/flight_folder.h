@@ -2,7 +2,8 @@
 //
 //     live.data                  the rolling recording
 //     previous.data              that of the run before
-//     previous-TIME.data         those of runs before that, as far as there is room
+//     previous-TIME.data         those of runs before that, as far as there is room: brief ones go
+//                                first, and then the oldest
 //     saved/TIME-FINDING.data    the oldest go first
 #pragma once
 
