@@ -108,6 +108,18 @@ static void test_a_shared_quota_is_a_quota(void)
     g_assert_null(strstr(page, "shared-quota"));
 }
 
+static void test_nobody_is_blamed_for_its_own_use_of_a_shared_quota(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script =
+        g_string_new(WEB "usage tenant=2 role=vcpu cpu_ns=100ms wait_ns=900ms quota_ns=900ms\n"
+                         "throttle tenant=2 role=vcpu cause=shared-quota culprit=2 wait_ns=600ms\n"
+                         "seconds 1\n");
+    g_autofree char *page = scrape(metrics, script);
+    g_assert_nonnull(strstr(page, "cause=\"quota\"} 0.900000000\n"));
+    g_assert_null(strstr(page, "culprit=\"web\""));
+}
+
 static void add_interface(GString *script, const char *name, int number, int bytes)
 {
     g_string_append_printf(script,
@@ -161,6 +173,8 @@ int main(int argc, char **argv)
     g_test_add_func("/metrics/only the largest culprits have series",
                     test_only_the_largest_culprits_have_series);
     g_test_add_func("/metrics/a shared quota is a quota", test_a_shared_quota_is_a_quota);
+    g_test_add_func("/metrics/nobody is blamed for its own use of a shared quota",
+                    test_nobody_is_blamed_for_its_own_use_of_a_shared_quota);
     g_test_add_func("/metrics/dead interfaces give way", test_dead_interfaces_give_way);
     g_test_add_func("/metrics/rows past the limit are summed", test_rows_past_the_limit_are_summed);
     return g_test_run();

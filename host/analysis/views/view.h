@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
     const char *label;
-    const char *column;
+    const char *column; // or an expression over the columns, in SQL
 } FamilyLabel;
 
 // A metric for Prometheus: the running sum of one column of the view, or of several.
@@ -52,7 +52,7 @@ typedef struct {
     // Several columns are told apart by one more label, whose value each gives.
     const char *columns_label;
     FamilyLabel columns[MAX_FAMILY_COLUMNS];
-    const char *what;  // takes only the row of `quality` with this name
+    const char *where; // in SQL, if it takes only some of the rows
     bool is_selective; // a tenant gets series only for its few largest rows
     bool is_leading;   // it is printed ahead of the others
 } Family;

@@ -11,8 +11,9 @@ DEFINE_VIEW(quality, "what was lost, and our own cost",
     ON_PAGE,
     METRICS(
         { "virtprof_own_cpu_seconds_total", "CPU time of virtprof's own processes.",
-          SUMS("count"), .what = "own_cpu_ns" },
+          SUMS("count"), .where = "what = 'own_cpu_ns'" },
         { "virtprof_own_peak_memory_bytes", "The most memory that virtprof has had resident.",
-          SUMS("count"), .what = "own_peak_memory_bytes" },
+          SUMS("count"), .where = "what = 'own_peak_memory_bytes'" },
         { "virtprof_quality_total", "Losses and overflows: the counts in the quality view.",
-          { BY("what") }, SUMS("count") }));
+          { BY("what") }, SUMS("count"),
+          .where = "what NOT GLOB '*_ns' AND what NOT GLOB '*_bytes'" }));

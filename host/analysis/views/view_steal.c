@@ -1,5 +1,8 @@
 #include "host/analysis/views/view.h"
 
+// The cause, with a wait for a CPU limit as `quota` whoever's limit it is. Alerts match that.
+#define PLAIN_CAUSE "iif(cause = 'shared-quota', 'quota', cause)"
+
 // clang-format off
 DEFINE_VIEW(steal, "who or what kept each tenant waiting",
     ROWS(.sql = view_steal_sql, .when_empty = "nobody waited, or waits were not measured"),
@@ -20,9 +23,10 @@ DEFINE_VIEW(steal, "who or what kept each tenant waiting",
     ON_PAGE,
     METRICS(
         { "virtprof_wait_seconds_total", "Time that a tenant's threads waited for a CPU, by cause.",
-          { { "tenant", "victim" }, BY("role"), BY("cause") }, SUMS("wait_ns"),
+          { { "tenant", "victim" }, BY("role"), { "cause", PLAIN_CAUSE } }, SUMS("wait_ns"),
           .is_leading = true },
         { "virtprof_blame_seconds_total",
           "Time that a victim waited while one of its largest culprits ran.",
           { BY("victim"), BY("culprit") }, SUMS("wait_ns"), .is_selective = true,
+          .where = "cause IS NOT 'shared-quota' OR culprit_key IS NOT victim_key",
           .is_leading = true }));

@@ -1,6 +1,6 @@
 #include "host/output/serve/metrics.h"
 
-#include "host/output/serve/families.h"
+#include "host/analysis/views.h"
 
 #include <inttypes.h>
 
@@ -230,22 +230,12 @@ static void admit(Metrics *metrics, const Increase *increase)
         apply(metrics, counter, increase);
 }
 
-// Of `quality`, a family takes its one row, or else all that are plain counts.
-static bool takes_count(const Family *family, const char *what)
-{
-    if (family->what)
-        return g_strcmp0(what, family->what) == 0;
-    return what && !g_str_has_suffix(what, "_ns") && !g_str_has_suffix(what, "_bytes");
-}
-
 // Gives false if the row lacks one.
 static bool read_labels(const Family *family, const Table *table, size_t row, const char **texts)
 {
-    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
-        const FamilyLabel *label = &family->labels[i];
-        if (!(texts[i] = family_label_value(label, table_text(table, row, label->column))))
+    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++)
+        if (!(texts[i] = table_text(table, row, family->labels[i].column)))
             return false;
-    }
     return true;
 }
 
@@ -256,7 +246,7 @@ static void add_row(Metrics *metrics, const Family *family, const Table *table, 
     Increase increase = { family };
     bool is_own = g_str_equal(table_view(table), "quality");
     if (!read_labels(family, table, row, increase.texts) ||
-        (is_own && !takes_count(family, table_text(table, row, "what"))))
+        (family->where && table_figure(table, row, family->where) != 1))
         return;
     const char *tenant = is_own ? NULL : increase.texts[0];
     increase.holder = tenant ? find_holder(metrics, tenant) : metrics->own;
@@ -292,6 +282,38 @@ static gboolean expire(G_GNUC_UNUSED void *name, void *value, void *data)
     return metrics->end_ns - holder->seen_ns > (is_crowded ? 0 : EXPIRY_NS);
 }
 
+// Each column is named by its expression.
+static void add_column(GString *list, const char *expression)
+{
+    g_autofree char *column = g_strdup_printf("%s AS \"%s\"", expression, expression);
+    if (!strstr(list->str, column))
+        g_string_append_printf(list, "%s%s", list->len ? ", " : "", column);
+}
+
+// Only the columns that the view's families need, which costs far less than the whole. The largest
+// rows come first, so they are the ones that get series.
+static Table *select_view(Analysis *analysis, const View *view, GError **error)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (const Family *family = view->metrics; family->name; family++) {
+        for (size_t i = 0; i < MAX_FAMILY_LABELS && family->labels[i].column; i++)
+            add_column(list, family->labels[i].column);
+        for (size_t i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++)
+            add_column(list, family->columns[i].column);
+        if (family->where)
+            add_column(list, family->where);
+    }
+
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT %s FROM (%s) ORDER BY ", list->str, view->sql);
+    const FamilyLabel *sizes = view->metrics[0].columns;
+    for (size_t i = 0; i < MAX_FAMILY_COLUMNS && sizes[i].column; i++)
+        g_string_append_printf(sql, "%sifnull(%s, 0)", i ? " + " : "", sizes[i].column);
+    g_string_append(sql, " DESC");
+    sqlite3_stmt *query = recording_query(analysis_recording(analysis), sql->str, NULL, 0, error);
+    return query ? analysis_rows(analysis, view->name, query, error) : NULL;
+}
+
 // Every view is computed before any is added, so a failure counts nothing twice.
 static GPtrArray *compute_views(Recording *recording, GError **error)
 {
@@ -300,7 +322,7 @@ static GPtrArray *compute_views(Recording *recording, GError **error)
     for (const View *const *view = all_views; analysis && *view; view++) {
         if (!(*view)->metrics[0].name)
             continue;
-        Table *table = families_select(analysis, *view, error);
+        Table *table = select_view(analysis, *view, error);
         if (!table)
             return NULL;
         g_ptr_array_add(tables, table);
