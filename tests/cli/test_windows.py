@@ -72,6 +72,14 @@ def test_top_prints_each_warning_when_it_comes(virtprof, story):
     assert printed == [f"warning: {text}" for text in story.warnings]
 
 
+@pytest.mark.parametrize("option", ["--tenant", "--victim"])
+def test_a_tenant_that_was_not_there_is_not_called_healthy(virtprof, story, option):
+    for window in ["--to", 10], ["--from", 20]:
+        report = virtprof("report", story.path, option, "late", *window).stdout
+        assert "no such tenant existed" in report and "Healthy" not in report
+    assert "Healthy" in virtprof("report", story.path, option, "late", "--to", 20).stdout
+
+
 def test_a_namesake_of_another_time_is_in_nobodys_way(story):
     assert keys(story.report("tenants", "--victim", "batch", "--from", 10)) == {"container/31"}
 
