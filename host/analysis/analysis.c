@@ -147,6 +147,12 @@ Table *analysis_select(Analysis *analysis, const char *sql, const Field *fields,
     return query ? analysis_rows(analysis, "sql", query, error) : NULL;
 }
 
+bool analysis_has_row(Analysis *analysis, const char *sql)
+{
+    g_autoptr(Table) rows = analysis_select(analysis, sql, NULL, 0, NULL);
+    return rows && table_length(rows) > 0;
+}
+
 bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
 {
     analysis->filter = *filter;

@@ -55,3 +55,6 @@ Table *analysis_rows(Analysis *analysis, const char *view, sqlite3_stmt *query, 
 // 0.
 Table *analysis_select(Analysis *analysis, const char *sql, const Field *fields, size_t count,
                        GError **error);
+
+// Whether SQL selects anything. A fault counts as no.
+bool analysis_has_row(Analysis *analysis, const char *sql);

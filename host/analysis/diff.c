@@ -154,18 +154,25 @@ bool diff_check_filter(Analysis *a, Analysis *b, GError **error)
 
 Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error)
 {
-    g_autoptr(Table) before = view_table(a, view, error);
-    g_autoptr(Table) after = before ? view_table(b, view, error) : NULL;
+    View compared = *view_find(view, NULL);
+    const Comparison *comparison = compared.diff;
+    const char *lacks = comparison->lacks_detail;
+    g_autofree char *coarse = NULL;
+    if (lacks && (analysis_has_row(a, lacks) || analysis_has_row(b, lacks)))
+        coarse = g_strdup_printf("SELECT %s FROM (%s)", comparison->coarse_columns, compared.sql);
+    compared.sql = coarse ?: compared.sql;
+    g_autoptr(Table) before = view_rows(a, &compared, error);
+    g_autoptr(Table) after = before ? view_rows(b, &compared, error) : NULL;
     if (!after)
         return NULL;
     g_autoptr(GPtrArray) matches = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_names = g_hash_table_new(hash_match, matches_equal);
-    Matcher matcher = { view_find(view, NULL)->diff, matches, by_names };
+    Matcher matcher = { comparison, matches, by_names };
     add_side(&matcher, 0, a, before);
     add_side(&matcher, 1, b, after);
-    g_ptr_array_sort_with_data(matches, compare_matches, (void *)matcher.comparison->rates);
+    g_ptr_array_sort_with_data(matches, compare_matches, (void *)comparison->rates);
 
-    Table *result = new_result(view, matcher.comparison);
+    Table *result = new_result(view, comparison);
     copy_warnings(result, "A", before);
     copy_warnings(result, "B", after);
     for (unsigned i = 0; i < matches->len; i++)

@@ -161,21 +161,16 @@ Table *findings_list_critical(Analysis *analysis, GError **error)
     return g_steal_pointer(&table);
 }
 
-static bool selects_a_row(Analysis *analysis, const char *sql)
-{
-    g_autoptr(Table) rows = analysis_select(analysis, sql, NULL, 0, NULL);
-    return rows && table_length(rows) > 0;
-}
-
 const char *findings_verdict(Analysis *analysis)
 {
     if (recording_has_losses(analysis_recording(analysis)))
         return "No findings, but part of the recording is damaged and could not be judged.";
     const Filter *filter = analysis_filter(analysis);
     bool is_filtered = filter->tenants || filter->victim;
-    if (is_filtered && !selects_a_row(analysis, "SELECT 1 FROM shown WHERE id IN present LIMIT 1"))
+    if (is_filtered &&
+        !analysis_has_row(analysis, "SELECT 1 FROM shown WHERE id IN present LIMIT 1"))
         return "No findings: no such tenant existed in this window.";
-    if (!selects_a_row(analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1"))
+    if (!analysis_has_row(analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1"))
         return "No findings, but this recording does not measure waits.";
     if (recording_meta_figure(analysis_recording(analysis), "misses_waits") == 1)
         return "No findings, but the trace shows only some of the waits.";

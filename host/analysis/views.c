@@ -67,10 +67,15 @@ static Table *make_table(Analysis *analysis, const View *view, ReadFunc *read, G
     return table;
 }
 
+Table *view_rows(Analysis *analysis, const View *view, GError **error)
+{
+    return make_table(analysis, view, analysis_rows, error);
+}
+
 Table *view_table(Analysis *analysis, const char *name, GError **error)
 {
     const View *view = view_find(name, error);
-    return view ? make_table(analysis, view, analysis_rows, error) : NULL;
+    return view ? view_rows(analysis, view, error) : NULL;
 }
 
 bool views_define(Analysis *analysis, GError **error)

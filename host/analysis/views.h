@@ -12,7 +12,8 @@ const char **views_names(bool only_with_diff);
 // The error suggests the nearest names.
 const View *view_find(const char *name, GError **error);
 
-// All the rows of the view with that name.
+// All the rows of a view, or of the one with that name.
+Table *view_rows(Analysis *analysis, const View *view, GError **error);
 Table *view_table(Analysis *analysis, const char *name, GError **error);
 
 // Makes each view that is written in SQL a table of that name, for further queries.

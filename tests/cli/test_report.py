@@ -455,6 +455,19 @@ def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
         assert changes == pytest.approx([0] * len(changes))
 
 
+def test_diff_tells_no_shared_quota_apart_unless_both_recordings_do(virtprof, tmp_path):
+    held = "usage tenant=2 role=vcpu cpu_ns=100ms wait_ns=900ms quota_ns=900ms\n"
+    shared = "throttle tenant=2 role=vcpu cause=shared-quota culprit=3 wait_ns=600ms\n"
+    old = stage(tmp_path / "old", f"{scene()}{held}seconds 1")
+    new = stage(tmp_path / "new", f"{scene()}{held}{shared}seconds 1")
+    for pair in (old, new), (new, old):
+        (row,) = read_diff(virtprof, *pair)["steal"]
+        assert (row["cause"], row["culprit"]) == ("quota", None)
+        assert [row["a_wait_fraction"], row["b_wait_fraction"]] == pytest.approx([0.9, 0.9])
+    steal = read_diff(virtprof, new, new)["steal"]
+    assert pick(steal, "cause", "culprit") == [("shared-quota", "batch"), ("quota", None)]
+
+
 def test_diff_takes_a_name_that_only_one_recording_has(virtprof, busy, tmp_path):
     after = stage(tmp_path / "data", scene(container="other") + calm(4))
     tenants = read_diff(virtprof, busy, after, "--tenant", "batch")["tenants"]

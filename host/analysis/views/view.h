@@ -30,6 +30,10 @@ typedef struct {
     const char *names[MAX_DIFF_NAMES + 1]; // the columns by which rows are matched
     Rate rates[MAX_DIFF_RATES + 1];
     const Display *layout;
+    // If `lacks_detail` gives a row in either recording, both are compared by these coarser
+    // columns.
+    const char *lacks_detail;
+    const char *coarse_columns;
 } Comparison;
 
 // A part of the page that `top` shows for one tenant.

@@ -18,7 +18,12 @@ DEFINE_VIEW(steal, "who or what kept each tenant waiting",
         { "victim", "role", "cause", "culprit" },
         { { "wait_ns", "wait_fraction" } },
         LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },
-               { "culprit", "CULPRIT" }, A_B_CHANGE("wait_fraction", "WAIT"))),
+               { "culprit", "CULPRIT" }, A_B_CHANGE("wait_fraction", "WAIT")),
+        // Older recordings and imports do not say whose limit a tenant waited for.
+        .lacks_detail = "SELECT 1 FROM usage"
+                        " WHERE quota_ns > 0 AND NOT EXISTS (SELECT * FROM throttle) LIMIT 1",
+        .coarse_columns = "victim, role, " PLAIN_CAUSE " AS cause,"
+                          " iif(cause = 'shared-quota', NULL, culprit) AS culprit, wait_ns"),
     IN_TOP("Culprits", 5),
     ON_PAGE,
     METRICS(
