@@ -92,9 +92,7 @@ static bool fill_page(Table *table, void *data, GError **error)
         for (unsigned column = 0; column < table_width(table); column++)
             add_value(table, pager->query, column);
     }
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
+    return ended_without(fault, error);
 }
 
 static void free_pager(void *data)

@@ -81,9 +81,7 @@ static bool add_finding(Analysis *analysis, const Rule *rule, const Table *cases
     g_free(finding.command);
     g_free(finding.culprit);
     g_free(finding.culprit_key);
-    if (finding.error)
-        g_propagate_error(error, finding.error);
-    return !finding.error;
+    return ended_without(finding.error, error);
 }
 
 static Table *select_cases(Analysis *analysis, const Rule *rule, GError **error)

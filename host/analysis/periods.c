@@ -22,9 +22,7 @@ GArray *periods_list(Recording *recording, GError **error)
         period = (Span){ period.end_ns, sqlite3_column_int64(ends, 0) };
         g_array_append_val(periods, period);
     }
-    if (fault) {
-        g_propagate_error(error, fault);
+    if (!ended_without(fault, error))
         return NULL;
-    }
     return g_steal_pointer(&periods);
 }

@@ -42,9 +42,7 @@ static bool store_table(Recording *recording, const Table *table, GError **error
             bind_cell(insert, column + 1, table_cell(table, row, column));
         recording_next(recording, insert, &fault);
     }
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
+    return ended_without(fault, error);
 }
 
 // A view that C computes is stored whole, so only if the query names it.

@@ -85,13 +85,6 @@ static NamedFrame *intern_frame(Stacks *stacks, const char *space, const char *m
     return frame;
 }
 
-static bool end_rows(GError *fault, GError **error)
-{
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
-}
-
 static void add_site_function(Stacks *stacks, Site *site, sqlite3_stmt *query)
 {
     enum {
@@ -131,7 +124,7 @@ static const Site *load_site(Loader *loader, RowId id, GError **error)
     sqlite3_bind_int64(loader->site_query, 1, id);
     while (recording_next(loader->recording, loader->site_query, &fault))
         add_site_function(loader->stacks, site, loader->site_query);
-    return end_rows(fault, error) ? site : NULL;
+    return ended_without(fault, error) ? site : NULL;
 }
 
 // Loads the stack and those of its callers. A link that is missing ends the stack.
@@ -142,7 +135,7 @@ static bool load_links(Loader *loader, RowId id, GError **error)
         sqlite3_reset(loader->link_query);
         sqlite3_bind_int64(loader->link_query, 1, id);
         if (!recording_next(loader->recording, loader->link_query, &fault))
-            return end_rows(fault, error);
+            return ended_without(fault, error);
         RowId caller = sqlite3_column_int64(loader->link_query, 0);
         const Site *site = load_site(loader, sqlite3_column_int64(loader->link_query, 1), error);
         if (!site)
@@ -181,7 +174,7 @@ static bool load_samples(Loader *loader, sqlite3_stmt *query, GError **error)
             return false;
         g_array_append_val(stacks->samples, sampled);
     }
-    return end_rows(fault, error);
+    return ended_without(fault, error);
 }
 
 static void free_site(void *data)

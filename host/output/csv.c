@@ -52,7 +52,5 @@ bool output_csv_rows(FILE *out, Table *table, GError **error)
             write_line(out, line);
         }
     } while (table_turn_page(table, &fault));
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
+    return ended_without(fault, error);
 }

@@ -70,10 +70,8 @@ bool output_json(FILE *out, Table *table, GError **error)
         }
     } while (table_turn_page(table, &fault));
     // The object stays open after a fault, so that no script takes some of the rows for all.
-    if (fault) {
-        g_propagate_error(error, fault);
+    if (!ended_without(fault, error))
         return false;
-    }
     fputs("]}\n", out);
     return true;
 }

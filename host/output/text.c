@@ -11,7 +11,5 @@ bool output_text(FILE *out, Table *table, unsigned width, GError **error)
         for (size_t row = 0; row < table_length(table); row++)
             fprintf(out, "%s\n", grid_row(grid, row));
     } while (table_turn_page(table, &fault));
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
+    return ended_without(fault, error);
 }

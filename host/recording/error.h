@@ -11,3 +11,11 @@ enum {
     RECORDING_ERROR_FAILED,
     RECORDING_ERROR_FOREIGN, // the file is of some other kind
 };
+
+// Ends a loop that stops both at its end and at a fault: FAULT, if there was one, moves to ERROR.
+static inline gboolean ended_without(GError *fault, GError **error)
+{
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
+}

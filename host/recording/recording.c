@@ -54,9 +54,7 @@ bool recording_change(Recording *recording, const char *sql, const Field *fields
     g_autoptr(sqlite3_stmt) query = recording_query(recording, sql, fields, count, &fault);
     if (query)
         recording_next(recording, query, &fault);
-    if (fault)
-        g_propagate_error(error, fault);
-    return !fault;
+    return ended_without(fault, error);
 }
 
 bool recording_run(Recording *recording, const char *sql, GError **error)
@@ -93,10 +91,8 @@ static bool read_warnings(Recording *recording, GError **error)
     GError *fault = NULL;
     while (recording_next(recording, query, &fault))
         g_ptr_array_add(recording->warnings, g_strdup((const char *)sqlite3_column_text(query, 0)));
-    if (fault) {
-        g_propagate_error(error, fault);
+    if (!ended_without(fault, error))
         return false;
-    }
 
     if (recording_meta_figure(recording, "finished") != 1 &&
         recording_meta_figure(recording, "endless") != 1 &&

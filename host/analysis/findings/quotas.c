@@ -46,11 +46,9 @@ static char *spell_raise(Finding *finding, double cpus)
     const char *cgroup = finding_text(finding, "limit_cgroup");
     if (!cgroup || (!is_above(finding) && !case_has(finding, "kind", "vm")))
         return remedy_limit(finding->cases, finding->row, cpus);
-    g_autoptr(Table) owners = analysis_select(
-        finding->analysis,
-        "SELECT * FROM fact_named WHERE cgroup = :cgroup AND kind != 'vm'"
-        " AND runtime IS NOT '" OWN_RUNTIME "' ORDER BY id DESC LIMIT 1",
-        FIELDS(field_text("cgroup", cgroup)), finding->error ? NULL : &finding->error);
+    g_autoptr(Table) owners = finding_select(
+        finding, "SELECT * FROM fact_named WHERE cgroup = :limit_cgroup AND kind != 'vm'"
+                 " AND runtime IS NOT '" OWN_RUNTIME "' ORDER BY id DESC LIMIT 1");
     if (owners && table_length(owners) > 0)
         return remedy_limit(owners, 0, cpus);
     return remedy_limit_cgroup(finding->cases, finding->row, cgroup, cpus,
@@ -160,12 +158,7 @@ static void word_shared_quota(Finding *finding)
 {
     claim_held(finding, "the shared CPU limit of the cgroup ",
                finding_text(finding, "limit_cgroup") ?: "[unknown]");
-    g_autoptr(Table) sharers =
-        analysis_select(finding->analysis, finding_sharers_sql,
-                        FIELDS(field_id("id", table_figure(finding->cases, finding->row, "id")),
-                               field_id("cgroup_bytes", table_figure(finding->cases, finding->row,
-                                                                     "cgroup_bytes"))),
-                        &finding->error);
+    g_autoptr(Table) sharers = finding_select(finding, finding_sharers_sql);
     if (!sharers)
         return;
     claim_sharers(finding, sharers);

@@ -55,9 +55,16 @@ Table *finding_select(Finding *finding, const char *sql)
 {
     if (finding->error)
         return NULL;
-    return analysis_select(finding->analysis, sql,
-                           FIELDS(field_id("id", table_figure(finding->cases, finding->row, "id"))),
-                           &finding->error);
+    unsigned count = table_width(finding->cases);
+    g_autofree Field *fields = g_new(Field, count);
+    for (unsigned column = 0; column < count; column++) {
+        const char *name = table_column_name(finding->cases, column);
+        Cell cell = table_cell(finding->cases, finding->row, column);
+        fields[column] = cell.kind == CELL_TEXT
+                             ? field_text(name, cell.text)
+                             : field_id(name, cell.kind == CELL_INTEGER ? cell.integer : 0);
+    }
+    return analysis_select(finding->analysis, sql, fields, count, &finding->error);
 }
 
 char *finding_look(const Finding *finding, const char *view)

@@ -57,7 +57,8 @@ bool tenant_row_has(const Table *tenants, size_t row, const char *column, const 
 // Adds such a row to the claim: "VM web-01", "the host".
 void finding_claim_tenant(Finding *finding, const Table *tenants, size_t row);
 
-// Further rows, with the case's tenant bound to :id. At a fault it sets finding->error.
+// Further rows, with the case's texts and positive integers bound by name, as in :id. At a fault it
+// sets finding->error.
 Table *finding_select(Finding *finding, const char *sql);
 
 // The command that shows a view of this recording; and the same through remedy_filter(), or NULL.

@@ -44,11 +44,7 @@ static void claim_hottest(Finding *finding, const Table *culprits)
 // Gives the culprits, the worst first.
 static Table *claim_culprits(Finding *finding)
 {
-    Table *culprits =
-        analysis_select(finding->analysis, finding_culprits_sql,
-                        FIELDS(field_id("id", table_figure(finding->cases, finding->row, "id")),
-                               field_text("cause", finding_text(finding, "cause"))),
-                        &finding->error);
+    Table *culprits = finding_select(finding, finding_culprits_sql);
     double rest = finding_percent(finding, "cause_ns", "runnable_ns");
     size_t row = 0;
     claim_wait(finding);

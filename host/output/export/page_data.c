@@ -99,10 +99,8 @@ static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
         for (size_t row = 0; row < table_length(table); row++)
             timeline_add(&timeline, table, row);
     while (table_turn_page(table, &fault));
-    if (fault) {
-        g_propagate_error(error, fault);
+    if (!ended_without(fault, error))
         return false;
-    }
 
     fprintf(out, ",\"start_ns\": %" PRId64 ", \"timeline\": [", window.start_ns);
     GHashTableIter iterator;
