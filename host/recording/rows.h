@@ -1,6 +1,8 @@
 // A number and a struct for each series of series_list.h, such as SERIES_USAGE and UsageRow.
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdint.h>
 
 typedef int64_t RowId;  // the id of a row in a table of schema.sql, from 1; 0 is none
@@ -8,8 +10,6 @@ typedef int64_t NameId; // from writer_name(), and text in SQL; 0 is none
 typedef int64_t Figure; // never negative, or UNKNOWN
 
 #define UNKNOWN ((Figure)-1) // null in SQL
-
-#define NS_PER_S INT64_C(1000000000)
 
 typedef enum {
 #define SERIES(number, id, ...) id = (number),

@@ -3,10 +3,6 @@
 #include "guest/change.h"
 #include "mapping/kernel_file.h"
 
-enum {
-    NS_PER_MS = 1000 * 1000
-};
-
 // A guest's clock may run wild, and must not make its sums overflow.
 #define MAX_SPAN_NS (3600 * NS_PER_S)
 

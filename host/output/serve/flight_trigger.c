@@ -2,8 +2,6 @@
 
 #include "host/analysis/findings.h"
 
-#include <time.h>
-
 #define SAVE_GAP_NS (300 * NS_PER_S)     // between any two findings that are saved
 #define REPEAT_GAP_NS (21600 * NS_PER_S) // between two of the same, for the same tenant
 
@@ -71,17 +69,11 @@ static Table *take_news(FlightTrigger *trigger, const Table *findings, int64_t n
     return worst;
 }
 
-static int64_t thread_cpu_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 Table *flight_trigger_look(FlightTrigger *trigger, Recording *recording, int64_t start_ns,
                            GError **error)
 {
-    int64_t cpu_ns = thread_cpu_ns(), end_ns = recording_extent(recording).end_ns;
+    int64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t end_ns = recording_extent(recording).end_ns;
     int64_t unseen_ns = MAX(trigger->looked_ns, start_ns);
     Span window = { MAX(unseen_ns, end_ns - MAX_LOOK_GAP_NS - MIN_LOOK_NS), end_ns };
     trigger->looked_ns = end_ns;
@@ -92,7 +84,7 @@ Table *flight_trigger_look(FlightTrigger *trigger, Recording *recording, int64_t
     g_autoptr(Table) critical = analysis ? findings_list_critical(analysis, error) : NULL;
     if (!critical)
         return NULL;
-    int64_t gap_ns = (thread_cpu_ns() - cpu_ns) * CPU_SHARE_DIVISOR;
+    int64_t gap_ns = (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * CPU_SHARE_DIVISOR;
     trigger->next_look_ns = end_ns + CLAMP(gap_ns, MIN_LOOK_NS, MAX_LOOK_GAP_NS);
 
     g_hash_table_foreach_remove(trigger->repeats, is_over, GSIZE_TO_POINTER(end_ns));
