@@ -122,12 +122,15 @@ CREATE TEMP TABLE fact_pinned AS
 SELECT s.*, (SELECT max(is_repinned) FROM fact_pin WHERE fact_pin.id = s.id) AS is_repinned
 FROM fact_spare AS s JOIN fact_victim AS v ON v.id = s.id AND v.cpus = s.cpus;
 
+DROP TABLE IF EXISTS temp.fact_shared_name;
+CREATE TEMP TABLE fact_shared_name (name TEXT PRIMARY KEY);
+INSERT INTO fact_shared_name SELECT name FROM tenant GROUP BY name HAVING count(*) > 1;
+
 -- A tenant as the words and the commands need it.
 CREATE TEMP VIEW IF NOT EXISTS fact_named AS
 SELECT id, coalesce(name, '[unknown]') AS name, key, kind, runtime, runtime_id, cgroup, parent,
     policy, period_us, cpuset IS NULL OR cpuset IS cpus AS is_pinned_by_cgroup,
-    EXISTS (SELECT * FROM tenant AS other WHERE other.name = t.name AND other.id != t.id)
-        AS has_namesake,
+    EXISTS (SELECT * FROM fact_shared_name AS s WHERE s.name = t.name) AS has_namesake,
     (SELECT value FROM meta WHERE key = 'cgroup_version') AS cgroup_version,
     (SELECT value FROM meta WHERE key = 'cgroup_mount') AS cgroup_mount,
     (SELECT value FROM meta WHERE key = 'has_systemd') AS has_systemd

@@ -51,7 +51,16 @@ LEFT JOIN (SELECT id, 1.0 * quota_us / period_us AS cpus, count(*) OVER (PARTITI
 WHERE quota_ns >= wait_share * runnable_ns AND quota_ns >= wait_load * duration_ns
     AND id NOT IN (SELECT id FROM fact_held);
 
+-- The container or service whose own cgroup each of those limits is on, if there is one.
+DROP TABLE IF EXISTS temp.fact_owner;
+CREATE TEMP TABLE fact_owner (cgroup TEXT PRIMARY KEY, id INTEGER);
+INSERT INTO fact_owner
+SELECT cgroup, max(id) FROM tenant
+WHERE cgroup IN (SELECT limit_cgroup FROM fact_limit) AND kind != 'vm' AND runtime IS NOT 'virtprof'
+GROUP BY cgroup;
+
 CREATE TEMP VIEW IF NOT EXISTS fact_quota AS
 SELECT l.*, held_ns / max(runnable_ns, duration_ns) AS impact, cpu_ns, runnable_ns,
+    (SELECT id FROM fact_owner WHERE cgroup = limit_cgroup) AS owner,
     (SELECT nullif(count(*), 0) FROM cpu) AS host_cpus
 FROM window, fact_limit AS l CROSS JOIN fact_tenant USING (id);

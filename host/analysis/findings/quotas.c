@@ -46,9 +46,10 @@ static char *spell_raise(Finding *finding, double cpus)
     const char *cgroup = finding_text(finding, "limit_cgroup");
     if (!cgroup || (!is_above(finding) && !case_has(finding, "kind", "vm")))
         return remedy_limit(finding->cases, finding->row, cpus);
-    g_autoptr(Table) owners = finding_select(
-        finding, "SELECT * FROM fact_named WHERE cgroup = :limit_cgroup AND kind != 'vm'"
-                 " AND runtime IS NOT '" OWN_RUNTIME "' ORDER BY id DESC LIMIT 1");
+    g_autoptr(Table) owners =
+        finding_number(finding, "owner") > 0
+            ? finding_select(finding, "SELECT * FROM fact_named WHERE id = :owner")
+            : NULL;
     if (owners && table_length(owners) > 0)
         return remedy_limit(owners, 0, cpus);
     return remedy_limit_cgroup(finding->cases, finding->row, cgroup, cpus,
