@@ -1,11 +1,11 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const duration_ns = data.tenants.duration_ns;
-const scene = new Map(data.scene.rows.map((row) => [row.key, row.value]));
+const hostInfo = new Map(data.host_info.rows.map((row) => [row.key, row.value]));
 const flameGraph = new FlameGraph(data.flame);
 
 // Every other table in the data goes under "More".
-const CHARTED = ["findings", "tenants", "exits", "scene"];
+const CHARTED = ["findings", "tenants", "exits", "host_info"];
 
 /** @param {string} heading @param {string} name */
 function textColumn(heading, name) {
@@ -23,20 +23,20 @@ function loadColumn(heading, name) {
 }
 
 function drawPreamble() {
-    const title = `${scene.get("hostname") ?? "A host"}, by tenant`;
+    const title = `${hostInfo.get("hostname") ?? "A host"}, by tenant`;
     document.title = plain(`virtprof: ${title}`);
     document.getElementById("title").textContent = plain(title);
 
-    const start = new Date((scene.get("started_ns") + data.start_ns) / 1e6);
+    const start = new Date((hostInfo.get("started_ns") + data.start_ns) / 1e6);
     const from = isNaN(start) ? "" : ` from ${start.toISOString().slice(0, 19).replace("T", " ")} UTC`;
-    const facts = [`${spell("duration_ns", duration_ns)}${from}`, scene.has("kernel") && `Linux ${scene.get("kernel")}`,
-        scene.get("cpu_model"), data.filters];
+    const facts = [`${spell("duration_ns", duration_ns)}${from}`, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
+        hostInfo.get("cpu_model"), data.filters];
     document.getElementById("when").textContent = plain(facts.filter(Boolean).join(" · "));
 
     const lines = (text) => String(text).split("\n").flatMap((line) => [line, element("br")]);
     const warnings = new Set(Object.values(data).flatMap((view) => view.warnings ?? []));
     document.getElementById("preamble").append(
-        ...scene.has("note") ? [element("p", element("b", "Note: "), ...lines(scene.get("note")))] : [],
+        ...hostInfo.has("note") ? [element("p", element("b", "Note: "), ...lines(hostInfo.get("note")))] : [],
         ...[...warnings].map((text) => element("p.faint", "Warning: ", ...lines(text))));
     document.getElementById("tenant-names").append(
         ...data.tenants.rows.map((row) => new Option(plain(row.tenant ?? ""))));
@@ -62,9 +62,9 @@ function otherTables(rowsOf) {
         return details;
     };
     const names = Object.keys(data).filter((name) => data[name].rows && !CHARTED.includes(name) && rowsOf(name).length);
-    const facts = [...scene].map(([key, value]) => element("tr", element("th", key), element("td.wide", spell(key, value))));
+    const facts = [...hostInfo].map(([key, value]) => element("tr", element("th", key), element("td.wide", spell(key, value))));
     return element("div", ...names.map((name) => folded(name, () => wholeTable(rowsOf(name)))),
-        folded("scene", () => element("table.plain", ...facts)));
+        folded("host info", () => element("table.plain", ...facts)));
 }
 
 /** @param {string} id @param {Object[]} rows @param {(rows: Object[]) => Node} draw @param {string} whenEmpty */

@@ -33,7 +33,7 @@ static bool write_tables(FILE *out, Analysis *analysis, GError **error)
         if ((*view)->is_on_page &&
             !write_member(out, (*view)->name, view_table(analysis, (*view)->name, error), error))
             return false;
-    return write_member(out, "scene",
+    return write_member(out, "host_info",
                         analysis_select(analysis,
                                         "SELECT key, value FROM meta WHERE value NOT NULL", NULL, 0,
                                         error),
