@@ -20,9 +20,9 @@ include(Folders)
 
 # Each folder links only what it may use, so dependencies run one way.
 add_subdirectory(guest)
-virtprof_folder(base base)
+virtprof_folder(base base dep::zlib dep::lzma dep::zstd)
 virtprof_folder(mapping mapping base dep::json dep::cgroup dep::libvirt_headers ${CMAKE_DL_LIBS})
-virtprof_folder(symbols symbols mapping dep::elf dep::dw dep::lzma dep::zlib dep::iberty)
+virtprof_folder(symbols symbols mapping dep::elf dep::dw dep::zlib dep::iberty)
 virtprof_folder(recording host/recording dep::sqlite dep::zlib)
 virtprof_folder(ledger host/ledger mapping recording dep::traceevent)
 virtprof_folder(resolve host/resolve mapping symbols recording)

@@ -75,7 +75,7 @@ bool tenant_map_check_namespace(GError **error)
     g_set_error(error, MAPPING_ERROR, 0,
                 "this is not the host's PID namespace, so the kernel's PIDs would name the wrong "
                 "processes" HINT "run virtprof on the host, or in a container that has "
-                "--privileged --pid=host --cgroupns=host");
+                                 "--privileged --pid=host --cgroupns=host");
     return false;
 }
 

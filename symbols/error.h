@@ -13,5 +13,4 @@ enum {
     SYMBOLS_ERROR_FOREIGN,  // the file is of some other kind
     SYMBOLS_ERROR_IS_ELF,   // an ELF file, where text was expected
     SYMBOLS_ERROR_MISMATCH, // the file has another build id than the code that ran
-    SYMBOLS_ERROR_CUT,      // compressed data ends early; what came before it was good
 };

@@ -158,8 +158,8 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
         return refuse(error, name, "it lists no symbols" HINT "give a copy of /proc/kallsyms");
     if (!table->has_addresses)
         return refuse(error, name,
-                      "every address is zero" HINT "read it as root, with the sysctl "
-                      "kernel.kptr_restrict below 2");
+                      "every address is zero" HINT
+                      "read it as root, with the sysctl kernel.kptr_restrict below 2");
     sort_symbols(table->symbols);
 
     Module *kernel = module_at(table, KERNEL);
@@ -167,8 +167,8 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
     kernel->end = kallsyms_address_of(table, "_etext");
     if (!kernel->start)
         return refuse(error, name,
-                      "it lacks _text, so it is not a kernel's whole table" HINT "give all of "
-                      "/proc/kallsyms");
+                      "it lacks _text, so it is not a kernel's whole table" HINT
+                      "give all of /proc/kallsyms");
     return true;
 }
 

@@ -15,6 +15,7 @@ enum {
     MAX_KALLSYMS_BYTES = 128 << 20,
     MAX_MODULES_BYTES = 4 << 20,
     MAX_OTHER_LINES = 100000,
+    READ_BYTES = 4096, // over sshfs, larger reads of a file in /proc take quadratic time
 };
 
 static bool is_blank(char character)
@@ -72,22 +73,20 @@ static bool parse_symbol(char *text, SymbolLine *symbol)
     return true;
 }
 
-static bool check_kind(TextFile *file, int fd, const char *name, GError **error)
+static bool check_kind(ByteStream *stream, int fd, const char *name, GError **error)
 {
     size_t size;
-    const uint8_t *head = text_file_peek(file, &size, error);
+    const uint8_t *head = byte_stream_peek(stream, SELFMAG, &size);
     struct stat status;
-    if (!head)
-        return false;
-    if (size == 0)
+    if (size == 0 && !byte_stream_fault(stream))
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
-                    "%s: it is empty" HINT "mount a guest's root with sshfs -o direct_io; copy the "
-                    "file with cat, not scp",
+                    "%s: it is empty" HINT
+                    "mount a guest's root with sshfs -o direct_io; copy the file with cat, not scp",
                     name);
     else if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_IS_ELF,
-                    "%s: it is an ELF file, not a list of symbols" HINT "give a guest's vmlinux "
-                    "with --guestvmlinux",
+                    "%s: it is an ELF file, not a list of symbols" HINT
+                    "give a guest's vmlinux with --guestvmlinux",
                     name);
     else if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size > MAX_KALLSYMS_BYTES)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT,
@@ -104,8 +103,9 @@ static bool refuse_excess(GError **error, const char *name)
     return false;
 }
 
-static bool add_symbols(Kallsyms *table, TextFile *file, const char *name, GError **error)
+static bool add_symbols(Kallsyms *table, ByteStream *stream, const char *name, GError **error)
 {
+    g_autoptr(TextFile) file = text_file_new(stream, name);
     g_autoptr(GError) fault = NULL;
     int64_t other_lines = 0;
     for (TextLine line; text_file_next(file, &line, &fault);) {
@@ -129,12 +129,10 @@ static bool add_symbols(Kallsyms *table, TextFile *file, const char *name, GErro
     return false;
 }
 
-static Kallsyms *read_table(TextFile *file, int fd, const char *name, GError **error)
+static Kallsyms *read_table(ByteStream *stream, int fd, const char *name, GError **error)
 {
-    text_file_read_by_page(file);
-    text_file_set_limit(file, MAX_KALLSYMS_BYTES);
     g_autoptr(Kallsyms) table = kallsyms_new();
-    if (!check_kind(file, fd, name, error) || !add_symbols(table, file, name, error) ||
+    if (!check_kind(stream, fd, name, error) || !add_symbols(table, stream, name, error) ||
         !kallsyms_seal(table, name, error))
         return NULL;
     return g_steal_pointer(&table);
@@ -142,22 +140,21 @@ static Kallsyms *read_table(TextFile *file, int fd, const char *name, GError **e
 
 Kallsyms *kallsyms_read(int fd, const char *name, GError **error)
 {
-    g_autoptr(TextFile) file = text_file_new(fd, name, NULL, 0);
-    return read_table(file, fd, name, error);
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, READ_BYTES, MAX_KALLSYMS_BYTES);
+    return read_table(stream, fd, name, error);
 }
 
 Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GError **error)
 {
-    g_autoptr(TextFile) file = text_file_new(-1, name, bytes, size);
-    return read_table(file, -1, name, error);
+    g_autoptr(ByteStream) stream = byte_stream_new_in_memory(bytes, size, MAX_KALLSYMS_BYTES);
+    return read_table(stream, -1, name, error);
 }
 
 // A line is as in "kvm_amd 155648 2 - Live 0xffffffffc0a00000 (E)".
 bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **error)
 {
-    g_autoptr(TextFile) file = text_file_new(fd, name, NULL, 0);
-    text_file_read_by_page(file);
-    text_file_set_limit(file, MAX_MODULES_BYTES);
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, READ_BYTES, MAX_MODULES_BYTES);
+    g_autoptr(TextFile) file = text_file_new(stream, name);
     g_autoptr(GError) fault = NULL;
     for (TextLine line; text_file_next(file, &line, &fault);) {
         const char *words[6];

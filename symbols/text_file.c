@@ -1,189 +1,114 @@
 #include "symbols/text_file.h"
 
-#include "symbols/unpacker.h"
+#include <errno.h>
+
+#define UTF8_MARK "\xef\xbb\xbf"
 
 enum {
-    PAGE_BYTES = 4096,
-    PEEK_BYTES = 512,
-    RAW_BYTES = 32768,
+    HEAD_BYTES = 4, // enough for any mark, and any character
+    PIECE_BYTES = 32768,
     // Two bytes of UTF-16 make at most three of UTF-8.
-    TEXT_BYTES = TEXT_LINE_MAX + 2 * RAW_BYTES,
+    TEXT_BYTES = TEXT_LINE_MAX + 2 * PIECE_BYTES,
 };
-
-typedef struct {
-    const char *mark;
-    size_t mark_size;
-    size_t unit; // the bytes of a code unit
-    bool is_big_endian;
-} Encoding;
 
 // UTF-32 comes first, since its little-endian mark starts like UTF-16's.
-static const Encoding encodings[] = {
-    { "\xff\xfe\0\0", 4, 4, false }, { "\0\0\xfe\xff", 4, 4, true },  { "\xff\xfe", 2, 2, false },
-    { "\xfe\xff", 2, 2, true },      { "\xef\xbb\xbf", 3, 1, false },
+static const struct {
+    const char *name;
+    const char *mark;
+    size_t unit; // the bytes of a code unit, and of the mark
+} charsets[] = {
+    { "UTF-32LE", "\xff\xfe\0\0", 4 },
+    { "UTF-32BE", "\0\0\xfe\xff", 4 },
+    { "UTF-16LE", "\xff\xfe", 2 },
+    { "UTF-16BE", "\xfe\xff", 2 },
 };
-static const Encoding *const utf8 = &encodings[G_N_ELEMENTS(encodings) - 1];
 
 struct TextFile {
-    char *name;
-    Unpacker *unpacker;
-    const Encoding *encoding; // NULL until the first line is asked for
-    bool is_at_end;
-    GError *fault; // held back until the lines before it have been given
+    ByteStream *stream;
+    const char *name;
+    size_t unit;      // 0 until the first line is asked for
+    GIConv converter; // NULL for UTF-8
     bool ended_with_cr;
     size_t open_line_bytes; // of a line that was too long, and whose rest is being skipped
-    size_t raw_size;
-    char *next; // the text that is decoded and not yet given
+    char *next;             // the text that is converted and not yet given
     char *end;
-    uint8_t raw[RAW_BYTES];
     char text[TEXT_BYTES + 1];
 };
 
-TextFile *text_file_new(int fd, const char *name, const void *head, size_t head_size)
+TextFile *text_file_new(ByteStream *stream, const char *name)
 {
     TextFile *file = g_new(TextFile, 1);
-    memset(file, 0, offsetof(TextFile, raw));
-    file->name = g_strdup(name);
-    file->unpacker = unpacker_new(fd, file->name, head, head_size);
+    memset(file, 0, offsetof(TextFile, text));
+    file->stream = stream;
+    file->name = name;
     file->next = file->end = file->text;
     return file;
 }
 
 void text_file_free(TextFile *file)
 {
-    if (!file)
-        return;
-    unpacker_free(file->unpacker);
-    g_clear_error(&file->fault);
-    g_free(file->name);
+    g_clear_pointer(&file->converter, g_iconv_close);
     g_free(file);
 }
 
-void text_file_read_by_page(TextFile *file)
+static bool refuse_charset(const TextFile *file, const char *charset, const char *why,
+                           GError **error)
 {
-    unpacker_set_read_size(file->unpacker, PAGE_BYTES);
+    g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FOREIGN,
+                "%s: it seems to be %s, %s" HINT "convert it with `iconv -f %s -t UTF-8`",
+                file->name, charset, why, charset);
+    return false;
 }
 
-void text_file_set_limit(TextFile *file, uint64_t bytes)
+static bool choose_charset(TextFile *file, GError **error)
 {
-    unpacker_set_limit(file->unpacker, bytes);
-}
-
-uint64_t text_file_position(const TextFile *file)
-{
-    return unpacker_position(file->unpacker);
-}
-
-static void read_raw(TextFile *file, size_t wanted)
-{
-    while (file->raw_size < wanted && !file->is_at_end) {
-        ssize_t count = unpacker_read(file->unpacker, file->raw + file->raw_size,
-                                      RAW_BYTES - file->raw_size, &file->fault);
-        file->is_at_end = count <= 0;
-        file->raw_size += (size_t)MAX(count, 0);
+    size_t size;
+    const uint8_t *head = byte_stream_peek(file->stream, HEAD_BYTES, &size);
+    for (size_t i = 0; i < G_N_ELEMENTS(charsets); i++) {
+        if (size < charsets[i].unit || memcmp(head, charsets[i].mark, charsets[i].unit) != 0)
+            continue;
+        GIConv converter = g_iconv_open("UTF-8", charsets[i].name);
+        if ((intptr_t)converter == -1)
+            return refuse_charset(file, charsets[i].name, "which this host cannot read", error);
+        file->converter = converter;
+        file->unit = charsets[i].unit;
+        return true;
     }
+    // Every other byte is zero.
+    if (size >= HEAD_BYTES && !head[0] != !head[1] && !head[0] == !head[2] && !head[1] == !head[3])
+        return refuse_charset(file, head[0] ? "UTF-16LE" : "UTF-16BE", "but has no byte-order mark",
+                              error);
+    file->unit = 1;
+    return true;
 }
 
-static void drop_raw(TextFile *file, size_t count)
+// Returns how many of the bytes it has used. A code unit that is no character becomes U+FFFD.
+static size_t convert(TextFile *file, const uint8_t *bytes, size_t size)
 {
-    file->raw_size -= count;
-    memmove(file->raw, file->raw + count, file->raw_size);
-}
-
-const uint8_t *text_file_peek(TextFile *file, size_t *size, GError **error)
-{
-    read_raw(file, PEEK_BYTES);
-    *size = file->raw_size;
-    if (file->raw_size || !file->fault)
-        return file->raw;
-    g_propagate_error(error, g_error_copy(file->fault));
-    return NULL;
-}
-
-static gunichar read_unit(const Encoding *encoding, const uint8_t *bytes)
-{
-    gunichar unit = 0;
-    for (size_t i = 0; i < encoding->unit; i++)
-        unit = unit << 8 | bytes[encoding->is_big_endian ? i : encoding->unit - 1 - i];
-    return unit;
-}
-
-// Without a mark, a wide encoding shows itself by making mostly ASCII of the first bytes.
-static bool looks_like(const Encoding *encoding, const uint8_t *bytes, size_t size)
-{
-    size_t units = MIN(size, PEEK_BYTES) / encoding->unit;
-    size_t ascii = 0;
-    for (size_t i = 0; i < units; i++) {
-        gunichar unit = read_unit(encoding, bytes + i * encoding->unit);
-        ascii += unit > 0 && unit < 0x80;
+    if (!file->converter) {
+        file->end = mempcpy(file->end, bytes, size);
+        return size;
     }
-    return ascii > units * 3 / 4;
-}
-
-static const Encoding *detect_encoding(TextFile *file)
-{
-    read_raw(file, PEEK_BYTES);
-    for (const Encoding *encoding = encodings; encoding <= utf8; encoding++) {
-        if (file->raw_size >= encoding->mark_size &&
-            memcmp(file->raw, encoding->mark, encoding->mark_size) == 0) {
-            drop_raw(file, encoding->mark_size);
-            return encoding;
-        }
+    size_t left = size, room = file->text + TEXT_BYTES - file->end;
+    if (g_iconv(file->converter, (char **)&bytes, &left, &file->end, &room) == (size_t)-1 &&
+        errno == EILSEQ) {
+        file->end = stpcpy(file->end, "\ufffd");
+        left -= file->unit;
     }
-    const Encoding *encoding = encodings;
-    while (encoding < utf8 && !looks_like(encoding, file->raw, file->raw_size))
-        encoding++;
-    return encoding;
-}
-
-// Returns how many bytes the character took, or 0 if it is not all there yet.
-static size_t read_character(const Encoding *encoding, const uint8_t *bytes, size_t size,
-                             gunichar *character)
-{
-    if (size < encoding->unit)
-        return 0;
-    *character = read_unit(encoding, bytes);
-    if (encoding->unit == 2 && (*character & 0xfc00) == 0xd800) {
-        if (size < 4)
-            return 0;
-        gunichar low = read_unit(encoding, bytes + 2);
-        if ((low & 0xfc00) == 0xdc00) {
-            *character = 0x10000 + ((*character & 0x3ff) << 10) + (low & 0x3ff);
-            return 4;
-        }
-    }
-    if (!g_unichar_validate(*character))
-        *character = 0xfffd;
-    return encoding->unit;
-}
-
-static void decode_raw(TextFile *file)
-{
-    size_t used = 0;
-    if (file->encoding == utf8) {
-        used = file->raw_size;
-        file->end = mempcpy(file->end, file->raw, used);
-    }
-    gunichar character;
-    for (size_t size; (size = read_character(file->encoding, file->raw + used,
-                                             file->raw_size - used, &character));
-         used += size)
-        file->end += g_unichar_to_utf8(character, file->end);
-    drop_raw(file, used);
+    return size - left;
 }
 
 // Adds to the text, of which less than a line is left. It fails at the end of the file.
-static bool decode_more(TextFile *file)
+static bool convert_more(TextFile *file)
 {
-    size_t left = (size_t)(file->end - file->next);
-    file->next = memmove(file->text, file->next, left);
+    size_t left = (size_t)(file->end - file->next), size;
+    if (file->next != file->text)
+        file->next = memmove(file->text, file->next, left);
     file->end = file->next + left;
-    for (decode_raw(file); file->end == file->next + left; decode_raw(file)) {
-        if (file->is_at_end)
-            return false;
-        read_raw(file, file->raw_size + 1);
-    }
-    return true;
+    const uint8_t *bytes = byte_stream_peek(file->stream, file->converter ? HEAD_BYTES : 1, &size);
+    size_t used = convert(file, bytes, MIN(size, PIECE_BYTES));
+    byte_stream_skip(file->stream, used);
+    return used;
 }
 
 // Text in which a line ends with CR alone must not be searched to its end for each line.
@@ -212,7 +137,7 @@ static bool take_piece(TextFile *file, TextLine *line)
             file->ended_with_cr = false;
         }
         ending = find_ending(file->next, file->end);
-    } while (!ending && file->end - file->next <= TEXT_LINE_MAX && decode_more(file));
+    } while (!ending && file->end - file->next <= TEXT_LINE_MAX && convert_more(file));
 
     size_t length = (size_t)((ending ? ending : file->end) - file->next);
     *line = (TextLine){ file->next, MIN(length, TEXT_LINE_MAX), !ending || length > TEXT_LINE_MAX };
@@ -225,8 +150,8 @@ static bool take_piece(TextFile *file, TextLine *line)
 
 bool text_file_next(TextFile *file, TextLine *line, GError **error)
 {
-    if (!file->encoding)
-        file->encoding = detect_encoding(file);
+    if (!file->unit && !choose_charset(file, error))
+        return false;
 
     for (bool is_rest; is_rest = file->open_line_bytes, take_piece(file, line);) {
         if (file->open_line_bytes > TEXT_ENDLESS_LINE) {
@@ -238,13 +163,15 @@ bool text_file_next(TextFile *file, TextLine *line, GError **error)
         if (is_rest)
             continue;
         // Files that were joined together keep their marks.
-        if (line->length >= utf8->mark_size && !memcmp(line->text, utf8->mark, utf8->mark_size)) {
-            line->text += utf8->mark_size;
-            line->length -= utf8->mark_size;
+        size_t mark_size = strlen(UTF8_MARK);
+        if (line->length >= mark_size && memcmp(line->text, UTF8_MARK, mark_size) == 0) {
+            line->text += mark_size;
+            line->length -= mark_size;
         }
         return true;
     }
-    if (file->fault)
-        g_propagate_error(error, g_error_copy(file->fault));
+    const GError *fault = byte_stream_fault(file->stream);
+    if (fault)
+        g_set_error(error, fault->domain, fault->code, "%s: %s", file->name, fault->message);
     return false;
 }

@@ -4,6 +4,7 @@
 #include "host/import/readers.h"
 #include "host/import/script_sample.h"
 
+#include "symbols/text_file.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -234,8 +235,10 @@ static void warn_of_damage(const Reader *reader)
                    reader->events, reader->promised_events);
 }
 
-bool ftrace_text_read(TraceInput *input, TextFile *text, TraceSink *sink, GError **error)
+bool ftrace_text_read(TraceInput *input, TraceSink *sink, GError **error)
 {
+    ByteStream *stream = trace_input_stream(input);
+    g_autoptr(TextFile) text = text_file_new(stream, "the text");
     g_autoptr(GError) fault = NULL;
     Reader reader = { .sink = sink };
     TextLine line;
@@ -243,11 +246,11 @@ bool ftrace_text_read(TraceInput *input, TextFile *text, TraceSink *sink, GError
            text_file_next(text, &line, &fault)) {
         read_line(&reader, &line);
         if (reader.line % 4096 == 0)
-            trace_input_show_progress(input, text_file_position(text));
+            trace_input_show_progress(input, byte_stream_bytes_read(stream));
     }
     if (!reader.is_stopped)
         end_sample(&reader);
-    bool is_cut = g_error_matches(fault, SYMBOLS_ERROR, SYMBOLS_ERROR_CUT);
+    bool is_cut = g_error_matches(fault, STREAM_ERROR, STREAM_ERROR_CUT);
     bool is_endless = g_error_matches(fault, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT);
     if (is_endless && !reader.events) {
         g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FOREIGN,

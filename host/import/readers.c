@@ -36,7 +36,6 @@ static const FileKind kinds[] = {
     { 0, "PK\3\4", "a zip archive", NULL, "unpack it first" },
     { 257, "ustar", "a tar archive", NULL, "unpack it first" },
     { 0, "BZh", "compressed with bzip2", NULL, "unpack it first" },
-    { 0, "\x28\xb5\x2f\xfd", "compressed with zstd", NULL, "unpack it first" },
     { 0, "7z\xbc\xaf", "a 7-Zip archive", NULL, "unpack it first" },
     { 0, "%PDF", "a PDF document" },
     { 0, "\x89PNG", "a PNG image" },
@@ -71,36 +70,17 @@ static bool check_header(const FileKind *kind, Bytes head, GError **error)
 
 static bool read_kind(const FileKind *kind, TraceInput *input, TraceSink *sink, GError **error)
 {
-    if (kind->read)
-        return kind->read(input, sink, error);
-    g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FOREIGN, "it is %s" HINT "%s", kind->name,
-                kind->hint ?: KINDS_WE_READ);
-    return false;
-}
-
-// The text reader unpacks the head of a compressed file, so it is the one that sees what is inside.
-static bool read_text_or_packed(TraceInput *input, Bytes head, TraceSink *sink, GError **error)
-{
-    bool is_gzip = head.left >= 2 && head.at[0] == 0x1f && head.at[1] == 0x8b;
-    g_autoptr(TextFile) text = text_file_new(trace_input_fd(input), "the text", head.at, head.left);
-    Bytes unpacked = { 0 };
-    unpacked.at = text_file_peek(text, &unpacked.left, error);
-    if (!unpacked.at)
-        return false;
-    const FileKind *kind = find_kind(unpacked);
-    if (!kind)
-        return ftrace_text_read(input, text, sink, error);
-    if (!check_header(kind, unpacked, error))
-        return false;
-    bool can_unpack = is_gzip && trace_input_size(input) && kind->read != refuse_recording;
-    if (kind->read && !can_unpack) {
-        g_set_error(error, IMPORT_ERROR, 0, "it is %s, compressed" HINT "unpack it first",
-                    kind->name);
+    if (!kind->read) {
+        g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FOREIGN, "it is %s" HINT "%s", kind->name,
+                    kind->hint ?: KINDS_WE_READ);
         return false;
     }
-    if (kind->read && !trace_input_gunzip(input, error))
-        return false;
-    return read_kind(kind, input, sink, error);
+    if (!byte_stream_is_compressed(trace_input_stream(input)))
+        return kind->read(input, sink, error);
+    if (kind->read != refuse_recording)
+        return trace_input_spool(input, error) && kind->read(input, sink, error);
+    g_set_error(error, IMPORT_ERROR, 0, "it is %s, compressed" HINT "unpack it first", kind->name);
+    return false;
 }
 
 bool trace_read(TraceInput *input, TraceSink *sink, GError **error)
@@ -114,11 +94,11 @@ bool trace_read(TraceInput *input, TraceSink *sink, GError **error)
     Bytes head = trace_input_peek(input, HEAD_BYTES);
     if (!trace_input_check(input, error))
         return false;
-    if (!head.left) {
+    if (!head.left && !byte_stream_is_compressed(trace_input_stream(input))) {
         g_set_error(error, IMPORT_ERROR, IMPORT_ERROR_FOREIGN, "it is empty" HINT KINDS_WE_READ);
         return false;
     }
     const FileKind *kind = find_kind(head);
     return kind ? check_header(kind, head, error) && read_kind(kind, input, sink, error)
-                : read_text_or_packed(input, head, sink, error);
+                : ftrace_text_read(input, sink, error);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "host/import/trace_input.h"
-#include "symbols/text_file.h"
 
 #define KINDS_WE_READ "virtprof reads perf.data, trace.dat, and ftrace text"
 #define PERF_MAGIC "PERFILE2"
@@ -13,6 +12,7 @@ bool trace_read(TraceInput *input, TraceSink *sink, GError **error);
 
 bool perf_file_read(TraceInput *input, TraceSink *sink, GError **error);
 bool trace_dat_read(TraceInput *input, TraceSink *sink, GError **error);
+bool ftrace_text_read(TraceInput *input, TraceSink *sink, GError **error);
 
 // Whether what follows the magic could be such a file's header.
 bool perf_file_has_header(Bytes head);
@@ -23,9 +23,6 @@ bool perf_folder_read(TraceInput *input, TraceSink *sink, GError **error);
 
 // INPUT is the folder's main file, and PARTS are the TraceInputs of the others.
 bool perf_parts_read(TraceInput *input, const GPtrArray *parts, TraceSink *sink, GError **error);
-
-// TEXT reads from INPUT's descriptor.
-bool ftrace_text_read(TraceInput *input, TextFile *text, TraceSink *sink, GError **error);
 
 // The child of trace_dat_read(). It has the file as CHILD_EXTRA_FD, and answers on its input
 // socket.

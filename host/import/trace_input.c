@@ -5,26 +5,23 @@
 #include <glib/gstdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 struct TraceInput {
     int fd;
-    uint64_t size;
-    int fault; // an errno
+    ByteStream *stream;
+    uint64_t file_size; // 0 for a pipe
+    uint64_t position;
     void (*show_progress)(const char *text);
     int64_t shown_us;
-    uint64_t position; // in the file, of buffer[start]
-    size_t start, end;
-    uint8_t buffer[TRACE_INPUT_PEEK_BYTES];
+    uint64_t shown_bytes;
 };
 
 static void use_descriptor(TraceInput *input, int fd)
 {
     struct stat status;
-    bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
     input->fd = fd;
-    input->size = is_file ? status.st_size : 0;
-    input->position = input->start = input->end = 0;
+    input->stream = byte_stream_new(fd, STREAM_PEEK_BYTES, UINT64_MAX);
+    input->file_size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
 }
 
 TraceInput *trace_input_new(int fd, void (*show_progress)(const char *text))
@@ -38,6 +35,7 @@ TraceInput *trace_input_new(int fd, void (*show_progress)(const char *text))
 
 void trace_input_free(TraceInput *input)
 {
+    byte_stream_free(input->stream);
     close(input->fd);
     g_free(input);
 }
@@ -66,9 +64,14 @@ uint64_t trace_input_position(const TraceInput *input)
     return input->position;
 }
 
+ByteStream *trace_input_stream(const TraceInput *input)
+{
+    return input->stream;
+}
+
 uint64_t trace_input_size(const TraceInput *input)
 {
-    return input->size;
+    return byte_stream_is_compressed(input->stream) ? 0 : input->file_size;
 }
 
 void trace_input_show_progress(TraceInput *input, uint64_t position)
@@ -76,46 +79,32 @@ void trace_input_show_progress(TraceInput *input, uint64_t position)
     enum {
         PERIOD_US = 200000
     };
-    if (!input->show_progress || g_get_monotonic_time() - input->shown_us < PERIOD_US)
+    if (!input->show_progress || position == input->shown_bytes)
+        return;
+    input->shown_bytes = position;
+    if (g_get_monotonic_time() - input->shown_us < PERIOD_US)
         return;
     input->shown_us = g_get_monotonic_time();
     g_autofree char *done = g_format_size(position);
-    g_autofree char *all = g_format_size(input->size);
+    g_autofree char *all = g_format_size(input->file_size);
     g_autofree char *text =
-        g_strconcat("Importing: ", done, input->size ? " of " : NULL, all, NULL);
+        g_strconcat("Importing: ", done, input->file_size ? " of " : NULL, all, NULL);
     input->show_progress(text);
-}
-
-static void fill(TraceInput *input, size_t size)
-{
-    memmove(input->buffer, input->buffer + input->start, input->end - input->start);
-    input->end -= input->start;
-    input->start = 0;
-    while (input->end < MIN(size, sizeof input->buffer)) {
-        ssize_t count = TEMP_FAILURE_RETRY(
-            read(input->fd, input->buffer + input->end, sizeof input->buffer - input->end));
-        if (count < 0)
-            input->fault = errno;
-        if (count <= 0)
-            break;
-        input->end += count;
-    }
-    trace_input_show_progress(input, input->position);
 }
 
 Bytes trace_input_peek(TraceInput *input, size_t size)
 {
-    if (input->end - input->start < size)
-        fill(input, size);
-    return (Bytes){ input->buffer + input->start, input->end - input->start };
+    Bytes next = { 0 };
+    next.at = byte_stream_peek(input->stream, size, &next.left);
+    trace_input_show_progress(input, byte_stream_bytes_read(input->stream));
+    return next;
 }
 
 bool trace_input_seek(TraceInput *input, uint64_t position)
 {
-    if (position > input->size || lseek(input->fd, (off_t)position, SEEK_SET) < 0)
+    if (position > input->file_size || !byte_stream_seek(input->stream, position))
         return false;
     input->position = position;
-    input->start = input->end = 0;
     return true;
 }
 
@@ -129,7 +118,7 @@ static bool advance(TraceInput *input, uint64_t size, GByteArray *copy)
             return false;
         if (copy)
             g_byte_array_append(copy, next.at, step);
-        input->start += step;
+        byte_stream_skip(input->stream, step);
         input->position += step;
         size -= step;
     }
@@ -154,9 +143,11 @@ GBytes *trace_input_read(TraceInput *input, uint64_t size)
 
 bool trace_input_check(const TraceInput *input, GError **error)
 {
-    if (input->fault)
-        g_set_error(error, IMPORT_ERROR, 0, "%s", g_strerror(input->fault));
-    return !input->fault;
+    const GError *fault = byte_stream_fault(input->stream);
+    if (!g_error_matches(fault, STREAM_ERROR, STREAM_ERROR_READ))
+        return true;
+    g_set_error_literal(error, IMPORT_ERROR, 0, fault->message);
+    return false;
 }
 
 static int open_unnamed_file(void)
@@ -179,68 +170,45 @@ static bool write_all(int fd, Bytes bytes)
     return true;
 }
 
-// Takes the next piece of the copy from PACKED if there is one, and else from the input itself.
-static Bytes next_piece(TraceInput *input, gzFile packed)
-{
-    if (packed) {
-        int count = gzread(packed, input->buffer, sizeof input->buffer);
-        return (Bytes){ input->buffer, MAX(count, 0) };
-    }
-    Bytes piece = trace_input_peek(input, 1);
-    trace_input_skip(input, piece.left);
-    return piece;
-}
-
 static bool is_one_byte_repeated(Bytes piece)
 {
     return memcmp(piece.at, piece.at + 1, piece.left - 1) == 0;
 }
 
 // No trace has a long run of one byte, so the copy ends at one, and is read as a file that is cut.
-static bool move_to_copy(TraceInput *input, gzFile packed, GError **error)
+static bool write_copy(TraceInput *input, int copy)
 {
     enum {
         MAX_RUN_BYTES = 16 << 20
     };
-    int copy = open_unnamed_file();
-    bool is_written = copy >= 0;
     size_t run_bytes = 0;
-    for (Bytes piece;
-         is_written && run_bytes < MAX_RUN_BYTES && (piece = next_piece(input, packed)).left;) {
+    for (Bytes piece; run_bytes < MAX_RUN_BYTES && (piece = trace_input_peek(input, 1)).left;) {
         run_bytes = is_one_byte_repeated(piece) ? run_bytes + piece.left : 0;
-        is_written = write_all(copy, piece);
+        if (!write_all(copy, piece))
+            return false;
+        byte_stream_skip(input->stream, piece.left);
     }
-    if (!is_written) {
-        g_set_error(error, IMPORT_ERROR, 0,
-                    "cannot make a temporary copy in %s: %s" HINT
-                    "set TMPDIR to a folder with room",
-                    g_get_tmp_dir(), g_strerror(errno));
-        if (copy >= 0)
-            close(copy);
-        return false;
-    }
-    close(input->fd);
-    use_descriptor(input, copy);
-    trace_input_seek(input, 0);
-    return trace_input_check(input, error);
+    return true;
 }
 
 bool trace_input_spool(TraceInput *input, GError **error)
 {
-    if (input->size)
+    if (trace_input_size(input))
         trace_input_seek(input, 0);
-    return move_to_copy(input, NULL, error);
-}
-
-bool trace_input_gunzip(TraceInput *input, GError **error)
-{
-    trace_input_seek(input, 0);
-    gzFile packed = gzdopen(fcntl(input->fd, F_DUPFD_CLOEXEC, 0), "rb");
-    if (!packed) {
-        g_set_error(error, IMPORT_ERROR, 0, "%s", g_strerror(errno));
+    int copy = open_unnamed_file();
+    bool is_written = copy >= 0 && write_copy(input, copy);
+    if (!is_written)
+        g_set_error(error, IMPORT_ERROR, 0,
+                    "cannot make a temporary copy in %s: %s" HINT
+                    "set TMPDIR to a folder with room",
+                    g_get_tmp_dir(), g_strerror(errno));
+    if (!is_written || !trace_input_check(input, error)) {
+        close(copy);
         return false;
     }
-    bool is_copied = move_to_copy(input, packed, error);
-    gzclose(packed);
-    return is_copied;
+    byte_stream_free(input->stream);
+    close(input->fd);
+    use_descriptor(input, copy);
+    trace_input_seek(input, 0);
+    return true;
 }

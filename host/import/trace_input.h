@@ -1,6 +1,7 @@
-// A file or a pipe that holds a trace, read through a buffer.
+// A file or a pipe that holds a trace, which may be compressed.
 #pragma once
 
+#include "base/byte_stream.h"
 #include "host/import/bytes.h"
 #include "host/import/trace.h"
 
@@ -17,33 +18,28 @@ TraceInput *trace_input_open_part(const TraceInput *folder, const char *name);
 int trace_input_fd(const TraceInput *input);
 uint64_t trace_input_position(const TraceInput *input);
 
-// 0 for a pipe.
+// For readers that take the bytes themselves. It lasts until trace_input_spool().
+ByteStream *trace_input_stream(const TraceInput *input);
+
+// 0 for a pipe or a compressed file, neither of which can go backwards.
 uint64_t trace_input_size(const TraceInput *input);
 
-enum {
-    TRACE_INPUT_PEEK_BYTES = 256 * 1024
-};
-
-// The next SIZE bytes or more, up to TRACE_INPUT_PEEK_BYTES; fewer only at the end or at a fault.
-// They last until the next peek.
+// See byte_stream_peek().
 Bytes trace_input_peek(TraceInput *input, size_t size);
 
-// Both fail at the end. Only a file can go backwards.
+// Both fail at the end.
 bool trace_input_seek(TraceInput *input, uint64_t position);
 bool trace_input_skip(TraceInput *input, uint64_t size);
 
 // Reads SIZE bytes, or returns NULL if there are not so many.
 GBytes *trace_input_read(TraceInput *input, uint64_t size);
 
-// Fails if any read has met a fault.
+// Fails if any read has. A compressed file that is cut or damaged only ends early.
 bool trace_input_check(const TraceInput *input, GError **error);
 
 // Goes on from a private copy in the folder for temporary files, which can be sought and changed.
 // Nothing may have been skipped yet.
 bool trace_input_spool(TraceInput *input, GError **error);
 
-// The same, for a file that is compressed with gzip. A cut one gives what it holds.
-bool trace_input_gunzip(TraceInput *input, GError **error);
-
-// For readers that take the descriptor and read it themselves.
+// For readers that do not peek.
 void trace_input_show_progress(TraceInput *input, uint64_t position);

@@ -172,8 +172,8 @@ static bool parse_region(const char *text, const char *root, int64_t seen_ns, Re
 
 Regions *regions_read(int fd, const char *root, int64_t seen_ns)
 {
-    g_autoptr(TextFile) file = text_file_new(fd, "maps", NULL, 0);
-    text_file_set_limit(file, MAX_MAPS_BYTES);
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, STREAM_PEEK_BYTES, MAX_MAPS_BYTES);
+    g_autoptr(TextFile) file = text_file_new(stream, "maps");
     Regions *regions = NULL;
     for (TextLine line; text_file_next(file, &line, NULL);) {
         Region region;

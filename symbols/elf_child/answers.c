@@ -73,8 +73,7 @@ static GVariant *answer_kernel(GVariant *body G_GNUC_UNUSED, const Message *requ
     if (!text) {
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_FAILED,
                     "it has no symbol table, or one past the limit" HINT
-                    "give the vmlinux from the "
-                    "kernel's debug package");
+                    "give the vmlinux from the kernel's debug package");
         return NULL;
     }
     g_autoptr(GBytes) bytes = g_string_free_to_bytes(text);

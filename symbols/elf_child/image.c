@@ -1,8 +1,9 @@
 #include "symbols/elf_child/image.h"
 
 #include "symbols/hex.h"
-#include "symbols/unpacker.h"
 
+#include "base/byte_stream.h"
+#include "symbols/error.h"
 #include <elfutils/libdwelf.h>
 #include <unistd.h>
 
@@ -194,17 +195,14 @@ Inlines *image_inlines(Image *image)
 
 static GByteArray *unpack(const Elf_Data *data)
 {
-    Unpacker *unpacker = unpacker_new(-1, "", data->d_buf, data->d_size);
-    unpacker_set_limit(unpacker, MAX_MINI_BYTES);
-    GByteArray *bytes = g_byte_array_new();
-    uint8_t buffer[16384];
-    ssize_t count;
-    while ((count = unpacker_read(unpacker, buffer, sizeof buffer, NULL)) > 0)
-        g_byte_array_append(bytes, buffer, (unsigned)count);
-    unpacker_free(unpacker);
-    if (count < 0)
-        g_clear_pointer(&bytes, g_byte_array_unref);
-    return bytes;
+    g_autoptr(ByteStream) stream =
+        byte_stream_new_in_memory(data->d_buf, data->d_size, MAX_MINI_BYTES);
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    for (size_t size = 1; size; byte_stream_skip(stream, size)) {
+        const uint8_t *piece = byte_stream_peek(stream, 1, &size);
+        g_byte_array_append(bytes, piece, size);
+    }
+    return byte_stream_fault(stream) ? NULL : g_steal_pointer(&bytes);
 }
 
 Elf *image_mini_debug_info(Image *image)

@@ -8,8 +8,8 @@
 static char *read_all(const char *path)
 {
     int fd = open(path, O_RDONLY);
-    g_autoptr(TextFile) file = text_file_new(fd, "f", NULL, 0);
-    text_file_set_limit(file, 1 << 20);
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, 4099, 1 << 20);
+    g_autoptr(TextFile) file = text_file_new(stream, "f");
     g_autoptr(GError) error = NULL;
     GString *lines = g_string_new(NULL);
     for (TextLine line; text_file_next(file, &line, &error);)
@@ -40,12 +40,17 @@ static void test_reads_the_same_however_it_was_saved(void)
         "tr '\\n' '\\r'",
         "printf '\\357\\273\\277'; cat",
         "sed 's/$/\\r/' | iconv -f UTF-8 -t UTF-16",
-        "iconv -f UTF-8 -t UTF-16LE",
-        "iconv -f UTF-8 -t UTF-16BE",
+        "printf '\\376\\377'; iconv -f UTF-8 -t UTF-16BE",
+        "printf '\\0\\0\\376\\377'; iconv -f UTF-8 -t UTF-32BE",
         "iconv -f UTF-8 -t UTF-32",
         "gzip",
         "split -l 1000 --filter gzip",
         "xz -0",
+        "zstd",
+        "pzstd",
+        "split -l 1000 --filter 'xz -0'",
+        "split -l 1000 --filter zstd",
+        "gzip; head -c 9000 /dev/zero",
         "iconv -f UTF-8 -t UTF-16 | gzip",
     };
     // Long enough for every kind of character to straddle a buffer's end.
@@ -60,6 +65,20 @@ static void test_reads_the_same_however_it_was_saved(void)
         if (!g_str_equal(lines, expected->str))
             g_error("misread after %s", filters[i]);
     }
+}
+
+static void test_refuses_utf16_with_no_mark(void)
+{
+    g_autofree char *little = read_through("a line\n", "iconv -f UTF-8 -t UTF-16LE");
+    g_assert_true(g_str_has_suffix(little, HINT "convert it with `iconv -f UTF-16LE -t UTF-8`"));
+    g_autofree char *big = read_through("a line\n", "iconv -f UTF-8 -t UTF-16BE");
+    g_assert_true(g_str_has_suffix(big, HINT "convert it with `iconv -f UTF-16BE -t UTF-8`"));
+}
+
+static void test_reads_on_past_half_a_character(void)
+{
+    g_autofree char *lines = read_through("", "printf '\\377\\376a\\0\\0\\330b\\0\\n\\0c\\0d'");
+    g_assert_cmpstr(lines, ==, "[a\ufffdb][c]!");
 }
 
 static void test_marks_lines_that_are_cut(void)
@@ -77,18 +96,23 @@ static void test_gives_what_a_cut_archive_holds(void)
     g_assert_true(g_str_has_prefix(gzip, "[a][b]f: the compressed data ends early"));
     g_autofree char *xz = read_through("a\nb\n", "xz -0 | head -c -4");
     g_assert_true(g_str_has_prefix(xz, "[a][b]f: the compressed data ends early"));
+    g_autofree char *zstd = read_through("a\nb\n", "zstd | head -c -4");
+    g_assert_true(g_str_has_prefix(zstd, "[a][b]f: the compressed data ends early"));
 }
 
 static void test_limits_what_is_unpacked(void)
 {
     g_autofree char *lines = read_through("", "yes | head -c 9000000 | gzip");
     g_assert_nonnull(strstr(lines, "f: larger than the limit of 1.0"));
+    g_autofree char *zstd = read_through("", "yes | head -c 9000000 | zstd");
+    g_assert_nonnull(strstr(zstd, "f: larger than the limit of 1.0"));
 }
 
 static void test_refuses_a_line_with_no_end(void)
 {
     int fd = open("/dev/zero", O_RDONLY);
-    g_autoptr(TextFile) file = text_file_new(fd, "f", NULL, 0);
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, STREAM_PEEK_BYTES, UINT64_MAX);
+    g_autoptr(TextFile) file = text_file_new(stream, "f");
     g_autoptr(GError) error = NULL;
     TextLine line;
     while (text_file_next(file, &line, &error))
@@ -101,6 +125,8 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/text/however-saved", test_reads_the_same_however_it_was_saved);
+    g_test_add_func("/text/no-mark", test_refuses_utf16_with_no_mark);
+    g_test_add_func("/text/half-character", test_reads_on_past_half_a_character);
     g_test_add_func("/text/cut-lines", test_marks_lines_that_are_cut);
     g_test_add_func("/text/cut-archive", test_gives_what_a_cut_archive_holds);
     g_test_add_func("/text/limit", test_limits_what_is_unpacked);
