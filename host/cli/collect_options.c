@@ -20,35 +20,28 @@ enum {
 static gboolean take_frequency(const char *option, const char *text, void *data, GError **error)
 {
     guint64 hz;
-    if (!g_ascii_string_to_unsigned(text, 10, 0, MAX_SAMPLE_HZ, &hz, NULL)) {
-        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                    "%s takes a whole number from 0 to %d, not '%s'", option, MAX_SAMPLE_HZ, text);
-        return FALSE;
-    }
+    if (!g_ascii_string_to_unsigned(text, 10, 0, MAX_SAMPLE_HZ, &hz, NULL))
+        return options_refuse(error, "%s takes a whole number from 0 to %d, not '%s'", option,
+                              MAX_SAMPLE_HZ, text);
     ((CollectSettings *)data)->sample_hz = (int)hz;
-    return TRUE;
+    return true;
 }
 
 static gboolean take_call_graph(const char *option, const char *text, void *data, GError **error)
 {
     bool is_dwarf = strcmp(text, "dwarf") == 0;
-    if (!is_dwarf && strcmp(text, "fp") != 0) {
-        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                    "%s takes fp or dwarf, not '%s'", option, text);
-        return FALSE;
-    }
+    if (!is_dwarf && strcmp(text, "fp") != 0)
+        return options_refuse(error, "%s takes fp or dwarf, not '%s'", option, text);
     ((CollectSettings *)data)->call_graph = is_dwarf ? CALL_GRAPH_DWARF : CALL_GRAPH_FP;
-    return TRUE;
+    return true;
 }
 
 static gboolean take_period(const char *option, const char *text, void *data, GError **error)
 {
     CollectSettings *settings = data;
     if (g_ascii_string_to_unsigned(text, 10, 1, INT64_MAX, &settings->sample_period, NULL))
-        return TRUE;
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                "%s takes a whole number from 1, not '%s'", option, text);
-    return FALSE;
+        return true;
+    return options_refuse(error, "%s takes a whole number from 1, not '%s'", option, text);
 }
 
 // The highest CPU of a list such as "0-3,8", or -1 if it is no such list.
@@ -70,31 +63,17 @@ static gboolean take_cpus(const char *option, const char *text, void *data, GErr
     g_strstrip(possible);
     const char *list = g_str_equal(text, "all") ? possible : text;
     int last = find_last_cpu(list);
-    if (last < 0) {
-        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                    "%s takes all, or a list such as 0-3,8 with each CPU once; not '%s'", option,
-                    text);
-        return FALSE;
-    }
-    if (last > find_last_cpu(possible)) {
-        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                    "%s: there is no CPU %d" HINT "this host has %s", option, last, possible);
-        return FALSE;
-    }
+    if (last < 0)
+        return options_refuse(error,
+                              "%s takes all, or a list such as 0-3,8 with each CPU once; not '%s'",
+                              option, text);
+    if (last > find_last_cpu(possible))
+        return options_refuse(error, "%s: there is no CPU %d" HINT "this host has %s", option, last,
+                              possible);
     CollectSettings *settings = data;
     g_free(settings->sample_cpus);
     settings->sample_cpus = g_strdup(list);
-    return TRUE;
-}
-
-static void append_names(char ***list, const char *const *names)
-{
-    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
-    if (*list)
-        g_strv_builder_addv(all, (const char **)*list);
-    g_strv_builder_addv(all, (const char **)names);
-    g_strfreev(*list);
-    *list = g_strv_builder_end(all);
+    return true;
 }
 
 // An event that this host cannot count is no mistake of usage. It gets a warning later.
@@ -109,9 +88,7 @@ static bool check_event(const char *name, GError **error)
         g_auto(GStrv) known = event_list_names();
         hint = nearest_hint(name, (const char *const *)known, "events");
     }
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s%s%s", fault->message,
-                hint ? HINT : "", hint ? hint : "");
-    return false;
+    return options_refuse(error, "%s%s%s", fault->message, hint ? HINT : "", hint ? hint : "");
 }
 
 static gboolean take_events(const char *option, const char *text, void *data, GError **error)
@@ -120,15 +97,13 @@ static gboolean take_events(const char *option, const char *text, void *data, GE
     g_auto(GStrv) names = g_strsplit(text, ",", -1);
     for (char **name = names; *name; name++) {
         if (!check_event(*name, error))
-            return FALSE;
+            return false;
         if (!settings->events || !g_strv_contains((const char *const *)settings->events, *name))
-            append_names(&settings->events, (const char *const[]){ *name, NULL });
+            options_append_text(&settings->events, *name);
     }
     if (g_strv_length(settings->events) <= MAX_EVENTS)
-        return TRUE;
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s takes from 1 to %d events",
-                option, MAX_EVENTS);
-    return FALSE;
+        return true;
+    return options_refuse(error, "%s takes from 1 to %d events", option, MAX_EVENTS);
 }
 
 static gboolean take_without(const char *option, const char *text, void *data, GError **error)
@@ -137,27 +112,24 @@ static gboolean take_without(const char *option, const char *text, void *data, G
     g_auto(GStrv) known = collector_optional_sources();
     g_auto(GStrv) names = g_strsplit(text, ",", -1);
     for (char **name = names; *name; name++) {
+        options_append_text(&settings->without, *name);
         if (g_strv_contains((const char *const *)known, *name))
             continue;
         g_autofree char *hint = nearest_hint(*name, (const char *const *)known, "sources");
-        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                    "%s: there is no source '%s' to leave out" HINT "%s", option, *name, hint);
-        return FALSE;
+        return options_refuse(error, "%s: there is no source '%s' to leave out" HINT "%s", option,
+                              *name, hint);
     }
 
-    append_names(&settings->without, (const char *const *)names);
-    return TRUE;
+    return true;
 }
 
-static gboolean check_settings(GOptionContext *context G_GNUC_UNUSED,
-                               GOptionGroup *group G_GNUC_UNUSED, void *data, GError **error)
+static bool check_settings(void *data, GError **error)
 {
     const CollectSettings *settings = data;
     if (!settings->sample_period || settings->events)
-        return TRUE;
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_FAILED,
-                "-c needs an event to count" HINT "add -e EVENT, or set the clock's rate with -F");
-    return FALSE;
+        return true;
+    return options_refuse(error, "-c needs an event to count" HINT
+                                 "add -e EVENT, or set the clock's rate with -F");
 }
 
 OptionGroup *collect_options_group(CollectOptions *options)
@@ -169,19 +141,19 @@ OptionGroup *collect_options_group(CollectOptions *options)
     settings->show_progress = cli_progress;
 
     const GOptionEntry entries[] = {
-        { "frequency", 'F', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_frequency,
+        { "frequency", 'F', 0, G_OPTION_ARG_CALLBACK, take_frequency,
           "Samples a second on each CPU (99); 0 for none", "HZ" },
-        { "cpu", 'C', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_cpus,
+        { "cpu", 'C', 0, G_OPTION_ARG_CALLBACK, take_cpus,
           "Sample only these CPUs, or all (all but nohz_full); totals cover every CPU", "CPUS" },
-        { "event", 'e', OPTION_RAW | OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_events,
+        { "event", 'e', OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_events,
           "Count events by tenant, named as for perf; the first drives the samples", "EVENT,..." },
-        { "count", 'c', OPTION_RAW, G_OPTION_ARG_CALLBACK, take_period,
+        { "count", 'c', 0, G_OPTION_ARG_CALLBACK, take_period,
           "With -e, take a sample for every COUNT events", "COUNT" },
-        { "call-graph", 0, OPTION_RAW, G_OPTION_ARG_CALLBACK, take_call_graph,
+        { "call-graph", 0, 0, G_OPTION_ARG_CALLBACK, take_call_graph,
           "Find callers by frame pointers, or by unwind tables", "fp|dwarf" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,
           "Look for debug files in this folder of the host too", "DIR" },
-        { "without", 0, OPTION_RAW | OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_without,
+        { "without", 0, OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_without,
           "Leave out sources, such as disks or nets, or all use of bpf", "NAME,..." },
         { 0 },
     };
@@ -216,8 +188,6 @@ bool collect_options_parse_duration(const char *option, const char *text, int64_
             return true;
         }
     }
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                "%s takes a time such as 2.5, 90s, 10m or 1h, up to a year; not '%s'", option,
-                text);
-    return false;
+    return options_refuse(
+        error, "%s takes a time such as 2.5, 90s, 10m or 1h, up to a year; not '%s'", option, text);
 }

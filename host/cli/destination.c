@@ -2,15 +2,15 @@
 
 #include "host/recording/error.h"
 
+#include "host/cli/options.h"
 #include <sys/stat.h>
 
 bool destination_check_recording(const char *path, GError **error)
 {
     if (!g_str_equal(path, "-"))
         return true;
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                "a recording cannot go to standard output" HINT "name a file with -o");
-    return false;
+    return options_refuse(error,
+                          "a recording cannot go to standard output" HINT "name a file with -o");
 }
 
 bool destination_check_apart(const char *path, const char *input, GError **error)
@@ -18,7 +18,6 @@ bool destination_check_apart(const char *path, const char *input, GError **error
     struct stat a, b;
     if (stat(path, &a) < 0 || stat(input, &b) < 0 || a.st_dev != b.st_dev || a.st_ino != b.st_ino)
         return true;
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
-                "%s is both the input and the output" HINT "name another file with -o", path);
-    return false;
+    return options_refuse(
+        error, "%s is both the input and the output" HINT "name another file with -o", path);
 }

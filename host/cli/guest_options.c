@@ -28,10 +28,8 @@ static gboolean on_vsock(const char *option, const char *value, void *data, GErr
 {
     GuestOptions *options = data;
     guint64 port = WIRE_VSOCK_PORT;
-    if (value && !g_ascii_string_to_unsigned(value, 10, 1, G_MAXINT32, &port, NULL)) {
-        g_set_error(error, GUEST_ERROR, 0, "%s: '%s' is not a port number", option, value);
-        return false;
-    }
+    if (value && !g_ascii_string_to_unsigned(value, 10, 1, G_MAXINT32, &port, NULL))
+        return options_refuse(error, "%s: '%s' is not a port number", option, value);
     options->vsock_port = port;
     return true;
 }
@@ -39,16 +37,14 @@ static gboolean on_vsock(const char *option, const char *value, void *data, GErr
 static gboolean refuse_live(const char *option, const char *value G_GNUC_UNUSED,
                             void *data G_GNUC_UNUSED, GError **error)
 {
-    g_set_error(error, GUEST_ERROR, 0,
-                "%s works only while samples are taken" HINT "give it to record, top or serve",
-                option);
-    return false;
+    return options_refuse(
+        error, "%s works only while samples are taken" HINT "give it to record, top or serve",
+        option);
 }
 
 static OptionGroup *group_new(GuestOptions *options, bool is_live)
 {
-    const int many = OPTION_RAW | OPTION_REPEATS;
-    const int optional = OPTION_RAW | G_OPTION_FLAG_OPTIONAL_ARG;
+    const int many = OPTION_REPEATS, optional = G_OPTION_FLAG_OPTIONAL_ARG;
     const int live = is_live ? 0 : G_OPTION_FLAG_HIDDEN;
     const GOptionEntry entries[] = {
         { "guest-ssh", 0, many, G_OPTION_ARG_CALLBACK, on_ssh,

@@ -11,15 +11,15 @@ struct OptionGroup {
     const char *title;
     GArray *entries; // ends with an empty one
     void *data;
-    GOptionParseFunc check;
+    OptionCheck *check;
     const char **given;
 };
 
 typedef struct {
     GPtrArray *groups;
     char **rest;      // the words that are still to be read
-    GPtrArray *words; // for GOption: each option by itself, and then its value
     GHashTable *seen; // of entries
+    void *data;       // of the group that has the entry found last
     GError *error;
 } Scanner;
 
@@ -39,7 +39,7 @@ static void option_group_free(void *data)
     g_free(group);
 }
 
-void option_group_set_check(OptionGroup *group, GOptionParseFunc check)
+void option_group_set_check(OptionGroup *group, OptionCheck *check)
 {
     group->check = check;
 }
@@ -50,13 +50,20 @@ OptionGroup *option_group_watch(OptionGroup *group, const char **given)
     return group;
 }
 
+bool options_refuse(GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(
+        error, g_error_new_valist(G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
 static const GOptionEntry *entries_of(const OptionGroup *group)
 {
     return &g_array_index(group->entries, GOptionEntry, 0);
 }
-
-#define refuse(scanner, ...)                                                                       \
-    g_set_error(&(scanner)->error, G_OPTION_ERROR, G_OPTION_ERROR_FAILED, __VA_ARGS__)
 
 static void refuse_unknown(Scanner *scanner, const char *option)
 {
@@ -68,7 +75,7 @@ static void refuse_unknown(Scanner *scanner, const char *option)
                 g_ptr_array_add(names, g_strconcat("--", entry->long_name, NULL));
     g_autofree char *hint =
         option[1] == '-' ? nearest_guess(option, (const char *const *)names->pdata) : NULL;
-    refuse(scanner, "%s: no such option%s%s", option, hint ? HINT : "", hint ?: "");
+    options_refuse(&scanner->error, "%s: no such option%s%s", option, hint ? HINT : "", hint ?: "");
 }
 
 // OPTION is "--name" or "-n".
@@ -82,6 +89,7 @@ static const GOptionEntry *find_entry(Scanner *scanner, const char *option)
                 continue;
             if (group->given)
                 *group->given = entry->long_name;
+            scanner->data = group->data;
             return entry;
         }
     }
@@ -95,6 +103,42 @@ static bool may_repeat(const GOptionEntry *entry)
            entry->arg == G_OPTION_ARG_FILENAME_ARRAY;
 }
 
+static void store_number(Scanner *scanner, int *target, const char *option, const char *value)
+{
+    char *end;
+    int64_t number = g_ascii_strtoll(value, &end, 0);
+    *target = (int)number;
+    if (*end)
+        options_refuse(&scanner->error, "Cannot parse integer value \u201c%s\u201d for %s", value,
+                       option);
+    else if (*target != number)
+        options_refuse(&scanner->error, "Integer value \u201c%s\u201d for %s out of range", value,
+                       option);
+}
+
+void options_append_text(char ***list, const char *text)
+{
+    unsigned count = *list ? g_strv_length(*list) : 0;
+    *list = g_renew(char *, *list, count + 2);
+    (*list)[count] = g_strdup(text);
+    (*list)[count + 1] = NULL;
+}
+
+static void store(Scanner *scanner, const GOptionEntry *entry, const char *option,
+                  const char *value)
+{
+    if (entry->arg == G_OPTION_ARG_NONE)
+        *(gboolean *)entry->arg_data = true;
+    else if (entry->arg == G_OPTION_ARG_INT)
+        store_number(scanner, entry->arg_data, option, value);
+    else if (entry->arg == G_OPTION_ARG_FILENAME)
+        *(char **)entry->arg_data = g_strdup(value);
+    else if (entry->arg == G_OPTION_ARG_FILENAME_ARRAY)
+        options_append_text(entry->arg_data, value);
+    else
+        ((GOptionArgFunc)entry->arg_data)(option, value, scanner->data, &scanner->error);
+}
+
 // VALUE is what came in the same word as OPTION, if anything did.
 static void take(Scanner *scanner, const GOptionEntry *entry, const char *option, const char *value)
 {
@@ -104,18 +148,15 @@ static void take(Scanner *scanner, const GOptionEntry *entry, const char *option
         value = *scanner->rest++;
 
     if (!g_hash_table_add(scanner->seen, (void *)entry) && !may_repeat(entry))
-        refuse(scanner, "%s is given twice" HINT "it takes one value", option);
+        options_refuse(&scanner->error, "%s is given twice" HINT "it takes one value", option);
     else if (needs_value && !value)
-        refuse(scanner, "%s needs a value: %s", option, entry->arg_description);
+        options_refuse(&scanner->error, "%s needs a value: %s", option, entry->arg_description);
     else if (entry->arg == G_OPTION_ARG_NONE && value)
-        refuse(scanner, "%s takes no value", option);
+        options_refuse(&scanner->error, "%s takes no value", option);
     else if (value && !*value && !(entry->flags & OPTION_MAY_BE_EMPTY))
-        refuse(scanner, "%s is given an empty value", option);
-
-    g_ptr_array_add(scanner->words, is_optional && value ? g_strconcat(option, "=", value, NULL)
-                                                         : g_strdup(option));
-    if (needs_value)
-        g_ptr_array_add(scanner->words, g_strdup(value));
+        options_refuse(&scanner->error, "%s is given an empty value", option);
+    else
+        store(scanner, entry, option, value);
 }
 
 static void scan_long(Scanner *scanner, const char *word)
@@ -164,9 +205,9 @@ static int scan(Scanner *scanner, const Command *command, char **argv)
     return argc;
 }
 
-static GOptionContext *context_new(const Command *command, const GPtrArray *groups)
+static void print_help(const Command *command, const GPtrArray *groups)
 {
-    GOptionContext *context = g_option_context_new(command->arguments);
+    g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
     g_autofree char *spelling = command_spell(command);
     g_autofree char *example = g_strdup_printf("Example:\n  %s", command->example);
     g_set_prgname(spelling);
@@ -175,16 +216,10 @@ static GOptionContext *context_new(const Command *command, const GPtrArray *grou
     g_option_context_set_help_enabled(context, FALSE);
     for (unsigned i = 0; i < groups->len; i++) {
         const OptionGroup *ours = groups->pdata[i];
-        GOptionGroup *group = g_option_group_new(ours->title, ours->title, "", ours->data, NULL);
+        GOptionGroup *group = g_option_group_new(ours->title, ours->title, "", NULL, NULL);
         g_option_group_add_entries(group, entries_of(ours));
-        g_option_group_set_parse_hooks(group, NULL, ours->check);
         g_option_context_add_group(context, group);
     }
-    return context;
-}
-
-static void print_help(GOptionContext *context)
-{
     g_autofree char *laid_out = g_option_context_get_help(context, FALSE, NULL);
     g_autoptr(GString) text = g_string_new(laid_out);
     g_string_replace(text, "=[", "[=", 0); // of an optional value
@@ -207,17 +242,17 @@ void options_parse(const Command *command, int *argc, char **argv, const GOption
     va_end(others);
 
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    Scanner scanner = { groups, .words = g_ptr_array_new(), .seen = seen };
-    g_ptr_array_add(scanner.words, g_strdup(argv[0]));
+    Scanner scanner = { groups, .seen = seen };
     *argc = scan(&scanner, command, argv);
-    g_ptr_array_add(scanner.words, NULL);
-    g_auto(GStrv) words = (char **)g_ptr_array_free(scanner.words, FALSE);
-
-    g_autoptr(GOptionContext) context = context_new(command, groups);
-    if (scanner.error || !g_option_context_parse_strv(context, &words, &scanner.error))
+    for (unsigned i = 0; i < groups->len && !scanner.error; i++) {
+        const OptionGroup *group = groups->pdata[i];
+        if (group->check)
+            group->check(group->data, &scanner.error);
+    }
+    if (scanner.error)
         exit(cli_usage(command, "%s", scanner.error->message));
     if (wants_help) {
-        print_help(context);
+        print_help(command, groups);
         exit(cli_finish(EXIT_SUCCESS));
     }
 }

@@ -25,15 +25,13 @@ static gboolean take_format(const char *option, const char *value, void *data, G
         }
     }
     g_autofree char *hint = nearest_hint(value, names, "formats");
-    g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, "%s %s: no such format" HINT "%s",
-                option, value, hint);
-    return false;
+    return options_refuse(error, "%s %s: no such format" HINT "%s", option, value, hint);
 }
 
 OptionGroup *print_options(Format *format)
 {
     static const GOptionEntry entries[] = {
-        { "format", 0, OPTION_RAW, G_OPTION_ARG_CALLBACK, take_format, "How to print (text)",
+        { "format", 0, 0, G_OPTION_ARG_CALLBACK, take_format, "How to print (text)",
           "text|json|csv" },
         { NULL },
     };
