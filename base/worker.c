@@ -11,6 +11,7 @@ enum {
 typedef struct {
     int64_t key;
     GQueue jobs; // the first is running, or the next to
+    int64_t started_us;
 } KeyQueue;
 
 struct Worker {
@@ -23,12 +24,12 @@ struct Worker {
     GCond has_work;
     GCond has_ended; // a job or a thread
     GHashTable *by_key;
-    GQueue ready; // of KeyQueue
-    GQueue done;  // of jobs
-    GQueue idle;  // of threads. The last to have run goes first, since its caches are warm
+    GQueue ready;   // of KeyQueue
+    GQueue running; // of KeyQueue, in the order in which they started
+    GQueue done;    // of jobs
+    GQueue idle;    // of threads. The last to have run goes first, since its caches are warm
     unsigned threads;
-    unsigned running;
-    unsigned watching;   // idle, and about to wake by itself if the others are held up
+    const void *watcher; // the idle thread that will wake by itself if the others are held up
     unsigned leaving;    // threads that no longer count, but have yet to clean up
     int64_t progress_us; // when a job last started or ended
     bool is_closing;
@@ -61,9 +62,11 @@ static int64_t find_start_us(const Worker *worker, const void *thread)
 {
     if (!worker->ready.length || worker->idle.head->data != thread)
         return INT64_MAX;
-    if (worker->running < worker->type->threads)
+    if (worker->running.length < worker->type->threads)
         return 0;
-    return worker->progress_us + MIN(worker->running, 4) * HELD_UP_MS * G_TIME_SPAN_MILLISECOND;
+    const KeyQueue *newest = worker->running.tail->data;
+    return newest->started_us +
+           MIN(worker->running.length, 4) * HELD_UP_MS * G_TIME_SPAN_MILLISECOND;
 }
 
 // NULL when the thread should end.
@@ -78,9 +81,11 @@ static KeyQueue *await_job(Worker *worker, void *thread)
             queue = g_queue_pop_head(&worker->ready);
         if (queue || (is_spare && spare_us <= now_us))
             break;
-        worker->watching += start_us != INT64_MAX;
+        if (start_us != INT64_MAX)
+            worker->watcher = thread;
         g_cond_wait_until(&worker->has_work, &worker->lock, is_spare ? spare_us : start_us);
-        worker->watching -= start_us != INT64_MAX;
+        if (worker->watcher == thread)
+            worker->watcher = NULL;
     }
     g_queue_remove(&worker->idle, thread);
     return queue;
@@ -93,9 +98,11 @@ static void wake_threads(Worker *worker)
 {
     if (!worker->ready.length)
         return;
-    if (!worker->watching || worker->running < worker->type->threads)
+    // Only the first idle thread may take a job, so no other will do as the watcher.
+    if (worker->watcher != g_queue_peek_head(&worker->idle) ||
+        worker->running.length < worker->type->threads)
         g_cond_broadcast(&worker->has_work);
-    if (worker->threads > worker->running || worker->threads == MAX_THREADS)
+    if (worker->threads > worker->running.length || worker->threads == MAX_THREADS)
         return;
     GThread *thread =
         g_thread_try_new(worker->type->name, serve, g_atomic_rc_box_acquire(worker), NULL);
@@ -111,13 +118,13 @@ static void wake_threads(Worker *worker)
 static void run_job(Worker *worker, KeyQueue *queue)
 {
     void *job = g_queue_peek_head(&queue->jobs);
-    worker->running++;
-    worker->progress_us = g_get_monotonic_time();
+    g_queue_push_tail(&worker->running, queue);
+    worker->progress_us = queue->started_us = g_get_monotonic_time();
     wake_threads(worker);
     g_mutex_unlock(&worker->lock);
     worker->type->run(job);
     g_mutex_lock(&worker->lock);
-    worker->running--;
+    g_queue_remove(&worker->running, queue);
     worker->progress_us = g_get_monotonic_time();
 
     g_queue_push_tail(&worker->done, g_queue_pop_head(&queue->jobs));
@@ -190,7 +197,7 @@ void worker_free(Worker *worker)
         g_source_destroy(worker->source);
     g_clear_pointer(&worker->source, g_source_unref);
     g_cond_broadcast(&worker->has_work);
-    while (worker->threads > worker->running || worker->leaving)
+    while (worker->threads > worker->running.length || worker->leaving)
         g_cond_wait(&worker->has_ended, &worker->lock);
     g_mutex_unlock(&worker->lock);
     g_atomic_rc_box_release_full(worker, clear_worker);

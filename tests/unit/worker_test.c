@@ -46,6 +46,29 @@ static void test_a_hung_job_delays_only_those_with_its_key(void)
     worker_free(worker);
 }
 
+// If each had to wait until the hung one counted as held up, these would take over four minutes.
+static void test_quick_jobs_run_back_to_back_beside_a_hung_one(void)
+{
+    enum {
+        JOBS = 1000
+    };
+    g_autoptr(GAsyncQueue) gate = g_async_queue_new();
+    g_autoptr(GString) labels = g_string_new(NULL);
+    Worker *worker = worker_new(&serial, labels);
+    add(worker, 0, 'a', gate);
+    int64_t end_us = g_get_monotonic_time() + PATIENCE_US;
+    // In bursts, so that the threads go idle in between.
+    for (int key = 1; key <= JOBS; key++) {
+        add(worker, key, 'b', NULL);
+        while (key % 10 == 0 && worker_finish(worker, G_TIME_SPAN_MILLISECOND) > 1)
+            g_assert_cmpint(g_get_monotonic_time(), <, end_us);
+    }
+    g_async_queue_push(gate, gate);
+    g_assert_cmpuint(worker_drain(worker, PATIENCE_US), ==, 0);
+    g_assert_cmpuint(labels->len, ==, JOBS + 1);
+    worker_free(worker);
+}
+
 static void test_each_key_keeps_its_order_on_the_main_context(void)
 {
     enum {
@@ -71,6 +94,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/worker/a-hung-job-delays-only-those-with-its-key",
                     test_a_hung_job_delays_only_those_with_its_key);
+    g_test_add_func("/worker/quick-jobs-run-back-to-back-beside-a-hung-one",
+                    test_quick_jobs_run_back_to_back_beside_a_hung_one);
     g_test_add_func("/worker/each-key-keeps-its-order-on-the-main-context",
                     test_each_key_keeps_its_order_on_the_main_context);
     return g_test_run();
