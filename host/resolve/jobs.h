@@ -37,7 +37,7 @@ typedef struct {
     char **debug_dirs;
     bool is_offline;
     atomic_int spare_descriptors; // how many more may be held from one batch to the next
-    atomic_uint warnings;
+    atomic_uint warnings;         // in this epoch
     GRWLock lock;
     Writer *writer;
 

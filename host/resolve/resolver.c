@@ -192,6 +192,7 @@ static void follow_epoch(Resolver *resolver)
     if (epoch == resolver->epoch)
         return;
     resolver->epoch = epoch;
+    resolver->naming->warnings = 0;
     stack_cache_clear(resolver->stacks);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     address_spaces_drop_frames(resolver->spaces, false);

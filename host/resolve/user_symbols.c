@@ -9,7 +9,7 @@
 
 enum {
     MAX_REFUSALS = 8,
-    MAX_WARNINGS = 20, // for all tenants together
+    MAX_WARNINGS = 20, // in an epoch, for all tenants together
 };
 
 struct UserSymbols {
