@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <lzma.h>
+#include <poll.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -256,4 +257,18 @@ bool byte_stream_is_compressed(const ByteStream *stream)
 uint64_t byte_stream_bytes_read(const ByteStream *stream)
 {
     return stream->bytes_read;
+}
+
+bool write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+        if (count >= 0)
+            done += count;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ fd, POLLOUT }, 1, -1);
+        else
+            return false;
+    }
+    return true;
 }

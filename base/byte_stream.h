@@ -46,3 +46,6 @@ bool byte_stream_is_compressed(const ByteStream *stream);
 
 // How much has been read, before decompression.
 uint64_t byte_stream_bytes_read(const ByteStream *stream);
+
+// Writes all the bytes, even where FD does not block. On failure it leaves errno set.
+bool write_all(int fd, const void *bytes, size_t size);

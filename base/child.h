@@ -32,7 +32,8 @@ typedef struct {
 } ChildCommand;
 
 enum {
-    CHILD_EXTRA_FD = 3
+    CHILD_EXTRA_FD = 3,
+    NOBODY = 65534, // the user and the group that have no rights
 };
 
 // Returns the PID, or -1.

@@ -1,5 +1,6 @@
 #include "mapping/container_monitor.h"
 
+#include "base/clock.h"
 #include "mapping/kernel_file.h"
 #include "mapping/process.h"
 
@@ -8,7 +9,7 @@ enum {
     MAX_COMMAND_BYTES = 8192,
 };
 
-#define START_NS UINT64_C(2000000000)
+#define START_NS (2 * NS_PER_S)
 
 static pid_t pick_thread(const Hierarchy *hierarchy, const char *top)
 {
@@ -74,7 +75,7 @@ bool container_may_be_starting(const Hierarchy *hierarchy, const char *proc, con
 {
     ThreadStat stat;
     if (thread_read_stat(proc, pick_thread(hierarchy, top), &stat))
-        return stat.start_ns + START_NS > boot_time_ns();
+        return (int64_t)stat.start_ns + START_NS > clock_now_ns(CLOCK_BOOTTIME);
     return hierarchy_find_id(hierarchy, top) != 0;
 }
 

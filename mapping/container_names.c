@@ -110,7 +110,7 @@ static void read_list(Store *store, const char *path)
 static void update_lists(Store *store)
 {
     static const char *const lists[] = { "containers.json", "volatile-containers.json" };
-    g_auto(GStrv) entries = root_list(store->root, store->storage_folder, MAX_FOLDER_ENTRIES, NULL);
+    g_auto(GStrv) entries = root_list(store->root, store->storage_folder, MAX_FOLDER_ENTRIES);
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     uint64_t stamp = 0;
     for (char **entry = entries; entry && *entry; entry++) {
@@ -176,7 +176,7 @@ static char *find_in_containerd(Store *store, const char *id)
         "var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-        g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_FOLDER_ENTRIES, NULL);
+        g_auto(GStrv) spaces = root_list(store->root, folders[i], MAX_FOLDER_ENTRIES);
         for (char **space = spaces; space && *space; space++) {
             g_autofree char *path = g_build_filename(folders[i], *space, id, NULL);
             g_autoptr(json_object) bundle = read_bundle(store, path);
@@ -252,7 +252,7 @@ static char *find_docker_folder(const Store *store)
     const char *chosen = as_text(member(settings, "data-root"));
     if (chosen)
         return g_strdup(chosen);
-    g_auto(GStrv) in_snap = root_list(store->root, snap_folder, 1, NULL);
+    g_auto(GStrv) in_snap = root_list(store->root, snap_folder, 1);
     return g_strdup(in_snap ? snap_folder : "var/lib/docker");
 }
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 enum {
@@ -113,6 +114,39 @@ GArray *kernel_directory_ids(const char *path_format, ...)
     closedir(directory);
     g_array_sort(ids, pid_compare);
     return ids;
+}
+
+int kernel_mount_detached(const char *type, const char *const *options)
+{
+    int context = fsopen(type, FSOPEN_CLOEXEC), fd = -1;
+    if (context < 0)
+        return -1;
+    while (options && *options &&
+           fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0) == 0)
+        options += 2;
+    if (!(options && *options) && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        fd = fsmount(context, FSMOUNT_CLOEXEC,
+                     MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+    close(context);
+    return fd;
+}
+
+const char *kernel_strings_find(const char *strings, size_t size, const char *prefix)
+{
+    for (size_t at = 0; at < size; at += strlen(strings + at) + 1) {
+        if (g_str_has_prefix(strings + at, prefix))
+            return strings + at + strlen(prefix);
+    }
+    return NULL;
+}
+
+int kernel_name_number(const char *name, const char *prefix, const char *suffix)
+{
+    if (!g_str_has_prefix(name, prefix) || !g_ascii_isdigit(name[strlen(prefix)]))
+        return -1;
+    char *end;
+    uint64_t number = g_ascii_strtoull(name + strlen(prefix), &end, 10);
+    return (!suffix || g_str_equal(end, suffix)) && number <= INT_MAX ? (int)number : -1;
 }
 
 const char *kernel_text_find(const char *text, const char *key)

@@ -4,7 +4,6 @@
 #include "mapping/process.h"
 
 #include <linux/kvm.h>
-#include <linux/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,19 +15,6 @@ struct Kvm {
     int mount_fd;
 };
 
-// A mount that is attached nowhere changes nothing for others, and ends with its descriptor.
-static int mount_debugfs_detached(void)
-{
-    int context = (int)syscall(SYS_fsopen, "debugfs", FSOPEN_CLOEXEC);
-    if (context < 0)
-        return -1;
-    int fd = -1;
-    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-    close(context);
-    return fd;
-}
-
 Kvm *kvm_new(const char *root)
 {
     Kvm *kvm = g_new0(Kvm, 1);
@@ -38,7 +24,7 @@ Kvm *kvm_new(const char *root)
     if (access(usual, R_OK) == 0)
         kvm->debugfs = g_steal_pointer(&usual);
     else if (!*root)
-        kvm->mount_fd = mount_debugfs_detached();
+        kvm->mount_fd = kernel_mount_detached("debugfs", NULL);
     if (kvm->mount_fd >= 0)
         kvm->debugfs = g_strdup_printf("/proc/self/fd/%d/kvm", kvm->mount_fd);
     return kvm;
@@ -74,14 +60,6 @@ Vcpu *vcpus_find(const GArray *vcpus, int kvm_id)
     return NULL;
 }
 
-// The number in "PREFIX12", or -1.
-static int number_after(const char *text, const char *prefix)
-{
-    if (!g_str_has_prefix(text, prefix) || !g_ascii_isdigit(text[strlen(prefix)]))
-        return -1;
-    return (int)MIN(g_ascii_strtoll(text + strlen(prefix), NULL, 10), INT_MAX);
-}
-
 static void add_from_debugfs(const Kvm *kvm, const KvmHandle *handle, GArray *vcpus)
 {
     if (!kvm->debugfs || !*handle->folder)
@@ -89,7 +67,7 @@ static void add_from_debugfs(const Kvm *kvm, const KvmHandle *handle, GArray *vc
     g_autofree char *path = g_build_filename(kvm->debugfs, handle->folder, NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        Vcpu vcpu = { .kvm_id = number_after(name, "vcpu") };
+        Vcpu vcpu = { .kvm_id = kernel_name_number(name, "vcpu", NULL) };
         if (vcpu.kvm_id < 0)
             continue;
         vcpu.host_tid = (pid_t)kernel_file_number(0, "%s/%s/pid", path, name);
@@ -103,7 +81,9 @@ static int read_descriptor(const Kvm *kvm, pid_t host_pid, int fd)
     char path[PATH_MAX];
     char target[64] = "";
     g_snprintf(path, sizeof path, "%s/%d/fd/%d", kvm->proc, host_pid, fd);
-    return readlink(path, target, sizeof target - 1) > 0 ? number_after(target, VCPU_LINK) : -1;
+    return readlink(path, target, sizeof target - 1) > 0
+               ? kernel_name_number(target, VCPU_LINK, NULL)
+               : -1;
 }
 
 static void add_from_descriptors(const Kvm *kvm, pid_t host_pid, GArray *vcpus)
@@ -132,17 +112,10 @@ static Vcpu *match_by_system_call(const Kvm *kvm, pid_t host_pid, pid_t host_tid
     return vcpus_find(vcpus, read_descriptor(kvm, host_pid, fd));
 }
 
-// QEMU, Firecracker, cloud-hypervisor, crosvm and kvmtool put the vCPU's index in the name.
 static Vcpu *match_by_name(const char *name, GArray *vcpus)
 {
-    static const char *const prefixes[] = { "CPU ", "fc_vcpu ", "vcpu", "crosvm_vcpu",
-                                            "kvm-vcpu-" };
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
-        int index = number_after(name, prefixes[i]);
-        if (index >= 0 && index < (int)vcpus->len)
-            return vcpus_find(vcpus, g_array_index(vcpus, Vcpu, index).kvm_id);
-    }
-    return NULL;
+    int index = vcpu_index_from_name(name);
+    return index >= 0 && index < (int)vcpus->len ? &g_array_index(vcpus, Vcpu, index) : NULL;
 }
 
 unsigned vcpus_count_threadless(const GArray *vcpus)
@@ -204,7 +177,7 @@ static void find_in_debugfs(const Kvm *kvm, KvmVmFunc *func, void *data)
 {
     g_autoptr(GDir) folder = g_dir_open(kvm->debugfs, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        KvmHandle handle = { .creator_tid = number_after(name, "") };
+        KvmHandle handle = { .creator_tid = kernel_name_number(name, "", NULL) };
         if (handle.creator_tid <= 0)
             continue;
         g_strlcpy(handle.folder, name, sizeof handle.folder);
@@ -231,4 +204,15 @@ void kvm_find_vms(const Kvm *kvm, KvmVmFunc *func, void *data)
         find_in_debugfs(kvm, func, data);
     else
         find_in_proc(kvm, func, data);
+}
+
+const char *kvm_read_uevent(const char *message, size_t size, KvmHandle *handle)
+{
+    if (!g_str_equal(message, "change@/devices/virtual/misc/kvm"))
+        return NULL;
+    handle->creator_tid =
+        kernel_name_number(kernel_strings_find(message, size, "PID=") ?: "0", "", "");
+    g_strlcpy(handle->folder, kernel_strings_find(message, size, "STATS_PATH=/kvm/") ?: "",
+              sizeof handle->folder);
+    return kernel_strings_find(message, size, "EVENT=");
 }

@@ -23,6 +23,9 @@ void kvm_find_vms(const Kvm *kvm, KvmVmFunc *func, void *data);
 // The process's vCPUs (Vcpu), by kvm_id, with no id of ours yet. Empty if it is no VM.
 GArray *kvm_read_vcpus(const Kvm *kvm, const KvmHandle *handle, pid_t host_pid);
 
+// KVM announces each VM as a uevent. This gives "create" or "destroy", or NULL for another's event.
+const char *kvm_read_uevent(const char *message, size_t size, KvmHandle *handle);
+
 // Sorts an array of Vcpu by kvm_id, and numbers them.
 void vcpus_number(GArray *vcpus);
 

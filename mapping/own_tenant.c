@@ -2,6 +2,7 @@
 
 #include "mapping/process.h"
 
+#include "base/clock.h"
 #include <unistd.h>
 
 OwnTenant own_tenant_init(Registry *registry, const Hierarchy *hierarchy, const char *proc)
@@ -9,7 +10,7 @@ OwnTenant own_tenant_init(Registry *registry, const Hierarchy *hierarchy, const 
     return (OwnTenant){
         .registry = registry,
         .cgroup = hierarchy_locate_thread(hierarchy, proc, getpid()),
-        .since_ns = boot_time_ns(),
+        .since_ns = clock_now_ns(CLOCK_BOOTTIME),
         .pid = getpid(),
     };
 }

@@ -2,7 +2,7 @@
 
 #include "mapping/kernel_file.h"
 
-#include <time.h>
+#include "base/clock.h"
 #include <unistd.h>
 
 enum {
@@ -23,14 +23,7 @@ enum {
 
 static uint64_t tick_ns(void)
 {
-    return 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK);
-}
-
-uint64_t boot_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+    return NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
 bool start_times_match(uint64_t a_ns, uint64_t b_ns)

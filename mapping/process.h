@@ -39,9 +39,6 @@ char *thread_read_user(const char *proc, const ThreadIds *ids);
 // The host TIDs (pid_t) of a process's threads, in rising order. Never NULL.
 GArray *process_list_threads(const char *proc, pid_t host_pid);
 
-// Now, on the clock of start times.
-uint64_t boot_time_ns(void);
-
 // Whether two start times are the same, to the clock tick.
 bool start_times_match(uint64_t a_ns, uint64_t b_ns);
 

@@ -51,10 +51,10 @@ Root *root_new_confined(const char *directory, GError **error)
     return root;
 }
 
-Root *root_new_for_process(pid_t host_pid, GError **error)
+Root *root_new_for_process(pid_t host_pid)
 {
     g_autofree char *directory = g_strdup_printf("/proc/%d/root", host_pid);
-    return root_new_confined(directory, error);
+    return root_new_confined(directory, NULL);
 }
 
 void root_free(Root *root)
@@ -65,22 +65,26 @@ void root_free(Root *root)
     g_free(root);
 }
 
-static int look_up(const Root *root, const char *path, int flags, GError **error)
+int open_within(int directory_fd, const char *path, int flags)
 {
     struct open_how how = {
         .flags = (unsigned)flags | O_CLOEXEC,
         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
     };
     // The kernel gives up on ".." when any mount or rename races with it.
-    for (int tries = 0; tries < MAX_LOOKUP_TRIES; tries++) {
-        int fd = (int)syscall(SYS_openat2, root->fd, path, &how, sizeof how);
-        if (fd >= 0)
+    for (int tries = 1;; tries++) {
+        int fd = (int)syscall(SYS_openat2, directory_fd, path, &how, sizeof how);
+        if (fd >= 0 || (errno != EAGAIN && errno != EINTR) || tries == MAX_LOOKUP_TRIES)
             return fd;
-        if (errno != EAGAIN && errno != EINTR)
-            break;
     }
-    set_errno_error(error, path);
-    return -1;
+}
+
+int reopen(int fd, int flags)
+{
+    char link[32];
+    g_snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    // Without O_NONBLOCK, the holder of a lease on the file could keep us waiting.
+    return fd < 0 ? -1 : open(link, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
 static bool is_kernel_file(int fd)
@@ -97,34 +101,19 @@ static bool is_kernel_file(int fd)
     return false;
 }
 
-static int reopen_if_regular(const Root *root, int handle, const char *path, GError **error)
-{
-    struct stat status;
-    if (fstat(handle, &status) != 0) {
-        set_errno_error(error, path);
-        return -1;
-    }
-    if (!S_ISREG(status.st_mode) || (root->refuses_kernel_files && is_kernel_file(handle))) {
-        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "%s: not a regular file", path);
-        return -1;
-    }
-    char link[32];
-    g_snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
-    // Without O_NONBLOCK, the holder of a lease on the file could keep us waiting.
-    int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        set_errno_error(error, path);
-    return fd;
-}
-
 int root_open(const Root *root, const char *path, GError **error)
 {
     // Merely opening a device can have effects, so look at the file first.
-    int handle = look_up(root, path, O_PATH, error);
-    if (handle < 0)
-        return -1;
-    int fd = reopen_if_regular(root, handle, path, error);
-    close(handle);
+    int handle = open_within(root->fd, path, O_PATH), fd = -1;
+    struct stat status;
+    bool is_there = handle >= 0 && fstat(handle, &status) == 0;
+    if (is_there &&
+        (!S_ISREG(status.st_mode) || (root->refuses_kernel_files && is_kernel_file(handle))))
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "%s: not a regular file", path);
+    else if (!is_there || (fd = reopen(handle, O_RDONLY)) < 0)
+        set_errno_error(error, path);
+    if (handle >= 0)
+        close(handle);
     return fd;
 }
 
@@ -166,15 +155,13 @@ char *root_read(const Root *root, const char *path, size_t max_size, size_t *siz
     return g_string_free(text, false);
 }
 
-char **root_list(const Root *root, const char *path, unsigned max_count, GError **error)
+char **root_list(const Root *root, const char *path, unsigned max_count)
 {
-    int fd = look_up(root, path, O_RDONLY | O_DIRECTORY, error);
-    if (fd < 0)
-        return NULL;
-    DIR *directory = fdopendir(fd);
+    int fd = open_within(root->fd, path, O_RDONLY | O_DIRECTORY);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory) {
-        set_errno_error(error, path);
-        close(fd);
+        if (fd >= 0)
+            close(fd);
         return NULL;
     }
     GPtrArray *names = g_ptr_array_new();

@@ -17,7 +17,7 @@ Root *root_new(const char *directory, GError **error);
 Root *root_new_confined(const char *directory, GError **error);
 
 // The root that a process sees, confined. It stays usable after the process has gone.
-Root *root_new_for_process(pid_t host_pid, GError **error);
+Root *root_new_for_process(pid_t host_pid);
 
 void root_free(Root *root);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Root, root_free)
@@ -30,4 +30,9 @@ int root_open(const Root *root, const char *path, GError **error);
 char *root_read(const Root *root, const char *path, size_t max_size, size_t *size, GError **error);
 
 // The names in a directory, or the first MAX_COUNT of them. Free the result with g_strfreev().
-char **root_list(const Root *root, const char *path, unsigned max_count, GError **error);
+char **root_list(const Root *root, const char *path, unsigned max_count);
+
+// The two steps of root_open(), which give -1 and set errno. The first takes the directory for the
+// root. The second opens the file of FD anew, as one that has only O_PATH must be to be read.
+int open_within(int directory_fd, const char *path, int flags);
+int reopen(int fd, int flags);

@@ -1,5 +1,7 @@
 #include "mapping/tenant.h"
 
+#include "mapping/kernel_file.h"
+
 const char *tenant_kind_name(TenantKind kind)
 {
     static const char *const names[] = {
@@ -37,6 +39,16 @@ ThreadRole thread_role_from_name(const char *name)
 bool tenant_is_own(const Tenant *tenant)
 {
     return g_strcmp0(tenant->runtime, OWN_RUNTIME) == 0;
+}
+
+// As QEMU, Firecracker, cloud-hypervisor, crosvm and kvmtool name them.
+int vcpu_index_from_name(const char *name)
+{
+    static const char *const prefixes[] = { "fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-" };
+    int index = kernel_name_number(name, "CPU ", "/KVM");
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes) && index < 0; i++)
+        index = kernel_name_number(name, prefixes[i], "");
+    return index;
 }
 
 const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid)

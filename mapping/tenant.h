@@ -15,7 +15,8 @@ enum {
     HOST_TENANT = 1
 };
 
-#define OWN_RUNTIME "virtprof" // of the service that is virtprof itself
+#define HOST_PID_NAMESPACE 0xeffffffcu // the fixed inode of the first PID namespace
+#define OWN_RUNTIME "virtprof"         // of the service that is virtprof itself
 
 typedef enum {
     TENANT_HOST,
@@ -72,6 +73,9 @@ ThreadRole thread_role_from_name(const char *name);
 
 // Whether it is virtprof itself, whose cgroup is that of whatever started it.
 bool tenant_is_own(const Tenant *tenant);
+
+// The index that a thread's name gives it as a vCPU, or -1.
+int vcpu_index_from_name(const char *name);
 
 // The vCPU that a thread runs, or NULL.
 const Vcpu *tenant_find_vcpu(const Tenant *tenant, pid_t host_tid);

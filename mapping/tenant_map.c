@@ -11,9 +11,6 @@
 
 #include <sys/stat.h>
 
-// The kernel gives its first PID namespace this fixed inode.
-#define HOST_PID_NAMESPACE 0xEFFFFFFCU
-
 enum {
     // Events keep the map right. These checks, a few tenants at a time, mend what they miss.
     CHECKS_PER_REFRESH = 2,
@@ -75,7 +72,7 @@ bool tenant_map_check_namespace(GError **error)
     g_set_error(error, MAPPING_ERROR, 0,
                 "this is not the host's PID namespace, so the kernel's PIDs would name the wrong "
                 "processes" HINT "run virtprof on the host, or in a container that has "
-                                 "--privileged --pid=host --cgroupns=host");
+                "--privileged --pid=host --cgroupns=host");
     return false;
 }
 

@@ -1,7 +1,8 @@
 #include "mapping/vm_tenants.h"
 
-#include "mapping/kvm_events.h"
+#include "mapping/kvm.h"
 #include "mapping/process.h"
+#include "mapping/uevents.h"
 #include "mapping/vm_process.h"
 
 enum {
@@ -25,7 +26,7 @@ struct VmTenants {
     const Hierarchy *hierarchy;
     char *proc;
     Kvm *kvm;
-    KvmEvents *events;
+    Uevents *events;
     GHashTable *by_pid; // a GPtrArray of each Vm that had the PID, latest last
     GPtrArray *young;   // those that are new, or not yet tenants
     VcpuId last_vcpu_id;
@@ -262,15 +263,16 @@ static void on_vm_destroyed(VmTenants *vms, const KvmHandle *handle)
     }
 }
 
-static void on_kvm_event(KvmEvent event, const KvmHandle *handle, void *data)
+static void on_uevent(const char *message, size_t size, void *data)
 {
     VmTenants *vms = data;
-    if (event == KVM_VM_CREATED)
-        find_or_add(vms, handle, handle->creator_tid);
-    else if (event == KVM_VM_DESTROYED)
-        on_vm_destroyed(vms, handle);
-    else
-        vms->has_missed_events = true;
+    KvmHandle handle = { 0 };
+    const char *event = message ? kvm_read_uevent(message, size, &handle) : NULL;
+    vms->has_missed_events |= !message;
+    if (g_strcmp0(event, "create") == 0)
+        find_or_add(vms, &handle, handle.creator_tid);
+    else if (g_strcmp0(event, "destroy") == 0)
+        on_vm_destroyed(vms, &handle);
 }
 
 static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
@@ -293,7 +295,7 @@ VmTenants *vm_tenants_new(Registry *registry, CgroupTenants *cgroups, const Hier
     vms->young = g_ptr_array_new();
     registry_watch(registry, on_tenant, vms);
     if (!*root)
-        vms->events = kvm_events_new(on_kvm_event, vms);
+        vms->events = uevents_new(on_uevent, vms);
     kvm_find_vms(vms->kvm, on_vm_found, vms);
     return vms;
 }
@@ -301,7 +303,7 @@ VmTenants *vm_tenants_new(Registry *registry, CgroupTenants *cgroups, const Hier
 void vm_tenants_free(VmTenants *vms)
 {
     registry_unwatch(vms->registry, on_tenant, vms);
-    g_clear_pointer(&vms->events, kvm_events_free);
+    g_clear_pointer(&vms->events, uevents_free);
     g_ptr_array_unref(vms->young);
     g_hash_table_unref(vms->by_pid);
     kvm_free(vms->kvm);

@@ -15,13 +15,6 @@ static GArray *list_candidates(const char *proc)
     return children->len > 0 ? g_steal_pointer(&children) : kernel_directory_ids("%s", proc);
 }
 
-static pid_t number_after(const char *name, const char *prefix)
-{
-    if (!g_str_has_prefix(name, prefix))
-        return 0;
-    return (pid_t)g_ascii_strtoll(name + strlen(prefix), NULL, 10);
-}
-
 // vhost-N bears the host's id of the thread that set it up.
 static const Tenant *find_vhost_owner(const GPtrArray *vms, const char *proc, pid_t owner_tid)
 {
@@ -58,8 +51,8 @@ static const Tenant *find_owner(const GPtrArray *vms, const char *proc, VmWorker
     char name[MAX_THREAD_NAME_BYTES];
     if (!kernel_file_peek(name, sizeof name, "%s/%d/comm", proc, worker->host_tid))
         return NULL;
-    pid_t vhost_owner = number_after(name, "vhost-");
-    pid_t pit_owner = number_after(name, "kvm-pit/");
+    pid_t vhost_owner = kernel_name_number(name, "vhost-", NULL);
+    pid_t pit_owner = kernel_name_number(name, "kvm-pit/", NULL);
     ThreadStat stat;
     if ((vhost_owner <= 0 && pit_owner <= 0) || !thread_read_stat(proc, worker->host_tid, &stat) ||
         !stat.is_kernel_thread)

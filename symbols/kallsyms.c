@@ -1,5 +1,7 @@
 #include "symbols/kallsyms.h"
 
+#include "symbols/search.h"
+
 #include <stdlib.h>
 
 enum {
@@ -198,20 +200,6 @@ bool kallsyms_relocate(Kallsyms *table, const char *name, uint64_t address)
     return true;
 }
 
-// The index of the first symbol above the address.
-static size_t find_next(const Kallsyms *table, uint64_t address)
-{
-    size_t low = 0, high = table->symbols->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (symbol_at(table, middle)->address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 // How well a symbol names the code at its address, where several share it. 0 is not at all.
 static int rank(const Kallsyms *table, const Symbol *symbol)
 {
@@ -270,7 +258,8 @@ static bool reaches(const Kallsyms *table, const Symbol *symbol, size_t next, ui
 
 KernelSymbol kallsyms_find(const Kallsyms *table, uint64_t address)
 {
-    size_t next = find_next(table, address);
+    size_t next =
+        count_up_to(&symbol_at(table, 0)->address, table->symbols->len, sizeof(Symbol), address);
     const Symbol *symbol = best_before(table, next);
     if (symbol && reaches(table, symbol, next, address))
         return (KernelSymbol){ name_of(table, symbol), module_at(table, symbol->module)->name,

@@ -30,6 +30,7 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error);
 // Reads /proc/modules, which says where each module ends, and names the module of an address that
 // has no symbol.
 bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **error);
+void kallsyms_parse_modules(Kallsyms *table, const char *text);
 
 // Allows for KASLR: moves the kernel so that SYMBOL lies at ADDRESS. Modules move by themselves, so
 // any real move drops them. It fails if there is no such symbol.

@@ -2,6 +2,7 @@
 // prompt around it, so lines of any other form are passed over.
 #include "symbols/kallsyms.h"
 
+#include "mapping/kernel_file.h"
 #include "symbols/hex.h"
 #include "symbols/text_file.h"
 
@@ -151,9 +152,8 @@ Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GErro
 }
 
 // A line is as in "kvm_amd 155648 2 - Live 0xffffffffc0a00000 (E)".
-bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **error)
+static bool add_modules(Kallsyms *table, ByteStream *stream, const char *name, GError **error)
 {
-    g_autoptr(ByteStream) stream = byte_stream_new(fd, READ_BYTES, MAX_MODULES_BYTES);
     g_autoptr(TextFile) file = text_file_new(stream, name);
     g_autoptr(GError) fault = NULL;
     for (TextLine line; text_file_next(file, &line, &fault);) {
@@ -171,6 +171,18 @@ bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **e
     return false;
 }
 
+bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **error)
+{
+    g_autoptr(ByteStream) stream = byte_stream_new(fd, READ_BYTES, MAX_MODULES_BYTES);
+    return add_modules(table, stream, name, error);
+}
+
+void kallsyms_parse_modules(Kallsyms *table, const char *text)
+{
+    g_autoptr(ByteStream) stream = byte_stream_new_in_memory(text, strlen(text), MAX_MODULES_BYTES);
+    add_modules(table, stream, "modules", NULL);
+}
+
 Kallsyms *kallsyms_read_running(GError **error)
 {
     int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
@@ -181,10 +193,8 @@ Kallsyms *kallsyms_read_running(GError **error)
     }
     Kallsyms *table = kallsyms_read(fd, "/proc/kallsyms", error);
     close(fd);
-    fd = table ? open("/proc/modules", O_RDONLY | O_CLOEXEC) : -1;
-    if (fd >= 0) {
-        kallsyms_read_modules(table, fd, "/proc/modules", NULL);
-        close(fd);
-    }
+    g_autofree char *modules = table ? kernel_file_read(NULL, "/proc/modules") : NULL;
+    if (modules)
+        kallsyms_parse_modules(table, modules);
     return table;
 }

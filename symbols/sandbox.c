@@ -34,9 +34,10 @@ static bool start(Sandbox *sandbox, GError **error)
     return true;
 }
 
-// Returns the child's status.
-static int end_child(Sandbox *sandbox)
+int sandbox_stop(Sandbox *sandbox)
 {
+    if (!sandbox->pid)
+        return 0;
     int status = child_end(sandbox->pid);
     close(sandbox->socket);
     memo_free(sandbox->memo);
@@ -44,16 +45,10 @@ static int end_child(Sandbox *sandbox)
     return status;
 }
 
-void sandbox_stop(Sandbox *sandbox)
-{
-    if (sandbox->pid)
-        end_child(sandbox);
-}
-
 static GVariant *fail_without_reply(Sandbox *sandbox, GError **error)
 {
     bool is_silent = errno == EAGAIN;
-    int status = end_child(sandbox);
+    int status = sandbox_stop(sandbox);
     if (is_silent)
         g_set_error(error, SYMBOLS_ERROR, SYMBOLS_ERROR_LIMIT, "it could not be read within %d s",
                     SILENCE_SECONDS);
@@ -79,7 +74,7 @@ GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const 
     g_autoptr(GVariant) owned = g_variant_ref_sink(body);
     // A death between requests is not this file's doing.
     if (sandbox->pid && has_died(sandbox))
-        end_child(sandbox);
+        sandbox_stop(sandbox);
     if (!sandbox->pid && !start(sandbox, error))
         return NULL;
 

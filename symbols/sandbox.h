@@ -18,4 +18,5 @@ typedef struct {
 GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const int *fds,
                       size_t fd_count, GError **error);
 
-void sandbox_stop(Sandbox *sandbox);
+// Returns the child's status, as from waitpid().
+int sandbox_stop(Sandbox *sandbox);

@@ -25,8 +25,6 @@ Symbolizer *symbolizer_new(char *const *debug_dirs)
 
 void symbolizer_free(Symbolizer *symbolizer)
 {
-    if (!symbolizer)
-        return;
     sandbox_stop(&symbolizer->sandbox);
     g_strfreev(symbolizer->debug_dirs);
     g_hash_table_unref(symbolizer->without_dwarf);
@@ -35,8 +33,6 @@ void symbolizer_free(Symbolizer *symbolizer)
 
 void elf_names_free(ElfNames *names)
 {
-    if (!names)
-        return;
     g_free(names->build_id);
     g_ptr_array_unref(names->functions);
     g_free(names);

@@ -1,8 +1,8 @@
 #include "host/cli/error_stream.h"
 
-#include <errno.h>
+#include "base/byte_stream.h"
+
 #include <glib.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,21 +18,6 @@ static GCond change;
 static GString *pending; // NULL until the stream is detached
 static bool is_writing;
 static unsigned left_out; // messages, since the pending ones
-
-static void write_all(const char *text, size_t size)
-{
-    while (size) {
-        ssize_t written = write(STDERR_FILENO, text, size);
-        if (written >= 0) {
-            text += written;
-            size -= written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ STDERR_FILENO, POLLOUT }, 1, -1);
-        } else if (errno != EINTR) {
-            return;
-        }
-    }
-}
 
 static GString *await_text(void)
 {
@@ -61,7 +46,7 @@ static void *write_for_ever(G_GNUC_UNUSED void *data)
     pthread_sigmask(SIG_BLOCK, &all, NULL);
     for (;;) {
         g_autoptr(GString) text = await_text();
-        write_all(text->str, text->len);
+        write_all(STDERR_FILENO, text->str, text->len);
     }
     return NULL;
 }

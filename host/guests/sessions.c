@@ -31,8 +31,6 @@ GuestSessions *guest_sessions_new(const GuestNamesSettings *settings, const Gues
 
 void guest_sessions_free(GuestSessions *sessions)
 {
-    if (!sessions)
-        return;
     // All are told first, since one may be waiting for another's permit.
     g_autoptr(GList) all = g_hash_table_get_values(sessions->by_tenant);
     for (const GList *session = all; session; session = session->next)

@@ -7,7 +7,6 @@ typedef struct GuestSessions GuestSessions;
 
 GuestSessions *guest_sessions_new(const GuestNamesSettings *settings, const GuestSink *sink);
 void guest_sessions_free(GuestSessions *sessions);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestSessions, guest_sessions_free)
 
 // Makes the session if there is none. SESSIONS owns it.
 GuestSession *guest_sessions_get(GuestSessions *sessions, RowId tenant);

@@ -3,13 +3,9 @@
 #include "host/recording/rows.h"
 #include "symbols/kallsyms.h"
 
+#include "base/clock.h"
 #include <sys/stat.h>
 #include <sys/utsname.h>
-
-static int64_t monotonic_ns(void)
-{
-    return g_get_monotonic_time() * 1000;
-}
 
 Provenance provenance_of(int fd)
 {
@@ -18,7 +14,8 @@ Provenance provenance_of(int fd)
         return (Provenance){ .written_ns = INT64_MAX };
     int64_t real_ns =
         CLAMP(status.st_mtim.tv_sec, 0, UINT32_MAX) * NS_PER_S + status.st_mtim.tv_nsec;
-    return (Provenance){ .written_ns = monotonic_ns() - (g_get_real_time() * 1000 - real_ns) };
+    return (Provenance){ .written_ns = clock_now_ns(CLOCK_MONOTONIC) -
+                                       (clock_now_ns(CLOCK_REALTIME) - real_ns) };
 }
 
 void provenance_describe(Provenance *provenance, const char *key, const char *text)
@@ -35,7 +32,7 @@ void provenance_describe(Provenance *provenance, const char *key, const char *te
 // perf's clock counts from the boot, like CLOCK_MONOTONIC, but is not corrected for drift.
 static bool could_be_of_this_boot(const Provenance *provenance, int64_t time_ns)
 {
-    int64_t now_ns = monotonic_ns();
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     return provenance->written_ns > 0 && time_ns < now_ns + now_ns / 1000 + NS_PER_S;
 }
 

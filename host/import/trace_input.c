@@ -159,17 +159,6 @@ static int open_unnamed_file(void)
     return fd;
 }
 
-static bool write_all(int fd, Bytes bytes)
-{
-    while (bytes.left) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.at, bytes.left));
-        if (count < 0)
-            return false;
-        bytes_take(&bytes, count);
-    }
-    return true;
-}
-
 static bool is_one_byte_repeated(Bytes piece)
 {
     return memcmp(piece.at, piece.at + 1, piece.left - 1) == 0;
@@ -184,7 +173,7 @@ static bool write_copy(TraceInput *input, int copy)
     size_t run_bytes = 0;
     for (Bytes piece; run_bytes < MAX_RUN_BYTES && (piece = trace_input_peek(input, 1)).left;) {
         run_bytes = is_one_byte_repeated(piece) ? run_bytes + piece.left : 0;
-        if (!write_all(copy, piece))
+        if (!write_all(copy, piece.at, piece.left))
             return false;
         byte_stream_skip(input->stream, piece.left);
     }

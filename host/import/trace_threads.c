@@ -1,10 +1,9 @@
 #include "host/import/trace_threads.h"
 
 #include "mapping/cgroup_path.h"
+#include "mapping/kernel_file.h"
 
 #include <inttypes.h>
-
-#define HOST_PID_NAMESPACE 0xeffffffcu // the kernel's PROC_PID_INIT_INO
 
 enum {
     RECENT_THREADS = 1024,
@@ -92,31 +91,6 @@ void trace_threads_free(TraceThreads *trace_threads)
     g_free(trace_threads);
 }
 
-// The number in a name of the form PREFIX, digits, SUFFIX; or TRACE_UNKNOWN.
-static int32_t number_in(const char *name, const char *prefix, const char *suffix)
-{
-    if (!g_str_has_prefix(name, prefix) || !g_ascii_isdigit(name[strlen(prefix)]))
-        return TRACE_UNKNOWN;
-    char *end;
-    uint64_t number = g_ascii_strtoull(name + strlen(prefix), &end, 10);
-    return g_str_equal(end, suffix) && number <= INT32_MAX ? (int32_t)number : TRACE_UNKNOWN;
-}
-
-static int32_t vcpu_index_in(const char *name)
-{
-    static const struct {
-        const char *prefix, *suffix;
-    } forms[] = { { "CPU ", "/KVM" },
-                  { "fc_vcpu ", "" },
-                  { "vcpu", "" },
-                  { "crosvm_vcpu", "" },
-                  { "kvm-vcpu-", "" } };
-    int32_t index = TRACE_UNKNOWN;
-    for (size_t i = 0; i < G_N_ELEMENTS(forms) && index == TRACE_UNKNOWN; i++)
-        index = number_in(name, forms[i].prefix, forms[i].suffix);
-    return index;
-}
-
 static RowId find_vm(const TraceThreads *trace_threads, int32_t pid)
 {
     return GPOINTER_TO_SIZE(g_hash_table_lookup(trace_threads->vms, GINT_TO_POINTER(pid)));
@@ -175,7 +149,7 @@ RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *
     }
     if (tid && seen->comm[0] && memcmp(seen->comm, thread->id.comm, TRACE_COMM_SIZE) != 0) {
         memcpy(thread->id.comm, seen->comm, TRACE_COMM_SIZE);
-        thread->vcpu_index = vcpu_index_in(seen->comm);
+        thread->vcpu_index = vcpu_index_from_name(seen->comm);
         // A thread that a vCPU starts has its name at first.
         thread->is_vcpu = thread->runs_guest || thread->vcpu_index != TRACE_UNKNOWN;
         note_change(trace_threads, thread);
@@ -315,8 +289,8 @@ static RowId vm_of(TraceThreads *trace_threads, const RosterThread *thread)
     if (thread->is_vcpu && (thread->id.pid > 0 || thread->runs_guest || !trace_threads->knows_pids))
         return get_vm(trace_threads, &thread->id);
     RowId vm = find_vm(trace_threads, thread->id.pid);
-    int32_t tid =
-        MAX(number_in(thread->id.comm, "vhost-", ""), number_in(thread->id.comm, "kvm-pit/", ""));
+    int32_t tid = MAX(kernel_name_number(thread->id.comm, "vhost-", ""),
+                      kernel_name_number(thread->id.comm, "kvm-pit/", ""));
     const RosterThread *served = trace_threads_find(trace_threads, tid);
     return vm ?: find_vm(trace_threads, served && served->id.pid > 0 ? served->id.pid : tid);
 }

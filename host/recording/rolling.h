@@ -15,7 +15,6 @@ typedef struct {
 // WRITER must outlive it.
 Rolling *rolling_new(Writer *writer, const RollingLimits *limits);
 void rolling_free(Rolling *rolling);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rolling, rolling_free)
 
 // Call it right after each commit of detail, which ended at END_NS. Any thread may call the rest.
 bool rolling_advance(Rolling *rolling, int64_t end_ns, GError **error);

@@ -2,6 +2,7 @@
 
 #include "host/recording/rows.h"
 
+#include "base/clock.h"
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -80,11 +81,6 @@ void address_space_drop_jit_frames(AddressSpace *space)
         g_hash_table_remove(space->frames, GSIZE_TO_POINTER(g_array_index(addresses, uint64_t, i)));
 }
 
-static int64_t now_ns(void)
-{
-    return g_get_monotonic_time() * 1000;
-}
-
 static Regions *read_thread(pid_t pid, pid_t tid)
 {
     g_autofree char *maps = g_strdup_printf("/proc/%d/task/%d/maps", pid, tid);
@@ -94,7 +90,7 @@ static Regions *read_thread(pid_t pid, pid_t tid)
     // Paths are listed as we see them, which for a chrooted process is from outside its root.
     g_autofree char *link = g_strdup_printf("/proc/%d/root", tid);
     g_autofree char *root = g_file_read_link(link, NULL);
-    Regions *regions = regions_read(fd, root ?: "/", now_ns());
+    Regions *regions = regions_read(fd, root ?: "/", clock_now_ns(CLOCK_MONOTONIC));
     close(fd);
     return regions;
 }
@@ -103,7 +99,7 @@ static Listing list_own(AddressSpace *space, uint64_t address)
 {
     Listing last = last_listing(space);
     if (regions_find(last.regions, address) || space->ended_ns != INT64_MAX ||
-        (last.read_ns && now_ns() - last.read_ns < 5 * NS_PER_S))
+        (last.read_ns && clock_now_ns(CLOCK_MONOTONIC) - last.read_ns < 5 * NS_PER_S))
         return last;
 
     Regions *regions = read_thread(space->pid, space->pid) ?: read_thread(space->pid, space->tid);
@@ -113,7 +109,7 @@ static Listing list_own(AddressSpace *space, uint64_t address)
     G_LOCK(listings);
     regions_unref(space->listed);
     space->listed = regions;
-    space->listed_ns = now_ns();
+    space->listed_ns = clock_now_ns(CLOCK_MONOTONIC);
     G_UNLOCK(listings);
     return last_listing(space);
 }

@@ -1,4 +1,5 @@
 #include "host/resolve/address_spaces.h"
+#include "base/clock.h"
 
 enum {
     // Other threads may run on after the main one exits, so that alone does not end a process.
@@ -71,7 +72,7 @@ void address_spaces_exit(AddressSpaces *spaces, pid_t pid)
 // A space may live on as the founder of others, but no record will tell it when its pid is reused.
 static void disown(AddressSpace *space)
 {
-    space->ended_ns = g_get_monotonic_time() * 1000;
+    space->ended_ns = clock_now_ns(CLOCK_MONOTONIC);
     g_clear_pointer(&space->frames, g_hash_table_unref);
 }
 

@@ -2,6 +2,7 @@
 
 #include "host/resolve/host_files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -104,7 +105,7 @@ static int hold_elf_file(const CodeFiles *files, const AddressSpace *space, cons
         hold = hold_file_by_path(files->root, region->backing, true);
     if (hold >= 0)
         return hold;
-    g_autoptr(Root) host = root_new_for_process(getpid(), NULL);
+    g_autoptr(Root) host = root_new_for_process(getpid());
     return hold_file_by_path(host, region->backing, false);
 }
 
@@ -178,7 +179,7 @@ int code_files_open(CodeFiles *files, CodeFile *file, const AddressSpace *space,
     if (file->is_refused)
         return -1;
     int hold = file->hold >= 0 ? file->hold : take_hold(files, file, space, region);
-    int fd = hold >= 0 && is_unchanged(file, hold) ? hold_reopen(hold) : -1;
+    int fd = hold >= 0 && is_unchanged(file, hold) ? reopen(hold, O_RDONLY) : -1;
     if (hold != file->hold)
         close(hold);
     return fd;

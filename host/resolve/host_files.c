@@ -4,13 +4,13 @@
 #include "mapping/process.h"
 #include "symbols/hex.h"
 
+#include "base/clock.h"
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 int open_in_root(const char *path, void *root)
@@ -22,20 +22,7 @@ Root *root_of_space(const AddressSpace *space)
 {
     if (space->ended_ns != INT64_MAX)
         return NULL;
-    return root_new_for_process(space->pid, NULL) ?: root_new_for_process(space->tid, NULL);
-}
-
-static int reopen(int fd, int flags)
-{
-    char link[32];
-    g_snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return open(link, flags | O_CLOEXEC);
-}
-
-int hold_reopen(int hold)
-{
-    // Without O_NONBLOCK, the holder of a lease on the file could keep us waiting.
-    return hold < 0 ? -1 : reopen(hold, O_RDONLY | O_NONBLOCK);
+    return root_new_for_process(space->pid) ?: root_new_for_process(space->tid);
 }
 
 // Closes FD, and gives a hold on its file if IS_WANTED.
@@ -90,7 +77,7 @@ int hold_mapped_file(const AddressSpace *space, const Region *region)
 static int64_t age_ns(const struct stat *status)
 {
     int64_t seconds = CLAMP(status->st_ctim.tv_sec, 0, INT64_MAX / NS_PER_S - 1);
-    return g_get_real_time() * 1000 - (seconds * NS_PER_S + status->st_ctim.tv_nsec);
+    return clock_now_ns(CLOCK_REALTIME) - (seconds * NS_PER_S + status->st_ctim.tv_nsec);
 }
 
 int hold_file_by_path(const Root *root, const Backing *backing, bool is_own_root)
@@ -101,7 +88,7 @@ int hold_file_by_path(const Root *root, const Backing *backing, bool is_own_root
     return exchange_for_hold(
         fd, fd >= 0 && fstat(fd, &status) == 0 && has_inode(&status, backing) &&
                 (is_own_root || status.st_dev == backing->device) &&
-                age_ns(&status) >= g_get_monotonic_time() * 1000 - backing->seen_ns);
+                age_ns(&status) >= clock_now_ns(CLOCK_MONOTONIC) - backing->seen_ns);
 }
 
 // Anyone may write to a shared /tmp, and a map outlives the process that had the pid before.
@@ -109,12 +96,10 @@ static bool is_own_jit_map(int fd, const ThreadIds *ids)
 {
     struct stat status;
     ThreadStat process;
-    struct timespec up;
     if (fstat(fd, &status) != 0 || (status.st_uid != ids->host_uid && status.st_uid != 0) ||
-        !thread_read_stat("/proc", ids->host_pid, &process) ||
-        clock_gettime(CLOCK_BOOTTIME, &up) != 0)
+        !thread_read_stat("/proc", ids->host_pid, &process))
         return false;
-    int64_t process_age_ns = up.tv_sec * NS_PER_S + up.tv_nsec - (int64_t)process.start_ns;
+    int64_t process_age_ns = clock_now_ns(CLOCK_BOOTTIME) - (int64_t)process.start_ns;
     return age_ns(&status) <= process_age_ns + NS_PER_S; // some file systems keep whole seconds
 }
 

@@ -1,9 +1,9 @@
 #include "host/resolve/host_symbolize.h"
 
 #include "host/resolve/frame_rows.h"
-#include "mapping/root.h"
 #include "symbols/symbolizer.h"
 
+#include "host/resolve/host_files.h"
 #include <unistd.h>
 
 typedef struct {
@@ -15,11 +15,6 @@ typedef struct {
     GArray *offsets;
     int64_t named;
 } Job;
-
-static int open_on_host(const char *path, void *root)
-{
-    return root_open(root, path, NULL);
-}
 
 static char **list_places(const Job *job, const char *path, const char *build_id)
 {
@@ -58,7 +53,7 @@ static bool find_frames(Job *job, const char *build_id, GError **error)
 
 static bool name_from(Job *job, const char *place, const char *build_id, GError **error)
 {
-    ElfFile file = { open_on_host(place, job->root), place, build_id, open_on_host, job->root };
+    ElfFile file = { open_in_root(place, job->root), place, build_id, open_in_root, job->root };
     if (file.fd < 0)
         return true;
     g_autoptr(ElfNames) names = NULL;

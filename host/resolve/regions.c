@@ -1,6 +1,7 @@
 #include "host/resolve/regions.h"
 
 #include "symbols/hex.h"
+#include "symbols/search.h"
 #include "symbols/text_file.h"
 
 #include <stdlib.h>
@@ -92,15 +93,8 @@ static Regions *unshare_regions(Regions *old)
 // The index of the first region that ends above the address.
 static unsigned first_above(const Regions *regions, uint64_t address)
 {
-    unsigned low = 0, high = regions->list->len;
-    while (low < high) {
-        unsigned middle = low + (high - low) / 2;
-        if (region_at(regions, middle)->end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    unsigned count = regions->list->len;
+    return count ? count_up_to(&region_at(regions, 0)->end, count, sizeof(Region), address) : 0;
 }
 
 // Makes a region start at the address, if one spans it. Returns the index of the first from there.

@@ -5,6 +5,7 @@
 #include "host/resolve/host_files.h"
 #include "host/resolve/unwinding.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 enum {
@@ -89,7 +90,7 @@ static int open_live(UserSymbols *names, CodeFile *file, const GPtrArray *jobs)
 
 static int open_and_release(int hold)
 {
-    int fd = hold_reopen(hold);
+    int fd = reopen(hold, O_RDONLY);
     if (hold >= 0)
         close(hold);
     return fd;

@@ -1,5 +1,7 @@
 #include "symbols/elf_child/confine.h"
 
+#include "base/child.h"
+#include "mapping/kernel_file.h"
 #include "symbols/error.h"
 #include "symbols/protocol.h"
 
@@ -19,7 +21,6 @@
 #include <unistd.h>
 
 enum {
-    NOBODY = 65534,
     MAX_DESCRIPTORS = 256,
 };
 
@@ -75,11 +76,9 @@ static bool set_limit(int resource, rlim_t value)
 // Sanitizers reserve terabytes before we start, so the limit is on what we add.
 static rlim_t data_bytes(void)
 {
-    g_autofree char *status = NULL;
-    if (!g_file_get_contents("/proc/self/status", &status, NULL, NULL))
-        return 0;
-    const char *line = strstr(status, "\nVmData:");
-    return line ? g_ascii_strtoull(line + strlen("\nVmData:"), NULL, 10) << 10 : 0;
+    g_autofree char *status = kernel_file_read(NULL, "/proc/self/status");
+    const char *kib = status ? kernel_text_find(status, "VmData") : NULL;
+    return kib ? g_ascii_strtoull(kib, NULL, 10) << 10 : 0;
 }
 
 static bool drop_privileges(void)

@@ -1,5 +1,7 @@
 #include "symbols/elf_child/symtab.h"
 
+#include "symbols/search.h"
+
 #include <inttypes.h>
 
 enum {
@@ -71,20 +73,6 @@ static void offer(Match *best, const Match *match)
     if (!best->name || match->symbol.st_value > best->symbol.st_value ||
         (match->symbol.st_value == best->symbol.st_value && rank(match) > rank(best)))
         *best = *match;
-}
-
-// The index of the first address at or above START.
-static size_t first_from(const uint64_t *addresses, size_t count, uint64_t start)
-{
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (addresses[middle] < start)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
 }
 
 // The nearest symbols below an address, and above the address before it.

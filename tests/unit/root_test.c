@@ -53,7 +53,7 @@ static void test_file_that_claims_no_size_is_read_and_bounded(void)
 
 static void test_process_root_refuses_devices_and_kernel_files(void)
 {
-    g_autoptr(Root) root = root_new_for_process(getpid(), NULL);
+    g_autoptr(Root) root = root_new_for_process(getpid());
     assert_refused(root, "dev/zero", 100, "not a regular file");
     assert_refused(root, "proc/version", 1000, "not a regular file");
 }

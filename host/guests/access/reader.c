@@ -2,16 +2,15 @@
 
 #include "base/child.h"
 
+#include "mapping/root.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 // Over sshfs, larger reads of a file in /proc take quadratic time.
@@ -33,18 +32,6 @@ static void send_reply(int64_t result, size_t size)
     reply.result = result;
     if (send(SOCKET_FD, &reply, offsetof(ReaderReply, bytes) + size, MSG_NOSIGNAL) < 0)
         _exit(0);
-}
-
-static int look_up(const char *path, int flags)
-{
-    struct open_how how = { .flags = flags, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-    int fd = -1;
-    // The kernel gives up on ".." when any mount or rename races with it.
-    for (int tries = 0; tries < 16; tries++)
-        if ((fd = (int)syscall(SYS_openat2, ROOT_FD, path, &how, sizeof how)) >= 0 ||
-            errno != EAGAIN)
-            break;
-    return fd;
 }
 
 static int64_t send_contents(int fd, int64_t claimed, int64_t max_size)
@@ -91,7 +78,8 @@ static int64_t serve_file(const ReaderRequest *request)
 {
     struct stat status;
     int no_link = request->verb == READER_STAMP_NO_LINK ? O_NOFOLLOW : 0;
-    if (look_up(request->path, O_PATH | no_link) != HANDLE_FD || fstat(HANDLE_FD, &status) != 0)
+    if (open_within(ROOT_FD, request->path, O_PATH | no_link) != HANDLE_FD ||
+        fstat(HANDLE_FD, &status) != 0)
         return -errno;
     if (!S_ISREG(status.st_mode))
         return -EBADFD;
@@ -101,7 +89,7 @@ static int64_t serve_file(const ReaderRequest *request)
         return read_stamp(HANDLE_FD);
     if (status.st_size > request->max_size)
         return -EFBIG;
-    int fd = open("/proc/self/fd/2", O_RDONLY | O_NONBLOCK);
+    int fd = reopen(HANDLE_FD, O_RDONLY);
     if (fd < 0)
         return -errno;
     return request->verb == READER_READ_STAMPED
@@ -112,7 +100,7 @@ static int64_t serve_file(const ReaderRequest *request)
 static int64_t serve_list(const ReaderRequest *request)
 {
     static _Alignas(struct dirent64) char entries[sizeof reply.bytes];
-    int fd = look_up(request->path, O_RDONLY | O_DIRECTORY);
+    int fd = open_within(ROOT_FD, request->path, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
         return -errno;
     for (int64_t total = 0;;) {

@@ -3,6 +3,7 @@
 #include "base/child.h"
 #include "host/recording/error.h"
 #include "mapping/kernel_file.h"
+#include "mapping/process.h"
 
 #include <fcntl.h>
 #include <glib-unix.h>
@@ -21,24 +22,16 @@ struct Ssh {
     char *destination;
 };
 
-static pid_t parent_of(pid_t pid)
-{
-    g_autofree char *text = kernel_file_read(NULL, "/proc/%d/status", pid);
-    const char *value = text ? kernel_text_find(text, "PPid") : NULL;
-    return value ? (pid_t)g_ascii_strtoll(value, NULL, 10) : 0;
-}
-
 // sudo takes the agent's socket out of our environment, but it was started with it.
 static char *find_agent(void)
 {
-    static const char key[] = "SSH_AUTH_SOCK=";
-    pid_t pid = getppid();
-    for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++, pid = parent_of(pid)) {
+    ThreadIds ids = { .parent_pid = getppid() };
+    for (int depth = 0; ids.parent_pid > 1 && depth < MAX_ANCESTORS; depth++) {
         size_t size = 0;
-        g_autofree char *text = kernel_file_read(&size, "/proc/%d/environ", pid);
-        for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
-            if (g_str_has_prefix(text + at, key))
-                return g_strdup(text + at + strlen(key));
+        g_autofree char *text = kernel_file_read(&size, "/proc/%d/environ", ids.parent_pid);
+        const char *agent = text ? kernel_strings_find(text, size, "SSH_AUTH_SOCK=") : NULL;
+        if (agent || !thread_read_ids("/proc", ids.parent_pid, &ids))
+            return g_strdup(agent);
     }
     return NULL;
 }

@@ -2,17 +2,12 @@
 
 #include "base/child.h"
 #include "host/recording/error.h"
+#include "mapping/kernel_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/mount.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-enum {
-    NOBODY = 65534
-};
 
 struct Sshfs {
     Ssh *ssh;
@@ -20,29 +15,12 @@ struct Sshfs {
     int root_fd;
 };
 
-static bool configure(int context, const char *key, const char *value)
-{
-    return syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, key, value, 0) == 0;
-}
-
 static int mount_detached(int device)
 {
-    int context = (int)syscall(SYS_fsopen, "fuse", FSOPEN_CLOEXEC);
-    if (context < 0)
-        return -1;
     g_autofree char *fd = g_strdup_printf("%d", device);
     g_autofree char *gid = g_strdup_printf("%u", getgid());
-    int root_fd = -1;
-    if (configure(context, "fd", fd) && configure(context, "rootmode", "40000") &&
-        configure(context, "user_id", "0") && configure(context, "group_id", gid) &&
-        syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        root_fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC,
-                               MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-                                   MOUNT_ATTR_NOEXEC);
-    int cause = errno;
-    close(context);
-    errno = cause;
-    return root_fd;
+    return kernel_mount_detached("fuse", (const char *[]){ "fd", fd, "rootmode", "40000", "user_id",
+                                                           "0", "group_id", gid, NULL });
 }
 
 static pid_t start_server(int device, int channel, GError **error)

@@ -21,7 +21,6 @@ typedef struct {
 
 GuestKernel *guest_kernel_ref(GuestKernel *kernel);
 void guest_kernel_unref(GuestKernel *kernel);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestKernel, guest_kernel_unref)
 
 // A kernel that holds together. RAM keeps those of earlier boots too, so it is the running one only
 // if its clock goes on.

@@ -1,5 +1,6 @@
 #include "host/guests/steal/account.h"
 
+#include "base/clock.h"
 #include "guest/change.h"
 #include "mapping/kernel_file.h"
 
@@ -51,7 +52,7 @@ void guest_account_add(GuestAccount *account, const Tenant *vm, const Reading *r
     ChangeStatus status = change_since(&account->last, reading, &change);
     if (status == CHANGE_STALE)
         return;
-    int64_t time_ns = g_get_monotonic_time() * 1000;
+    int64_t time_ns = clock_now_ns(CLOCK_MONOTONIC);
     Figure wait_ns = read_wait_ns(vm);
     guint vcpu_count = vm->vcpus ? vm->vcpus->len : 0;
     bool is_wait_known = account->wait_ns != UNKNOWN && wait_ns >= account->wait_ns &&

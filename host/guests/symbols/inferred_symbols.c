@@ -1,5 +1,7 @@
 #include "host/guests/symbols/inferred_symbols.h"
 
+#include "symbols/search.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,25 +34,10 @@ InferredSymbols *inferred_symbols_new(const uint64_t *addresses, size_t count)
 
 void inferred_symbols_free(InferredSymbols *inferred)
 {
-    if (!inferred)
-        return;
     g_free(inferred->found);
     g_ptr_array_unref(inferred->mappings);
     g_string_chunk_free(inferred->strings);
     g_free(inferred);
-}
-
-static size_t first_at_or_above(const InferredSymbols *inferred, uint64_t address)
-{
-    size_t low = 0, high = inferred->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (inferred->addresses[middle] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
 }
 
 static bool agree(const GuestMapping *a, const GuestMapping *b)
@@ -83,8 +70,8 @@ static bool add_line(InferredSymbols *inferred, pid_t pid, const char *line)
     if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %15s %" SCNu64 " %n", &mapping.start,
                &mapping.end, rights, &mapping.file_offset, device, &inode, &path_at) != 6)
         return false;
-    size_t first = first_at_or_above(inferred, mapping.start);
-    size_t end = first_at_or_above(inferred, mapping.end);
+    size_t first = first_from(inferred->addresses, inferred->count, mapping.start);
+    size_t end = first_from(inferred->addresses, inferred->count, mapping.end);
     if (rights[2] != 'x' || first >= end)
         return true;
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 // Where x86-64 may put the kernel's own text. Modules lie above.
@@ -33,18 +32,6 @@ static int open_copy(const char *path, GError **error)
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "%s: %s", path,
                     g_strerror(errno));
     return fd;
-}
-
-static int open_bytes(const void *bytes, size_t size, GError **error)
-{
-    int fd = memfd_create("guest-symbols", MFD_CLOEXEC);
-    if (fd >= 0 && pwrite(fd, bytes, size, 0) == (ssize_t)size)
-        return fd;
-    g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED, "no room for its symbols: %s",
-                g_strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return -1;
 }
 
 // These take over FD, and fail quietly if it is -1.
@@ -92,7 +79,7 @@ static bool read_root(KernelTables *kernel, GuestFiles *files, GError **error)
     if (!read_symbols(kernel, fd, "proc/kallsyms", error))
         return false;
     if (modules)
-        read_modules(kernel, open_bytes(modules, strlen(modules), NULL), "proc/modules", NULL);
+        kallsyms_parse_modules(kernel->running ?: kernel->image, modules);
     kernel->modules = proc_text_summarize_modules(modules);
     return true;
 }
@@ -141,16 +128,14 @@ KernelTables *kernel_tables_read(GuestFiles *files, const GuestOptions *options,
 
 KernelTables *kernel_tables_parse(GBytes *kallsyms, GError **error)
 {
-    g_autoptr(KernelTables) kernel = g_new0(KernelTables, 1);
-    int fd = open_bytes(g_bytes_get_data(kallsyms, NULL), g_bytes_get_size(kallsyms), error);
-    return read_symbols(kernel, fd, "the kallsyms in its memory", error) ? g_steal_pointer(&kernel)
-                                                                         : NULL;
+    size_t size;
+    const void *text = g_bytes_get_data(kallsyms, &size);
+    KernelTables kernel = { kallsyms_parse(text, size, "the kallsyms in its memory", error) };
+    return kernel.running ? g_memdup2(&kernel, sizeof kernel) : NULL;
 }
 
 void kernel_tables_free(KernelTables *kernel)
 {
-    if (!kernel)
-        return;
     g_clear_pointer(&kernel->running, kallsyms_free);
     g_clear_pointer(&kernel->image, kallsyms_free);
     g_free(kernel->modules);

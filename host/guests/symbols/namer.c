@@ -42,8 +42,6 @@ static void drop_symbols(GuestNamer *namer)
 
 void guest_namer_free(GuestNamer *namer)
 {
-    if (!namer)
-        return;
     drop_symbols(namer);
     g_free(namer->boot_id);
     g_free(namer);

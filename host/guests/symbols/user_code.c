@@ -52,8 +52,6 @@ GuestUser *guest_user_new(char **debug_dirs)
 
 void guest_user_free(GuestUser *user)
 {
-    if (!user)
-        return;
     g_hash_table_unref(user->kept);
     g_free(user);
 }

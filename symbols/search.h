@@ -1,0 +1,26 @@
+// Binary search among addresses.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+// How many of COUNT rising keys are at or below ADDRESS. They lie STRIDE bytes apart.
+static inline size_t count_up_to(const uint64_t *keys, size_t count, size_t stride,
+                                 uint64_t address)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (keys[middle * (stride / sizeof *keys)] <= address)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+// The index of the first of some rising addresses that is at or above START.
+static inline size_t first_from(const uint64_t *addresses, size_t count, uint64_t start)
+{
+    return start ? count_up_to(addresses, count, sizeof *addresses, start - 1) : 0;
+}
