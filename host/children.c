@@ -3,7 +3,7 @@
 #include "host/guests/access/reader.h"
 #include "host/import/readers.h"
 #include "mapping/libvirt_child.h"
-#include "symbols/elf_child/serve.h"
+#include "symbols/elf_child/main_loop.h"
 #include "symbols/protocol.h"
 
 #include <glib.h>

@@ -1,6 +1,6 @@
 // Searches for the containers' names that cannot be had at once: those in a user's home, which may
 // be on a file server that hangs, and those that only a container's monitor can lead to. Each
-// user's searches take turns on a thread, so one user holds up no other, and never the map.
+// user's searches run one at a time, so one user holds up no other, and never the map.
 #pragma once
 
 #include "mapping/cgroup_path.h"

@@ -65,7 +65,7 @@ bool tenant_map_find_thread(TenantMap *map, pid_t host_tid, ThreadOwner *owner);
 // The host TIDs (pid_t) of the threads that a tenant has now, in rising order. It reads /proc too.
 GArray *tenant_map_list_threads(TenantMap *map, const Tenant *tenant);
 
-// News from the kernel. Pass it on at once: names can be read only while their tenant lives.
+// Events from the kernel. Pass them on at once: names can be read only while their tenant lives.
 
 void tenant_map_add_cgroup(TenantMap *map, uint64_t cgroup_id, const char *path);
 void tenant_map_remove_cgroup(TenantMap *map, uint64_t cgroup_id);
@@ -84,7 +84,7 @@ ThreadOwner tenant_map_add_vcpu(TenantMap *map, const VcpuSighting *sighting);
 // Keeping up
 
 // Walks the hierarchy: adds each tenant that has a thread, and ends those whose cgroup has gone.
-// Whoever has no news of cgroups from the kernel calls it now and then.
+// Whoever gets no events of cgroups from the kernel calls it now and then.
 void tenant_map_scan(TenantMap *map);
 
 // Call it about once a second. It does a bounded amount of work, however many tenants there are.

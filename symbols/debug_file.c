@@ -37,16 +37,16 @@ static bool is_build_id(const char *text)
 
 static GVariant *describe(Sandbox *sandbox, int fd, bool wants_crc, GError **error)
 {
-    Question question;
-    bool may_keep = question_init(&question, REQUEST_DESCRIBE, &fd, 1);
-    question.detail = wants_crc;
-    GVariant *reply = may_keep ? memo_find(sandbox->memo, &question) : NULL;
+    MemoKey key;
+    bool may_keep = memo_key_init(&key, REQUEST_DESCRIBE, &fd, 1);
+    key.detail = wants_crc;
+    GVariant *reply = may_keep ? memo_find(sandbox->memo, &key) : NULL;
     if (reply)
         return reply;
     reply = sandbox_ask(sandbox, REQUEST_DESCRIBE, g_variant_new(DESCRIBE_REQUEST, wants_crc), &fd,
                         1, error);
     if (reply && may_keep)
-        memo_add(sandbox->memo, &question, reply);
+        memo_add(sandbox->memo, &key, reply);
     return reply;
 }
 

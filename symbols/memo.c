@@ -2,68 +2,67 @@
 
 enum {
     MAX_BYTES = 4 << 20,
-    ENTRY_BYTES = 256, // beside the answer's own
+    ENTRY_BYTES = 256, // beside the reply's own
 };
 
 struct Memo {
-    GHashTable *answers;
+    GHashTable *replies;
     size_t bytes;
 };
 
-bool question_init(Question *question, RequestKind kind, const int *fds, size_t fd_count)
+bool memo_key_init(MemoKey *key, RequestKind kind, const int *fds, size_t fd_count)
 {
-    *question = (Question){ .kind = kind };
-    g_assert(fd_count <= G_N_ELEMENTS(question->files));
+    *key = (MemoKey){ .kind = kind };
+    g_assert(fd_count <= G_N_ELEMENTS(key->files));
     for (size_t i = 0; i < fd_count; i++) {
         // A file server makes up its files' identities.
         if (!file_is_local(fds[i]))
             return false;
-        question->files[i] = file_identity_of(fds[i]);
+        key->files[i] = file_identity_of(fds[i]);
     }
     return true;
 }
 
-static guint hash_question(const void *data)
+static guint hash_key(const void *data)
 {
-    const Question *question = data;
-    return file_identity_hash(&question->files[0]) * 31 + (guint)question->detail;
+    const MemoKey *key = data;
+    return file_identity_hash(&key->files[0]) * 31 + (guint)key->detail;
 }
 
-static gboolean is_same_question(const void *a, const void *b)
+static gboolean is_same_key(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof(Question)) == 0;
+    return memcmp(a, b, sizeof(MemoKey)) == 0;
 }
 
 Memo *memo_new(void)
 {
     Memo *memo = g_new0(Memo, 1);
-    memo->answers = g_hash_table_new_full(hash_question, is_same_question, g_free,
-                                          (GDestroyNotify)g_variant_unref);
+    memo->replies =
+        g_hash_table_new_full(hash_key, is_same_key, g_free, (GDestroyNotify)g_variant_unref);
     return memo;
 }
 
 void memo_free(Memo *memo)
 {
-    g_hash_table_unref(memo->answers);
+    g_hash_table_unref(memo->replies);
     g_free(memo);
 }
 
-GVariant *memo_find(const Memo *memo, const Question *question)
+GVariant *memo_find(const Memo *memo, const MemoKey *key)
 {
-    GVariant *answer = memo ? g_hash_table_lookup(memo->answers, question) : NULL;
-    return answer ? g_variant_ref(answer) : NULL;
+    GVariant *reply = memo ? g_hash_table_lookup(memo->replies, key) : NULL;
+    return reply ? g_variant_ref(reply) : NULL;
 }
 
-void memo_add(Memo *memo, const Question *question, GVariant *answer)
+void memo_add(Memo *memo, const MemoKey *key, GVariant *reply)
 {
-    size_t size = g_variant_get_size(answer);
+    size_t size = g_variant_get_size(reply);
     if (size > MAX_BYTES)
         return;
     if (memo->bytes + size > MAX_BYTES) {
-        g_hash_table_remove_all(memo->answers);
+        g_hash_table_remove_all(memo->replies);
         memo->bytes = 0;
     }
     memo->bytes += ENTRY_BYTES + size;
-    g_hash_table_insert(memo->answers, g_memdup2(question, sizeof *question),
-                        g_variant_ref(answer));
+    g_hash_table_insert(memo->replies, g_memdup2(key, sizeof *key), g_variant_ref(reply));
 }

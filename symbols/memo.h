@@ -1,5 +1,5 @@
-// What the child has said of files, kept so that tenants who run the same files cost one question.
-// An answer serves only for the very files that gave it, so no tenant can speak for another's.
+// What the child has said of files, kept so that tenants who run the same files cost one request.
+// A reply serves only for the very files that gave it, so no tenant can speak for another's.
 #pragma once
 
 #include "symbols/file_identity.h"
@@ -9,10 +9,10 @@ typedef struct {
     FileIdentity files[3]; // all that the request brings; the rest are zero
     uint64_t kind;         // a RequestKind
     uint64_t detail;       // such as an offset
-} Question;
+} MemoKey;
 
-// False if the answers about these files must not be kept.
-bool question_init(Question *question, RequestKind kind, const int *fds, size_t fd_count);
+// False if the replies about these files must not be kept.
+bool memo_key_init(MemoKey *key, RequestKind kind, const int *fds, size_t fd_count);
 
 typedef struct Memo Memo;
 
@@ -20,7 +20,7 @@ Memo *memo_new(void);
 void memo_free(Memo *memo);
 
 // A new reference, or NULL. So may MEMO be.
-GVariant *memo_find(const Memo *memo, const Question *question);
+GVariant *memo_find(const Memo *memo, const MemoKey *key);
 
 // A full memo starts afresh.
-void memo_add(Memo *memo, const Question *question, GVariant *answer);
+void memo_add(Memo *memo, const MemoKey *key, GVariant *reply);

@@ -92,31 +92,31 @@ static GVariant *ask_for_names(Symbolizer *symbolizer, const Sources *sources,
     return sandbox_ask(sandbox, REQUEST_NAME, request, sources->fds, MIN(sources->count, 2), error);
 }
 
-static char **recall_functions(const Memo *memo, Question question, uint64_t offset)
+static char **recall_functions(const Memo *memo, MemoKey key, uint64_t offset)
 {
-    question.detail = offset;
-    g_autoptr(GVariant) answer = memo_find(memo, &question);
-    return answer ? g_variant_dup_bytestring_array(answer, NULL) : NULL;
+    key.detail = offset;
+    g_autoptr(GVariant) reply = memo_find(memo, &key);
+    return reply ? g_variant_dup_bytestring_array(reply, NULL) : NULL;
 }
 
-static void keep_functions(Memo *memo, Question question, uint64_t offset, char **functions)
+static void keep_functions(Memo *memo, MemoKey key, uint64_t offset, char **functions)
 {
-    question.detail = offset;
-    g_autoptr(GVariant) answer =
+    key.detail = offset;
+    g_autoptr(GVariant) reply =
         g_variant_ref_sink(g_variant_new_bytestring_array((const char **)functions, -1));
-    memo_add(memo, &question, answer);
+    memo_add(memo, &key, reply);
 }
 
 // Sets FUNCTIONS[i] for each of at most MAX_OFFSETS_AT_ONCE offsets.
 static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uint64_t *offsets,
                        size_t count, char ***functions, GError **error)
 {
-    Question question;
-    bool may_keep = question_init(&question, REQUEST_NAME, sources->fds, sources->count);
+    MemoKey key;
+    bool may_keep = memo_key_init(&key, REQUEST_NAME, sources->fds, sources->count);
     g_autoptr(GArray) unknown = g_array_new(false, false, sizeof(uint64_t));
     for (size_t i = 0; i < count; i++) {
         if (may_keep)
-            functions[i] = recall_functions(symbolizer->sandbox.memo, question, offsets[i]);
+            functions[i] = recall_functions(symbolizer->sandbox.memo, key, offsets[i]);
         if (!functions[i])
             g_array_append_val(unknown, offsets[i]);
     }
@@ -125,12 +125,12 @@ static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uin
 
     g_autoptr(GVariant) reply =
         ask_for_names(symbolizer, sources, (uint64_t *)unknown->data, unknown->len, error);
-    for (size_t i = 0, answered = 0; reply && i < count; i++) {
+    for (size_t i = 0, taken = 0; reply && i < count; i++) {
         if (functions[i])
             continue;
-        functions[i] = reply_read_functions(reply, answered++);
+        functions[i] = reply_read_functions(reply, taken++);
         if (may_keep)
-            keep_functions(symbolizer->sandbox.memo, question, offsets[i], functions[i]);
+            keep_functions(symbolizer->sandbox.memo, key, offsets[i], functions[i]);
     }
     return reply;
 }

@@ -52,7 +52,7 @@ Channel channel_serial(const char *path)
     return (Channel){ .name = path, .open = open_serial, .path = path, .fd = -1 };
 }
 
-// Most of the time nobody listens, which is no news. Anything else is said once.
+// Most of the time nobody listens, which is not worth saying. Anything else is said once.
 static void complain(Channel *channel)
 {
     if (errno == ECONNRESET || errno == ECONNREFUSED || errno == channel->said_errno)

@@ -6,7 +6,7 @@
 #include "host/cli/progress.h"
 #include "host/cli/summary.h"
 
-static int print_glance(const CollectSettings *settings, int64_t duration_ns, Format format)
+static int record_and_print(const CollectSettings *settings, int64_t duration_ns, Format format)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Writer) writer = writer_new(NULL, NULL, &error);
@@ -41,7 +41,7 @@ static char *summarize_program(const Command *command)
     return g_string_free(text, FALSE);
 }
 
-static int glance(const Command *command, int argc, char **argv)
+static int run(const Command *command, int argc, char **argv)
 {
     g_auto(CollectOptions) options = { 0 };
     g_autofree char *duration = NULL;
@@ -69,7 +69,7 @@ static int glance(const Command *command, int argc, char **argv)
     int64_t duration_ns;
     if (!collect_options_parse_duration("-d", duration ?: "5", &duration_ns, &error))
         return cli_usage(command, "%s", error->message);
-    return print_glance(&options.settings, duration_ns, format);
+    return record_and_print(&options.settings, duration_ns, format);
 }
 
 const Command default_command = {
@@ -78,5 +78,5 @@ const Command default_command = {
     .summary = "Says which VMs and containers used the CPU, which waited, and because of whom.\n"
                "With no command it records for 5 s, and prints its findings and the tenants.",
     .example = "sudo virtprof -d 10",
-    .run = glance,
+    .run = run,
 };

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "host/cli/options.h"
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 
 OptionGroup *guest_options_group(GuestOptions *options);
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 struct GuestSession {
-    SharedBySessions *shared;
+    SessionContext *context;
     RowId tenant;
     SessionQueue *queue;
     GuestIdentity identity;
@@ -13,10 +13,10 @@ struct GuestSession {
     int cancel_fd; // while there is a thread
 };
 
-GuestSession *guest_session_new(SharedBySessions *shared, RowId tenant)
+GuestSession *guest_session_new(SessionContext *context, RowId tenant)
 {
     GuestSession *session = g_new(GuestSession, 1);
-    *session = (GuestSession){ shared, tenant, session_queue_new(shared->settings.is_endless) };
+    *session = (GuestSession){ context, tenant, session_queue_new(context->settings.is_endless) };
     return session;
 }
 
@@ -40,14 +40,14 @@ SessionQueue *guest_session_queue(GuestSession *session)
 static void *run(void *data)
 {
     GuestSession *session = data;
-    session_thread_run(session->shared, session->tenant, session->queue, session->cancel_fd);
+    session_thread_run(session->context, session->tenant, session->queue, session->cancel_fd);
     session_queue_advance(session->queue, GUEST_DONE);
     return NULL;
 }
 
-static void start_if_of_use(GuestSession *session)
+static void start_if_useful(GuestSession *session)
 {
-    const GuestNamesSettings *settings = &session->shared->settings;
+    const GuestNamesSettings *settings = &session->context->settings;
     GuestPhase phase = session_queue_await(session->queue, 0);
     bool is_time = phase == GUEST_COLLECTING ? settings->is_live : phase < GUEST_CANCELLED;
     bool has_means = session->has_kallsyms || guest_options_give_copies(settings->options) ||
@@ -62,7 +62,7 @@ void guest_session_identify(GuestSession *session, const GuestIdentity *identity
 {
     guest_identity_copy(&session->identity, identity);
     session_queue_set_identity(session->queue, &session->identity);
-    start_if_of_use(session);
+    start_if_useful(session);
 }
 
 GuestIdentity guest_session_identity(const GuestSession *session)
@@ -74,15 +74,15 @@ void guest_session_set_kallsyms(GuestSession *session, GBytes *text)
 {
     session_queue_set_kallsyms(session->queue, text);
     session->has_kallsyms = true;
-    start_if_of_use(session);
+    start_if_useful(session);
 }
 
 void guest_session_end(GuestSession *session, GuestPhase phase)
 {
     session_queue_advance(session->queue, phase);
-    start_if_of_use(session);
+    start_if_useful(session);
     // A copy of a root outlives its guest, but a login does not.
-    bool has_login = guest_root_needs_login(session->shared->settings.options, &session->identity);
+    bool has_login = guest_root_needs_login(session->context->settings.options, &session->identity);
     if (session->thread && (phase == GUEST_CANCELLED || (phase == GUEST_GONE && has_login)))
         eventfd_write(session->cancel_fd, 1);
 }

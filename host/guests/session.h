@@ -6,8 +6,8 @@
 
 typedef struct GuestSession GuestSession;
 
-// SHARED must outlive the session.
-GuestSession *guest_session_new(SharedBySessions *shared, RowId tenant);
+// CONTEXT must outlive the session.
+GuestSession *guest_session_new(SessionContext *context, RowId tenant);
 void guest_session_free(GuestSession *session);
 
 // For adding requests, and hearing that results are out of date. The session owns it.

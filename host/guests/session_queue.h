@@ -42,7 +42,7 @@ void session_queue_set_kallsyms(SessionQueue *queue, GBytes *text);
 bool session_queue_take_kallsyms(SessionQueue *queue, GBytes **text);
 
 // Symbols go out of date at a reboot, or when others take their place. An address that has been
-// asked about may then mean something else.
+// requested may then mean something else.
 void session_queue_note_outdated(SessionQueue *queue);
 bool session_queue_take_outdated(SessionQueue *queue);
 

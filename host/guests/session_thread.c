@@ -13,13 +13,13 @@ typedef enum {
 } Loss;
 
 typedef struct {
-    SharedBySessions *shared;
+    SessionContext *context;
     const GuestNamesSettings *settings;
     RowId tenant;
     SessionQueue *queue;
     GuestNamer *namer;
     GuestConnection connection;
-    GuestIdentity identity; // these two as of the start of the round
+    GuestIdentity identity; // these two as of the start of the pass
     GuestPhase phase;
     int64_t boot_check_us;
     int64_t resolve_us[GUEST_SPACE_COUNT];
@@ -31,7 +31,7 @@ static void warn(SessionThread *thread, const char *message, Loss loss)
     if (thread->has_warned[loss] || (loss == LOSS_OF_SOME && thread->has_warned[LOSS_OF_ALL]) ||
         session_queue_await(thread->queue, 0) == GUEST_CANCELLED)
         return;
-    const GuestSink *sink = &thread->shared->sink;
+    const GuestSink *sink = &thread->context->sink;
     g_autofree char *text = g_strdup_printf("%s: %s", thread->identity.name ?: "a guest", message);
     sink->warn(sink->data, thread->tenant, text, loss == LOSS_OF_ALL);
     thread->has_warned[loss] = true;
@@ -50,12 +50,12 @@ static void warn_of_reboot(SessionThread *thread)
 
 static void take_permit(SessionThread *thread)
 {
-    g_async_queue_pop(thread->shared->permits);
+    g_async_queue_pop(thread->context->permits);
 }
 
 static void return_permit(SessionThread *thread)
 {
-    g_async_queue_push(thread->shared->permits, thread->shared);
+    g_async_queue_push(thread->context->permits, thread->context);
 }
 
 // A fault that may pass is told only if it lasts to the end, where there is an end.
@@ -100,7 +100,7 @@ static void watch_root(SessionThread *thread)
     }
     GuestRoot *root = thread->connection.root;
     bool may_be_anothers =
-        root && guest_root_is_bare(root) && g_atomic_int_get(&thread->shared->borrowers) > 1;
+        root && guest_root_is_bare(root) && g_atomic_int_get(&thread->context->borrowers) > 1;
     session_queue_set_root(thread->queue, may_be_anothers ? NULL : root);
 }
 
@@ -170,7 +170,7 @@ static void resolve_if_due(SessionThread *thread, GuestSpace space)
 }
 
 // Returns false once collecting is over.
-static bool begin_round(SessionThread *thread, int64_t at_us)
+static bool await_next_pass(SessionThread *thread, int64_t at_us)
 {
     thread->phase = session_queue_await(thread->queue, at_us);
     session_queue_get_identity(thread->queue, &thread->identity);
@@ -180,7 +180,7 @@ static bool begin_round(SessionThread *thread, int64_t at_us)
 
 static void run_while_collecting(SessionThread *thread)
 {
-    for (int64_t at_us = 0; begin_round(thread, at_us);
+    for (int64_t at_us = 0; await_next_pass(thread, at_us);
          at_us = g_get_monotonic_time() + G_TIME_SPAN_SECOND) {
         if (guest_connection_is_due(&thread->connection))
             reach_root(thread);
@@ -227,13 +227,13 @@ static void settle_the_rest(SessionThread *thread)
     }
 }
 
-void session_thread_run(SharedBySessions *shared, RowId tenant, SessionQueue *queue, int cancel_fd)
+void session_thread_run(SessionContext *context, RowId tenant, SessionQueue *queue, int cancel_fd)
 {
-    const GuestNamesSettings *settings = &shared->settings;
-    g_autoptr(GuestNamer) namer =
-        guest_namer_new(settings->options, settings->debug_dirs, &shared->sink, &shared->borrowers);
-    SessionThread thread = { shared, settings, tenant,
-                             queue,  namer,    { settings->options, cancel_fd } };
+    const GuestNamesSettings *settings = &context->settings;
+    g_autoptr(GuestNamer) namer = guest_namer_new(settings->options, settings->debug_dirs,
+                                                  &context->sink, &context->borrowers);
+    SessionThread thread = { context, settings, tenant,
+                             queue,   namer,    { settings->options, cancel_fd } };
     run_while_collecting(&thread);
     run_at_end(&thread);
     settle_the_rest(&thread);

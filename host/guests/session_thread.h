@@ -22,8 +22,8 @@ typedef struct {
     GuestSink sink;
     GAsyncQueue *permits; // a login or a naming takes one of these, and puts it back
     int borrowers;        // how many guests use symbols that do not say whose they are; atomic
-} SharedBySessions;
+} SessionContext;
 
 // Returns once the queue has left GUEST_COLLECTING and the last results are given. Waits for the
 // guest end when CANCEL_FD can be read.
-void session_thread_run(SharedBySessions *shared, RowId tenant, SessionQueue *queue, int cancel_fd);
+void session_thread_run(SessionContext *context, RowId tenant, SessionQueue *queue, int cancel_fd);

@@ -10,7 +10,7 @@ enum {
 };
 
 struct GuestSessions {
-    SharedBySessions shared;
+    SessionContext context;
     GHashTable *by_tenant;
     GHashTable *borrowers; // the tenants that no option gives by name
     GHashTable *used;      // the logins and roots of the options that some guest has fitted
@@ -19,9 +19,9 @@ struct GuestSessions {
 GuestSessions *guest_sessions_new(const GuestNamesSettings *settings, const GuestSink *sink)
 {
     GuestSessions *sessions = g_new(GuestSessions, 1);
-    sessions->shared = (SharedBySessions){ *settings, *sink, g_async_queue_new() };
+    sessions->context = (SessionContext){ *settings, *sink, g_async_queue_new() };
     for (int i = 0; i < GUESTS_AT_A_TIME; i++)
-        g_async_queue_push(sessions->shared.permits, &sessions->shared);
+        g_async_queue_push(sessions->context.permits, &sessions->context);
     sessions->by_tenant =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)guest_session_free);
     sessions->borrowers = g_hash_table_new(NULL, NULL);
@@ -38,7 +38,7 @@ void guest_sessions_free(GuestSessions *sessions)
     g_hash_table_unref(sessions->by_tenant);
     g_hash_table_unref(sessions->borrowers);
     g_hash_table_unref(sessions->used);
-    g_async_queue_unref(sessions->shared.permits);
+    g_async_queue_unref(sessions->context.permits);
     g_free(sessions);
 }
 
@@ -46,7 +46,7 @@ GuestSession *guest_sessions_get(GuestSessions *sessions, RowId tenant)
 {
     GuestSession *session = g_hash_table_lookup(sessions->by_tenant, GSIZE_TO_POINTER(tenant));
     if (!session) {
-        session = guest_session_new(&sessions->shared, tenant);
+        session = guest_session_new(&sessions->context, tenant);
         g_hash_table_insert(sessions->by_tenant, GSIZE_TO_POINTER(tenant), session);
     }
     return session;
@@ -54,7 +54,7 @@ GuestSession *guest_sessions_get(GuestSessions *sessions, RowId tenant)
 
 void guest_sessions_identify(GuestSessions *sessions, RowId tenant, const GuestIdentity *identity)
 {
-    const GuestOptions *options = sessions->shared.settings.options;
+    const GuestOptions *options = sessions->context.settings.options;
     guest_session_identify(guest_sessions_get(sessions, tenant), identity);
     if (!options || !identity->name)
         return;
@@ -63,7 +63,7 @@ void guest_sessions_identify(GuestSessions *sessions, RowId tenant, const GuestI
         g_hash_table_remove(sessions->borrowers, GSIZE_TO_POINTER(tenant));
     else
         g_hash_table_add(sessions->borrowers, GSIZE_TO_POINTER(tenant));
-    g_atomic_int_set(&sessions->shared.borrowers, g_hash_table_size(sessions->borrowers));
+    g_atomic_int_set(&sessions->context.borrowers, g_hash_table_size(sessions->borrowers));
 
     for (const GSList *item = options->logins; item; item = item->next)
         if (guest_glob_matches(((GuestLogin *)item->data)->glob, identity->name))
@@ -106,7 +106,7 @@ static void find_addresses(GuestSessions *sessions, const GList *all)
     g_autoptr(TenantMap) map = NULL;
     for (; all; all = all->next) {
         GuestIdentity identity = guest_session_identity(all->data);
-        if (!guest_root_lacks_address(sessions->shared.settings.options, &identity))
+        if (!guest_root_lacks_address(sessions->context.settings.options, &identity))
             continue;
         if (!map && !(map = ask_libvirt()))
             return;
@@ -123,14 +123,14 @@ static void warn_if_unused(GuestSessions *sessions, const void *item, const char
     g_autofree char *text = g_strdup_printf("%s: no VM goes by '%s'" HINT
                                             "`virtprof list` and the tenants view show their names",
                                             option, name);
-    sessions->shared.sink.warn(sessions->shared.sink.data, 0, text, true);
+    sessions->context.sink.warn(sessions->context.sink.data, 0, text, true);
 }
 
 static void await_sessions(GuestSessions *sessions, const GList *all)
 {
-    void (*show_progress)(const char *) = sessions->shared.settings.show_progress;
+    void (*show_progress)(const char *) = sessions->context.settings.show_progress;
     int64_t start_us = g_get_monotonic_time();
-    for (int round = 1;; round++) {
+    for (int polls = 1;; polls++) {
         unsigned left = 0;
         const char *name = NULL;
         for (const GList *session = all; session; session = session->next)
@@ -141,7 +141,7 @@ static void await_sessions(GuestSessions *sessions, const GList *all)
         g_autofree char *text = g_strdup_printf(
             "Reading symbols from guests: %d s, %u to go (%s)",
             (int)((g_get_monotonic_time() - start_us) / G_TIME_SPAN_SECOND), left, name ?: "?");
-        if (show_progress && round % 25 == 0)
+        if (show_progress && polls % 25 == 0)
             show_progress(text);
         g_usleep(10 * 1000);
     }
@@ -151,7 +151,7 @@ static void await_sessions(GuestSessions *sessions, const GList *all)
 
 void guest_sessions_finish(GuestSessions *sessions)
 {
-    const GuestNamesSettings *settings = &sessions->shared.settings;
+    const GuestNamesSettings *settings = &sessions->context.settings;
     g_autoptr(GList) all = g_hash_table_get_values(sessions->by_tenant);
     if (!settings->is_live)
         find_addresses(sessions, all);

@@ -27,7 +27,7 @@ typedef struct {
     TraceSink sink;
     Writer *writer;
     GuestNames *guests;
-    TraceThreads *trace_threads;
+    TraceThreads *threads;
     Timing *timing;
     Profile *profile;
     SampledEvents *events;
@@ -55,7 +55,7 @@ static bool end_interval(Import *import, int64_t end_ns)
         INTERVALS_PER_SYNC = 32
     };
     timing_flush(import->timing, end_ns);
-    trace_threads_end_tenants(import->trace_threads, end_ns);
+    trace_threads_end_tenants(import->threads, end_ns);
     import->interval_start_ns = end_ns;
     return writer_commit(import->writer, end_ns, true, &import->error) &&
            (++import->intervals % INTERVALS_PER_SYNC ||
@@ -93,8 +93,7 @@ static bool play_event(Import *import, const TraceEvent *original)
         return true;
     }
     if (original->kind > TRACE_SAMPLE) {
-        profile_add(import->profile, original,
-                    trace_threads_learn(import->trace_threads, original));
+        profile_add(import->profile, original, trace_threads_learn(import->threads, original));
         return true;
     }
     if (!advance(import, original->time_ns))
@@ -104,7 +103,7 @@ static bool play_event(Import *import, const TraceEvent *original)
     import->switches += original->kind == TRACE_SWITCH;
     TraceEvent event = *original;
     event.time_ns = import->now_ns;
-    RosterThread *current = trace_threads_learn(import->trace_threads, &event);
+    KnownThread *current = trace_threads_learn(import->threads, &event);
     profile_add(import->profile, &event, current);
     timing_add(import->timing, &event, current);
     return true;
@@ -129,7 +128,7 @@ static void seat_first_threads(Import *import, const TraceEvent *events, size_t 
             continue;
         bool is_new = g_hash_table_add(seen_tids, GINT_TO_POINTER(event->current.tid));
         if (is_first && (is_new || !event->current.tid)) {
-            trace_threads_see(import->trace_threads, &event->current);
+            trace_threads_see(import->threads, &event->current);
             timing_seat(import->timing, event->cpu, event->current.tid);
         }
         if (event->kind >= TRACE_SWITCH && event->kind <= TRACE_MIGRATE)
@@ -305,7 +304,7 @@ static bool finish(Import *import)
     if (import->gaps || timing_misses_wakeups(import->timing))
         writer_set_meta(import->writer, field_figure("misses_waits", 1));
     timing_explain(import->timing, note);
-    trace_threads_finish(import->trace_threads, note);
+    trace_threads_finish(import->threads, note);
     g_autofree char *text = import_note_text(note);
     if (text)
         writer_warn(import->writer, "%s", text);
@@ -322,7 +321,7 @@ static void import_clear(Import *import)
     timing_free(import->timing);
     coverage_free(import->coverage);
     sampled_events_free(import->events);
-    trace_threads_free(import->trace_threads);
+    trace_threads_free(import->threads);
     g_string_chunk_free(import->sink.names);
 }
 
@@ -339,7 +338,7 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
                   take_warning, g_string_chunk_new(NAME_BLOCK_BYTES) },
         .writer = writer,
         .guests = guests,
-        .trace_threads = trace_threads_new(writer, guests),
+        .threads = trace_threads_new(writer, guests),
         .events = sampled_events_new(writer, settings->event),
         .coverage = coverage_new(),
         .provenance = provenance_of(fd),
@@ -348,10 +347,9 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     g_array_set_clear_func(import.held, (GDestroyNotify)trace_event_clear);
-    import.timing = timing_new(writer, import.trace_threads);
-    import.profile =
-        profile_new(&(ProfileSources){ writer, import.trace_threads, guests, import.events,
-                                       &import.provenance, settings->debug_dirs });
+    import.timing = timing_new(writer, import.threads);
+    import.profile = profile_new(&(ProfileSources){ writer, import.threads, guests, import.events,
+                                                    &import.provenance, settings->debug_dirs });
     writer_set_meta(writer, field_text("source", "import"));
 
     GError *fault = NULL;

@@ -1,7 +1,7 @@
 // Makes a recording from another tool's trace: perf.data, trace.dat, or ftrace text.
 #pragma once
 
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 #include "host/import/trace.h"
 #include "host/recording/writer.h"
 

@@ -150,14 +150,14 @@ PerfStreamEnd perf_stream_read_parts(const GPtrArray *inputs, PerfRecordFunc *ta
                                      const uint64_t *time_ns)
 {
     enum {
-        TURN_BYTES = 64 * 1024
+        STEP_BYTES = 64 * 1024
     };
     g_autofree Part *parts = g_new(Part, inputs->len);
     for (unsigned i = 0; i < inputs->len; i++)
         parts[i] = (Part){ .stream = { inputs->pdata[i], take, data } };
     PerfStreamEnd worst = PERF_STREAM_WHOLE;
     for (Part *part; worst != PERF_STREAM_STOPPED && (part = find_hindmost(parts, inputs->len));) {
-        uint64_t pause = trace_input_position(part->stream.input) + TURN_BYTES;
+        uint64_t pause = trace_input_position(part->stream.input) + STEP_BYTES;
         PerfStreamEnd result = read_records(&part->stream, UINT64_MAX, pause);
         part->reached_ns = *time_ns;
         part->is_done =

@@ -31,7 +31,7 @@ typedef bool PerfRecordFunc(uint32_t type, Bytes record, void *data);
 // Reads from the input's position up to END, or with UINT64_MAX to the end of the input.
 PerfStreamEnd perf_stream_read(TraceInput *input, uint64_t end, PerfRecordFunc *take, void *data);
 
-// Reads the TraceInputs that `perf record --threads` wrote side by side, in turns that keep
+// Reads the TraceInputs that `perf record --threads` wrote side by side, in steps that keep
 // them abreast: TAKE must leave the time of each record in *TIME_NS. A part that is cut or damaged
 // does not stop the others.
 PerfStreamEnd perf_stream_read_parts(const GPtrArray *inputs, PerfRecordFunc *take, void *data,

@@ -17,7 +17,7 @@ typedef struct {
 
 struct Profile {
     Writer *writer;
-    TraceThreads *trace_threads;
+    TraceThreads *threads;
     GuestNames *guests;
     Resolver *resolver;
     SampledEvents *events;
@@ -36,7 +36,7 @@ Profile *profile_new(const ProfileSources *sources)
     Profile *profile = g_new(Profile, 1);
     *profile = (Profile){
         .writer = sources->writer,
-        .trace_threads = sources->trace_threads,
+        .threads = sources->threads,
         .guests = sources->guests,
         .resolver = resolver_new_offline(sources->writer, sources->debug_dirs),
         .events = sources->events,
@@ -58,7 +58,7 @@ void profile_free(Profile *profile)
 }
 
 // Text has no record of an exec, which shows only in a new name.
-static RowId find_process(Profile *profile, const RosterThread *thread, const Owner *owner)
+static RowId find_process(Profile *profile, const KnownThread *thread, const Owner *owner)
 {
     int32_t pid = thread->id.pid;
     void *key = GINT_TO_POINTER(pid < 0 ? thread->id.tid : pid);
@@ -67,7 +67,7 @@ static RowId find_process(Profile *profile, const RosterThread *thread, const Ow
     if (known && known->tenant == owner->tenant &&
         (!leads || g_str_equal(known->name, thread->id.comm)))
         return known->row;
-    const RosterThread *leader = trace_threads_find(profile->trace_threads, pid) ?: thread;
+    const KnownThread *leader = trace_threads_find(profile->threads, pid) ?: thread;
     const char *name = pid == 0 ? "swapper" : leader->id.comm;
     bool shares_pids = owner->kind == TENANT_HOST || owner->kind == TENANT_SERVICE;
     Process process = { writer_new_id(profile->writer), owner->tenant };
@@ -118,7 +118,7 @@ static RowId add_named_stack(Profile *profile, const TraceSample *sample)
     return stack;
 }
 
-static RowId add_host_stack(Profile *profile, const TraceSample *sample, const RosterThread *thread,
+static RowId add_host_stack(Profile *profile, const TraceSample *sample, const KnownThread *thread,
                             RowId tenant)
 {
     uint64_t kernel[TRACE_MAX_DEPTH], user[TRACE_MAX_DEPTH];
@@ -129,7 +129,7 @@ static RowId add_host_stack(Profile *profile, const TraceSample *sample, const R
     return resolver_host_stack(profile->resolver, &stack);
 }
 
-static void place_in_host(Profile *profile, const TraceSample *sample, const RosterThread *thread,
+static void place_in_host(Profile *profile, const TraceSample *sample, const KnownThread *thread,
                           const Owner *owner, SampleRow *row)
 {
     row->space = writer_name(profile->writer, space_name(false, sample->is_kernel));
@@ -155,9 +155,9 @@ static void place_in_guest(Profile *profile, const TraceSample *sample, SampleRo
     profile->guest_samples++;
 }
 
-static void add_sample(Profile *profile, const TraceSample *sample, RosterThread *thread)
+static void add_sample(Profile *profile, const TraceSample *sample, KnownThread *thread)
 {
-    const Owner *owner = trace_threads_owner(profile->trace_threads, thread);
+    const Owner *owner = trace_threads_owner(profile->threads, thread);
     if (!sampled_events_add(profile->events, sample, owner->tenant))
         return;
     SampleRow row = { .tenant = owner->tenant, .vcpu = owner->vcpu, .count = 1 };
@@ -228,7 +228,7 @@ static void add_process_event(Profile *profile, const TraceEvent *event)
         resolver_exec(profile->resolver, pid, event->time_ns);
 }
 
-void profile_add(Profile *profile, const TraceEvent *event, RosterThread *current)
+void profile_add(Profile *profile, const TraceEvent *event, KnownThread *current)
 {
     if (event->kind == TRACE_SAMPLE)
         add_sample(profile, &event->sample, current);

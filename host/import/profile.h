@@ -10,7 +10,7 @@ typedef struct Profile Profile;
 // These stay the caller's.
 typedef struct {
     Writer *writer;
-    TraceThreads *trace_threads;
+    TraceThreads *threads;
     GuestNames *guests;
     SampledEvents *events;
     const Provenance *provenance;
@@ -21,7 +21,7 @@ Profile *profile_new(const ProfileSources *sources);
 void profile_free(Profile *profile);
 
 // Takes samples, and what the file says of processes and their code. It ignores other events.
-void profile_add(Profile *profile, const TraceEvent *event, RosterThread *current);
+void profile_add(Profile *profile, const TraceEvent *event, KnownThread *current);
 
 // Names the host's frames, and notes the files that it lacked for that.
 void profile_finish(Profile *profile, ImportNote *note);

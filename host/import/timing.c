@@ -51,7 +51,7 @@ void timing_count_cpus(Timing *timing, uint32_t count)
     timing->cpu_count = count;
 }
 
-static void update_owner(RosterThread *thread, void *data)
+static void update_owner(KnownThread *thread, void *data)
 {
     Timing *timing = data;
     const Owner *owner = trace_threads_owner(timing->trace_threads, thread);
@@ -62,7 +62,7 @@ static void update_owner(RosterThread *thread, void *data)
     timing->has_vcpus |= owner->vcpu != 0;
 }
 
-static void forget_owner(RosterThread *thread, G_GNUC_UNUSED void *data)
+static void forget_owner(KnownThread *thread, G_GNUC_UNUSED void *data)
 {
     thread->told_owner = (Owner){ 0 };
 }
@@ -84,7 +84,7 @@ void timing_seat(Timing *timing, int32_t cpu, int32_t tid)
     replay_running(timing->replay, timing->end_ns, cpu, tid);
 }
 
-static void play_switch(Timing *timing, const TraceEvent *event, RosterThread *current)
+static void play_switch(Timing *timing, const TraceEvent *event, KnownThread *current)
 {
     static const Leave leaves[] = {
         [TRACE_RUNNABLE] = LEAVE_RUNNABLE,
@@ -114,7 +114,7 @@ static void play_move(Timing *timing, const TraceEvent *event)
         replay_wakeup(timing->replay, event->time_ns, cpu, tid);
 }
 
-static void play(Timing *timing, const TraceEvent *event, RosterThread *current)
+static void play(Timing *timing, const TraceEvent *event, KnownThread *current)
 {
     Replay *replay = timing->replay;
     int64_t time_ns = event->time_ns;
@@ -151,7 +151,7 @@ static void play(Timing *timing, const TraceEvent *event, RosterThread *current)
     }
 }
 
-static void count_exit(Timing *timing, const RosterThread *thread)
+static void count_exit(Timing *timing, const KnownThread *thread)
 {
     void *key = GSIZE_TO_POINTER((uint64_t)g_quark_try_string(thread->open_exit) << 32 |
                                  (uint32_t)thread->id.tid);
@@ -159,7 +159,7 @@ static void count_exit(Timing *timing, const RosterThread *thread)
     g_hash_table_insert(timing->exit_counts, key, GSIZE_TO_POINTER(count + 1));
 }
 
-void timing_add(Timing *timing, const TraceEvent *event, RosterThread *current)
+void timing_add(Timing *timing, const TraceEvent *event, KnownThread *current)
 {
     timing_expect(timing, event->kind);
     current->has_run |= event->kind == TRACE_SWITCH;
@@ -184,8 +184,7 @@ void timing_lose(Timing *timing, int32_t cpu)
 static gboolean add_exit_count(void *key, void *count, void *data)
 {
     Timing *timing = data;
-    RosterThread *thread =
-        trace_threads_find(timing->trace_threads, (int32_t)GPOINTER_TO_SIZE(key));
+    KnownThread *thread = trace_threads_find(timing->trace_threads, (int32_t)GPOINTER_TO_SIZE(key));
     const char *reason = g_quark_to_string((GQuark)(GPOINTER_TO_SIZE(key) >> 32));
     writer_add(timing->writer,
                &(ExitRow){ thread ? trace_threads_owner(timing->trace_threads, thread)->tenant
@@ -196,7 +195,7 @@ static gboolean add_exit_count(void *key, void *count, void *data)
 }
 
 // A tenant that is seen to run is listed, though nothing is known of its time.
-static void add_blank_rows(RosterThread *thread, void *data)
+static void add_blank_rows(KnownThread *thread, void *data)
 {
     Timing *timing = data;
     if (thread->has_run && thread->id.tid) {

@@ -20,7 +20,7 @@ void timing_begin(Timing *timing, bool is_whole);
 void timing_seat(Timing *timing, int32_t cpu, int32_t tid);
 
 // The event's time is the recording's. CURRENT may be removed from the table of threads.
-void timing_add(Timing *timing, const TraceEvent *event, RosterThread *current);
+void timing_add(Timing *timing, const TraceEvent *event, KnownThread *current);
 
 // CPU may be TRACE_UNKNOWN.
 void timing_lose(Timing *timing, int32_t cpu);

@@ -28,32 +28,33 @@ typedef struct {
     Owner told_owner;
     const char *open_exit;
     bool has_run; // in this interval
-} RosterThread;
+} KnownThread;
 
 TraceThreads *trace_threads_new(Writer *writer, GuestNames *guests);
-void trace_threads_free(TraceThreads *trace_threads);
+void trace_threads_free(TraceThreads *table);
 
-// Notes what an event says of a thread. The table of threads owns the result, until that thread is
+// Notes what an event says of a thread. The table owns the result, until that thread is
 // removed. The idle task is thread 0.
-RosterThread *trace_threads_see(TraceThreads *trace_threads, const TraceThread *seen);
+KnownThread *trace_threads_see(TraceThreads *table, const TraceThread *seen);
 
 // The same for the event's current thread. It also learns from forks, cgroups, KVM's events and so
 // on.
-RosterThread *trace_threads_learn(TraceThreads *trace_threads, const TraceEvent *event);
+KnownThread *trace_threads_learn(TraceThreads *table, const TraceEvent *event);
 
 // NULL if it has not been seen.
-RosterThread *trace_threads_find(const TraceThreads *trace_threads, int32_t tid);
-void trace_threads_remove(TraceThreads *trace_threads, RosterThread *thread);
+KnownThread *trace_threads_find(const TraceThreads *table, int32_t tid);
+void trace_threads_remove(TraceThreads *table, KnownThread *thread);
 
 // Whose the thread is, by all that is known so far.
-const Owner *trace_threads_owner(TraceThreads *trace_threads, RosterThread *thread);
+const Owner *trace_threads_owner(TraceThreads *table, KnownThread *thread);
 
-// Visits each thread at the end of an interval, and then removes those that exited a while ago.
-void trace_threads_review(TraceThreads *trace_threads,
-                          void (*visit)(RosterThread *thread, void *data), void *data);
+// Calls FUNC for each thread at the end of an interval, and then removes those that exited a while
+// ago.
+void trace_threads_review(TraceThreads *table, void (*func)(KnownThread *thread, void *data),
+                          void *data);
 
 // Marks the tenants whose last known thread has been removed as gone. A new thread brings one back.
-void trace_threads_end_tenants(TraceThreads *trace_threads, int64_t end_ns);
+void trace_threads_end_tenants(TraceThreads *table, int64_t end_ns);
 
 // Numbers the vCPUs, and notes what the trace left unsaid.
-void trace_threads_finish(TraceThreads *trace_threads, ImportNote *note);
+void trace_threads_finish(TraceThreads *table, ImportNote *note);

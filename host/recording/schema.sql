@@ -1,6 +1,6 @@
 -- Times are nanoseconds since the recording began. What is unknown is null.
 
--- The scene and the settings; docs/format.md lists the keys.
+-- Facts about the host, and the settings; docs/format.md lists the keys.
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 CREATE TABLE interval (start_ns INTEGER PRIMARY KEY, end_ns INTEGER NOT NULL);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-// A warning that has not been given for this long is news again, and takes up no room.
+// A warning that has not been given for this long counts as new again, and takes up no room.
 #define MEMORY_NS (600 * NS_PER_S)
 
 enum {

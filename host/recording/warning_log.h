@@ -1,4 +1,4 @@
-// The writer's side of the `warning` table: which warnings are news, and for how long each holds.
+// The writer's side of the `warning` table: which warnings are new, and for how long each holds.
 // The caller serializes all calls.
 #pragma once
 

@@ -87,7 +87,7 @@ static void run_job(void *data)
     g_clear_pointer(&batch->unwinds, g_ptr_array_unref);
 }
 
-static void give_queue_arrays(TenantQueue *queue)
+static void renew_arrays(TenantQueue *queue)
 {
     queue->frames = g_ptr_array_new_with_free_func((GDestroyNotify)frame_job_free);
     queue->unwinds = g_ptr_array_new_with_free_func((GDestroyNotify)unwind_job_unref);
@@ -132,7 +132,7 @@ static void start_job(TenantQueues *queues, TenantQueue *queue)
         .is_last = !has_work(queue),
     };
     worker_add(queues->worker, queue->tenant, g_memdup2(&job, sizeof job));
-    give_queue_arrays(queue);
+    renew_arrays(queue);
     queue->namers = (Namers){ 0 };
     queue->is_naming_due = queue->was_missed = false;
     queue->is_busy = true;
@@ -187,13 +187,13 @@ void tenant_queues_free(TenantQueues *queues)
     g_free(queues);
 }
 
-static TenantQueue *wake_queue(TenantQueues *queues, RowId tenant)
+static TenantQueue *get_awake_queue(TenantQueues *queues, RowId tenant)
 {
     TenantQueue *queue = g_hash_table_lookup(queues->by_tenant, &tenant);
     if (!queue) {
         queue = g_new(TenantQueue, 1);
         *queue = (TenantQueue){ .tenant = tenant, .link.data = queue };
-        give_queue_arrays(queue);
+        renew_arrays(queue);
         g_hash_table_insert(queues->by_tenant, &queue->tenant, queue);
     }
     move_queue(queue, &queues->awake);
@@ -207,7 +207,7 @@ static bool is_older(const TenantQueue *queue, int seconds)
 
 bool tenant_queues_add_frame(TenantQueues *queues, RowId tenant, FrameJob *job)
 {
-    TenantQueue *queue = wake_queue(queues, tenant);
+    TenantQueue *queue = get_awake_queue(queues, tenant);
     if (queue->frames->len >= MAX_WAITING_FRAMES && !queues->naming->is_offline)
         return false;
     g_ptr_array_add(queue->frames, job);
@@ -216,7 +216,7 @@ bool tenant_queues_add_frame(TenantQueues *queues, RowId tenant, FrameJob *job)
 
 bool tenant_queues_add_unwind(TenantQueues *queues, RowId tenant, UnwindJob *job)
 {
-    TenantQueue *queue = wake_queue(queues, tenant);
+    TenantQueue *queue = get_awake_queue(queues, tenant);
     bool is_hung = queue->is_busy && is_older(queue, HUNG_SECONDS);
     if (queue->unwinds->len >= (is_hung ? MAX_WAITING_UNWINDS_IF_HUNG : MAX_WAITING_UNWINDS))
         return false;

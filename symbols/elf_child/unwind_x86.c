@@ -117,7 +117,7 @@ static GVariant *unwind_sample(Dwfl *dwfl, Walk *walk, GVariant *sample)
                                                    sizeof *walk->chain));
 }
 
-GVariant *unwind_answer(GVariant *request, const int *fds, size_t fd_count)
+GVariant *unwind_reply(GVariant *request, const int *fds, size_t fd_count)
 {
     static const Dwfl_Callbacks file_callbacks = { .find_debuginfo = find_no_debug_file };
     static const Dwfl_Thread_Callbacks thread_callbacks = {

@@ -1,6 +1,6 @@
 // The input is an ELF file, which gets each request that the sandboxed child answers. Its end also
 // serves as a stack to unwind.
-#include "symbols/elf_child/answers.h"
+#include "symbols/elf_child/handlers.h"
 #include "symbols/elf_child/image.h"
 #include "symbols/protocol.h"
 #include "symbols/user_state.h"

@@ -28,11 +28,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autofree Reading *reading = g_new0(Reading, 1);
     reading_take(reading, next_file, &(char **){ files });
 
-    g_autoptr(InferredSymbols) meanings = inferred_symbols_new(addresses, G_N_ELEMENTS(addresses));
+    g_autoptr(InferredSymbols) inferred = inferred_symbols_new(addresses, G_N_ELEMENTS(addresses));
     for (int i = 0; files[i]; i++)
-        inferred_symbols_add(meanings, i + 1, files[i]);
+        inferred_symbols_add(inferred, i + 1, files[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(addresses); i++) {
-        const GuestMapping *mapping = inferred_symbols_find(meanings, i);
+        const GuestMapping *mapping = inferred_symbols_find(inferred, i);
         g_assert_true(!mapping || (mapping->start <= addresses[i] && addresses[i] < mapping->end));
     }
     return 0;

@@ -1,4 +1,4 @@
-// A whole import of perf.data or ftrace text: what the readers make goes on to the roster, the
+// A whole import of perf.data or ftrace text: what the readers make goes on to the threads, the
 // ledger and the profile, and into a recording in memory.
 #include "host/import/import.h"
 

@@ -1,6 +1,6 @@
 // The values of options that have a syntax of their own.
 #include "host/collect/counters/event.h"
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 
 #include <stdint.h>
 

@@ -8,8 +8,8 @@
 enum {
     TENANT = 2,
     APP_TEXT = 0x400000,
-    PATIENCE_ROUNDS = 6000,
-    ROUND_US = 20 * 1000
+    MAX_POLLS = 6000,
+    POLL_US = 20 * 1000
 };
 
 static const GuestAddress in_kernel = { 0xffffffff9a001010, .is_kernel = true };
@@ -77,13 +77,13 @@ static void tear_down(Run *run, G_GNUC_UNUSED const void *data)
 // Samples the address until its frame has that name.
 static RowId await_name(const Run *run, const GuestAddress *address, const char *expected)
 {
-    for (int round = 0; round < PATIENCE_ROUNDS; round++) {
+    for (int polls = 0; polls < MAX_POLLS; polls++) {
         guest_names_tick(run->names);
         RowId frame = guest_names_frame(run->names, TENANT, address);
         g_autofree char *function = read_function(run->writer, frame);
         if (g_strcmp0(function, expected) == 0)
             return frame;
-        g_usleep(ROUND_US);
+        g_usleep(POLL_US);
     }
     g_assert_not_reached();
 }
@@ -207,9 +207,9 @@ static void test_a_busy_guest_is_forgotten(Run *run, G_GNUC_UNUSED const void *d
     int before = count_eventfds();
     guest_names_end(run->names, TENANT);
     guest_names_forget(run->names, TENANT);
-    for (int round = 0; round < PATIENCE_ROUNDS && count_eventfds() >= before; round++) {
+    for (int polls = 0; polls < MAX_POLLS && count_eventfds() >= before; polls++) {
         guest_names_tick(run->names);
-        g_usleep(ROUND_US);
+        g_usleep(POLL_US);
     }
     g_assert_cmpint(count_eventfds(), <, before);
 }

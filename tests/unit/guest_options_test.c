@@ -1,4 +1,4 @@
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 
 static void test_a_login_is_split(void)
 {

@@ -65,9 +65,9 @@ static __always_inline bool is_vm(struct file *file)
 static __always_inline void write_memslot(struct seq_file *seq, MemslotRecord *record,
                                           struct kvm_memory_slot *slot)
 {
-    record->slot = (GuestSlot){ BPF_CORE_READ(slot, base_gfn) * GUEST_PAGE_BYTES,
-                                BPF_CORE_READ(slot, npages) * GUEST_PAGE_BYTES,
-                                BPF_CORE_READ(slot, userspace_addr) };
+    record->slot = (GuestMemslot){ BPF_CORE_READ(slot, base_gfn) * GUEST_PAGE_BYTES,
+                                   BPF_CORE_READ(slot, npages) * GUEST_PAGE_BYTES,
+                                   BPF_CORE_READ(slot, userspace_addr) };
     bpf_seq_write(seq, record, sizeof *record);
 }
 

@@ -73,7 +73,7 @@ static GArray *list_memslots(MemslotTable *table, pid_t host_pid, uint64_t *gene
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
     if (g_get_monotonic_time() - table->read_us > FRESH_US && !read_records(table, error))
         return NULL;
-    GArray *memslots = g_array_new(false, false, sizeof(GuestSlot));
+    GArray *memslots = g_array_new(false, false, sizeof(GuestMemslot));
     const MemslotRecord *records = (const MemslotRecord *)table->records->data;
     for (size_t i = 0; i < table->records->len / sizeof *records; i++) {
         if ((pid_t)records[i].host_pid == host_pid) {
@@ -95,5 +95,5 @@ GuestMemory *memslot_table_open_memory(MemslotTable *table, pid_t host_pid, uint
                     "KVM shows no RAM for it, or KVM's module has no BTF");
         return NULL;
     }
-    return guest_memory_new(host_pid, (const GuestSlot *)memslots->data, memslots->len, error);
+    return guest_memory_new(host_pid, (const GuestMemslot *)memslots->data, memslots->len, error);
 }

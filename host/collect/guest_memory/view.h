@@ -23,5 +23,5 @@ typedef struct GuestView {
 typedef struct MemslotRecord {
     __u64 host_pid;
     __u64 generation;
-    GuestSlot slot;
+    GuestMemslot slot;
 } MemslotRecord;

@@ -1,7 +1,7 @@
 #include "host/guests/access/files.h"
 
 #include "base/child.h"
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 #include "host/guests/access/reader.h"
 #include "host/recording/error.h"
 

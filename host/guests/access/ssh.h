@@ -2,7 +2,7 @@
 // keys as that configuration says, forwards nothing, and fails where it would have to ask.
 #pragma once
 
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 
 enum {
     SSH_LOGIN_S = 30

@@ -5,20 +5,20 @@
 
 enum {
     GUEST_PAGE_BYTES = 4096,
-    GUEST_MAX_SLOTS = 16,
+    GUEST_MAX_MEMSLOTS = 16,
     GUEST_MAX_FRAMES = 64,
     GUEST_MAX_PID = 1 << 22,
 };
 
 // A piece of the guest's RAM, and where the VMM has it.
-typedef struct GuestSlot {
+typedef struct GuestMemslot {
     __u64 physical;
     __u64 size;
     __u64 host_address;
-} GuestSlot;
+} GuestMemslot;
 
 typedef struct GuestRam {
-    GuestSlot slots[GUEST_MAX_SLOTS]; // those not in use have no size
+    GuestMemslot memslots[GUEST_MAX_MEMSLOTS]; // those not in use have no size
 } GuestRam;
 
 // What the walk must know of one boot of a guest's kernel.

@@ -46,11 +46,12 @@ static bool is_resident(const GuestMemory *memory, uint64_t host_address, uint64
 }
 
 // The pagemap shows no page of a device's mapping as present.
-static bool holds_memory(const GuestMemory *memory, const GuestSlot *slot)
+static bool holds_memory(const GuestMemory *memory, const GuestMemslot *memslot)
 {
     uint64_t entries[BATCH_PAGES];
-    for (uint64_t done = 0; done < MIN(slot->size, SEARCHED_BYTES); done += BATCH_BYTES) {
-        size_t count = read_pagemap(memory, slot->host_address + done, slot->size - done, entries);
+    for (uint64_t done = 0; done < MIN(memslot->size, SEARCHED_BYTES); done += BATCH_BYTES) {
+        size_t count =
+            read_pagemap(memory, memslot->host_address + done, memslot->size - done, entries);
         for (size_t i = 0; i < count; i++)
             if (entries[i] & PAGEMAP_PRESENT)
                 return true;
@@ -60,11 +61,12 @@ static bool holds_memory(const GuestMemory *memory, const GuestSlot *slot)
 
 static int larger_first(const void *a, const void *b)
 {
-    uint64_t first = ((const GuestSlot *)a)->size, second = ((const GuestSlot *)b)->size;
+    uint64_t first = ((const GuestMemslot *)a)->size, second = ((const GuestMemslot *)b)->size;
     return (first < second) - (first > second);
 }
 
-GuestMemory *guest_memory_new(pid_t host_pid, const GuestSlot *slots, size_t count, GError **error)
+GuestMemory *guest_memory_new(pid_t host_pid, const GuestMemslot *memslots, size_t count,
+                              GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/pagemap", host_pid);
     int pagemap = open(path, O_RDONLY | O_CLOEXEC);
@@ -76,12 +78,12 @@ GuestMemory *guest_memory_new(pid_t host_pid, const GuestSlot *slots, size_t cou
     memory->host_pid = host_pid;
     memory->pagemap = pagemap;
 
-    g_autofree GuestSlot *sorted = g_memdup2(slots, count * sizeof *slots);
+    g_autofree GuestMemslot *sorted = g_memdup2(memslots, count * sizeof *memslots);
     if (count)
         qsort(sorted, count, sizeof *sorted, larger_first);
-    for (size_t i = 0, kept = 0; i < count && kept < GUEST_MAX_SLOTS; i++)
+    for (size_t i = 0, kept = 0; i < count && kept < GUEST_MAX_MEMSLOTS; i++)
         if (holds_memory(memory, &sorted[i]))
-            memory->ram.slots[kept++] = sorted[i];
+            memory->ram.memslots[kept++] = sorted[i];
     return memory;
 }
 
@@ -131,7 +133,7 @@ bool guest_memory_read_kernel(const GuestMemory *memory, const GuestLayout *layo
     return true;
 }
 
-static bool search_batch(const GuestMemory *memory, const GuestSlot *rest, const char *prefix,
+static bool search_batch(const GuestMemory *memory, const GuestMemslot *rest, const char *prefix,
                          GuestPageFunc *func, void *data)
 {
     uint64_t entries[BATCH_PAGES];
@@ -157,10 +159,10 @@ void guest_memory_search(const GuestMemory *memory, const char *prefix, GuestPag
                          void *data)
 {
     for (uint64_t done = 0; done < SEARCHED_BYTES; done += BATCH_BYTES) {
-        for (int i = 0; i < GUEST_MAX_SLOTS && done < memory->ram.slots[i].size; i++) {
-            const GuestSlot *slot = &memory->ram.slots[i];
-            GuestSlot rest = { slot->physical + done, slot->size - done,
-                               slot->host_address + done };
+        for (int i = 0; i < GUEST_MAX_MEMSLOTS && done < memory->ram.memslots[i].size; i++) {
+            const GuestMemslot *memslot = &memory->ram.memslots[i];
+            GuestMemslot rest = { memslot->physical + done, memslot->size - done,
+                                  memslot->host_address + done };
             if (!search_batch(memory, &rest, prefix, func, data))
                 return;
         }

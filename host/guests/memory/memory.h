@@ -12,9 +12,10 @@
 
 typedef struct GuestMemory GuestMemory;
 
-// Keeps the largest of the slots that hold ordinary memory. A device's registers have slots too,
-// and must not be read.
-GuestMemory *guest_memory_new(pid_t host_pid, const GuestSlot *slots, size_t count, GError **error);
+// Keeps the largest of the memslots that hold ordinary memory. A device's registers have memslots
+// too, and must not be read.
+GuestMemory *guest_memory_new(pid_t host_pid, const GuestMemslot *memslots, size_t count,
+                              GError **error);
 void guest_memory_unref(GuestMemory *memory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestMemory, guest_memory_unref)
 
@@ -26,7 +27,7 @@ bool guest_memory_read_kernel(const GuestMemory *memory, const GuestLayout *layo
                               uint64_t address, void *to, size_t size);
 
 // Calls FUNC for each page that starts with PREFIX, until it returns false. Low addresses come
-// first, and only the first gigabytes of a slot are searched: that is where a kernel starts out.
+// first, and only the first gigabytes of a memslot are searched: that is where a kernel starts out.
 typedef bool GuestPageFunc(uint64_t physical, void *data);
 void guest_memory_search(const GuestMemory *memory, const char *prefix, GuestPageFunc *func,
                          void *data);

@@ -23,10 +23,10 @@ __u64 guest_load(const struct GuestMemory *memory, __u64 physical);
 // The VMM's address of SIZE bytes, or 0.
 static inline __u64 guest_ram_find(const GuestRam *ram, __u64 physical, __u64 size)
 {
-    for (int i = 0; i < GUEST_MAX_SLOTS; i++) {
-        __u64 offset = physical - ram->slots[i].physical;
-        if (offset < ram->slots[i].size && size <= ram->slots[i].size - offset)
-            return ram->slots[i].host_address + offset;
+    for (int i = 0; i < GUEST_MAX_MEMSLOTS; i++) {
+        __u64 offset = physical - ram->memslots[i].physical;
+        if (offset < ram->memslots[i].size && size <= ram->memslots[i].size - offset)
+            return ram->memslots[i].host_address + offset;
     }
     return 0;
 }

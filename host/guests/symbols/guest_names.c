@@ -4,7 +4,7 @@
 #include "host/resolve/frame_rows.h"
 
 enum {
-    LATE_SECONDS = 2, // the last samples of a guest reach us after the news of its end
+    LATE_SECONDS = 2, // the last samples of a guest reach us after the event of its end
     // Of one guest. A full cache starts afresh, which costs only some rows that repeat others.
     MAX_CACHED_FRAMES = 65536,
 };
@@ -14,7 +14,7 @@ typedef struct {
     GHashTable *frames;  // of Frame
     GHashTable *modules; // what describes a module -> the id of a row that is not yet named
     int64_t gone_us;     // 0 while it lives
-    bool has_ended;      // it has been gone for long enough, and nothing more is asked
+    bool has_ended;      // it has been gone for long enough, and no more names are requested
     bool is_forgotten;   // it goes once its thread has ended
 } Guest;
 
@@ -186,7 +186,8 @@ static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const Gu
     return id;
 }
 
-static void ask(GuestNames *names, RowId tenant, const Frame *frame, const GuestAddress *address)
+static void request_name(GuestNames *names, RowId tenant, const Frame *frame,
+                         const GuestAddress *address)
 {
     const GuestNamesSettings *settings = &names->settings;
     SymbolRequest request = {
@@ -225,7 +226,7 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
                field_id("module", frame.module), field_bits("address", frame.address),
                field_figure("file_offset", address->path ? (Figure)frame.file_offset : UNKNOWN));
     if (!guest->has_ended)
-        ask(names, tenant, &frame, address);
+        request_name(names, tenant, &frame, address);
     return frame.id;
 }
 

@@ -104,8 +104,8 @@ static SymbolRequest request_at(sqlite3_stmt *row, int64_t start_us)
     };
 }
 
-// Frames that have a name are asked about too, so that a guest that has rebooted is always refused.
-static bool ask_all(Job *job, GuestSessions *sessions, int64_t start_us, GError **error)
+// Frames that have a name are requested too, so that a guest that has rebooted is always refused.
+static bool request_names(Job *job, GuestSessions *sessions, int64_t start_us, GError **error)
 {
     g_autoptr(sqlite3_stmt) row = recording_query(job->recording, guest_frames_sql, NULL, 0, error);
     if (!row)
@@ -145,7 +145,7 @@ bool guest_symbolize(Recording *recording, const GuestNamesSettings *settings,
         started_ns > 0 ? started_ns / 1000 + recording_extent(recording).start_ns / 1000 : 0;
     GuestSessions *sessions =
         guest_sessions_new(settings, &(GuestSink){ NULL, write_result, warn, &job });
-    if (ask_all(&job, sessions, start_us, &job.fault))
+    if (request_names(&job, sessions, start_us, &job.fault))
         guest_sessions_finish(sessions);
     guest_sessions_free(sessions);
 

@@ -1,5 +1,6 @@
-// What each of some addresses means in a guest, given the maps of all its processes. A sample does
-// not say which process it hit, so an address has a meaning only if all who map it agree.
+// Which mapping each of some addresses lies in, inside a guest, given the maps of all its
+// processes. A sample does not say which process it hit, so an address gets a mapping only if all
+// who map it agree.
 #pragma once
 
 #include <glib.h>
@@ -26,8 +27,8 @@ void inferred_symbols_free(InferredSymbols *inferred);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(InferredSymbols, inferred_symbols_free)
 
 // Takes the text of proc/PID/maps, and changes it. It fails on a line that it cannot read, which
-// might have hidden a second meaning, and on maps that overlap beyond reason.
+// might have hidden a second mapping, and on maps that overlap beyond reason.
 bool inferred_symbols_add(InferredSymbols *inferred, pid_t pid, char *maps);
 
-// For the address at INDEX; NULL if it has no meaning, or two.
+// For the address at INDEX; NULL if nothing maps it, or two disagree.
 const GuestMapping *inferred_symbols_find(const InferredSymbols *inferred, size_t index);

@@ -1,8 +1,8 @@
 // The symbols of one boot of a guest's kernel.
 #pragma once
 
+#include "host/guests/access/access_options.h"
 #include "host/guests/access/files.h"
-#include "host/guests/access/options.h"
 #include "host/guests/symbols/request.h"
 
 typedef struct KernelTables KernelTables;

@@ -1,6 +1,6 @@
 #include "host/guests/symbols/process_maps.h"
 
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 #include "host/guests/symbols/proc_text.h"
 #include "host/recording/error.h"
 

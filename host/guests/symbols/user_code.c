@@ -1,6 +1,6 @@
 #include "host/guests/symbols/user_code.h"
 
-#include "host/guests/access/options.h"
+#include "host/guests/access/access_options.h"
 #include "host/guests/symbols/process_maps.h"
 #include "host/recording/error.h"
 #include "symbols/jit_map.h"

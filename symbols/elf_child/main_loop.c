@@ -1,7 +1,7 @@
-#include "symbols/elf_child/serve.h"
+#include "symbols/elf_child/main_loop.h"
 
-#include "symbols/elf_child/answers.h"
 #include "symbols/elf_child/confine.h"
+#include "symbols/elf_child/handlers.h"
 #include "symbols/elf_child/image.h"
 #include "symbols/protocol.h"
 
@@ -22,7 +22,7 @@ static bool reply_to(const Message *request)
 {
     confine_cpu_time(ELF_CHILD_CPU_SECONDS);
     g_autoptr(GError) error = NULL;
-    g_autoptr(GVariant) reply = answer_request(request, &error);
+    g_autoptr(GVariant) reply = handle_request(request, &error);
     if (!reply)
         return send_error(error);
     g_autoptr(GBytes) body = g_variant_get_data_as_bytes(reply);

@@ -1,6 +1,6 @@
-#include "symbols/elf_child/answers.h"
+#include "symbols/elf_child/handlers.h"
 
-#include "symbols/elf_child/naming.h"
+#include "symbols/elf_child/functions.h"
 #include "symbols/elf_child/symtab.h"
 #include "symbols/elf_child/unwind_x86.h"
 #include "symbols/error.h"
@@ -31,7 +31,7 @@ static const char *read_shared_link(const Image *image, char **build_id)
     return path;
 }
 
-static GVariant *answer_describe(GVariant *body, const Message *request, GError **error)
+static GVariant *handle_describe(GVariant *body, const Message *request, GError **error)
 {
     const Image *image = image_open(request->fds[0], error);
     if (!image)
@@ -47,7 +47,7 @@ static GVariant *answer_describe(GVariant *body, const Message *request, GError 
                          link_crc, shared_path ?: "", shared_id ?: "");
 }
 
-static GVariant *answer_name(GVariant *body, const Message *request, GError **error)
+static GVariant *handle_name(GVariant *body, const Message *request, GError **error)
 {
     gboolean reads_dwarf;
     g_autoptr(GVariant) list = NULL;
@@ -61,10 +61,10 @@ static GVariant *answer_name(GVariant *body, const Message *request, GError **er
 
     size_t count;
     const uint64_t *offsets = g_variant_get_fixed_array(list, &count, sizeof *offsets);
-    return naming_answer(&sources, offsets, count);
+    return functions_reply(&sources, offsets, count);
 }
 
-static GVariant *answer_kernel(GVariant *body G_GNUC_UNUSED, const Message *request, GError **error)
+static GVariant *handle_kernel(GVariant *body G_GNUC_UNUSED, const Message *request, GError **error)
 {
     const Image *image = image_open(request->fds[0], error);
     if (!image)
@@ -80,26 +80,26 @@ static GVariant *answer_kernel(GVariant *body G_GNUC_UNUSED, const Message *requ
     return g_variant_new_from_bytes(G_VARIANT_TYPE(KERNEL_REPLY), bytes, true);
 }
 
-static GVariant *answer_unwind(GVariant *body, const Message *request, GError **error G_GNUC_UNUSED)
+static GVariant *handle_unwind(GVariant *body, const Message *request, GError **error G_GNUC_UNUSED)
 {
-    return unwind_answer(body, request->fds, request->fd_count);
+    return unwind_reply(body, request->fds, request->fd_count);
 }
 
 static const struct {
     const char *type;
-    GVariant *(*answer)(GVariant *body, const Message *request, GError **error);
+    GVariant *(*handle)(GVariant *body, const Message *request, GError **error);
 } handlers[REQUEST_KINDS] = {
-    [REQUEST_DESCRIBE] = { DESCRIBE_REQUEST, answer_describe },
-    [REQUEST_NAME] = { NAME_REQUEST, answer_name },
-    [REQUEST_KERNEL] = { KERNEL_REQUEST, answer_kernel },
-    [REQUEST_UNWIND] = { UNWIND_REQUEST, answer_unwind },
+    [REQUEST_DESCRIBE] = { DESCRIBE_REQUEST, handle_describe },
+    [REQUEST_NAME] = { NAME_REQUEST, handle_name },
+    [REQUEST_KERNEL] = { KERNEL_REQUEST, handle_kernel },
+    [REQUEST_UNWIND] = { UNWIND_REQUEST, handle_unwind },
 };
 
-GVariant *answer_request(const Message *request, GError **error)
+GVariant *handle_request(const Message *request, GError **error)
 {
     g_assert(request->kind < REQUEST_KINDS);
     g_autoptr(GVariant) body = g_variant_ref_sink(g_variant_new_from_bytes(
         G_VARIANT_TYPE(handlers[request->kind].type), request->body, true));
-    GVariant *reply = handlers[request->kind].answer(body, request, error);
+    GVariant *reply = handlers[request->kind].handle(body, request, error);
     return reply ? g_variant_ref_sink(reply) : NULL;
 }

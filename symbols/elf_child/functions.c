@@ -1,4 +1,4 @@
-#include "symbols/elf_child/naming.h"
+#include "symbols/elf_child/functions.h"
 
 #include "symbols/elf_child/plt_x86.h"
 #include "symbols/elf_child/symtab.h"
@@ -99,7 +99,7 @@ static GVariant *name_all(const NameSources *sources, Inlines *inlines, const ui
     return g_variant_builder_end(&reply);
 }
 
-GVariant *naming_answer(const NameSources *sources, const uint64_t *offsets, size_t count)
+GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count)
 {
     Inlines *inlines = NULL;
     if (sources->reads_dwarf)

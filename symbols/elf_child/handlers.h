@@ -4,4 +4,4 @@
 #include "symbols/message.h"
 
 // The body of the reply. It is not floating.
-GVariant *answer_request(const Message *request, GError **error);
+GVariant *handle_request(const Message *request, GError **error);

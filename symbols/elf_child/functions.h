@@ -10,5 +10,5 @@ typedef struct {
     bool reads_dwarf;
 } NameSources;
 
-// The answer to REQUEST_NAME.
-GVariant *naming_answer(const NameSources *sources, const uint64_t *offsets, size_t count);
+// The reply to REQUEST_NAME.
+GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count);
