@@ -4,7 +4,6 @@
 #include "symbols/search.h"
 #include "symbols/text_file.h"
 
-#include <stdlib.h>
 #include <sys/sysmacros.h>
 
 enum {

@@ -5,7 +5,6 @@
 #include "mapping/kernel_file.h"
 #include "mapping/process.h"
 
-#include <fcntl.h>
 #include <glib-unix.h>
 #include <grp.h>
 #include <pwd.h>

@@ -1,7 +1,6 @@
 #include "host/guests/symbols/kernel_tables.h"
 
 #include "host/guests/symbols/proc_text.h"
-#include "host/recording/error.h"
 #include "symbols/symbolizer.h"
 
 #include <errno.h>

@@ -2,7 +2,6 @@
 
 #include "host/guests/access/access_options.h"
 #include "host/guests/symbols/process_maps.h"
-#include "host/recording/error.h"
 #include "symbols/jit_map.h"
 #include "symbols/symbolizer.h"
 
