@@ -74,6 +74,8 @@ pid_t child_start_with_socket(ChildCommand command, int type, int *socket, GErro
         return -1;
     }
     command.input_fd = ends[1];
+    if (command.answers_on_output)
+        command.output_fd = ends[1];
     pid_t pid = child_start(&command, error);
     close(ends[1]);
     if (pid < 0)

@@ -25,7 +25,8 @@ typedef struct {
     int input_fd; // these four stay the caller's; 0 is /dev/null, or none
     int output_fd;
     int error_fd;
-    int extra_fd; // the child has it as CHILD_EXTRA_FD
+    int extra_fd;           // the child has it as CHILD_EXTRA_FD
+    bool answers_on_output; // with a socket: that is its output too
     // Set for the user's own command, which gets this limit on open files, shares our terminal and
     // may outlive us.
     const struct rlimit *users_file_limit;

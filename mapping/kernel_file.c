@@ -1,6 +1,5 @@
 #include "mapping/kernel_file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -11,21 +10,21 @@ enum {
 };
 
 // Opens the path that a variadic function was given.
-#define OPEN_FORMATTED(format, flags)                                                              \
+#define OPEN_FORMATTED(format)                                                                     \
     ({                                                                                             \
         va_list arguments;                                                                         \
         va_start(arguments, format);                                                               \
-        int opened = open_formatted(flags, format, arguments);                                     \
+        int opened = open_formatted(format, arguments);                                            \
         va_end(arguments);                                                                         \
         opened;                                                                                    \
     })
 
-G_GNUC_PRINTF(2, 0) static int open_formatted(int flags, const char *format, va_list arguments)
+G_GNUC_PRINTF(1, 0) static int open_formatted(const char *format, va_list arguments)
 {
     char path[PATH_MAX];
     if (g_vsnprintf(path, sizeof path, format, arguments) >= (int)sizeof path)
         return -1;
-    return open(path, flags | O_CLOEXEC);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 static bool peek_and_close(int fd, char *buffer, size_t size)
@@ -57,18 +56,18 @@ static char *read_and_close(int fd, size_t *size)
 
 bool kernel_file_peek(char *buffer, size_t size, const char *path_format, ...)
 {
-    return peek_and_close(OPEN_FORMATTED(path_format, O_RDONLY), buffer, size);
+    return peek_and_close(OPEN_FORMATTED(path_format), buffer, size);
 }
 
 char *kernel_file_read(size_t *size, const char *path_format, ...)
 {
-    return read_and_close(OPEN_FORMATTED(path_format, O_RDONLY), size);
+    return read_and_close(OPEN_FORMATTED(path_format), size);
 }
 
 int64_t kernel_file_number(int64_t fallback, const char *path_format, ...)
 {
     char text[32];
-    if (!peek_and_close(OPEN_FORMATTED(path_format, O_RDONLY), text, sizeof text))
+    if (!peek_and_close(OPEN_FORMATTED(path_format), text, sizeof text))
         return fallback;
     char *end = NULL;
     int64_t number = g_ascii_strtoll(text, &end, 10);
@@ -83,7 +82,7 @@ int pid_compare(const void *a, const void *b)
 GArray *kernel_file_ids(const char *path_format, ...)
 {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));
-    g_autofree char *text = read_and_close(OPEN_FORMATTED(path_format, O_RDONLY), NULL);
+    g_autofree char *text = read_and_close(OPEN_FORMATTED(path_format), NULL);
     for (char *next = text, *end = NULL; next; next = end) {
         pid_t id = (pid_t)g_ascii_strtoll(next, &end, 10);
         if (end == next)
@@ -98,20 +97,16 @@ GArray *kernel_file_ids(const char *path_format, ...)
 GArray *kernel_directory_ids(const char *path_format, ...)
 {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));
-    int fd = OPEN_FORMATTED(path_format, O_RDONLY | O_DIRECTORY);
-    if (fd < 0)
-        return ids;
-    DIR *directory = fdopendir(fd);
-    if (!directory) {
-        close(fd);
-        return ids;
-    }
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        pid_t id = (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10);
-        if (g_ascii_isdigit(entry->d_name[0]))
+    va_list arguments;
+    va_start(arguments, path_format);
+    g_autofree char *path = g_strdup_vprintf(path_format, arguments);
+    va_end(arguments);
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        pid_t id = kernel_name_number(name, "", NULL);
+        if (id >= 0)
             g_array_append_val(ids, id);
     }
-    closedir(directory);
     g_array_sort(ids, pid_compare);
     return ids;
 }

@@ -115,7 +115,9 @@ static Vcpu *match_by_system_call(const Kvm *kvm, pid_t host_pid, pid_t host_tid
 static Vcpu *match_by_name(const char *name, GArray *vcpus)
 {
     int index = vcpu_index_from_name(name);
-    return index >= 0 && index < (int)vcpus->len ? &g_array_index(vcpus, Vcpu, index) : NULL;
+    if (index < 0 || index >= (int)vcpus->len)
+        return NULL;
+    return vcpus_find(vcpus, g_array_index(vcpus, Vcpu, index).kvm_id);
 }
 
 unsigned vcpus_count_threadless(const GArray *vcpus)

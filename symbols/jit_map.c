@@ -1,6 +1,7 @@
 #include "symbols/jit_map.h"
 
 #include "symbols/hex.h"
+#include "symbols/search.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -91,16 +92,10 @@ static void add_lines(JitMap *map, char *text, size_t size)
     }
 }
 
-static int compare_entries(const void *left, const void *right)
-{
-    const Entry *a = left, *b = right;
-    return a->start < b->start ? -1 : a->start > b->start;
-}
-
 // Code that was overwritten, even in part, is gone.
 static void drop_overwritten(GArray *array)
 {
-    g_array_sort(array, compare_entries);
+    g_array_sort(array, compare_addresses);
     Entry *entries = (Entry *)array->data;
     unsigned kept = 0;
     uint64_t covered_end = 0;

@@ -107,7 +107,7 @@ static bool refuse_excess(GError **error, const char *name)
 static bool add_symbols(Kallsyms *table, ByteStream *stream, const char *name, GError **error)
 {
     g_autoptr(TextFile) file = text_file_new(stream, name);
-    g_autoptr(GError) fault = NULL;
+    GError *fault = NULL;
     int64_t other_lines = 0;
     for (TextLine line; text_file_next(file, &line, &fault);) {
         SymbolLine symbol;
@@ -124,10 +124,9 @@ static bool add_symbols(Kallsyms *table, ByteStream *stream, const char *name, G
                           symbol.module))
             return refuse_excess(error, name);
     }
-    if (!fault)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&fault));
-    return false;
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
 }
 
 static Kallsyms *read_table(ByteStream *stream, int fd, const char *name, GError **error)
@@ -155,7 +154,7 @@ Kallsyms *kallsyms_parse(const void *bytes, size_t size, const char *name, GErro
 static bool add_modules(Kallsyms *table, ByteStream *stream, const char *name, GError **error)
 {
     g_autoptr(TextFile) file = text_file_new(stream, name);
-    g_autoptr(GError) fault = NULL;
+    GError *fault = NULL;
     for (TextLine line; text_file_next(file, &line, &fault);) {
         const char *words[6];
         uint64_t start, size;
@@ -165,10 +164,9 @@ static bool add_modules(Kallsyms *table, ByteStream *stream, const char *name, G
             !kallsyms_add_module(table, words[0], start, size))
             return refuse_excess(error, name);
     }
-    if (!fault)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&fault));
-    return false;
+    if (fault)
+        g_propagate_error(error, fault);
+    return !fault;
 }
 
 bool kallsyms_read_modules(Kallsyms *table, int fd, const char *name, GError **error)

@@ -1,8 +1,15 @@
-// Binary search among addresses.
+// Sorting and searching by address.
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+
+// Orders addresses, or structs that start with one.
+static inline int compare_addresses(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return a < b ? -1 : a > b;
+}
 
 // How many of COUNT rising keys are at or below ADDRESS. They lie STRIDE bytes apart.
 static inline size_t count_up_to(const uint64_t *keys, size_t count, size_t stride,

@@ -83,7 +83,7 @@ static bool run(Store *store, const char *sql, GError **error)
     return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK || fail(store, error);
 }
 
-static void spell_upsert(GString *sql, const Change *change)
+static const char *spell_upsert(GString *sql, const Change *change)
 {
     g_string_assign(sql, "INSERT INTO ");
     g_string_append(sql, change->table);
@@ -97,6 +97,7 @@ static void spell_upsert(GString *sql, const Change *change)
         g_string_append(g_string_append_c(sql, i ? ',' : ' '), change->fields[i].name);
         g_string_append(g_string_append(sql, "=excluded."), change->fields[i].name);
     }
+    return sql->str;
 }
 
 // NULL if the database refuses it.
@@ -117,12 +118,6 @@ static bool have_same_columns(const Change *a, const Change *b)
         if (a->fields[i].name != b->fields[i].name)
             return false;
     return true;
-}
-
-static sqlite3_stmt *prepare_upsert(Store *store, const Change *change)
-{
-    spell_upsert(store->sql, change);
-    return prepare(store, store->sql->str);
 }
 
 static bool upsert(Store *store, sqlite3_stmt *statement, const Change *change, GError **error)
@@ -148,7 +143,7 @@ static bool transact(Store *store, const GPtrArray *changes, GError **error)
     for (guint i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
         if (!change->sql && !(statement && have_same_columns(change, changes->pdata[i - 1])))
-            statement = prepare_upsert(store, change);
+            statement = prepare(store, spell_upsert(store->sql, change));
         if (!(change->sql ? run(store, change->sql, error)
                           : upsert(store, statement, change, error)))
             return false;

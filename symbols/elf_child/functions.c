@@ -3,6 +3,7 @@
 #include "symbols/elf_child/plt_x86.h"
 #include "symbols/elf_child/symtab.h"
 #include "symbols/protocol.h"
+#include "symbols/search.h"
 
 #include <libiberty/demangle.h>
 #include <stdlib.h>
@@ -65,12 +66,6 @@ static void add_functions(GVariantBuilder *list, const NameSources *sources, Inl
         if (names[i])
             add_name(list, names[i], "");
     }
-}
-
-static int compare_addresses(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return a < b ? -1 : a > b;
 }
 
 static GVariant *name_all(const NameSources *sources, Inlines *inlines, const uint64_t *offsets,

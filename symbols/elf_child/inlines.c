@@ -1,5 +1,7 @@
 #include "symbols/elf_child/inlines.h"
 
+#include "symbols/search.h"
+
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <stdlib.h>
@@ -56,12 +58,6 @@ static void add_ranges(GArray *ranges, Dwarf_Die *die)
     }
 }
 
-static int compare_ranges(const void *left, const void *right)
-{
-    const Range *a = left, *b = right;
-    return a->start < b->start ? -1 : a->start > b->start;
-}
-
 static int compare_address(const void *key, const void *element)
 {
     uint64_t address = *(const uint64_t *)key;
@@ -88,7 +84,7 @@ static bool find_unit(Inlines *inlines, uint64_t address, Dwarf_Die *unit)
         for (Dwarf_CU *cursor = NULL;
              dwarf_get_units(inlines->dwarf, cursor, &cursor, NULL, NULL, unit, NULL) == 0;)
             add_ranges(inlines->units, unit);
-        g_array_sort(inlines->units, compare_ranges);
+        g_array_sort(inlines->units, compare_addresses);
     }
     return find_die(inlines->units, address, unit);
 }
@@ -115,7 +111,7 @@ static const GArray *functions_of(Inlines *inlines, Dwarf_Die *unit)
         return ranges;
     ranges = g_array_new(false, false, sizeof(Range));
     add_functions(ranges, unit, 0);
-    g_array_sort(ranges, compare_ranges);
+    g_array_sort(ranges, compare_addresses);
     g_hash_table_insert(inlines->functions, unit->cu, ranges);
     return ranges;
 }

@@ -49,14 +49,6 @@ static bool refuse_repeat(const char *name, GError **error)
     return false;
 }
 
-static bool has_login(const GuestOptions *options, const char *glob)
-{
-    for (const GSList *item = options->logins; item; item = item->next)
-        if (g_str_equal(((const GuestLogin *)item->data)->glob, glob))
-            return true;
-    return false;
-}
-
 bool guest_options_add_login(GuestOptions *options, const char *text, GError **error)
 {
     // Neither user nor host may start with a dash, which ssh would take for an option.
@@ -76,7 +68,8 @@ bool guest_options_add_login(GuestOptions *options, const char *text, GError **e
         return false;
     }
     g_autofree char *glob = fetch(match, "glob");
-    if (has_login(options, glob))
+    const GuestLogin *earlier = guest_options_find_login(options, glob);
+    if (earlier && g_str_equal(earlier->glob, glob))
         return refuse_repeat(glob, error);
     GuestLogin login = { g_steal_pointer(&glob), fetch(match, "user"), fetch(match, "host"), port };
     options->logins = g_slist_append(options->logins, g_memdup2(&login, sizeof login));

@@ -23,7 +23,7 @@ static int mount_detached(int device)
                                                            "0", "group_id", gid, NULL });
 }
 
-static pid_t start_server(int device, int channel, GError **error)
+static pid_t start_server(int device, int *channel, GError **error)
 {
     // Files of /proc claim to be empty, so no cache may stand in the way, and a read ahead of where
     // one left off makes the guest start it again. The guest follows its own symlinks, those of
@@ -39,28 +39,20 @@ static pid_t start_server(int device, int channel, GError **error)
     };
     G_STATIC_ASSERT(CHILD_EXTRA_FD == 3);
     const ChildUser nobody = { .uid = NOBODY, .gid = NOBODY };
-    ChildCommand command = { argv,
-                             .environment = (char *[]){ NULL },
-                             .user = &nobody,
-                             .input_fd = channel,
-                             .output_fd = channel,
-                             .extra_fd = device };
-    return child_start(&command, error);
+    ChildCommand command = { argv, .environment = (char *[]){ NULL }, .user = &nobody,
+                             .extra_fd = device, .answers_on_output = true };
+    return child_start_with_socket(command, SOCK_STREAM, channel, error);
 }
 
 static bool start_children(Sshfs *sshfs, const GuestLogin *login, int device, GError **error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED, "socketpair: %s", g_strerror(errno));
-        return false;
-    }
     g_autoptr(GError) fault = NULL;
-    sshfs->pid = start_server(device, ends[0], &fault);
-    if (!fault)
-        sshfs->ssh = ssh_start(login, NULL, ends[1], ends[1], &fault);
-    close(ends[0]);
-    close(ends[1]);
+    int channel;
+    sshfs->pid = start_server(device, &channel, &fault);
+    if (!fault) {
+        sshfs->ssh = ssh_start(login, NULL, channel, channel, &fault);
+        close(channel);
+    }
     if (fault)
         g_set_error(error, GUEST_ERROR, GUEST_ERROR_REFUSED,
                     "%s" HINT "--guest-ssh needs the packages sshfs and openssh-client",
