@@ -16,6 +16,7 @@
 enum {
     TYPICAL_SAMPLE_BYTES = 256,
     TYPICAL_EVENT_HZ = 4000,
+    MIN_BYTES_PER_CPU = 16 << 10, // a reading keeps us from the ring for longer on a large host
     MIN_RING_BYTES = 256 << 10,
     MAX_RING_BYTES = 64 << 20,
 };
@@ -105,7 +106,7 @@ static unsigned choose_ring_bytes(const CollectSettings *settings, const Samplin
     uint64_t hz = event_is_clock(event) ? settings->sample_hz : TYPICAL_EVENT_HZ;
     uint64_t each =
         settings->call_graph == CALL_GRAPH_DWARF ? STACK_COPY_BYTES / 2 : TYPICAL_SAMPLE_BYTES;
-    uint64_t wanted = hz * each * sampling_count_cpus(sampling);
+    uint64_t wanted = MAX(hz * each, MIN_BYTES_PER_CPU) * sampling_count_cpus(sampling);
     return 1U << g_bit_storage(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES) - 1);
 }
 
