@@ -1,21 +1,26 @@
 #include "host/analysis/findings.h"
 
 #include "host/analysis/findings/remedy.h"
-#include "host/analysis/findings/rules.h"
+#include "host/analysis/findings/rule.h"
 
 extern const char finding_thresholds_sql[], finding_facts_sql[], finding_causes_sql[],
     finding_quotas_sql[];
 extern const char view_steal_sql[];
 
 // Findings of equal weight come in this order.
-static const Rule *const rules[] = {
-    &noisy_neighbour_rule, &own_quota_rule,        &shared_quota_rule, &host_work_rule,
-    &own_threads_rule,     &unexplained_wait_rule, &pinning_rule,      &overcommitted_rule,
-    &host_steal_rule,      &exit_storm_rule,       &lock_holder_rule,  &vcpu_blocked_rule,
-    &smt_sibling_rule,     &halt_polling_rule,     &migrations_rule,   &short_slices_rule,
-    &steal_mismatch_rule,  &disk_neighbour_rule,   &disk_limit_rule,   &packet_drops_rule,
-    &interrupts_rule,      &few_samples_rule,      &lost_samples_rule,
-};
+// clang-format off
+#define EACH_RULE(X) \
+    X(noisy_neighbour) X(own_quota) X(shared_quota) X(host_work) \
+    X(own_threads) X(unexplained_wait) X(pinning) X(overcommitted) \
+    X(host_steal) X(exit_storm) X(lock_holder) X(vcpu_blocked) \
+    X(smt_sibling) X(halt_polling) X(migrations) X(short_slices) \
+    X(steal_mismatch) X(disk_neighbour) X(disk_limit) X(packet_drops) \
+    X(interrupts) X(few_samples) X(lost_samples)
+#define DECLARE(name) extern const Rule name##_rule;
+#define POINT_TO(name) &name##_rule,
+EACH_RULE(DECLARE)
+static const Rule *const rules[] = { EACH_RULE(POINT_TO) };
+// clang-format on
 
 static bool gather_facts(Analysis *analysis, GError **error)
 {

@@ -1,7 +1,4 @@
-#include "host/analysis/findings/rules.h"
-
-extern const char finding_few_samples_sql[], finding_lost_samples_sql[],
-    finding_steal_mismatch_sql[];
+#include "host/analysis/findings/rule.h"
 
 static void word_few_samples(Finding *finding)
 {
@@ -39,9 +36,6 @@ static void word_steal_mismatch(Finding *finding)
                        : "The guest may have been migrated, or its helper may not be honest");
 }
 
-const Rule steal_mismatch_rule = { "steal-mismatch", finding_steal_mismatch_sql,
-                                   word_steal_mismatch, .is_note = true };
-const Rule few_samples_rule = { "few-samples", finding_few_samples_sql, word_few_samples,
-                                .is_note = true };
-const Rule lost_samples_rule = { "lost-samples", finding_lost_samples_sql, word_lost_samples,
-                                 .is_note = true };
+DEFINE_NOTE(steal_mismatch, "steal-mismatch", finding_steal_mismatch_sql);
+DEFINE_NOTE(few_samples, "few-samples", finding_few_samples_sql);
+DEFINE_NOTE(lost_samples, "lost-samples", finding_lost_samples_sql);

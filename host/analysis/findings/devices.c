@@ -1,9 +1,6 @@
-#include "host/analysis/findings/rules.h"
+#include "host/analysis/findings/rule.h"
 
 #include <math.h>
-
-extern const char finding_disk_neighbour_sql[], finding_disk_limit_sql[],
-    finding_packet_drops_sql[], finding_interrupts_sql[];
 
 static const char *text_of(const Finding *finding, const char *column)
 {
@@ -107,8 +104,7 @@ static void word_interrupts(Finding *finding)
     finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
-const Rule disk_neighbour_rule = { "disk-neighbour", finding_disk_neighbour_sql,
-                                   word_disk_neighbour };
-const Rule disk_limit_rule = { "disk-limit", finding_disk_limit_sql, word_disk_limit };
-const Rule packet_drops_rule = { "packet-drops", finding_packet_drops_sql, word_packet_drops };
-const Rule interrupts_rule = { "interrupts", finding_interrupts_sql, word_interrupts };
+DEFINE_RULE(disk_neighbour, "disk-neighbour", finding_disk_neighbour_sql);
+DEFINE_RULE(disk_limit, "disk-limit", finding_disk_limit_sql);
+DEFINE_RULE(packet_drops, "packet-drops", finding_packet_drops_sql);
+DEFINE_RULE(interrupts, "interrupts", finding_interrupts_sql);

@@ -1,11 +1,11 @@
 #include "host/analysis/findings/pinning.h"
 
 #include "host/analysis/findings/remedy.h"
-#include "host/analysis/findings/rules.h"
+#include "host/analysis/findings/rule.h"
 
 #include <string.h>
 
-extern const char finding_pinning_sql[], finding_helper_cpus_sql[];
+extern const char finding_helper_cpus_sql[];
 
 static const char *cpus_noun(const char *list)
 {
@@ -103,4 +103,4 @@ static void word_pinning(Finding *finding)
                                 "its memory. Move it, or a neighbour, there with its memory");
 }
 
-const Rule pinning_rule = { "pinning", finding_pinning_sql, word_pinning };
+DEFINE_RULE(pinning, "pinning", finding_pinning_sql);

@@ -1,5 +1,5 @@
 #include "host/analysis/findings/remedy.h"
-#include "host/analysis/findings/rules.h"
+#include "host/analysis/findings/rule.h"
 
 #include <math.h>
 
@@ -174,7 +174,5 @@ static void word_shared_quota(Finding *finding)
     advise_raising(finding);
 }
 
-const Rule own_quota_rule = { "own-quota", "SELECT * FROM fact_quota WHERE NOT is_shared",
-                              word_own_quota };
-const Rule shared_quota_rule = { "shared-quota", "SELECT * FROM fact_quota WHERE is_shared",
-                                 word_shared_quota };
+DEFINE_RULE(own_quota, "own-quota", "SELECT * FROM fact_quota WHERE NOT is_shared");
+DEFINE_RULE(shared_quota, "shared-quota", "SELECT * FROM fact_quota WHERE is_shared");

@@ -33,6 +33,12 @@ typedef struct {
     bool is_note; // worth knowing, but no harm is shown
 } Rule;
 
+// Each defines NAME_rule, which word_NAME() words, and declares finding_NAME_sql.
+#define DEFINE_RULE(name, ...)                                                                     \
+    extern const char finding_##name##_sql[];                                                      \
+    const Rule name##_rule = { __VA_ARGS__, .word = word_##name }
+#define DEFINE_NOTE(name, ...) DEFINE_RULE(name, __VA_ARGS__, .is_note = true)
+
 #define finding_claim(finding, ...) g_string_append_printf((finding)->claim, __VA_ARGS__)
 #define finding_show(finding, ...) g_string_append_printf((finding)->evidence, __VA_ARGS__)
 #define finding_advise(finding, ...) g_string_append_printf((finding)->advice, __VA_ARGS__)

@@ -1,8 +1,4 @@
-#include "host/analysis/findings/rules.h"
-
-extern const char finding_exit_storm_sql[], finding_lock_holder_sql[], finding_smt_sibling_sql[],
-    finding_vcpu_blocked_sql[], finding_halt_polling_sql[], finding_migrations_sql[],
-    finding_short_slices_sql[];
+#include "host/analysis/findings/rule.h"
 
 // Patterns for the names that Intel and AMD give the same exit, in lower case.
 static const struct {
@@ -133,14 +129,10 @@ static void word_short_slices(Finding *finding)
     finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
-const Rule exit_storm_rule = { "exit-storm", finding_exit_storm_sql, word_exit_storm };
-const Rule lock_holder_rule = { "lock-holder", finding_lock_holder_sql, word_lock_holder };
-const Rule vcpu_blocked_rule = { "vcpu-blocked", finding_vcpu_blocked_sql, word_vcpu_blocked };
-const Rule smt_sibling_rule = { "smt-sibling", finding_smt_sibling_sql, word_smt_sibling,
-                                .is_note = true };
-const Rule halt_polling_rule = { "halt-polling", finding_halt_polling_sql, word_halt_polling,
-                                 .is_note = true };
-const Rule migrations_rule = { "migrations", finding_migrations_sql, word_migrations,
-                               .is_note = true };
-const Rule short_slices_rule = { "short-slices", finding_short_slices_sql, word_short_slices,
-                                 .is_note = true };
+DEFINE_RULE(exit_storm, "exit-storm", finding_exit_storm_sql);
+DEFINE_RULE(lock_holder, "lock-holder", finding_lock_holder_sql);
+DEFINE_RULE(vcpu_blocked, "vcpu-blocked", finding_vcpu_blocked_sql);
+DEFINE_NOTE(smt_sibling, "smt-sibling", finding_smt_sibling_sql);
+DEFINE_NOTE(halt_polling, "halt-polling", finding_halt_polling_sql);
+DEFINE_NOTE(migrations, "migrations", finding_migrations_sql);
+DEFINE_NOTE(short_slices, "short-slices", finding_short_slices_sql);

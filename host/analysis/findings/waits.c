@@ -1,9 +1,8 @@
 #include "host/analysis/findings/pinning.h"
 #include "host/analysis/findings/remedy.h"
-#include "host/analysis/findings/rules.h"
+#include "host/analysis/findings/rule.h"
 
-extern const char finding_culprits_sql[], finding_hottest_sql[], finding_overcommitted_sql[],
-    finding_host_steal_sql[];
+extern const char finding_culprits_sql[], finding_hottest_sql[];
 
 #define CASES_OF(cause) "SELECT * FROM fact_cause WHERE cause = '" cause "'"
 
@@ -201,10 +200,9 @@ static void word_host_steal(Finding *finding)
                             "whoever runs that about its load and limits");
 }
 
-const Rule noisy_neighbour_rule = { "noisy-neighbour", CASES_OF("neighbour"),
-                                    word_noisy_neighbour };
-const Rule host_work_rule = { "host-work", CASES_OF("host"), word_host_work };
-const Rule own_threads_rule = { "own-threads", CASES_OF("self"), word_own_threads };
-const Rule unexplained_wait_rule = { "unexplained-wait", CASES_OF("other"), word_unexplained_wait };
-const Rule host_steal_rule = { "host-steal", finding_host_steal_sql, word_host_steal };
-const Rule overcommitted_rule = { "overcommitted", finding_overcommitted_sql, word_overcommitted };
+DEFINE_RULE(noisy_neighbour, "noisy-neighbour", CASES_OF("neighbour"));
+DEFINE_RULE(host_work, "host-work", CASES_OF("host"));
+DEFINE_RULE(own_threads, "own-threads", CASES_OF("self"));
+DEFINE_RULE(unexplained_wait, "unexplained-wait", CASES_OF("other"));
+DEFINE_RULE(host_steal, "host-steal", finding_host_steal_sql);
+DEFINE_RULE(overcommitted, "overcommitted", finding_overcommitted_sql);
