@@ -169,6 +169,15 @@ Figure table_figure(const Table *table, size_t row, const char *column)
     return is_whole && cell.integer >= 0 ? cell.integer : UNKNOWN;
 }
 
+void cell_append_number(GString *out, Cell cell)
+{
+    char real[G_ASCII_DTOSTR_BUF_SIZE];
+    if (cell.kind == CELL_REAL)
+        g_string_append(out, g_ascii_formatd(real, sizeof real, "%.15g", cell.real));
+    else
+        g_string_append_printf(out, "%" G_GINT64_FORMAT, cell.integer);
+}
+
 static double cell_real(Cell cell)
 {
     if (cell.kind == CELL_INTEGER || cell.kind == CELL_FLAG)

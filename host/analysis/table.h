@@ -31,6 +31,9 @@ typedef struct {
     };
 } Cell;
 
+// An integer, a real or a flag, as scripts get it.
+void cell_append_number(GString *out, Cell cell);
+
 // table_new("list", COLUMNS("tenant", "tenant_key", "kind")). The names are copied.
 #define COLUMNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 Table *table_new(const char *view, const char *const *columns);

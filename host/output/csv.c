@@ -1,25 +1,12 @@
 #include "host/output/escape.h"
 #include "host/output/output.h"
 
-#include <inttypes.h>
-
 static void append_cell(GString *out, Cell cell)
 {
-    char real[G_ASCII_DTOSTR_BUF_SIZE];
-    switch (cell.kind) {
-    case CELL_NULL:
-        break;
-    case CELL_INTEGER:
-    case CELL_FLAG:
-        g_string_append_printf(out, "%" PRId64, cell.integer);
-        break;
-    case CELL_REAL:
-        g_string_append(out, g_ascii_formatd(real, sizeof real, "%.15g", cell.real));
-        break;
-    case CELL_TEXT:
+    if (cell.kind == CELL_TEXT)
         escape_append_csv(out, cell.text);
-        break;
-    }
+    else if (cell.kind != CELL_NULL)
+        cell_append_number(out, cell);
 }
 
 static void write_line(FILE *out, GString *line)

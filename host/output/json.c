@@ -1,28 +1,16 @@
 #include "host/output/escape.h"
 #include "host/output/output.h"
 
-#include <inttypes.h>
-
 static void append_cell(GString *out, Cell cell)
 {
-    char real[G_ASCII_DTOSTR_BUF_SIZE];
-    switch (cell.kind) {
-    case CELL_NULL:
+    if (cell.kind == CELL_NULL)
         g_string_append(out, "null");
-        break;
-    case CELL_INTEGER:
-        g_string_append_printf(out, "%" PRId64, cell.integer);
-        break;
-    case CELL_REAL:
-        g_string_append(out, g_ascii_formatd(real, sizeof real, "%.15g", cell.real));
-        break;
-    case CELL_FLAG:
+    else if (cell.kind == CELL_FLAG)
         g_string_append(out, cell.integer ? "true" : "false");
-        break;
-    case CELL_TEXT:
+    else if (cell.kind == CELL_TEXT)
         escape_append_json(out, cell.text);
-        break;
-    }
+    else
+        cell_append_number(out, cell);
 }
 
 static void append_head(GString *out, const Table *table)
