@@ -1,5 +1,6 @@
 #include "host/collect/cpu_times.h"
 
+#include "host/collect/source.h"
 #include "mapping/kernel_file.h"
 
 #include <unistd.h>
@@ -32,6 +33,7 @@ struct CpuTimes {
     const char *topology;
     GArray *cpus;
     uint64_t reading;
+    char *proc_stat; // the last reading, which the flush turns into rows
 };
 
 CpuTimes *cpu_times_new(Writer *writer, const char *topology)
@@ -44,6 +46,7 @@ CpuTimes *cpu_times_new(Writer *writer, const char *topology)
 void cpu_times_free(CpuTimes *times)
 {
     g_array_unref(times->cpus);
+    g_free(times->proc_stat);
     g_free(times);
 }
 
@@ -114,3 +117,38 @@ void cpu_times_update(CpuTimes *times, const char *proc_stat, int64_t wall_ns)
             writer_warn(times->writer, "CPU %u went offline during the recording", i);
     }
 }
+
+static void *cpu_times_open(Collection *collection, GError **error G_GNUC_UNUSED)
+{
+    return cpu_times_new(collection->writer, "/sys/devices/system/cpu");
+}
+
+static void cpu_times_read(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    CpuTimes *times = state;
+    times->proc_stat = kernel_file_read(NULL, "/proc/stat");
+}
+
+static void cpu_times_flush(void *state, const Tick *tick)
+{
+    CpuTimes *times = state;
+    if (times->proc_stat)
+        cpu_times_update(times, times->proc_stat, tick->end_ns - tick->start_ns);
+    g_clear_pointer(&times->proc_stat, g_free);
+}
+
+static void cpu_times_start(void *state)
+{
+    cpu_times_read(state, NULL);
+    cpu_times_flush(state, &(Tick){ 0 });
+}
+
+const Source cpu_times_source = {
+    .name = "cpu-times",
+    .is_required = true,
+    .open = cpu_times_open,
+    .start = cpu_times_start,
+    .read = cpu_times_read,
+    .flush = cpu_times_flush,
+    .free = (GDestroyNotify)cpu_times_free,
+};

@@ -1,6 +1,7 @@
 #include "host/collect/doctor_checks.h"
 
-#include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/kernel_types.h"
+#include "host/collect/trace_formats.h"
 #include "mapping/kernel_file.h"
 #include "mapping/libvirt_query.h"
 #include "mapping/tenant_map.h"

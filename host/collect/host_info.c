@@ -1,6 +1,5 @@
-// What the host is like, so that a recording can be judged far from it; and how busy its CPUs are.
+// What the host is like, so that a recording can be judged far from it.
 
-#include "host/collect/cpu_times.h"
 #include "host/collect/source.h"
 #include "mapping/hierarchy.h"
 #include "mapping/kernel_file.h"
@@ -11,11 +10,6 @@
 enum {
     INTERRUPTS_KEPT = 8
 };
-
-typedef struct {
-    CpuTimes *times;
-    char *proc_stat; // the reading that is yet to be turned into rows
-} HostInfo;
 
 static void put_processor(Writer *writer)
 {
@@ -106,46 +100,11 @@ static void *host_info_open(Collection *collection, GError **error G_GNUC_UNUSED
     put_processor(writer);
     put_memory(writer);
     put_interrupts(writer);
-
-    HostInfo *info = g_new0(HostInfo, 1);
-    info->times = cpu_times_new(writer, "/sys/devices/system/cpu");
-    return info;
-}
-
-static void host_info_read(void *state, const Tick *tick G_GNUC_UNUSED)
-{
-    HostInfo *info = state;
-    info->proc_stat = kernel_file_read(NULL, "/proc/stat");
-}
-
-static void host_info_flush(void *state, const Tick *tick)
-{
-    HostInfo *info = state;
-    if (info->proc_stat)
-        cpu_times_update(info->times, info->proc_stat, tick->end_ns - tick->start_ns);
-    g_clear_pointer(&info->proc_stat, g_free);
-}
-
-static void host_info_start(void *state)
-{
-    host_info_read(state, NULL);
-    host_info_flush(state, &(Tick){ 0 });
-}
-
-static void host_info_free(void *state)
-{
-    HostInfo *info = state;
-    cpu_times_free(info->times);
-    g_free(info->proc_stat);
-    g_free(info);
+    return NULL;
 }
 
 const Source host_info_source = {
     .name = "host-info",
     .is_required = true,
     .open = host_info_open,
-    .start = host_info_start,
-    .read = host_info_read,
-    .flush = host_info_flush,
-    .free = host_info_free,
 };

@@ -3,6 +3,7 @@
 // clang-format off
 extern const Source tenants_source;
 extern const Source host_info_source;
+extern const Source cpu_times_source;
 extern const Source guest_memory_source;
 extern const Source ledger_source;
 extern const Source fallback_source;
@@ -20,6 +21,7 @@ const Source *const all_sources[] = {
     &own_cost_source, // first, so that it finishes last
     &tenants_source,
     &host_info_source,
+    &cpu_times_source,
     &guest_memory_source,
     &ledger_source,
     &fallback_source,

@@ -1,5 +1,4 @@
-// What every loader of a BPF object needs: one parsed copy of the kernel's types to ask what it can
-// do, and errors that name the way out.
+// What every loader of a BPF object needs: checks, attaching, and errors that name the way out.
 //
 //     if (!loader_prepare(settings, error))
 //         return NULL;
@@ -19,31 +18,6 @@ bool loader_prepare(const CollectSettings *settings, GError **error);
 
 // Sets ERROR to WHAT, the cause that errno gives, and a hint. Returns NULL.
 void *loader_fail(const char *what, GError **error);
-
-// These know of the kernel's own types, not of its modules'.
-bool kernel_has_field(const char *struct_name, const char *field);
-bool kernel_has_function(const char *name);
-bool kernel_has_tracepoint(const char *name);
-
-// True of PREEMPT_RT kernels from before the fix for CVE-2024-50138. There a write to a BPF ring
-// from the scheduler or an interrupt can hang the host.
-bool kernel_ring_lock_sleeps(void);
-
-// False of a module that is not loaded, is built in, or has no BTF.
-bool kernel_has_module_types(const char *module);
-
-// The names of an enum's values from 0 up to the first gap. Free the result with g_strfreev().
-char **kernel_enum_names(const char *name);
-
-// Frees the types, which take megabytes. A later question parses them again.
-void kernel_forget_types(void);
-
-// The format of a trace event, a module's included, or NULL. It lives as long as the process. Where
-// tracefs is not mounted, this reads from a private mount that leaves nothing behind.
-struct tep_event *kernel_event(const char *system, const char *name);
-
-// The names of all trace events, as "system:name"; none if tracefs cannot be read.
-char **kernel_list_events(void);
 
 // Runs a SEC("raw_tp") program that answers yes or no. No, if it was not loaded.
 bool loader_ask(const struct bpf_program *program);

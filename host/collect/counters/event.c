@@ -1,6 +1,7 @@
 #include "host/collect/counters/event.h"
 
-#include "host/collect/bpf/loader.h"
+#include "base/hint.h"
+#include "host/collect/trace_formats.h"
 
 #include <event-parse.h>
 #include <perf/cpumap.h>

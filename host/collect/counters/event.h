@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <linux/perf_event.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #define EVENT_ERROR (g_quark_from_static_string("virtprof-event"))
 

@@ -1,7 +1,9 @@
 #include "host/collect/ledger/kvm_hooks.h"
 
+#include "host/collect/bpf/kernel_types.h"
 #include "host/collect/bpf/loader.h"
 #include "host/collect/ledger/shared.h"
+#include "host/collect/trace_formats.h"
 
 #include "host/collect/ledger/ledger.skel.h"
 

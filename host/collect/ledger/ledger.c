@@ -1,5 +1,6 @@
 #include "host/collect/ledger/ledger.h"
 
+#include "host/collect/ledger/losses.h"
 #include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
@@ -24,20 +25,6 @@ enum {
 
 // Where events have gone missing, an open span of this length is checked against the kernel.
 #define SUSPECT_SPAN_NS 1000000
-
-// What the kernel has lost, in the order of loss_names.
-typedef struct {
-    uint64_t counts[7];
-} Losses;
-
-static const char *const loss_names[] = {
-    "switches_missed", "events_without_room", "wait_samples_lost",    "tenant_news_lost",
-    "exits_lost",      "unknown_thread_ns",   "throttle_clocks_lost",
-};
-
-enum {
-    LOSS_UNKNOWN_NS = 5
-};
 
 struct Ledger {
     Collection *collection;
@@ -131,17 +118,20 @@ static void on_wait_sample(void *data, RowId tenant, int cpu, int64_t start_ns, 
         ledger->on_wait(ledger->on_wait_data, tenant, cpu, start_ns, end_ns);
 }
 
-static void on_sample(void *data, const WaitSample *sample)
+static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
 {
     Ledger *ledger = data;
+    const WaitSample *sample = record;
     ledger->sample_count += sample->kind == SAMPLE_PLACEMENT ||
                             (sample->kind == SAMPLE_BLAME && !sample->blame.is_forced);
     deltas_add_sample(ledger->deltas, sample);
+    return 0;
 }
 
-static void on_event(void *data, const LedgerEvent *event)
+static int on_event(void *data, void *record, G_GNUC_UNUSED size_t size)
 {
     Ledger *ledger = data;
+    const LedgerEvent *event = record;
     TenantMap *tenants = ledger->collection->tenants;
     if (event->kind == EVENT_VCPU)
         ledger_owner(ledger, event->slot);
@@ -151,6 +141,7 @@ static void on_event(void *data, const LedgerEvent *event)
         tenant_map_add_cgroup(tenants, event->cgroup_id, ((const CgroupEvent *)event)->path);
     else if (event->kind == EVENT_CGROUP_REMOVED)
         tenant_map_remove_cgroup(tenants, event->cgroup_id);
+    return 0;
 }
 
 // Reading
@@ -192,21 +183,6 @@ static void read_exits(Ledger *ledger)
             deltas_read_exits(ledger->deltas, &probe->exits[i], &ledger->recorded_exits[i]);
 }
 
-static Losses read_losses(const Probe *probe, uint64_t time_ns)
-{
-    uint64_t gaps = 0, unknown_ns = 0;
-    for (unsigned i = 0; i < probe->cpu_count; i++) {
-        const Cpu *cpu = &probe->cpus[i];
-        gaps += cpu->gaps;
-        unknown_ns += cpu->unknown_ns;
-        if (cpu->current <= SLOT_HIDDEN && cpu->log_end)
-            unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
-    }
-    const Counters *counters = probe->counters;
-    return (Losses){ { gaps, counters->slots_refused, counters->lost_samples, counters->lost_events,
-                       counters->lost_exits, unknown_ns, counters->lost_clocks } };
-}
-
 static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
 {
     Probe *probe = ledger->probe;
@@ -221,7 +197,7 @@ static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
         probe->sampling->detail_ns = time_ns;
     if (are_exits_due)
         read_exits(ledger);
-    ledger->losses = read_losses(probe, time_ns);
+    ledger->losses = losses_read(probe, time_ns);
 }
 
 static void read_ledger(void *state, const Tick *tick)
@@ -284,22 +260,6 @@ static void adapt_period(Ledger *ledger, const Tick *tick)
     ledger->sample_count = 0;
 }
 
-// The time of threads that the kernel hid, or that had not even an overflow slot, is still CPU
-// time: the host's.
-static void record_losses(Ledger *ledger)
-{
-    Writer *writer = ledger->collection->writer;
-    for (size_t i = 0; i < G_N_ELEMENTS(loss_names); i++) {
-        Figure gain = (Figure)excess(ledger->losses.counts[i], ledger->recorded_losses.counts[i]);
-        ledger->recorded_losses.counts[i] += gain;
-        if (gain)
-            writer_count(writer, loss_names[i], gain);
-        if (gain && i == LOSS_UNKNOWN_NS)
-            writer_add(writer, &(UsageRow){ HOST_TENANT, writer_name(writer, "task"), gain, 0,
-                                            ledger->probe->knows_quota ? 0 : UNKNOWN });
-    }
-}
-
 static IntervalEnd describe_end(const Probe *probe, uint64_t time_ns, bool ends_detail)
 {
     return (IntervalEnd){
@@ -316,7 +276,8 @@ static void record_reading(Ledger *ledger, const IntervalEnd *end)
     probe_drain(ledger->probe);
     deltas_flush(ledger->deltas, end);
     overflow_flush(ledger->overflow);
-    record_losses(ledger);
+    losses_record(&ledger->losses, &ledger->recorded_losses, ledger->collection->writer,
+                  end->knows_quota);
     release_slots(ledger);
 }
 

@@ -1,20 +1,21 @@
-// The ledger's BPF program, loaded and attached, with its arrays mapped into our memory. Reading
-// them takes no system call.
+// The ledger's BPF program, loaded and attached, with its arrays mapped into our memory. Copying
+// a thread from them takes no system call.
 #pragma once
 
+#include "base/clock.h"
 #include "host/collect/ledger/kvm_hooks.h"
 #include "host/collect/ledger/shared.h"
 #include "host/collect/source.h"
 
-struct bpf_object;
+#include <bpf/libbpf.h>
 
 enum {
     LEAST_PERIOD_NS = 1 << 20, // of wait sampling, which starts with it
 };
 
 typedef struct {
-    void (*on_sample)(void *data, const WaitSample *sample);
-    void (*on_event)(void *data, const LedgerEvent *event);
+    ring_buffer_sample_fn on_sample; // with a WaitSample
+    ring_buffer_sample_fn on_event;  // with a LedgerEvent
     void *data;
 } ProbeHandlers;
 
@@ -31,8 +32,20 @@ typedef struct {
     KvmHooks kvm;
     bool awaits_kvm; // it was not loaded at the start, and probe_add_kvm() has not been called
     bool knows_quota;
-    struct ProbeHandles *handles;
+
+    // The rest is the probe's own.
+    struct ledger_bpf *bpf;
+    struct ledger_bpf *late_bpf; // a second copy, with only KVM's hooks, if KVM came later
+    struct ring_buffer *rings;
+    guint ring_watch;
+    ProbeHandlers handlers;
 } Probe;
+
+// Our own run queue's clock stands in for that of an idle CPU, and asking for our CPU time sets it.
+static inline void update_run_queue_clock(void)
+{
+    clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+}
 
 // Every thread has a slot on return. The handlers are called from the default main context, and by
 // probe_drain().

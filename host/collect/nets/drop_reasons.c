@@ -1,5 +1,6 @@
 #include "host/collect/nets/drop_reasons.h"
 
+#include "host/collect/bpf/kernel_types.h"
 #include "host/collect/bpf/loader.h"
 #include "host/collect/bpf/losses.h"
 #include "host/collect/bpf/map_reader.h"

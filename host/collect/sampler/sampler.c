@@ -5,15 +5,15 @@
 #include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/sampler/bpf_samples.h"
+#include "host/collect/sampler/perf_records.h"
 #include "host/collect/sampler/perf_samples.h"
 #include "host/collect/sampler/process_rows.h"
+#include "host/collect/sampler/sample_stacks.h"
 #include "host/collect/sampler/victims.h"
-#include "host/guests/symbols/guest_names.h"
 #include "mapping/uevents.h"
 
 #include <glib-unix.h>
 #include <perf/cpumap.h>
-#include <sys/sysmacros.h>
 #include <time.h>
 
 enum {
@@ -57,93 +57,6 @@ typedef struct {
     bool is_over;
 } Sampler;
 
-// A sample whose stack another thread is working out.
-typedef struct {
-    Sampler *sampler;
-    Sample *sample;
-} Pending;
-
-static void release(Sampler *sampler, Sample *sample)
-{
-    if (--sample->holds)
-        return;
-    sample_write(sample, sampler->collection->writer);
-    sample_free(sample);
-}
-
-static Pending *hold(Sampler *sampler, Sample *sample)
-{
-    sample->holds++;
-    return g_memdup2(&(Pending){ sampler, sample }, sizeof(Pending));
-}
-
-static void on_unwound(RowId stack, void *data)
-{
-    g_autofree Pending *pending = data;
-    pending->sample->stack = stack;
-    release(pending->sampler, pending->sample);
-}
-
-static void find_host_stack(Sampler *sampler, Sample *sample)
-{
-    Resolver *resolver = sampler->collection->resolver;
-    HostStack stack = { sample->tenant, sample->thread.host_pid, sample->thread.host_tid,
-                        sample->kernel, sample->user };
-    g_autofree UserState *state = g_steal_pointer(&sample->user_state);
-    if (state)
-        resolver_unwind(resolver, &stack, state, on_unwound, hold(sampler, sample));
-    else
-        sample->stack = resolver_host_stack(resolver, &stack);
-}
-
-static void push_guest_frame(const Collection *collection, Sample *sample, GuestAddress address)
-{
-    RowId frame = guest_names_frame(collection->guest_names, sample->tenant, &address);
-    sample->stack = resolver_push(collection->resolver, sample->stack, frame);
-}
-
-static void push_sampled_address(const Collection *collection, Sample *sample)
-{
-    if (!sample->guest_address)
-        return;
-    push_guest_frame(collection, sample,
-                     (GuestAddress){ .address = sample->guest_address,
-                                     .is_kernel = sample->space == SPACE_GUEST_KERNEL });
-}
-
-static void on_files_found(const GuestPlace *places, void *data)
-{
-    g_autofree Pending *pending = data;
-    const Collection *collection = pending->sampler->collection;
-    Sample *sample = pending->sample;
-    const GuestWalk *walk = sample->guest_walk;
-    for (unsigned i = walk->depth; i-- > 0;)
-        push_guest_frame(collection, sample,
-                         (GuestAddress){ .address = walk->frames[i],
-                                         .path = places ? places[i].path : NULL,
-                                         .file_offset = places ? places[i].file_offset : 0,
-                                         .stamp = places ? places[i].stamp : (GuestStamp){ 0 } });
-    if (sample->space == SPACE_GUEST_KERNEL)
-        push_sampled_address(collection, sample);
-    release(pending->sampler, sample);
-}
-
-static void find_guest_stack(Sampler *sampler, Sample *sample)
-{
-    const Collection *collection = sampler->collection;
-    const GuestWalk *walk = sample->guest_walk;
-    if (collection->memory_guests)
-        memory_guests_count_sample(collection->memory_guests, sample->tenant, walk);
-    if (!walk) {
-        push_sampled_address(collection, sample);
-        return;
-    }
-    if (walk->is_cut)
-        writer_count(collection->writer, "guest_stacks_cut", 1);
-    memory_guests_find_files(collection->memory_guests, sample->tenant, walk, on_files_found,
-                             hold(sampler, sample));
-}
-
 static void admit_sample(Sampler *sampler, Sample *sample)
 {
     const CollectSettings *settings = sampler->collection->settings;
@@ -155,71 +68,24 @@ static void admit_sample(Sampler *sampler, Sample *sample)
         sample_free(sample);
         return;
     }
-    sample->holds = 1;
     g_ptr_array_add(sampler->samples, sample);
     sample->process = process_rows_find(sampler->processes, sample);
-    if (sample_is_guest(sample))
-        find_guest_stack(sampler, sample);
-    else
-        find_host_stack(sampler, sample);
+    sample_find_stack(sampler->collection, sample);
 }
 
-static void apply_mapping(Resolver *resolver, const struct perf_record_mmap2 *map, int64_t time_ns)
+static void count_losses(const Sampler *sampler, const union perf_event *record)
 {
-    resolver_map(resolver, &(MapRecord){ .pid = (pid_t)map->pid,
-                                         .time_ns = time_ns,
-                                         .start = map->start,
-                                         .size = map->len,
-                                         .file_offset = map->pgoff,
-                                         .path = map->filename,
-                                         .device = makedev(map->maj, map->min),
-                                         .inode = map->ino });
-}
-
-// Whether the ring that the record came from does.
-static bool has_samples(const Sampler *sampler, const union perf_event *record)
-{
-    return sampler->perf_samples &&
-           sampling_has_cpu(sampler->sampling, (int)perf_record_id(record)->cpu);
-}
-
-static void apply_record(Sampler *sampler, const union perf_event *record, int64_t time_ns)
-{
-    Resolver *resolver = sampler->collection->resolver;
     Writer *writer = sampler->collection->writer;
-    switch (record->header.type) {
-    case PERF_RECORD_MMAP2:
-        apply_mapping(resolver, &record->mmap2, time_ns);
-        break;
-    case PERF_RECORD_FORK:
-        if (record->fork.pid == record->fork.tid)
-            resolver_fork(resolver, (pid_t)record->fork.ppid, (pid_t)record->fork.pid, time_ns);
-        break;
-    case PERF_RECORD_COMM:
-        if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
-            resolver_exec(resolver, (pid_t)record->comm.pid, time_ns);
-        break;
-    case PERF_RECORD_EXIT:
-        if (record->fork.pid == record->fork.tid)
-            resolver_exit(resolver, (pid_t)record->fork.pid);
-        break;
-    case PERF_RECORD_KSYMBOL: {
-        const struct perf_record_ksymbol *symbol = &record->ksymbol;
-        bool is_gone = symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-        resolver_kernel_symbol(resolver, symbol->addr, symbol->len, is_gone ? NULL : symbol->name);
-        break;
-    }
-    case PERF_RECORD_LOST:
-        writer_count(writer, has_samples(sampler, record) ? "samples_lost" : "process_records_lost",
+    const PerfSampleId *id = perf_record_id(record);
+    if (record->header.type == PERF_RECORD_LOST) {
+        bool has_samples =
+            sampler->perf_samples && sampling_has_cpu(sampler->sampling, (int)id->cpu);
+        writer_count(writer, has_samples ? "samples_lost" : "process_records_lost",
                      (Figure)record->lost.lost);
-        resolver_lose_records(resolver);
-        break;
-    case PERF_RECORD_THROTTLE:
-        if (perf_record_id(record)
-                ->tid) // An idle CPU with no tick is throttled, and loses nothing.
-            writer_count(writer, "sampling_throttled", 1);
-        break;
     }
+    // An idle CPU with no tick is throttled, and loses nothing.
+    if (record->header.type == PERF_RECORD_THROTTLE && id->tid)
+        writer_count(writer, "sampling_throttled", 1);
 }
 
 static void admit(Sampler *sampler, const Arrival *arrival)
@@ -235,7 +101,8 @@ static void admit(Sampler *sampler, const Arrival *arrival)
     } else {
         if (sampler->perf_samples)
             perf_samples_apply(sampler->perf_samples, record);
-        apply_record(sampler, record, arrival->time_ns);
+        count_losses(sampler, record);
+        perf_record_apply(sampler->collection->resolver, record, arrival->time_ns);
     }
 }
 
@@ -488,19 +355,12 @@ static void sampler_start(void *state)
     ledger_on_kvm(sampler->collection->ledger, on_kvm_loaded, sampler);
 }
 
-static void await_stacks(const Collection *collection)
-{
-    resolver_finish_unwinding(collection->resolver);
-    if (collection->memory_guests)
-        memory_guests_deliver_all(collection->memory_guests, LAST_WAIT_US);
-}
-
 static void sampler_stop(void *state)
 {
     Sampler *sampler = state;
     // Where writing failed there was no last flush, and nobody may call us back from now on.
     if (!sampler->is_over)
-        await_stacks(sampler->collection);
+        sample_stacks_await(sampler->collection, LAST_WAIT_US);
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
     g_clear_pointer(&sampler->uevents, uevents_free);
@@ -518,7 +378,7 @@ static void sampler_flush(void *state, const Tick *tick)
     victims_match(sampler->samples, sampler->waits,
                   MAX(MIN_VICTIM_BUDGET, VICTIMS_PER_SAMPLE * sampler->samples->len));
     for (unsigned i = 0; i < sampler->samples->len; i++)
-        release(sampler, sampler->samples->pdata[i]);
+        sample_release(collection, sampler->samples->pdata[i]);
     g_ptr_array_set_size(sampler->samples, 0);
     g_array_set_size(sampler->waits, 0);
     if (sampler->perf_samples)
@@ -526,7 +386,7 @@ static void sampler_flush(void *state, const Tick *tick)
 
     sampler->is_over = tick->is_last;
     if (tick->is_last)
-        await_stacks(collection);
+        sample_stacks_await(collection, LAST_WAIT_US);
     else
         resolver_tick(collection->resolver);
     process_rows_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);

@@ -1,0 +1,12 @@
+// Gives a sample its stack, the host's or the guest's. That may take another thread, so a sample is
+// written and freed only once its stack is ready and the caller has released it.
+#pragma once
+
+#include "host/collect/sampler/sample.h"
+#include "host/collect/source.h"
+
+void sample_find_stack(const Collection *collection, Sample *sample);
+void sample_release(const Collection *collection, Sample *sample);
+
+// Finishes every stack. Those of guests get up to WAIT_US to find their files.
+void sample_stacks_await(const Collection *collection, int64_t wait_us);
