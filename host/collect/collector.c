@@ -27,6 +27,7 @@ typedef struct {
 struct Collector {
     Collection collection;
     GArray *sources;
+    unsigned parts; // that they provide
     guint signal_watches[G_N_ELEMENTS(stop_signals)];
     bool is_stopping;
     int is_hurried; // atomic
@@ -94,13 +95,15 @@ static void raise_file_limit(void)
 static bool open_source(Collector *collector, const Source *source, GError **error)
 {
     Collection *collection = &collector->collection;
-    if (!source->is_required && !collect_settings_allow(collection->settings, source->name))
+    if (source->needs & ~collector->parts ||
+        (!source->is_required && !collect_settings_allow(collection->settings, source->name)))
         return true;
 
     g_autoptr(GError) fault = NULL;
     OpenSource open = { source, source->open(collection, &fault) };
     if (open.state) {
         g_array_append_val(collector->sources, open);
+        collector->parts |= source->provides;
     } else if (fault && source->is_required) {
         g_propagate_error(error, g_steal_pointer(&fault));
         return false;
@@ -119,7 +122,8 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
     watch_signals(collector);
     raise_file_limit();
 
-    for (const Source *const *source = all_sources; *source; source++)
+    g_autofree const Source **sources = sources_list();
+    for (const Source **source = sources; *source; source++)
         if (!open_source(collector, *source, error))
             return NULL;
     return g_steal_pointer(&collector);
@@ -255,7 +259,8 @@ char **collector_optional_sources(void)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_strv_builder_add(names, "bpf");
-    for (const Source *const *source = all_sources; *source; source++)
+    g_autofree const Source **sources = sources_list();
+    for (const Source **source = sources; *source; source++)
         if (!(*source)->is_required)
             g_strv_builder_add(names, (*source)->name);
     return g_strv_builder_end(names);

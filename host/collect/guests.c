@@ -331,6 +331,8 @@ static void guests_free(void *state)
 const Source guests_source = {
     .name = "guests",
     .is_required = true,
+    .provides = PART_GUEST_NAMES,
+    .needs = PART_TENANTS,
     .open = guests_open,
     .start = guests_start,
     .flush = guests_flush,

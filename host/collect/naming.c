@@ -1,4 +1,4 @@
-// Gives the other sources a resolver, and waits for its last names.
+// Gives the sampler a resolver, and waits for its last names. With no samples there is none.
 #include "host/collect/source.h"
 #include "host/resolve/resolver.h"
 
@@ -10,20 +10,11 @@ static void *open_resolver(Collection *collection, GError **error G_GNUC_UNUSED)
                resolver_new(collection->writer, collection->settings->debug_dirs);
 }
 
-static void finish(void *resolver)
-{
-    resolver_finish(resolver);
-}
-
-static void free_resolver(void *resolver)
-{
-    resolver_free(resolver);
-}
-
 const Source resolver_source = {
     .name = "resolver",
     .is_required = true,
+    .provides = PART_RESOLVER,
     .open = open_resolver,
-    .finish = finish,
-    .free = free_resolver,
+    .finish = (GDestroyNotify)resolver_finish,
+    .free = (GDestroyNotify)resolver_free,
 };

@@ -66,6 +66,7 @@ static void *own_cost_open(Collection *collection, G_GNUC_UNUSED GError **error)
 const Source own_cost_source = {
     .name = "own-cost",
     .is_required = true,
+    .is_outermost = true,
     .open = own_cost_open,
     .flush = own_cost_flush,
     .finish = own_cost_finish,

@@ -7,8 +7,18 @@
 
 #define COLLECT_ERROR (g_quark_from_static_string("virtprof-collect"))
 
-// What sources share. The source that provides a part sets it in open(), for those after it in the
-// collector's table; a part stays NULL if its source is off or could not open.
+// What one source does for others.
+enum {
+    PART_TENANTS = 1 << 0, // these five are the members of Collection with the same names
+    PART_LEDGER = 1 << 1,
+    PART_RESOLVER = 1 << 2,
+    PART_MEMORY_GUESTS = 1 << 3,
+    PART_GUEST_NAMES = 1 << 4,
+    PART_USAGE_ROWS = 1 << 5, // those of the interval, added by the flush
+};
+
+// What sources share. The source that provides a part sets it in open(). A part stays NULL if its
+// source is off or could not open.
 typedef struct {
     const CollectSettings *settings;
     Writer *writer;
@@ -34,6 +44,13 @@ typedef struct {
     const char *name;
     bool is_required; // else a failure to open is a warning, and the rest goes on
 
+    // A source opens, reads and flushes after those that provide the parts that it needs or uses,
+    // and it finishes and is freed before them.
+    unsigned provides;
+    unsigned needs; // without one of these, it stays off
+    unsigned uses;
+    bool is_outermost; // it opens before all others, and so finishes after them
+
     // Gets ready, and returns the source's state. NULL with no error: there is nothing to do.
     void *(*open)(Collection *collection, GError **error);
     // Takes the first reading. Quick, since every source's window should open at the same instant.
@@ -44,7 +61,7 @@ typedef struct {
     void (*flush)(void *state, const Tick *tick);
     // Stops watching, right after the last flush.
     void (*stop)(void *state);
-    // Does the slow work that has to stay outside the window. Sources finish in reverse order.
+    // Does the slow work that has to stay outside the window.
     void (*finish)(void *state);
     void (*free)(void *state);
 } Source;

@@ -1,38 +1,54 @@
 #include "host/collect/sources.h"
 
-// clang-format off
-extern const Source tenants_source;
-extern const Source host_info_source;
-extern const Source cpu_times_source;
-extern const Source guest_memory_source;
-extern const Source ledger_source;
-extern const Source fallback_source;
-extern const Source tenant_settings_source;
-extern const Source disks_source;
-extern const Source nets_source;
-extern const Source interrupts_source;
-extern const Source resolver_source;
-extern const Source guests_source;
-extern const Source sampler_source;
-extern const Source counters_source;
-extern const Source own_cost_source;
+#define EACH_SOURCE(X)                                                                             \
+    X(own_cost_source)                                                                             \
+    X(tenants_source)                                                                              \
+    X(host_info_source)                                                                            \
+    X(cpu_times_source)                                                                            \
+    X(guest_memory_source)                                                                         \
+    X(ledger_source)                                                                               \
+    X(fallback_source)                                                                             \
+    X(tenant_settings_source)                                                                      \
+    X(disks_source)                                                                                \
+    X(nets_source)                                                                                 \
+    X(interrupts_source)                                                                           \
+    X(resolver_source)                                                                             \
+    X(guests_source)                                                                               \
+    X(sampler_source)                                                                              \
+    X(counters_source)
 
-const Source *const all_sources[] = {
-    &own_cost_source, // first, so that it finishes last
-    &tenants_source,
-    &host_info_source,
-    &cpu_times_source,
-    &guest_memory_source,
-    &ledger_source,
-    &fallback_source,
-    &tenant_settings_source, // after those two, whose rows it reads
-    &disks_source,
-    &nets_source,
-    &interrupts_source,
-    &resolver_source,
-    &guests_source,
-    &sampler_source,
-    &counters_source,
-    NULL,
-};
-// clang-format on
+#define DECLARE(source) extern const Source source;
+#define ADDRESS(source) &(source),
+
+EACH_SOURCE(DECLARE)
+
+static bool depends_on_any(const Source *source, const Source *const *others)
+{
+    for (; *others; others++)
+        if (*others != source &&
+            ((*others)->is_outermost || (*others)->provides & (source->needs | source->uses)))
+            return true;
+    return false;
+}
+
+void sources_sort(const Source **sources)
+{
+    for (const Source **rest = sources; *rest; rest++) {
+        size_t i = 0;
+        while (rest[i] && depends_on_any(rest[i], rest))
+            i++;
+        const Source *ready = rest[i];
+        g_assert(ready); // or they depend on each other
+        for (; i > 0; i--)
+            rest[i] = rest[i - 1];
+        *rest = ready;
+    }
+}
+
+const Source **sources_list(void)
+{
+    static const Source *const all[] = { EACH_SOURCE(ADDRESS) NULL };
+    const Source **sources = g_memdup2(all, sizeof all);
+    sources_sort(sources);
+    return sources;
+}

@@ -3,5 +3,8 @@
 
 #include "host/collect/source.h"
 
-// In the order in which they open, ending with NULL.
-extern const Source *const all_sources[];
+// All of them, in the order in which they open. The list ends with NULL; free it with g_free().
+const Source **sources_list(void);
+
+// Puts each source after those that it depends on, and otherwise keeps their order.
+void sources_sort(const Source **sources);

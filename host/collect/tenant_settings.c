@@ -322,6 +322,8 @@ static void settings_free(void *state)
 const Source tenant_settings_source = {
     .name = "tenant-settings",
     .is_required = true,
+    .needs = PART_TENANTS,
+    .uses = PART_USAGE_ROWS,
     .open = settings_open,
     .flush = settings_flush,
     .free = settings_free,

@@ -95,6 +95,7 @@ static void tenants_free(void *state)
 const Source tenants_source = {
     .name = "tenants",
     .is_required = true,
+    .provides = PART_TENANTS,
     .open = tenants_open,
     .flush = tenants_flush,
     .free = tenants_free,

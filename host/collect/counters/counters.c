@@ -203,6 +203,7 @@ static void counters_flush(void *state, G_GNUC_UNUSED const Tick *tick)
 
 const Source counters_source = {
     .name = "counters",
+    .uses = PART_LEDGER,
     .open = counters_open,
     .start = counters_start,
     .read = counters_read,

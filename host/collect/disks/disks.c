@@ -298,9 +298,6 @@ static struct disks_bpf *load_program(const Collection *collection, GError **err
 
 static void *disks_open(Collection *collection, GError **error)
 {
-    // The ledger has said why BPF cannot be used.
-    if (!collection->ledger)
-        return NULL;
     struct disks_bpf *bpf = load_program(collection, error);
     if (!bpf)
         return NULL;
@@ -333,6 +330,7 @@ static void disks_free(void *state)
 
 const Source disks_source = {
     .name = "disks",
+    .needs = PART_TENANTS | PART_LEDGER, // where that is off, so is BPF
     .open = disks_open,
     .start = disks_start,
     .read = disks_read,

@@ -296,8 +296,12 @@ static void guests_free(void *state)
     g_free(guests);
 }
 
+// It opens early, so that its search for kernels runs while the ledger loads. What it finds goes to
+// the guests' names only in the calls that the sampler makes, and the sampler needs those names.
 const Source guest_memory_source = {
     .name = "guest-memory",
+    .provides = PART_MEMORY_GUESTS,
+    .needs = PART_TENANTS,
     .open = guests_open,
     .stop = guests_stop,
     .free = guests_free,

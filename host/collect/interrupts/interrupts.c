@@ -101,8 +101,6 @@ static bool load_program(Interrupts *interrupts, GError **error)
 
 static void *interrupts_open(Collection *collection, GError **error)
 {
-    if (!collection->ledger)
-        return NULL;
     Interrupts *interrupts = g_new0(Interrupts, 1);
     interrupts->collection = collection;
     interrupts->links = g_ptr_array_new_with_free_func(destroy_link);
@@ -171,6 +169,7 @@ static void interrupts_stop(void *state)
 
 const Source interrupts_source = {
     .name = "interrupts",
+    .needs = PART_LEDGER,
     .open = interrupts_open,
     .start = interrupts_start,
     .read = interrupts_read,

@@ -271,6 +271,9 @@ static void free_fallback(void *state)
 
 const Source fallback_source = {
     .name = "schedstat",
+    .provides = PART_USAGE_ROWS,
+    .needs = PART_TENANTS,
+    .uses = PART_LEDGER,
     .open = open_fallback,
     .start = start_fallback,
     .read = read_fallback,

@@ -409,6 +409,8 @@ static void *open_ledger(Collection *collection, GError **error)
 
 const Source ledger_source = {
     .name = "ledger",
+    .provides = PART_LEDGER | PART_USAGE_ROWS,
+    .needs = PART_TENANTS,
     .open = open_ledger,
     .start = start_ledger,
     .read = read_ledger,

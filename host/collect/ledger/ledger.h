@@ -10,8 +10,6 @@ struct bpf_object;
 
 typedef struct Ledger Ledger;
 
-extern const Source ledger_source;
-
 // Gives an object that includes current.bpf.h the ledger's maps. Call it between open and load.
 bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **error);
 

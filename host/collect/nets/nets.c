@@ -219,6 +219,8 @@ static void nets_free(void *state)
 
 const Source nets_source = {
     .name = "nets",
+    .needs = PART_TENANTS,
+    .uses = PART_LEDGER,
     .open = nets_open,
     .start = nets_start,
     .read = nets_read,

@@ -320,8 +320,6 @@ static void sampler_free(void *state)
 
 static void *sampler_open(Collection *collection, GError **error)
 {
-    if (!collection->settings->sample_hz || !collection->resolver)
-        return NULL;
     Sampler *sampler = g_new(Sampler, 1);
     *sampler = (Sampler){ .collection = collection,
                           .sampling = sampling_new(collection),
@@ -394,6 +392,8 @@ static void sampler_flush(void *state, const Tick *tick)
 
 const Source sampler_source = {
     .name = "sampler",
+    .needs = PART_TENANTS | PART_RESOLVER | PART_GUEST_NAMES,
+    .uses = PART_LEDGER | PART_MEMORY_GUESTS,
     .open = sampler_open,
     .start = sampler_start,
     .flush = sampler_flush,
