@@ -1,6 +1,7 @@
 #include "host/collect/doctor_checks.h"
 
 #include "host/collect/bpf/kernel_types.h"
+#include "host/collect/counters/event.h"
 #include "host/collect/trace_formats.h"
 #include "mapping/kernel_file.h"
 #include "mapping/libvirt_query.h"
@@ -8,9 +9,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <linux/perf_event.h>
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -135,8 +134,7 @@ static bool try_perf_event(GString *detail, const char *name, uint32_t type, uin
     struct perf_event_attr event = {
         .type = type, .size = sizeof event, .config = config, .disabled = 1
     };
-    int fd =
-        (int)syscall(SYS_perf_event_open, &event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = event_open(&event, sched_getcpu());
     if (fd < 0 && errno != ENOENT)
         return report_errno(detail, name);
     g_string_printf(detail, fd < 0 ? "%s is not supported" : "%s opens", name);

@@ -1,15 +1,14 @@
 #include "host/collect/bpf/loader.h"
 
 #include "host/collect/bpf/kernel_types.h"
+#include "host/collect/counters/event.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <event-parse.h>
-#include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -72,8 +71,7 @@ struct bpf_link *loader_attach_event(const struct bpf_program *program,
         .size = sizeof(attributes),
         .config = event->id,
     };
-    int fd =
-        syscall(SYS_perf_event_open, &attributes, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = event_open(&attributes, sched_getcpu());
     if (fd < 0)
         return NULL;
     struct bpf_link *link = bpf_program__attach_perf_event(program, fd);

@@ -1,7 +1,7 @@
 // The `counters` source: the events of -e, by tenant.
 #include "host/collect/bpf/loader.h"
-#include "host/collect/counters/counter.h"
 #include "host/collect/counters/counters.skel.h"
+#include "host/collect/counters/event.h"
 #include "host/collect/counters/shared.h"
 #include "host/collect/ledger/ledger.h"
 #include "mapping/uevents.h"
@@ -12,6 +12,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// One event, counted on every CPU.
+typedef struct {
+    const char *name;
+    struct perf_event_attr attr;
+    GArray *fds;         // on the CPUs that were online at first, in their order
+    uint64_t enabled_ns; // over all of those, as last read
+    uint64_t running_ns;
+} Counter;
+
 typedef struct {
     const Collection *collection;
     struct perf_cpu_map *cpus;
@@ -21,6 +30,62 @@ typedef struct {
     size_t counts_length;
     Uevents *uevents;
 } Counters;
+
+static void counter_free(void *data)
+{
+    Counter *counter = data;
+    for (unsigned i = 0; i < counter->fds->len; i++)
+        close(g_array_index(counter->fds, int, i));
+    g_array_unref(counter->fds);
+    g_free(counter);
+}
+
+// It starts out disabled.
+static Counter *counter_new(const char *name, const struct perf_cpu_map *cpus, GError **error)
+{
+    struct perf_event_attr attr;
+    if (!event_parse(name, &attr, error) || !event_check_count(name, &attr, error))
+        return NULL;
+    attr.sample_period = 0;
+    attr.precise_ip = 0;
+    attr.disabled = true;
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+    Counter *counter = g_new(Counter, 1);
+    *counter = (Counter){ name, attr, g_array_new(false, false, sizeof(int)) };
+    for (int i = 0; i < perf_cpu_map__nr(cpus); i++) {
+        int fd = event_open(&attr, perf_cpu_map__cpu(cpus, i).cpu);
+        if (fd < 0) {
+            event_fail(error, name, &attr, errno);
+            counter_free(counter);
+            return NULL;
+        }
+        g_array_append_val(counter->fds, fd);
+    }
+    return counter;
+}
+
+// The part of the time since the last call in which the event was on the PMU, over all CPUs.
+static double counter_take_running_fraction(Counter *counter)
+{
+    Counter before = *counter;
+    counter->enabled_ns = counter->running_ns = 0;
+    for (unsigned i = 0; i < counter->fds->len; i++) {
+        struct bpf_perf_event_value value; // laid out as the read_format asks
+        if (read(g_array_index(counter->fds, int, i), &value, sizeof value) != sizeof value)
+            continue;
+        counter->enabled_ns += value.enabled;
+        counter->running_ns += value.running;
+    }
+    double enabled_ns = (double)counter->enabled_ns - (double)before.enabled_ns;
+    double running_ns = (double)counter->running_ns - (double)before.running_ns;
+    return enabled_ns > 0 ? CLAMP(running_ns / enabled_ns, 0, 1) : 1;
+}
+
+static const Counter *counter_at(const Counters *all, unsigned event)
+{
+    return all->counters->pdata[event];
+}
 
 static void counters_free(void *state)
 {
@@ -89,7 +154,7 @@ static bool hand_over_events(Counters *all, GError **error)
     for (int index = 0; index < perf_cpu_map__nr(all->cpus); index++) {
         int cpu = perf_cpu_map__cpu(all->cpus, index).cpu;
         for (unsigned i = 0; i < all->counters->len; i++)
-            if (!hand_over(all, cpu, i, counter_fd(all->counters->pdata[i], index)))
+            if (!hand_over(all, cpu, i, g_array_index(counter_at(all, i)->fds, int, index)))
                 return loader_fail("cannot give a counter to BPF", error);
     }
     return true;
@@ -100,8 +165,8 @@ static void *counters_open(Collection *collection, GError **error)
     if (!collection->settings->events)
         return NULL;
     Counters *all = g_new(Counters, 1);
-    *all = (Counters){ collection, event_list_cpus(),
-                       g_ptr_array_new_with_free_func((GDestroyNotify)counter_free) };
+    *all =
+        (Counters){ collection, event_list_cpus(), g_ptr_array_new_with_free_func(counter_free) };
     open_counters(all);
     if (all->counters->len && load(all, error) && hand_over_events(all, error))
         return all;
@@ -123,17 +188,17 @@ static void counters_read(void *state, G_GNUC_UNUSED const Tick *tick)
         settle(all, perf_cpu_map__cpu(all->cpus, i).cpu);
 }
 
-// The map keeps the event open.
+// A CPU that comes online has no event, even if it had one before. The map keeps the new one open.
 static void count_on_new_cpu(const Counters *all, int cpu, unsigned event)
 {
-    const Counter *counter = all->counters->pdata[event];
-    int fd = counter_open_on(counter, cpu);
+    const Counter *counter = counter_at(all, event);
+    int fd = event_open(&counter->attr, cpu);
     if (fd >= 0 && hand_over(all, cpu, event, fd)) {
         settle(all, cpu);
         ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
     } else if (errno != ENODEV) {
         writer_warn_onward(all->collection->writer, 0, "%s is not counted on CPU %d: %s",
-                           counter_name(counter), cpu, g_strerror(errno));
+                           counter->name, cpu, g_strerror(errno));
     }
     if (fd >= 0)
         close(fd);
@@ -163,8 +228,7 @@ static void take_counts(const Counters *all, Slot slot, unsigned event, double r
         return;
     Writer *writer = all->collection->writer;
     CounterRow row = { ledger_owner(all->collection->ledger, slot).tenant,
-                       writer_name(writer, counter_name(all->counters->pdata[event])),
-                       take(&counts->count) };
+                       writer_name(writer, counter_at(all, event)->name), take(&counts->count) };
     Figure missed_ns = take(&counts->missed_ns);
     row.enabled_ns = take(&counts->enabled_ns);
     row.running_ns = (Figure)((double)MAX(row.enabled_ns - missed_ns, 0) * running_fraction);
@@ -191,7 +255,8 @@ static void counters_start(void *state)
     Counters *all = state;
     counters_read(all, NULL);
     for (unsigned i = 0; i < all->counters->len; i++)
-        counter_enable(all->counters->pdata[i]);
+        for (unsigned j = 0; j < counter_at(all, i)->fds->len; j++)
+            ioctl(g_array_index(counter_at(all, i)->fds, int, j), PERF_EVENT_IOC_ENABLE, 0);
     ledger_before_reuse(all->collection->ledger, take_all_counts, all);
     all->uevents = uevents_new(on_uevent, all);
 }
