@@ -3,13 +3,15 @@
 // declares a flavour of its own, such as `struct task_struct___sampler`.
 #pragma once
 
-#include <linux/bpf.h>
+#include "host/collect/bpf/maps.bpf.h"
+
 #include <linux/types.h>
 #include <stdbool.h>
 
 #include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
+
+char LICENSE[] SEC("license") = "GPL";
 
 enum {
     TASK_RUNNING = 0,

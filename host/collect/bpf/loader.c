@@ -83,3 +83,17 @@ struct bpf_link *loader_attach_event(const struct bpf_program *program,
     errno = cause;
     return link;
 }
+
+bool loader_attach_raw(GSList **links, const struct bpf_program *program, const char *tracepoint)
+{
+    struct bpf_link *link = bpf_program__attach_raw_tracepoint(program, tracepoint);
+    if (link)
+        *links = g_slist_prepend(*links, link);
+    return link;
+}
+
+void loader_detach(GSList **links)
+{
+    for (; *links; *links = g_slist_delete_link(*links, *links))
+        bpf_link__destroy((*links)->data);
+}

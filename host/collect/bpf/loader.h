@@ -26,3 +26,7 @@ bool loader_ask(const struct bpf_program *program);
 // NULL and sets errno on failure.
 struct bpf_link *loader_attach_event(const struct bpf_program *program,
                                      const struct tep_event *event);
+
+// For a program that serves many raw tracepoints. It adds to LINKS, or sets errno.
+bool loader_attach_raw(GSList **links, const struct bpf_program *program, const char *tracepoint);
+void loader_detach(GSList **links);

@@ -1,7 +1,24 @@
-// Hash maps of sums, for BPF programs.
+// Declares and fills a BPF program's maps. Where ENTRIES is 1, the loader may set another size.
 #pragma once
 
-#include "host/collect/bpf/kernel.bpf.h"
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#define DEFINE_MAP_WITH_FLAGS(name, kind, Key, Value, entries, flags)                              \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_##kind);                                                         \
+        __uint(map_flags, flags);                                                                  \
+        __uint(max_entries, entries);                                                              \
+        __uint(key_size, sizeof(Key));                                                             \
+        __uint(value_size, sizeof(Value));                                                         \
+    } name SEC(".maps")
+
+#define DEFINE_MAP(name, kind, Key, Value, entries)                                                \
+    DEFINE_MAP_WITH_FLAGS(name, kind, Key, Value, entries, 0)
+
+#define DEFINE_MMAPABLE_ARRAY(name, Value)                                                         \
+    DEFINE_MAP_WITH_FLAGS(name, ARRAY, __u32, Value, 1, BPF_F_MMAPABLE)
 
 // The value of KEY, which starts as a copy of INITIAL. NULL if the map has no room for it.
 static __always_inline void *map_lookup_or_add(void *map, const void *key, const void *initial)

@@ -3,8 +3,6 @@
 #include "host/collect/counters/shared.h"
 #include "host/collect/ledger/current.bpf.h"
 
-char LICENSE[] SEC("license") = "GPL";
-
 const volatile __u32 event_count;
 const volatile bool reads_times; // Some kernels give only an event's count, as Linux 6.12.122 does.
 
@@ -14,29 +12,13 @@ typedef struct Reading {
     struct bpf_perf_event_value values[MAX_EVENTS];
 } Reading;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(Reading));
-} readings SEC(".maps");
+DEFINE_MAP(readings, PERCPU_ARRAY, __u32, Reading, 1);
 
 // By CPU, then by event.
-struct {
-    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(__u32));
-} events SEC(".maps");
+DEFINE_MAP(events, PERF_EVENT_ARRAY, __u32, __u32, 1);
 
 // By slot, then by event.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(EventCounts));
-} slot_counts SEC(".maps");
+DEFINE_MMAPABLE_ARRAY(slot_counts, EventCounts);
 
 static __always_inline bool read_event(__u32 event, struct bpf_perf_event_value *value)
 {

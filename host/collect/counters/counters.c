@@ -1,5 +1,6 @@
 // The `counters` source: the events of -e, by tenant.
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/counters/counters.skel.h"
 #include "host/collect/counters/event.h"
 #include "host/collect/counters/shared.h"
@@ -9,7 +10,6 @@
 #include <bpf/bpf.h>
 #include <perf/cpumap.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 // One event, counted on every CPU.
@@ -92,7 +92,7 @@ static void counters_free(void *state)
     Counters *all = state;
     g_clear_pointer(&all->uevents, uevents_free);
     if (all->counts)
-        munmap(all->counts, all->counts_length * sizeof *all->counts);
+        map_munmap(all->bpf->maps.slot_counts, all->counts);
     counters_bpf__destroy(all->bpf);
     g_ptr_array_unref(all->counters);
     perf_cpu_map__put(all->cpus);
@@ -136,10 +136,7 @@ static bool load(Counters *all, GError **error)
     }
     if (!load_program(all, true, NULL) && !load_program(all, false, error))
         return false;
-
-    void *counts = mmap(NULL, all->counts_length * sizeof *all->counts, PROT_READ | PROT_WRITE,
-                        MAP_SHARED, bpf_map__fd(all->bpf->maps.slot_counts), 0);
-    all->counts = counts == MAP_FAILED ? NULL : counts;
+    all->counts = map_mmap(all->bpf->maps.slot_counts);
     return all->counts || loader_fail("cannot map the counters", error);
 }
 

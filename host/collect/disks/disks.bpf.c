@@ -1,10 +1,8 @@
 // Follows each block request from the bio that starts it to its completion. Only a device that
 // takes requests counts them, so device mapper and the like, which pass bios on, add nothing.
 
-#include "host/collect/bpf/maps.bpf.h"
+#include "host/collect/bpf/kernel.bpf.h"
 #include "host/collect/disks/shared.h"
-
-char LICENSE[] SEC("license") = "GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -67,36 +65,15 @@ static const DiskSums no_sums;
 __u64 lost_requests;
 
 // A VM's process -> its tenant. User space keeps it.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 4096);
-    __type(key, __u32);
-    __type(value, __u64);
-} disk_vms SEC(".maps");
+DEFINE_MAP(disk_vms, HASH, __u32, __u64, 4096);
 
 // When each thread last submitted a bio, by the low bits of its id.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, Submission);
-} disk_submitters SEC(".maps");
+DEFINE_MAP(disk_submitters, ARRAY, __u32, Submission, 1);
 
 // The requests in flight, by the address of the bio that started each. It is no LRU map, since one
 // of those evicts live entries, without a word, once enough CPUs have used it.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __type(key, __u64);
-    __type(value, DiskRequest);
-} disk_requests SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __type(key, DiskKey);
-    __type(value, DiskSums);
-} disk_sums SEC(".maps");
+DEFINE_MAP(disk_requests, HASH, __u64, DiskRequest, 1);
+DEFINE_MAP(disk_sums, HASH, DiskKey, DiskSums, 1);
 
 static __always_inline struct cgroup_subsys_state *state_in(struct css_set *set, __u32 controller)
 {

@@ -1,8 +1,7 @@
 // Block requests by tenant and device: summed in the kernel, and read once an interval.
 
 #include "host/collect/bpf/loader.h"
-#include "host/collect/bpf/losses.h"
-#include "host/collect/bpf/map_reader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/disks/io_limits.h"
 #include "host/collect/disks/shared.h"
 #include "mapping/kernel_file.h"
@@ -240,7 +239,7 @@ static void record_losses(Disks *disks)
     // A request whose end was missed keeps its entry until its bio is reused, or room runs out.
     if (disks->bpf->bss->lost_requests > 0)
         map_read(disks->bpf->maps.disk_requests, drop_if_stale, disks);
-    losses_take(disks->writer, LOST, &disks->bpf->bss->lost_requests);
+    take_lost_count(disks->writer, LOST, &disks->bpf->bss->lost_requests);
 
     uint64_t skips = count_skips(disks->bpf->progs.on_complete);
     if (skips > disks->recorded_skips)

@@ -4,8 +4,6 @@
 
 #include <linux/magic.h>
 
-char LICENSE[] SEC("license") = "GPL";
-
 enum {
     MAX_MEMSLOTS = 512,
     ID_BUCKETS = 128,

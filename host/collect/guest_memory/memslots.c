@@ -1,11 +1,9 @@
 #include "host/collect/guest_memory/memslots.h"
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/guest_memory/memslots.skel.h"
 #include "host/collect/guest_memory/view.h"
-
-#include <bpf/bpf.h>
-#include <unistd.h>
 
 enum {
     FRESH_US = G_USEC_PER_SEC / 2
@@ -50,19 +48,11 @@ static bool read_records(MemslotTable *table, GError **error)
         table->bpf = memslots_bpf__open_and_load();
     if (!table->bpf || memslots_bpf__attach(table->bpf) != 0)
         return loader_fail("cannot load the program that finds its RAM", error);
-    int fd = bpf_iter_create(bpf_link__fd(table->bpf->links.list_memslots));
-    if (fd < 0)
+    GByteArray *records = iterator_read(table->bpf->links.list_memslots);
+    if (!records)
         return loader_fail("cannot find its RAM", error);
-
-    g_byte_array_set_size(table->records, 0);
-    uint8_t bytes[4096];
-    for (ssize_t count; (count = read(fd, bytes, sizeof bytes)) != 0;) {
-        if (count > 0)
-            g_byte_array_append(table->records, bytes, count);
-        else if (errno != EAGAIN) // which only says that many files had nothing to show
-            break;
-    }
-    close(fd);
+    g_byte_array_unref(table->records);
+    table->records = records;
     table->read_us = g_get_monotonic_time();
     return true;
 }

@@ -1,11 +1,9 @@
 // Times the interrupts that land on a running thread. It reads none of the kernel's structures, so
 // it loads without the cost of relocation.
 
-#include "host/collect/bpf/maps.bpf.h"
+#include "host/collect/bpf/kernel.bpf.h"
 #include "host/collect/interrupts/shared.h"
 #include "host/collect/ledger/current.bpf.h"
-
-char LICENSE[] SEC("license") = "GPL";
 
 // A start is 0 outside an interrupt, and in one that found the CPU idle.
 typedef struct {
@@ -15,20 +13,10 @@ typedef struct {
 
 __u64 lost_interrupts;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, Nesting);
-} irq_nesting SEC(".maps");
+DEFINE_MAP(irq_nesting, PERCPU_ARRAY, __u32, Nesting, 1);
 
 // User space empties it at least once an interval.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __type(key, InterruptKey);
-    __type(value, InterruptSums);
-} irq_sums SEC(".maps");
+DEFINE_MAP(irq_sums, HASH, InterruptKey, InterruptSums, 1);
 
 static __always_inline Nesting *nesting_if_busy(void)
 {

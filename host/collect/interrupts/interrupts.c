@@ -2,8 +2,7 @@
 // tenant's own, so no guest sees it as steal.
 
 #include "host/collect/bpf/loader.h"
-#include "host/collect/bpf/losses.h"
-#include "host/collect/bpf/map_reader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/interrupts/shared.h"
 #include "host/collect/ledger/ledger.h"
 
@@ -36,23 +35,15 @@ static const struct {
 typedef struct {
     Collection *collection;
     struct interrupts_bpf *bpf;
-    GPtrArray *links;
+    GSList *links;
     unsigned timer;
 } Interrupts;
-
-static void destroy_link(void *link)
-{
-    bpf_link__destroy(link);
-}
 
 static bool attach(Interrupts *interrupts, const struct bpf_program *program, const char *kind,
                    const char *edge)
 {
     g_autofree char *tracepoint = g_strconcat(kind, edge, NULL);
-    struct bpf_link *link = bpf_program__attach_raw_tracepoint(program, tracepoint);
-    if (link)
-        g_ptr_array_add(interrupts->links, link);
-    return link;
+    return loader_attach_raw(&interrupts->links, program, tracepoint);
 }
 
 // Exits come first, so that no entry is left without one.
@@ -72,11 +63,17 @@ static bool attach_all(Interrupts *interrupts)
     return true;
 }
 
-static void interrupts_free(void *state)
+static void interrupts_stop(void *state)
 {
     Interrupts *interrupts = state;
     g_clear_handle_id(&interrupts->timer, g_source_remove);
-    g_ptr_array_unref(interrupts->links);
+    loader_detach(&interrupts->links);
+}
+
+static void interrupts_free(void *state)
+{
+    Interrupts *interrupts = state;
+    interrupts_stop(interrupts);
     interrupts_bpf__destroy(interrupts->bpf);
     g_free(interrupts);
 }
@@ -103,16 +100,10 @@ static void *interrupts_open(Collection *collection, GError **error)
 {
     Interrupts *interrupts = g_new0(Interrupts, 1);
     interrupts->collection = collection;
-    interrupts->links = g_ptr_array_new_with_free_func(destroy_link);
     if (load_program(interrupts, error))
         return interrupts;
     interrupts_free(interrupts);
     return NULL;
-}
-
-static void discard(const void *key G_GNUC_UNUSED, const void *sums G_GNUC_UNUSED,
-                    void *data G_GNUC_UNUSED)
-{
 }
 
 static void add_row(const void *key, const void *value, void *data)
@@ -133,8 +124,8 @@ static void take_sums(void *state)
 {
     Interrupts *interrupts = state;
     map_drain(interrupts->bpf->maps.irq_sums, add_row, interrupts->collection);
-    losses_take(interrupts->collection->writer, "interrupts_lost",
-                &interrupts->bpf->bss->lost_interrupts);
+    take_lost_count(interrupts->collection->writer, "interrupts_lost",
+                    &interrupts->bpf->bss->lost_interrupts);
 }
 
 static gboolean on_timer(void *state)
@@ -146,7 +137,7 @@ static gboolean on_timer(void *state)
 static void interrupts_start(void *state)
 {
     Interrupts *interrupts = state;
-    map_drain(interrupts->bpf->maps.irq_sums, discard, NULL);
+    map_drain(interrupts->bpf->maps.irq_sums, NULL, NULL);
     interrupts->bpf->bss->lost_interrupts = 0;
     ledger_before_reuse(interrupts->collection->ledger, take_sums, interrupts);
 
@@ -158,13 +149,6 @@ static void interrupts_start(void *state)
 static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
 {
     take_sums(state);
-}
-
-static void interrupts_stop(void *state)
-{
-    Interrupts *interrupts = state;
-    g_clear_handle_id(&interrupts->timer, g_source_remove);
-    g_ptr_array_set_size(interrupts->links, 0);
 }
 
 const Source interrupts_source = {

@@ -5,28 +5,9 @@
 #include "host/collect/bpf/kernel.bpf.h"
 #include "host/collect/ledger/shared.h"
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(Cpu));
-} ledger_cpus SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(Slot));
-    __uint(value_size, sizeof(LiveThread));
-} ledger_threads SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(TidPage));
-} tid_pages SEC(".maps");
+DEFINE_MMAPABLE_ARRAY(ledger_cpus, Cpu);
+DEFINE_MMAPABLE_ARRAY(ledger_threads, LiveThread);
+DEFINE_MAP(tid_pages, ARRAY, __u32, TidPage, 1);
 
 static __always_inline Slot *tid_entry(__u32 tid)
 {

@@ -11,13 +11,7 @@ enum {
 };
 
 // An open-addressed table. Only its own vCPU writes to an entry.
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(ExitCounts));
-} exits SEC(".maps");
+DEFINE_MMAPABLE_ARRAY(exits, ExitCounts);
 
 const volatile __u32 reason_offset; // in the record of kvm_exit
 const volatile __u32 isa_offset;

@@ -96,14 +96,10 @@ static bool attach_exit(const KvmHooks *hooks, struct ledger_bpf *bpf)
 
 static bool attach_interrupts(KvmHooks *hooks, const struct bpf_program *program)
 {
-    hooks->interrupt_links = g_ptr_array_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(interrupt_entries); i++) {
-        struct bpf_link *link = bpf_program__attach_raw_tracepoint(program, interrupt_entries[i]);
-        if (link)
-            g_ptr_array_add(hooks->interrupt_links, link);
-        else if (errno != ENOENT)
+    for (size_t i = 0; i < G_N_ELEMENTS(interrupt_entries); i++)
+        if (!loader_attach_raw(&hooks->interrupt_links, program, interrupt_entries[i]) &&
+            errno != ENOENT)
             return false;
-    }
     return true;
 }
 
@@ -119,11 +115,4 @@ bool kvm_hooks_attach(KvmHooks *hooks, struct ledger_bpf *bpf)
            attach_if_there(&bpf->links.on_kvm_entry, bpf->progs.on_kvm_entry) &&
            (!bpf_program__autoload(bpf->progs.on_interrupt) ||
             attach_interrupts(hooks, bpf->progs.on_interrupt));
-}
-
-void kvm_hooks_detach(KvmHooks *hooks)
-{
-    for (unsigned i = 0; hooks->interrupt_links && i < hooks->interrupt_links->len; i++)
-        bpf_link__destroy(hooks->interrupt_links->pdata[i]);
-    g_clear_pointer(&hooks->interrupt_links, g_ptr_array_unref);
 }

@@ -9,7 +9,7 @@ struct ledger_bpf;
 typedef struct {
     struct tep_event *exit_format; // NULL where exits cannot be traced
     bool knows_halts;              // which takes KVM's types
-    GPtrArray *interrupt_links;
+    GSList *interrupt_links;       // for loader_detach()
 } KvmHooks;
 
 // Whether KVM can run guests, which takes its vendor's module too.
@@ -21,4 +21,3 @@ void kvm_hooks_leave_out(struct ledger_bpf *bpf);
 
 // Returns false and sets errno on failure. The object holds all links but the interrupts'.
 bool kvm_hooks_attach(KvmHooks *hooks, struct ledger_bpf *bpf);
-void kvm_hooks_detach(KvmHooks *hooks);

@@ -2,8 +2,6 @@
 #include "host/collect/ledger/realtime.bpf.h"
 #include "host/collect/ledger/recovery.bpf.h"
 
-char LICENSE[] SEC("license") = "GPL";
-
 struct task_struct___with_cpu {
     unsigned int cpu;
 } __attribute__((preserve_access_index));

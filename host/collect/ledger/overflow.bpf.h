@@ -11,12 +11,7 @@ enum {
 };
 
 // The ids of the topmost cgroups of containers and services. User space keeps it.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 8192);
-    __type(key, __u64);
-    __type(value, bool);
-} tenant_cgroups SEC(".maps");
+DEFINE_MAP(tenant_cgroups, HASH, __u64, bool, 8192);
 
 const volatile __u32 slot_count;
 const volatile __u32 hierarchy_id;

@@ -3,12 +3,11 @@
 
 #include "host/collect/bpf/kernel_types.h"
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/ledger/ledger.skel.h"
 #include "mapping/kernel_file.h"
 
-#include <bpf/bpf.h>
 #include <glib-unix.h>
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
 
 // A slot is held for two readings after its thread has ended, so the spare ones set the rate of
@@ -90,24 +89,6 @@ static void choose_throttle_clock(Probe *probe, struct ledger_bpf *bpf)
     probe->knows_quota = has_hooks || !needs_hooks;
 }
 
-static size_t array_size(const struct bpf_map *map)
-{
-    return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
-}
-
-static void *map_array(const struct bpf_map *map)
-{
-    void *array =
-        mmap(NULL, array_size(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-    return array == MAP_FAILED ? NULL : array;
-}
-
-static void unmap_array(void *array, const struct bpf_map *map)
-{
-    if (array)
-        munmap(array, array_size(map));
-}
-
 static gboolean on_rings(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition, void *probe)
 {
     probe_drain(probe);
@@ -119,7 +100,7 @@ static bool map_exits(Probe *probe, const struct ledger_bpf *bpf)
 {
     if (!probe->kvm.exit_format)
         return true;
-    probe->exits = map_array(bpf->maps.exits);
+    probe->exits = map_mmap(bpf->maps.exits);
     if (!probe->exits)
         return false;
     probe->exit_count = bpf_map__max_entries(bpf->maps.exits);
@@ -134,8 +115,8 @@ static bool open_maps(Probe *probe)
     probe->sampling = &bpf->bss->sampling;
     probe->counters = &bpf->bss->counters;
     probe->holdings = &bpf->bss->holdings;
-    probe->cpus = map_array(bpf->maps.ledger_cpus);
-    probe->threads = map_array(bpf->maps.ledger_threads);
+    probe->cpus = map_mmap(bpf->maps.ledger_cpus);
+    probe->threads = map_mmap(bpf->maps.ledger_threads);
     if (!probe->cpus || !probe->threads || !map_exits(probe, bpf))
         return false;
     const ProbeHandlers *to = &probe->handlers;
@@ -162,18 +143,10 @@ static bool attach(Probe *probe, struct ledger_bpf *bpf)
 static bool seed(struct ledger_bpf *bpf)
 {
     struct bpf_link *link = bpf_program__attach_iter(bpf->progs.seed, NULL);
-    int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
-    ssize_t result = -1;
-    if (fd >= 0) {
-        char nothing;
-        update_run_queue_clock();
-        do
-            result = read(fd, &nothing, 1);
-        while (result < 0 && (errno == EAGAIN || errno == EINTR));
-        close(fd);
-    }
+    update_run_queue_clock();
+    g_autoptr(GByteArray) output = link ? iterator_read(link) : NULL;
     bpf_link__destroy(link);
-    return result == 0;
+    return output;
 }
 
 static void set_up_first(Probe *probe, struct ledger_bpf *bpf, int hierarchy_id)
@@ -265,7 +238,7 @@ Probe *probe_new(Collection *collection, int hierarchy_id, const ProbeHandlers *
 
 static void detach_kvm(Probe *probe)
 {
-    kvm_hooks_detach(&probe->kvm);
+    loader_detach(&probe->kvm.interrupt_links);
     if (probe->late_bpf)
         ledger_bpf__detach(probe->late_bpf);
 }
@@ -297,9 +270,9 @@ void probe_free(Probe *probe)
     probe_detach(probe);
     ring_buffer__free(probe->rings);
     if (bpf) {
-        unmap_array(probe->cpus, bpf->maps.ledger_cpus);
-        unmap_array(probe->threads, bpf->maps.ledger_threads);
-        unmap_array(probe->exits, (probe->late_bpf ?: bpf)->maps.exits);
+        map_munmap(bpf->maps.ledger_cpus, probe->cpus);
+        map_munmap(bpf->maps.ledger_threads, probe->threads);
+        map_munmap((probe->late_bpf ?: bpf)->maps.exits, probe->exits);
         ledger_bpf__destroy(probe->late_bpf);
         ledger_bpf__destroy(bpf);
     }

@@ -17,12 +17,7 @@ typedef struct ThrottleClock {
 } ThrottleClock;
 
 // Older kernels keep no such clock, so there the hooks below do. Those used longest ago give way.
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 1);
-    __type(key, __u64);
-    __type(value, ThrottleClock);
-} throttle_clocks SEC(".maps");
+DEFINE_MAP(throttle_clocks, LRU_HASH, __u64, ThrottleClock, 1);
 
 const volatile bool has_throttle_hooks;
 const volatile __u32 clock_count; // that the map is sure to hold

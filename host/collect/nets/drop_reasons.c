@@ -2,8 +2,7 @@
 
 #include "host/collect/bpf/kernel_types.h"
 #include "host/collect/bpf/loader.h"
-#include "host/collect/bpf/losses.h"
-#include "host/collect/bpf/map_reader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/nets/links.h"
 
 #include "host/collect/nets/drops.skel.h"
@@ -72,5 +71,5 @@ static void take_count(const void *key, const void *count, void *data)
 void drop_reasons_take(DropReasons *reasons, DropFunc *func, void *data)
 {
     map_drain(reasons->bpf->maps.drop_counts, take_count, &(Taker){ reasons, func, data });
-    losses_take(reasons->writer, "drop_reasons_lost", &reasons->bpf->bss->lost_drops);
+    take_lost_count(reasons->writer, "drop_reasons_lost", &reasons->bpf->bss->lost_drops);
 }

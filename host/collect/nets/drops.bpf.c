@@ -2,19 +2,12 @@
 
 #include "host/collect/nets/net.bpf.h"
 
-char LICENSE[] SEC("license") = "GPL";
-
 // An ifindex means something only in its own network namespace.
 const volatile __u32 our_namespace;
 __u64 lost_drops;
 
 // User space empties it once an interval.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 8192);
-    __type(key, DropKey);
-    __type(value, __u64);
-} drop_counts SEC(".maps");
+DEFINE_MAP(drop_counts, HASH, DropKey, __u64, 8192);
 
 SEC("tp_btf/kfree_skb")
 int BPF_PROG(on_drop, struct sk_buff *packet, void *location __attribute__((unused)), __u32 reason)

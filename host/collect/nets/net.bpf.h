@@ -1,7 +1,7 @@
 // The kernel's types for interfaces.
 #pragma once
 
-#include "host/collect/bpf/maps.bpf.h"
+#include "host/collect/bpf/kernel.bpf.h"
 #include "host/collect/nets/shared.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -3,19 +3,12 @@
 
 #include "host/collect/nets/net.bpf.h"
 
-char LICENSE[] SEC("license") = "GPL";
-
 enum {
     IFF_UP = 1
 };
 
 // User space adds and deletes the keys.
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 8192);
-    __type(key, Peer);
-    __type(value, PeerTotals);
-} peer_totals SEC(".maps");
+DEFINE_MAP(peer_totals, HASH, Peer, PeerTotals, 8192);
 
 SEC("fexit/dev_get_stats")
 int BPF_PROG(on_stats, struct net_device *device, struct rtnl_link_stats64 *stats)

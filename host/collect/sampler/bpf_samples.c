@@ -1,6 +1,7 @@
 #include "host/collect/sampler/bpf_samples.h"
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/counters/event.h"
 #include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
@@ -31,8 +32,6 @@ struct BpfSamples {
     GHashTable *events; // their descriptors, by CPU
     bool is_started;
     int64_t drain_bytes; // how many more this drain may take
-    uint64_t lost_samples;
-    uint64_t throttles;
 };
 
 static void set_user_state(Sample *sample, const struct pt_regs *saved, size_t bytes)
@@ -244,19 +243,12 @@ int bpf_samples_fd(const BpfSamples *samples)
     return bpf_map__fd(samples->bpf->maps.samples);
 }
 
-static void count_rise(Writer *writer, const char *what, uint64_t *counted, uint64_t now)
-{
-    if (now != *counted)
-        writer_count(writer, what, (Figure)(now - *counted));
-    *counted = now;
-}
-
 void bpf_samples_drain(BpfSamples *samples)
 {
     // Many CPUs can fill the ring faster than one empties it, so this stops after one ring's worth.
     samples->drain_bytes = bpf_map__max_entries(samples->bpf->maps.samples);
     ring_buffer__consume(samples->ring);
     Writer *writer = samples->collection->writer;
-    count_rise(writer, "samples_lost", &samples->lost_samples, samples->bpf->bss->lost_samples);
-    count_rise(writer, "sampling_throttled", &samples->throttles, samples->bpf->bss->throttles);
+    take_lost_count(writer, "samples_lost", &samples->bpf->bss->lost_samples);
+    take_lost_count(writer, "sampling_throttled", &samples->bpf->bss->throttles);
 }

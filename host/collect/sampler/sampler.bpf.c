@@ -8,8 +8,6 @@
 
 #include <asm/ptrace.h>
 
-char LICENSE[] SEC("license") = "GPL";
-
 const volatile bool copies_stack;
 const volatile SampleRoute route;
 const volatile __u64 wakeup_bytes;      // below this the reader's timer is soon enough
@@ -39,19 +37,8 @@ struct {
 } samples SEC(".maps");
 
 // The kernel never runs one of these programs inside another.
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(Scratch));
-} scratches SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(ViewKey));
-    __uint(value_size, sizeof(GuestView));
-} guest_views SEC(".maps");
+DEFINE_MAP(scratches, PERCPU_ARRAY, __u32, Scratch, 1);
+DEFINE_MAP(guest_views, HASH, ViewKey, GuestView, 1);
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
