@@ -6,7 +6,6 @@
 #include <glib-unix.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <time.h>
 
 // Detail grows with tenants and time. A small host gets it each interval for the first minute, so
 // that a short recording can be cut anywhere.
@@ -44,16 +43,9 @@ struct Collector {
             open->source->method(open->state, ##__VA_ARGS__);                                      \
     }
 
-static int64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 int64_t collector_elapsed_ns(const Collector *collector)
 {
-    return clock_ns(CLOCK_MONOTONIC) - collector->collection.origin_ns;
+    return clock_now_ns(CLOCK_MONOTONIC) - collector->collection.origin_ns;
 }
 
 static gboolean on_stop_signal(void *collector)
@@ -144,8 +136,8 @@ void collector_free(Collector *collector)
 void collector_start(Collector *collector)
 {
     Collection *collection = &collector->collection;
-    int64_t started_ns = clock_ns(CLOCK_REALTIME);
-    collection->origin_ns = clock_ns(CLOCK_MONOTONIC);
+    int64_t started_ns = clock_now_ns(CLOCK_REALTIME);
+    collection->origin_ns = clock_now_ns(CLOCK_MONOTONIC);
     CALL_SOURCES(collector, start);
 
     Writer *writer = collection->writer;

@@ -2,6 +2,7 @@
 // runs every source on one thread, so none of these calls may block on a tenant or a daemon.
 #pragma once
 
+#include "base/clock.h"
 #include "host/collect/settings.h"
 #include "host/recording/writer.h"
 

@@ -32,7 +32,7 @@ static void put_identity(Writer *writer, const Tenant *tenant)
 
 static void put_departure(const Collection *collection, const Tenant *tenant)
 {
-    int64_t now_ns = g_get_monotonic_time() * 1000;
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     Field gone =
         field_figure("gone_ns", collection->origin_ns ? now_ns - collection->origin_ns : 0);
     writer_put(collection->writer, "tenant", field_id("id", tenant->id), gone);

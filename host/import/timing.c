@@ -231,7 +231,7 @@ static void add_cpu_times(Timing *timing)
     }
 }
 
-static Unknowns find_blanks(const Timing *timing)
+static Unknowns find_unknowns(const Timing *timing)
 {
     const bool *has = timing->has;
     return (Unknowns){
@@ -262,7 +262,7 @@ void timing_explain(const Timing *timing, ImportNote *note)
         lack(note, "wake-ups (so waits are low)", "-e sched:sched_wakeup");
     if (timing->has_vcpus && !(has[TRACE_KVM_ENTRY] && has[TRACE_KVM_EXIT]))
         lack(note, "KVM's entries and exits", "-e kvm:kvm_entry -e kvm:kvm_exit");
-    else if (timing->has_vcpus && (find_blanks(timing).vmm || find_blanks(timing).poll))
+    else if (timing->has_vcpus && (find_unknowns(timing).vmm || find_unknowns(timing).poll))
         lack(note, "VMM and halt-poll events",
              "-e kvm:kvm_userspace_exit -e kvm:kvm_fpu -e kvm:kvm_vcpu_wakeup");
     import_note_lack(note, "CPU limits");
@@ -282,7 +282,7 @@ void timing_flush(Timing *timing, int64_t end_ns)
         timing->mode = MODE_COUNT;
     if (timing->mode == MODE_REPLAY) {
         trace_threads_review(timing->trace_threads, update_owner, timing);
-        replay_set_unknowns(timing->replay, find_blanks(timing));
+        replay_set_unknowns(timing->replay, find_unknowns(timing));
         replay_flush(timing->replay, end_ns, true);
         add_cpu_times(timing);
     } else {

@@ -326,7 +326,7 @@ static void test_an_interrupt_ends_guest_time(void)
 }
 
 // DATA is the number of pairs that the manual promises, each vCPU having 32 reasons.
-static void test_every_pair_finds_a_tally(const void *data)
+static void test_every_pair_finds_its_counts(const void *data)
 {
     unsigned pairs = GPOINTER_TO_UINT(data), mask = 2 * pairs - 1;
     g_autofree bool *is_taken = g_new0(bool, mask + 1);
@@ -365,9 +365,9 @@ int main(int argc, char **argv)
     ADD(placements_after_a_copy_keep_their_cpus);
     ADD(forced_idle_may_be_brief_under_core_scheduling);
     ADD(an_interrupt_ends_guest_time);
-    g_test_add_data_func("/ledger/every_pair_finds_a_tally/2_cpus", GUINT_TO_POINTER(8192),
-                         test_every_pair_finds_a_tally);
-    g_test_add_data_func("/ledger/every_pair_finds_a_tally/512_cpus", GUINT_TO_POINTER(256 * 512),
-                         test_every_pair_finds_a_tally);
+    g_test_add_data_func("/ledger/every_pair_finds_its_counts/2_cpus", GUINT_TO_POINTER(8192),
+                         test_every_pair_finds_its_counts);
+    g_test_add_data_func("/ledger/every_pair_finds_its_counts/512_cpus",
+                         GUINT_TO_POINTER(256 * 512), test_every_pair_finds_its_counts);
     return g_test_run();
 }

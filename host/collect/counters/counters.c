@@ -254,7 +254,7 @@ static void counters_start(void *state)
     for (unsigned i = 0; i < all->counters->len; i++)
         for (unsigned j = 0; j < counter_at(all, i)->fds->len; j++)
             ioctl(g_array_index(counter_at(all, i)->fds, int, j), PERF_EVENT_IOC_ENABLE, 0);
-    ledger_before_reuse(all->collection->ledger, take_all_counts, all);
+    ledger_watch(all->collection->ledger, &(LedgerWatcher){ all, take_all_counts });
     all->uevents = uevents_new(on_uevent, all);
 }
 

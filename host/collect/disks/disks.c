@@ -229,7 +229,7 @@ static void drop_if_stale(const void *key, const void *value, void *data)
 {
     const Disks *disks = data;
     const DiskRequest *request = value;
-    if (g_get_monotonic_time() * 1000 - (int64_t)request->submitted_ns > LONGEST_REQUEST_NS &&
+    if (clock_now_ns(CLOCK_MONOTONIC) - (int64_t)request->submitted_ns > LONGEST_REQUEST_NS &&
         bpf_map__delete_elem(disks->bpf->maps.disk_requests, key, sizeof(__u64), 0) == 0)
         writer_count(disks->writer, LOST, 1);
 }

@@ -14,7 +14,7 @@ enum {
     MAX_BACKLOG = 16384,    // of one guest's requests
     START_WAIT_US = 700000, // from opening; collection has to start within a second
     UNDECIDED_PAUSE_US = 500000,
-    MIN_PATIENCE = 5,
+    MIN_STILL_LIMIT = 5,
 };
 
 typedef struct {
@@ -227,12 +227,12 @@ int memory_guests_views(const MemoryGuests *guests)
 
 static void add_guest(MemoryGuests *guests, const Tenant *vm)
 {
-    unsigned patience = MAX(guests->collection->settings->sample_hz / 2, MIN_PATIENCE);
+    unsigned still_limit = MAX(guests->collection->settings->sample_hz / 2, MIN_STILL_LIMIT);
     Guest *guest = g_new(Guest, 1);
-    *guest =
-        (Guest){ .tenant = vm->id,
-                 .watch = guest_watch_new(vm->host_pid, guests->memslots, guests->views, patience),
-                 .requests = g_ptr_array_new_with_free_func(request_free) };
+    *guest = (Guest){ .tenant = vm->id,
+                      .watch = guest_watch_new(vm->host_pid, guests->memslots, guests->views,
+                                               still_limit),
+                      .requests = g_ptr_array_new_with_free_func(request_free) };
     g_hash_table_insert(guests->guests, &guest->tenant, guest);
     guests->has_matched = true;
     start_scan(guests, guest);

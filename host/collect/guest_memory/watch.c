@@ -22,7 +22,7 @@ struct GuestWatch {
     pid_t host_pid;
     MemslotTable *memslots;
     int views;
-    unsigned patience;
+    unsigned still_limit;
 
     GuestMemory *memory;
     uint64_t generation;
@@ -43,11 +43,11 @@ struct GuestWatch {
     int64_t pause_us;
 };
 
-GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned patience)
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned still_limit)
 {
     GuestWatch *watch = g_new(GuestWatch, 1);
     *watch = (GuestWatch){ host_pid, memslot_table_ref(memslots), fcntl(views, F_DUPFD_CLOEXEC, 0),
-                           patience, .mappings = guest_mappings_new() };
+                           still_limit, .mappings = guest_mappings_new() };
     return watch;
 }
 
@@ -88,7 +88,7 @@ static void publish(const GuestWatch *watch, GuestEvents *events)
     }
 }
 
-// Looks at the slots afresh, unless that was done too lately.
+// Looks at the memslots afresh, unless that was done too lately.
 static bool reopen_memory(GuestWatch *watch, GuestEvents *events)
 {
     if (g_get_monotonic_time() < watch->retry_us)
@@ -114,10 +114,10 @@ static void check_kernel(GuestWatch *watch, GuestActivity activity, GuestEvents 
     if (watch->has_just_ticked) {
         watch->jiffies = guest_load(watch->memory, watch->kernel->jiffies);
         watch->still_samples = 0;
-        // Walks also fail once the slots have changed, as when memory is plugged in.
+        // Walks also fail once the memslots have changed, as when memory is plugged in.
         if (activity.walks * 2 < activity.samples && reopen_memory(watch, events))
             publish(watch, events);
-    } else if (watch->still_samples >= watch->patience) {
+    } else if (watch->still_samples >= watch->still_limit) {
         drop_kernel(watch);
         events->has_lost_kernel = true;
     }
@@ -144,7 +144,7 @@ static void seek_kernel(GuestWatch *watch, GuestEvents *events)
 {
     bool is_first = !watch->retry_us;
     if (adopt_running_kernel(watch, events) ||
-        !(is_first || watch->still_samples >= watch->patience) || !reopen_memory(watch, events))
+        !(is_first || watch->still_samples >= watch->still_limit) || !reopen_memory(watch, events))
         return;
     watch->still_samples = 0;
     g_clear_pointer(&watch->candidates, g_array_unref);

@@ -8,8 +8,9 @@
 typedef struct GuestWatch GuestWatch;
 
 // VIEWS is the map of GuestView. A kernel counts as stopped if its clock stands still through
-// PATIENCE samples of the guest.
-GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned patience);
+// STILL_LIMIT samples of the guest.
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views,
+                            unsigned still_limit);
 void guest_watch_free(GuestWatch *watch);
 
 // The guest's samples since the last examination.

@@ -139,11 +139,11 @@ static void interrupts_start(void *state)
     Interrupts *interrupts = state;
     map_drain(interrupts->bpf->maps.irq_sums, NULL, NULL);
     interrupts->bpf->bss->lost_interrupts = 0;
-    ledger_before_reuse(interrupts->collection->ledger, take_sums, interrupts);
+    ledger_watch(interrupts->collection->ledger, &(LedgerWatcher){ interrupts, take_sums });
 
     int64_t filling_ns = MOST_SUMS / SUMS_PER_CPU_S * NS_PER_S / get_nprocs();
     if (filling_ns < interrupts->collection->settings->interval_ns)
-        interrupts->timer = g_timeout_add(filling_ns / 1000000, on_timer, interrupts);
+        interrupts->timer = g_timeout_add(filling_ns / NS_PER_MS, on_timer, interrupts);
 }
 
 static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)

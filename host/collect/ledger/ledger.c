@@ -40,10 +40,7 @@ struct Ledger {
     uint64_t sample_count;      // in this interval, of the samples that the period bounds
     Losses losses;
     Losses recorded_losses;
-    WaitFunc *on_wait;
-    void *on_wait_data;
-    GHookList before_reuse;
-    GHookList on_kvm;
+    GArray *watchers;
     guint watch_timer;
 };
 
@@ -75,29 +72,18 @@ NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
     return name;
 }
 
-void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data)
+void ledger_watch(Ledger *ledger, const LedgerWatcher *watcher)
 {
-    ledger->on_wait = func;
-    ledger->on_wait_data = data;
+    g_array_append_vals(ledger->watchers, watcher, 1);
 }
 
-static void add_hook(GHookList *hooks, LedgerFunc *func, void *data)
-{
-    GHook *hook = g_hook_alloc(hooks);
-    hook->func = func;
-    hook->data = data;
-    g_hook_append(hooks, hook);
-}
-
-void ledger_before_reuse(Ledger *ledger, LedgerFunc *func, void *data)
-{
-    add_hook(&ledger->before_reuse, func, data);
-}
-
-void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data)
-{
-    add_hook(&ledger->on_kvm, func, data);
-}
+// Calls a function of each watcher that has it.
+#define CALL_WATCHERS(ledger, function, ...)                                                       \
+    for (guint i = 0; i < (ledger)->watchers->len; i++) {                                          \
+        const LedgerWatcher *watcher = &g_array_index((ledger)->watchers, LedgerWatcher, i);       \
+        if (watcher->function)                                                                     \
+            watcher->function(watcher->data, ##__VA_ARGS__);                                       \
+    }
 
 // What the deltas and the probe ask
 
@@ -114,8 +100,7 @@ static NameId find_exit_name(void *ledger, ExitReason reason)
 static void on_wait_sample(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
 {
     const Ledger *ledger = data;
-    if (ledger->on_wait)
-        ledger->on_wait(ledger->on_wait_data, tenant, cpu, start_ns, end_ns);
+    CALL_WATCHERS(ledger, on_wait, tenant, cpu, start_ns, end_ns);
 }
 
 static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
@@ -292,12 +277,12 @@ static void flush_ledger(void *state, const Tick *tick)
 
 // Between ticks
 
-// Its rows add up with those of the next tick. The clock is rounded down, so it cannot pass that.
+// Its rows add up with those of the next tick.
 static void read_early(Ledger *ledger, IntervalEnd end)
 {
-    end.time_ns = greater(g_get_monotonic_time() * 1000, ledger->probe->sampling->cut_ns);
+    end.time_ns = greater(clock_now_ns(CLOCK_MONOTONIC), ledger->probe->sampling->cut_ns);
     take_reading(ledger, end.time_ns, false);
-    g_hook_list_invoke(&ledger->before_reuse, false);
+    CALL_WATCHERS(ledger, before_reuse);
     record_reading(ledger, &end);
 }
 
@@ -310,7 +295,7 @@ static void add_kvm(Ledger *ledger)
         writer_warn_onward(ledger->collection->writer, 0, "%s", fault->message);
     ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     read_early(ledger, unseen);
-    g_hook_list_invoke(&ledger->on_kvm, false);
+    CALL_WATCHERS(ledger, on_kvm);
 }
 
 static bool are_slots_due(const Ledger *ledger)
@@ -367,8 +352,7 @@ static void free_ledger(void *state)
     g_free(ledger->recorded_exits);
     g_array_unref(ledger->ended_slots);
     g_array_unref(ledger->cooling_slots);
-    g_hook_list_clear(&ledger->before_reuse);
-    g_hook_list_clear(&ledger->on_kvm);
+    g_array_unref(ledger->watchers);
     g_free(ledger);
 }
 
@@ -382,8 +366,7 @@ static Ledger *ledger_new(Collection *collection)
     ledger->exit_names = g_hash_table_new(NULL, NULL);
     ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
     ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
-    g_hook_list_init(&ledger->before_reuse, sizeof(GHook));
-    g_hook_list_init(&ledger->on_kvm, sizeof(GHook));
+    ledger->watchers = g_array_new(false, false, sizeof(LedgerWatcher));
     return ledger;
 }
 

@@ -13,26 +13,26 @@ typedef struct Ledger Ledger;
 // Gives an object that includes current.bpf.h the ledger's maps. Call it between open and load.
 bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **error);
 
-// Slots go to other threads, so ask by the flush after you saw one, or in ledger_before_reuse().
+// Slots go to other threads, so ask by the flush after you saw one, or in before_reuse().
 // SLOT_UNKNOWN and SLOT_IDLE are the host's.
 Owner ledger_owner(Ledger *ledger, Slot slot);
-
-// These are called between ticks, from the default main context. Register them in start().
-typedef void LedgerFunc(void *data);
-
-// While threads end quickly, their slots are reused in mid-interval. FUNC is called first, and must
-// ask for the owner of every slot that its source still holds.
-void ledger_before_reuse(Ledger *ledger, LedgerFunc *func, void *data);
-
-// Calls FUNC if KVM is loaded after the start. A BPF program that was loaded before knows none of
-// KVM's types.
-void ledger_on_kvm(Ledger *ledger, LedgerFunc *func, void *data);
 
 // None for 0.
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
 
-// Calls FUNC with each thread's waits that span a Cpu.last_sample_ns, on CLOCK_MONOTONIC. By the
-// end of the ledger's flush it has had all up to that reading; a wait that was open then comes in
-// pieces, which never overlap.
-typedef void WaitFunc(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
-void ledger_on_wait(Ledger *ledger, WaitFunc *func, void *data);
+// These are called from the default main context. Any may be NULL.
+typedef struct {
+    void *data;
+    // While threads end quickly, their slots are reused in mid-interval. This is called first, and
+    // must ask for the owner of every slot that its source still holds.
+    void (*before_reuse)(void *data);
+    // KVM has been loaded. A BPF program that was loaded before knows none of its types.
+    void (*on_kvm)(void *data);
+    // Gets each thread's waits that span a Cpu.last_sample_ns, on CLOCK_MONOTONIC. By the end of
+    // the ledger's flush it has had all up to that reading; a wait that was open then comes in
+    // pieces, which never overlap.
+    void (*on_wait)(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
+} LedgerWatcher;
+
+// Call it in start().
+void ledger_watch(Ledger *ledger, const LedgerWatcher *watcher);

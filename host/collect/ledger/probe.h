@@ -2,7 +2,6 @@
 // a thread from them takes no system call.
 #pragma once
 
-#include "base/clock.h"
 #include "host/collect/ledger/kvm_hooks.h"
 #include "host/collect/ledger/shared.h"
 #include "host/collect/source.h"

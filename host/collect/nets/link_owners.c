@@ -202,8 +202,8 @@ static void list_sought(LinkOwners *owners, GPtrArray *taps, GPtrArray *veths)
 
 bool link_owners_search(LinkOwners *owners, int timeout_ms)
 {
-    int64_t patience_us = timeout_ms * G_TIME_SPAN_MILLISECOND;
-    bool is_stalled = worker_finish(owners->tap_searcher, patience_us) > 0;
+    int64_t timeout_us = timeout_ms * G_TIME_SPAN_MILLISECOND;
+    bool is_stalled = worker_finish(owners->tap_searcher, timeout_us) > 0;
     g_autoptr(GPtrArray) taps = g_ptr_array_new();
     g_autoptr(GPtrArray) veths = g_ptr_array_new();
     list_sought(owners, taps, veths);
@@ -215,5 +215,5 @@ bool link_owners_search(LinkOwners *owners, int timeout_ms)
         search_taps(owners, tenants, taps);
     if (veths->len > 0)
         search_veths(owners, tenants, veths);
-    return taps->len == 0 || (!is_stalled && worker_finish(owners->tap_searcher, patience_us) == 0);
+    return taps->len == 0 || (!is_stalled && worker_finish(owners->tap_searcher, timeout_us) == 0);
 }

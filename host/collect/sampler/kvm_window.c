@@ -1,29 +1,11 @@
 #include "host/collect/sampler/kvm_window.h"
 
-#include "symbols/kallsyms.h"
-
 #include <asm/processor-flags.h>
-
-struct KvmWindow {
-    bool has_tried;
-    Kallsyms *table; // NULL if it could not be had
-};
-
-KvmWindow *kvm_window_new(void)
-{
-    return g_new0(KvmWindow, 1);
-}
 
 void kvm_window_forget(KvmWindow *window)
 {
     kallsyms_free(window->table);
     *window = (KvmWindow){ 0 };
-}
-
-void kvm_window_free(KvmWindow *window)
-{
-    kvm_window_forget(window);
-    g_free(window);
 }
 
 // Where KVM is built in, the window is in the first of these that was not inlined into the next.

@@ -3,16 +3,16 @@
 // this tells them apart by where the host was interrupted.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "symbols/kallsyms.h"
 
-typedef struct KvmWindow KvmWindow;
-
-KvmWindow *kvm_window_new(void);
-void kvm_window_free(KvmWindow *window);
+// It starts out zeroed.
+typedef struct {
+    bool has_tried;
+    Kallsyms *table; // NULL if it could not be had
+} KvmWindow;
 
 // Whether the host's registers, at a sample that perf calls the guest's, are those of other work.
 bool kvm_window_was_busy(KvmWindow *window, uint64_t host_address, uint64_t host_flags);
 
-// KVM's code may have moved.
+// Frees the table, as when KVM's code may have moved.
 void kvm_window_forget(KvmWindow *window);

@@ -8,7 +8,6 @@
 #include <perf/evsel.h>
 #include <perf/mmap.h>
 #include <perf/threadmap.h>
-#include <time.h>
 
 // For each CPU. libperf has no descriptor to watch, so a ring must last from one drain to the next.
 enum {
@@ -175,7 +174,7 @@ void perf_rings_drain(PerfRings *rings, PerfRecordFunc *func, void *data)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, rings->lists);
-    int64_t now_ns = g_get_monotonic_time() * 1000;
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     for (void *list; g_hash_table_iter_next(&iterator, NULL, &list);)
         drain_ring(perf_evlist__next_mmap(list, NULL, false), now_ns, func, data);
 }

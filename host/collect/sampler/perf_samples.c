@@ -6,7 +6,6 @@
 #include "mapping/tenant_map.h"
 
 #include <asm/perf_regs.h>
-#include <time.h>
 
 // perf gives the registers in the order of its own numbers.
 static const struct {
@@ -38,8 +37,9 @@ struct PerfSamples {
     const Collection *collection;
     GHashTable *threads; // of KnownThread, by TID
     unsigned age;
-    KvmWindow *window;
     bool can_be_guests; // else the event is one that the host's code raises
+    int64_t aged_ns;
+    KvmWindow window;
 };
 
 // How every sample ends.
@@ -65,15 +65,31 @@ PerfSamples *perf_samples_new(const Collection *collection, const struct perf_ev
 {
     PerfSamples *samples = g_new(PerfSamples, 1);
     *samples = (PerfSamples){ collection, g_hash_table_new_full(NULL, NULL, NULL, g_free), 1,
-                              kvm_window_new(), event_is_clock(event) || event_is_hardware(event) };
+                              event_is_clock(event) || event_is_hardware(event) };
     return samples;
 }
 
 void perf_samples_free(PerfSamples *samples)
 {
-    kvm_window_free(samples->window);
+    kvm_window_forget(&samples->window);
     g_hash_table_unref(samples->threads);
     g_free(samples);
+}
+
+static gboolean is_unused(G_GNUC_UNUSED void *tid, void *thread, void *samples)
+{
+    return ((KnownThread *)thread)->used_age != ((PerfSamples *)samples)->age;
+}
+
+// Threads move between cgroups, so each is looked up again after a second.
+static void age_threads(PerfSamples *samples, const union perf_event *record)
+{
+    int64_t time_ns = (int64_t)perf_record_id(record)->time_ns;
+    if (time_ns - samples->aged_ns < NS_PER_S)
+        return;
+    g_hash_table_foreach_remove(samples->threads, is_unused, samples);
+    samples->age++;
+    samples->aged_ns = time_ns;
 }
 
 static KnownThread *find_thread(PerfSamples *samples, pid_t pid, pid_t tid)
@@ -86,14 +102,6 @@ static KnownThread *find_thread(PerfSamples *samples, pid_t pid, pid_t tid)
     }
     thread->used_age = samples->age;
     return thread;
-}
-
-static int64_t to_boot_time(int64_t monotonic_ns)
-{
-    int64_t now_ns = g_get_monotonic_time() * 1000;
-    struct timespec boot;
-    clock_gettime(CLOCK_BOOTTIME, &boot);
-    return monotonic_ns + boot.tv_sec * 1000000000 + boot.tv_nsec - now_ns;
 }
 
 // A thread that has gone, or whose TID is already another's, keeps what was known of it.
@@ -109,7 +117,8 @@ static void read_thread(PerfSamples *samples, KnownThread *thread, int64_t time_
     if (!tenant_map_find_thread(samples->collection->tenants, tid, &owner) ||
         !thread_read_ids("/proc", tid, &ids) || !thread_read_stat("/proc", ids.host_pid, &leader) ||
         !thread_read_stat("/proc", tid, &own) || own.state == 'Z' ||
-        (int64_t)own.start_ns > to_boot_time(time_ns))
+        (int64_t)own.start_ns >
+            time_ns + clock_now_ns(CLOCK_BOOTTIME) - clock_now_ns(CLOCK_MONOTONIC))
         return;
     thread->ids = ids;
     thread->start_ns = leader.start_ns;
@@ -176,7 +185,8 @@ static Sample *decode_host(const PerfSamples *samples, const PerfSample *head)
 static Sample *decode_in_kvm(PerfSamples *samples, const PerfSample *head)
 {
     const HostRegisters *host = (const HostRegisters *)((const char *)head + head->header.size) - 1;
-    if (!samples->can_be_guests || kvm_window_was_busy(samples->window, host->address, host->flags))
+    if (!samples->can_be_guests ||
+        kvm_window_was_busy(&samples->window, host->address, host->flags))
         return sample_new_in_kernel(host->address);
     Sample *sample = sample_new((Chain){ 0 }, (Chain){ 0 });
     sample_set_guest(sample, head->address);
@@ -185,6 +195,7 @@ static Sample *decode_in_kvm(PerfSamples *samples, const PerfSample *head)
 
 Sample *perf_samples_decode(PerfSamples *samples, const union perf_event *record)
 {
+    age_threads(samples, record);
     const PerfSample *head = (const PerfSample *)record;
     unsigned mode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     Sample *sample = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER
@@ -214,6 +225,7 @@ static void apply_fork(PerfSamples *samples, const struct perf_record_fork *fork
 
 void perf_samples_apply(PerfSamples *samples, const union perf_event *record)
 {
+    age_threads(samples, record);
     if (record->header.type == PERF_RECORD_FORK) {
         apply_fork(samples, &record->fork);
     } else if (record->header.type == PERF_RECORD_COMM && record->comm.pid == record->comm.tid) {
@@ -224,18 +236,7 @@ void perf_samples_apply(PerfSamples *samples, const union perf_event *record)
     }
 }
 
-static gboolean is_unused(G_GNUC_UNUSED void *tid, void *thread, void *samples)
-{
-    return ((KnownThread *)thread)->used_age != ((PerfSamples *)samples)->age;
-}
-
 void perf_samples_forget_kvm(PerfSamples *samples)
 {
-    kvm_window_forget(samples->window);
-}
-
-void perf_samples_age(PerfSamples *samples)
-{
-    g_hash_table_foreach_remove(samples->threads, is_unused, samples);
-    samples->age++;
+    kvm_window_forget(&samples->window);
 }

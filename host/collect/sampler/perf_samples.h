@@ -20,6 +20,3 @@ void perf_samples_apply(PerfSamples *samples, const union perf_event *record);
 
 // When a module has come or gone.
 void perf_samples_forget_kvm(PerfSamples *samples);
-
-// Once an interval, since threads move between cgroups.
-void perf_samples_age(PerfSamples *samples);

@@ -14,7 +14,6 @@
 
 #include <glib-unix.h>
 #include <perf/cpumap.h>
-#include <time.h>
 
 enum {
     DRAIN_MS = 100,
@@ -49,9 +48,9 @@ typedef struct {
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
-    int64_t admitted_ns;    // every arrival before this has been admitted
-    bool is_urgent;         // one of the others cannot wait
-    struct timespec uptime; // at the last drain
+    int64_t admitted_ns; // every arrival before this has been admitted
+    bool is_urgent;      // one of the others cannot wait
+    int64_t uptime_s;    // at the last drain
     guint timer;
     guint ring_watch;
     bool is_over;
@@ -109,8 +108,7 @@ static void admit(Sampler *sampler, const Arrival *arrival)
 // Code is named through its process, and a young one is the likeliest to exit.
 static bool is_urgent(const Sampler *sampler, const Sample *sample)
 {
-    bool is_young =
-        sampler->uptime.tv_sec - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
+    bool is_young = sampler->uptime_s - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
     return sample->guest_walk || sample->user_state || (sample->user.depth && is_young);
 }
 
@@ -148,8 +146,8 @@ static int compare_arrivals(const void *a, const void *b)
 
 static void drain(Sampler *sampler)
 {
-    clock_gettime(CLOCK_BOOTTIME, &sampler->uptime);
-    int64_t now_ns = g_get_monotonic_time() * 1000;
+    sampler->uptime_s = clock_now_ns(CLOCK_BOOTTIME) / NS_PER_S;
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (sampler->uevents)
         uevents_drain(sampler->uevents);
     sampler->modules_ns = MAX(sampler->modules_ns, now_ns);
@@ -178,9 +176,9 @@ static void admit_until(Sampler *sampler, int64_t until_ns)
 static gboolean on_timer(void *data)
 {
     Sampler *sampler = data;
-    int64_t now_ns = g_get_monotonic_time() * 1000;
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     drain(sampler);
-    if (sampler->is_urgent || now_ns - sampler->admitted_ns > BATCH_MS * (NS_PER_S / 1000) ||
+    if (sampler->is_urgent || now_ns - sampler->admitted_ns > BATCH_MS * NS_PER_MS ||
         now_ns - sampler->collection->origin_ns < YOUNG_SECONDS * NS_PER_S)
         admit_until(sampler, now_ns);
     return G_SOURCE_CONTINUE;
@@ -232,7 +230,7 @@ static void follow_modules(Sampler *sampler)
     sampler->modules = kernel_modules_read();
     Arrival changes[] = {
         { sampler->modules_ns, .modules = kernel_modules_intersect(before, sampler->modules) },
-        { g_get_monotonic_time() * 1000, .modules = kernel_modules_ref(sampler->modules) },
+        { clock_now_ns(CLOCK_MONOTONIC), .modules = kernel_modules_ref(sampler->modules) },
     };
     g_array_append_vals(sampler->arrivals, changes, G_N_ELEMENTS(changes));
     sampler->modules_ns = changes[1].time_ns;
@@ -334,8 +332,6 @@ static void *sampler_open(Collection *collection, GError **error)
         sampler_free(sampler);
         return NULL;
     }
-    if (sampler->bpf_samples)
-        ledger_on_wait(collection->ledger, on_wait, sampler);
     if (collection->memory_guests)
         memory_guests_await(collection->memory_guests);
     return sampler;
@@ -349,8 +345,8 @@ static void sampler_start(void *state)
     if (!sampler->bpf_samples)
         return;
     start_bpf(sampler);
-    ledger_before_reuse(sampler->collection->ledger, on_slots_due, sampler);
-    ledger_on_kvm(sampler->collection->ledger, on_kvm_loaded, sampler);
+    ledger_watch(sampler->collection->ledger,
+                 &(LedgerWatcher){ sampler, on_slots_due, on_kvm_loaded, on_wait });
 }
 
 static void sampler_stop(void *state)
@@ -379,8 +375,6 @@ static void sampler_flush(void *state, const Tick *tick)
         sample_release(collection, sampler->samples->pdata[i]);
     g_ptr_array_set_size(sampler->samples, 0);
     g_array_set_size(sampler->waits, 0);
-    if (sampler->perf_samples)
-        perf_samples_age(sampler->perf_samples);
 
     sampler->is_over = tick->is_last;
     if (tick->is_last)
