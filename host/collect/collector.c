@@ -35,13 +35,16 @@ struct Collector {
     int64_t detail_start_ns;
 };
 
-// Calls a method of each open source that has it.
-#define CALL_SOURCES(collector, method, ...)                                                       \
-    for (guint i = 0; i < (collector)->sources->len; i++) {                                        \
-        const OpenSource *open = &g_array_index((collector)->sources, OpenSource, i);              \
+// Calls a method of each open source that has it, in the order in which they opened or in reverse.
+#define CALL_IN_ORDER(collector, is_reverse, method, ...)                                          \
+    for (guint i = 0, n = (collector)->sources->len; i < n; i++) {                                 \
+        const OpenSource *open =                                                                   \
+            &g_array_index((collector)->sources, OpenSource, (is_reverse) ? n - 1 - i : i);        \
         if (open->source->method)                                                                  \
             open->source->method(open->state, ##__VA_ARGS__);                                      \
     }
+#define CALL_SOURCES(collector, ...) CALL_IN_ORDER(collector, false, __VA_ARGS__)
+#define CALL_SOURCES_IN_REVERSE(collector, ...) CALL_IN_ORDER(collector, true, __VA_ARGS__)
 
 int64_t collector_elapsed_ns(const Collector *collector)
 {
@@ -124,11 +127,7 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
 void collector_free(Collector *collector)
 {
     unwatch_signals(collector);
-    for (guint i = collector->sources->len; i-- > 0;) {
-        const OpenSource *open = &g_array_index(collector->sources, OpenSource, i);
-        if (open->source->free)
-            open->source->free(open->state);
-    }
+    CALL_SOURCES_IN_REVERSE(collector, free);
     g_array_unref(collector->sources);
     g_free(collector);
 }
@@ -175,7 +174,8 @@ static gboolean on_due(void *timer)
 // Serves the sources' descriptors and timers meanwhile.
 static void wait_until(Collector *collector, int64_t due_ns)
 {
-    int64_t left_ms = (MAX(due_ns - collector_elapsed_ns(collector), 0) + 999999) / 1000000;
+    int64_t left_ms =
+        (MAX(due_ns - collector_elapsed_ns(collector), 0) + NS_PER_MS - 1) / NS_PER_MS;
     guint timer;
     timer = g_timeout_add_full(G_PRIORITY_HIGH, left_ms, on_due, &timer, NULL);
     while (timer && !collector->is_stopping && !g_atomic_int_get(&collector->is_hurried))
@@ -219,11 +219,7 @@ static int64_t next_due_ns(const Collector *collector, int64_t duration_ns)
 static void finish_sources(Collector *collector)
 {
     unwatch_signals(collector);
-    for (guint i = collector->sources->len; i-- > 0;) {
-        const OpenSource *open = &g_array_index(collector->sources, OpenSource, i);
-        if (open->source->finish)
-            open->source->finish(open->state);
-    }
+    CALL_SOURCES_IN_REVERSE(collector, finish);
 }
 
 bool collector_run(Collector *collector, int64_t duration_ns, CollectorTickFunc *on_tick,

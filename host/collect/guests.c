@@ -122,9 +122,8 @@ static void vm_tick(Vm *vm)
 }
 
 // While a guest's helper is heard, its files are left alone.
-static void vm_poll(G_GNUC_UNUSED void *tenant, void *value, G_GNUC_UNUSED void *data)
+static void vm_poll(const Vm *vm)
 {
-    const Vm *vm = value;
     if (vm->heard_us && g_get_monotonic_time() - vm->heard_us < QUIET_S * G_TIME_SPAN_SECOND)
         return;
     g_autoptr(GuestRoot) root = guest_names_get_root(vm->guests->names, vm->tenant->id);
@@ -133,7 +132,8 @@ static void vm_poll(G_GNUC_UNUSED void *tenant, void *value, G_GNUC_UNUSED void 
 
 static gboolean on_poll_timer(void *guests)
 {
-    g_hash_table_foreach(((Guests *)guests)->vms, vm_poll, NULL);
+    FOR_EACH_VALUE(const Vm, vm, ((Guests *)guests)->vms)
+        vm_poll(vm);
     return G_SOURCE_CONTINUE;
 }
 
@@ -185,12 +185,10 @@ static void on_poll(RowId tenant, const Reading *reading, int helper_fd, void *d
 static Vm *find_vm_by_cid(const Guests *guests, uint32_t cid)
 {
     Vm *found = NULL;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, guests->vms);
-    for (void *vm; g_hash_table_iter_next(&iterator, NULL, &vm);) {
-        if (((Vm *)vm)->cid == cid && found)
+    FOR_EACH_VALUE(Vm, vm, guests->vms) {
+        if (vm->cid == cid && found)
             return NULL;
-        if (((Vm *)vm)->cid == cid)
+        if (vm->cid == cid)
             found = vm;
     }
     return found;
@@ -277,9 +275,7 @@ static void guests_flush(void *state, const Tick *tick G_GNUC_UNUSED)
     Guests *guests = state;
     if (g_idle_remove_by_data(guests))
         begin_watching(guests);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, guests->vms);
-    for (void *vm; g_hash_table_iter_next(&iterator, NULL, &vm);)
+    FOR_EACH_VALUE(Vm, vm, guests->vms)
         vm_tick(vm);
     renew_vsock(guests);
     guest_names_tick(guests->names);

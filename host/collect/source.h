@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "host/collect/for_each.h"
 #include "host/collect/settings.h"
 #include "host/recording/writer.h"
 

@@ -147,9 +147,7 @@ static void put_tenant(Settings *settings, const Tenant *tenant)
 static gboolean settle(void *state)
 {
     Settings *settings = state;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, settings->unsettled);
-    for (void *tenant; g_hash_table_iter_next(&iterator, &tenant, NULL);) {
+    FOR_EACH_VALUE(const Tenant, tenant, settings->unsettled) {
         put_tenant(settings, tenant);
         if (!find_known(settings, tenant)->is_throttled)
             throttles_watch(settings->throttles, tenant);

@@ -9,7 +9,7 @@ enum {
     // With more throttled tenants than this, their own limits are mostly read once a detail period.
     FEW_TENANTS = 64,
     MAX_INNER_CGROUPS = 1024,
-    INTERVALS_BETWEEN_SWEEPS = 60,
+    SWEEP_SECONDS = 60,
 };
 
 typedef struct {
@@ -47,6 +47,7 @@ struct Throttles {
     GHashTable *groups;    // by path
     uint64_t interval;     // counts from 1; it is 0 for a reading between intervals
     int64_t interval_ns;
+    int64_t swept_ns;
     int64_t host_cpu_ns;
 };
 
@@ -427,8 +428,10 @@ void throttles_add_rows(Throttles *throttles, TenantUsage *usages, size_t count,
         throttles->sees_all_threads && count && usages[0].tenant->id == HOST_TENANT
             ? usages[0].cpu_ns
             : 0;
-    if (throttles->interval % INTERVALS_BETWEEN_SWEEPS == 0)
+    if (tick->end_ns - throttles->swept_ns >= SWEEP_SECONDS * NS_PER_S) {
         g_hash_table_foreach_remove(throttles->groups, is_needless, throttles);
+        throttles->swept_ns = tick->end_ns;
+    }
 
     g_autoptr(GPtrArray) held = g_ptr_array_new();
     for (size_t i = 0; i < count; i++)

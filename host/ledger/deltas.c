@@ -244,9 +244,7 @@ void deltas_open(Deltas *deltas, uint64_t time_ns)
 
 // Totals
 
-// Records what a total has gained, up to a limit. A reading guesses at the open span, so the next
-// may come out a little lower; what was recorded stands, and is made up for later.
-static Figure gain(uint64_t *recorded, uint64_t total, uint64_t limit)
+Figure take_gain(uint64_t *recorded, uint64_t total, uint64_t limit)
 {
     uint64_t amount = lesser(excess(total, *recorded), limit);
     *recorded += amount;
@@ -256,11 +254,12 @@ static Figure gain(uint64_t *recorded, uint64_t total, uint64_t limit)
 static void record_parts(BudgetRow *row, Totals *recorded, const Totals *totals)
 {
     Figure left_ns = row->run_ns;
-    row->guest_ns = gain(&recorded->phase_ns[PHASE_GUEST], totals->phase_ns[PHASE_GUEST], left_ns);
+    row->guest_ns =
+        take_gain(&recorded->phase_ns[PHASE_GUEST], totals->phase_ns[PHASE_GUEST], left_ns);
     left_ns -= row->guest_ns;
-    row->vmm_ns = gain(&recorded->phase_ns[PHASE_VMM], totals->phase_ns[PHASE_VMM], left_ns);
+    row->vmm_ns = take_gain(&recorded->phase_ns[PHASE_VMM], totals->phase_ns[PHASE_VMM], left_ns);
     left_ns -= row->vmm_ns;
-    row->poll_ns = gain(&recorded->poll_ns, totals->poll_ns, left_ns);
+    row->poll_ns = take_gain(&recorded->poll_ns, totals->poll_ns, left_ns);
     row->exit_ns = left_ns - row->poll_ns;
 }
 
@@ -269,14 +268,14 @@ static BudgetRow record_times(Totals *recorded, const Totals *totals)
     Figure gains[THREAD_ENDED];
     BudgetRow row = { 0 };
     for (ThreadState state = 0; state < THREAD_ENDED; state++) {
-        gains[state] = gain(&recorded->state_ns[state], totals->state_ns[state], G_MAXINT64);
+        gains[state] = take_gain(&recorded->state_ns[state], totals->state_ns[state], G_MAXINT64);
         row.wall_ns += gains[state];
     }
     row.run_ns = gains[THREAD_RUNNING];
     row.wait_ns = gains[THREAD_WAITING];
     row.halted_ns = gains[THREAD_HALTED];
     row.blocked_ns = gains[THREAD_BLOCKED];
-    row.quota_ns = gain(&recorded->quota_ns, totals->quota_ns, row.wait_ns);
+    row.quota_ns = take_gain(&recorded->quota_ns, totals->quota_ns, row.wait_ns);
     record_parts(&row, recorded, totals);
     return row;
 }
@@ -318,8 +317,8 @@ static void record_thread(Deltas *deltas, const Reading *reading, const Interval
         .cpu_ns = budget.run_ns,
         .wait_ns = budget.wait_ns,
         .quota_ns = budget.quota_ns,
-        .switches = gain(&recorded->switches, reading->totals.switches, G_MAXINT64),
-        .migrations = gain(&recorded->migrations, reading->totals.migrations, G_MAXINT64),
+        .switches = take_gain(&recorded->switches, reading->totals.switches, G_MAXINT64),
+        .migrations = take_gain(&recorded->migrations, reading->totals.migrations, G_MAXINT64),
     };
     if (usage.cpu_ns || usage.wait_ns || usage.switches || usage.migrations)
         writer_add(deltas->writer, &usage);
@@ -362,9 +361,9 @@ static void place(Deltas *deltas, Account *account, unsigned cpu, uint64_t run_n
         .tenant = account->owner.tenant,
         .cpu = cpu,
         .run_ns =
-            gain(&account->placed_run_ns, lesser(run_ns, recorded_ns[THREAD_RUNNING]), run_ns),
-        .wait_ns =
-            gain(&account->placed_wait_ns, lesser(wait_ns, recorded_ns[THREAD_WAITING]), wait_ns),
+            take_gain(&account->placed_run_ns, lesser(run_ns, recorded_ns[THREAD_RUNNING]), run_ns),
+        .wait_ns = take_gain(&account->placed_wait_ns, lesser(wait_ns, recorded_ns[THREAD_WAITING]),
+                             wait_ns),
     };
     if (row.run_ns || row.wait_ns)
         writer_add(deltas->writer, &row);

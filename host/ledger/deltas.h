@@ -62,3 +62,7 @@ void deltas_flush(Deltas *deltas, const IntervalEnd *end);
 
 // Frees a slot for another thread. Its own has ended, and has been read and flushed.
 void deltas_forget(Deltas *deltas, Slot slot);
+
+// Records what a total has gained, up to a limit. A reading guesses at the open span, so the next
+// may come out a little lower; what was recorded stands, and is made up for later.
+Figure take_gain(uint64_t *recorded, uint64_t total, uint64_t limit);

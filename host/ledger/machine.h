@@ -3,6 +3,7 @@
 // runs backward, since events get lost and KVM's do not always pair.
 #pragma once
 
+#include "host/ledger/buckets.h"
 #include "host/ledger/state.h"
 
 // Each side delivers wait samples in its own way.
@@ -372,21 +373,12 @@ MACHINE ExitTimes thread_exit_times(const Thread *thread)
 // Four buckets an octave, from 256 ns. The last takes all that is longer.
 MACHINE __u64 exit_bucket(__u64 time_ns)
 {
-    __u64 scaled = lesser(time_ns >> 6, (1 << 21) - 1);
-    __u64 octave = 0;
-    UNROLLED
-    for (__u64 shift = 16; shift; shift /= 2) {
-        __u64 is_over = (3 - (scaled >> shift)) >> 63;
-        __asm__("" : "+r"(is_over));
-        scaled >>= shift * is_over;
-        octave += shift * is_over;
-    }
-    return lesser(4 * octave + scaled, EXIT_BUCKETS - 1);
+    return lesser(bucket_index(lesser(time_ns >> 6, (1 << 21) - 1)), EXIT_BUCKETS - 1);
 }
 
 MACHINE __u64 exit_bucket_low_ns(__u64 bucket)
 {
-    return bucket < 4 ? bucket << 6 : (4 + bucket % 4) << (bucket / 4 + 5);
+    return bucket_low(bucket) << 6;
 }
 
 MACHINE __u64 exit_key(Slot slot, ExitReason reason)

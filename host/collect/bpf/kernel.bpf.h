@@ -139,6 +139,15 @@ struct kvm_vcpu {
 
 #pragma clang attribute pop
 
+static __always_inline struct cgroup_subsys_state *css_set_state(struct css_set *set,
+                                                                 __u32 controller)
+{
+    struct cgroup_subsys_state *state = NULL;
+    void *states = (void *)set + bpf_core_field_offset(struct css_set, subsys);
+    bpf_probe_read_kernel(&state, sizeof(state), states + controller * sizeof(state));
+    return state;
+}
+
 // The vCPU that a task has loaded, or NULL. The result is for BPF_CORE_READ() only.
 static __always_inline struct kvm_vcpu *task_loaded_vcpu(struct task_struct *task)
 {

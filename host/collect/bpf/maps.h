@@ -22,3 +22,9 @@ void take_lost_count(Writer *writer, const char *what, __u64 *counter);
 
 // Runs an iterator to its end, and gives what it wrote. NULL with errno set on failure.
 GByteArray *iterator_read(const struct bpf_link *link);
+
+// A ring's size has to be a power of two.
+static inline unsigned round_up_to_power(unsigned number)
+{
+    return 1u << g_bit_storage(number - 1);
+}

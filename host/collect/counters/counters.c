@@ -5,10 +5,10 @@
 #include "host/collect/counters/event.h"
 #include "host/collect/counters/shared.h"
 #include "host/collect/ledger/ledger.h"
+#include "host/collect/online_cpus.h"
 #include "mapping/uevents.h"
 
 #include <bpf/bpf.h>
-#include <perf/cpumap.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     const Collection *collection;
-    struct perf_cpu_map *cpus;
+    CpuMap *cpus;
     GPtrArray *counters;
     struct counters_bpf *bpf;
     EventCounts *counts;
@@ -41,7 +41,7 @@ static void counter_free(void *data)
 }
 
 // It starts out disabled.
-static Counter *counter_new(const char *name, const struct perf_cpu_map *cpus, GError **error)
+static Counter *counter_new(const char *name, const CpuMap *cpus, GError **error)
 {
     struct perf_event_attr attr;
     if (!event_parse(name, &attr, error) || !event_check_count(name, &attr, error))
@@ -163,7 +163,7 @@ static void *counters_open(Collection *collection, GError **error)
         return NULL;
     Counters *all = g_new(Counters, 1);
     *all =
-        (Counters){ collection, event_list_cpus(), g_ptr_array_new_with_free_func(counter_free) };
+        (Counters){ collection, online_cpus_list(), g_ptr_array_new_with_free_func(counter_free) };
     open_counters(all);
     if (all->counters->len && load(all, error) && hand_over_events(all, error))
         return all;
@@ -203,14 +203,14 @@ static void count_on_new_cpu(const Counters *all, int cpu, unsigned event)
 
 static void on_uevent(const char *message, G_GNUC_UNUSED size_t size, void *state)
 {
-    static const char cpu_online[] = "online@/devices/system/cpu/cpu";
     Counters *all = state;
-    if (!message || !g_str_has_prefix(message, cpu_online))
+    int cpu = message ? online_cpu_of_uevent(message) : -1;
+    if (cpu < 0)
         return;
     for (unsigned i = 0; i < all->counters->len; i++)
-        count_on_new_cpu(all, (int)g_ascii_strtoll(message + strlen(cpu_online), NULL, 10), i);
+        count_on_new_cpu(all, cpu, i);
     perf_cpu_map__put(all->cpus);
-    all->cpus = event_list_cpus();
+    all->cpus = online_cpus_list();
 }
 
 static Figure take(__u64 *figure) // NOLINT(readability-non-const-parameter): it is written.

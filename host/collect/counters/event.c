@@ -4,7 +4,6 @@
 #include "host/collect/trace_formats.h"
 
 #include <event-parse.h>
-#include <perf/cpumap.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -265,12 +264,4 @@ static const char *explain(const struct perf_event_attr *attr, int code)
 void event_fail(GError **error, const char *name, const struct perf_event_attr *attr, int code)
 {
     g_set_error(error, EVENT_ERROR, EVENT_ERROR_UNAVAILABLE, "%s: %s", name, explain(attr, code));
-}
-
-struct perf_cpu_map *event_list_cpus(void)
-{
-    // What a NULL list means differs between versions of libperf.
-    g_autofree char *online = NULL;
-    g_file_get_contents("/sys/devices/system/cpu/online", &online, NULL, NULL);
-    return perf_cpu_map__new(online ? g_strstrip(online) : "0");
 }

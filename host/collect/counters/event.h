@@ -38,6 +38,3 @@ int event_open(const struct perf_event_attr *attr, int cpu);
 
 // Explains why perf_event_open() failed with CODE.
 void event_fail(GError **error, const char *name, const struct perf_event_attr *attr, int code);
-
-// The CPUs that are online. Release them with perf_cpu_map__put().
-struct perf_cpu_map *event_list_cpus(void);

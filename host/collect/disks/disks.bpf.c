@@ -3,6 +3,7 @@
 
 #include "host/collect/bpf/kernel.bpf.h"
 #include "host/collect/disks/shared.h"
+#include "host/ledger/buckets.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -75,14 +76,6 @@ DEFINE_MAP(disk_submitters, ARRAY, __u32, Submission, 1);
 DEFINE_MAP(disk_requests, HASH, __u64, DiskRequest, 1);
 DEFINE_MAP(disk_sums, HASH, DiskKey, DiskSums, 1);
 
-static __always_inline struct cgroup_subsys_state *state_in(struct css_set *set, __u32 controller)
-{
-    struct cgroup_subsys_state *state = NULL;
-    void *states = (void *)set + bpf_core_field_offset(struct css_set, subsys);
-    bpf_probe_read_kernel(&state, sizeof(state), states + controller * sizeof(state));
-    return state;
-}
-
 // Writeback and throttled bios are submitted by somebody else, and say whose they are.
 static __always_inline __u64 foreign_io_cgroup(struct bio *bio, struct css_set *set)
 {
@@ -90,7 +83,7 @@ static __always_inline __u64 foreign_io_cgroup(struct bio *bio, struct css_set *
         return 0;
     struct cgroup_subsys_state *state = (void *)BPF_CORE_READ(bio, bi_blkg, blkcg);
     __u32 controller = bpf_core_enum_value(enum cgroup_subsys_id___disks, io_cgrp_id___disks);
-    return state == state_in(set, controller) ? 0 : BPF_CORE_READ(state, cgroup, kn, id);
+    return state == css_set_state(set, controller) ? 0 : BPF_CORE_READ(state, cgroup, kn, id);
 }
 
 static __always_inline Payer find_payer(struct bio *bio)
@@ -111,7 +104,7 @@ static __always_inline Payer find_payer(struct bio *bio)
     if (!tenants_on_v1)
         return (Payer){ bpf_get_current_cgroup_id(), PAYER_CGROUP };
     struct cgroup_subsys_state *state =
-        state_in(set, bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
+        css_set_state(set, bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
     return (Payer){ BPF_CORE_READ(state, cgroup, kn, id), PAYER_CGROUP };
 }
 
@@ -194,20 +187,6 @@ int BPF_PROG(on_issue, struct request *issued)
     return 0;
 }
 
-static __always_inline __u64 latency_bucket(__u64 time_ns)
-{
-    __u64 steps = time_ns >> 8;
-    __u64 octave = 0;
-#pragma clang loop unroll(full)
-    for (__u64 shift = 16; shift > 0; shift /= 2) {
-        // Branches here would multiply the verifier's work.
-        __u64 taken = (-(steps >> shift >> 2) >> 63) * shift;
-        steps >>= taken;
-        octave += taken;
-    }
-    return octave * 4 + steps;
-}
-
 static __always_inline void count_request(const DiskRequest *request, struct request *completed)
 {
     DiskKey key = { request->payer };
@@ -219,7 +198,7 @@ static __always_inline void count_request(const DiskRequest *request, struct req
     }
     __u64 now_ns = bpf_ktime_get_ns();
     __u64 issued_ns = request->issued_ns ?: now_ns;
-    __u64 bucket = latency_bucket(now_ns - request->submitted_ns);
+    __u64 bucket = bucket_index((now_ns - request->submitted_ns) >> LATENCY_SHIFT);
     barrier_var(bucket);
     if (bucket >= LATENCY_BUCKETS)
         bucket = LATENCY_BUCKETS - 1;

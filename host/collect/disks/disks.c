@@ -4,6 +4,7 @@
 #include "host/collect/bpf/maps.h"
 #include "host/collect/disks/io_limits.h"
 #include "host/collect/disks/shared.h"
+#include "host/ledger/buckets.h"
 #include "mapping/kernel_file.h"
 #include "mapping/tenant_map.h"
 
@@ -111,9 +112,7 @@ static void disks_start(void *state)
 {
     Disks *disks = state;
     disks_read(disks, NULL);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, disks->accounts);
-    for (Account *account; g_hash_table_iter_next(&iterator, (void **)&account, NULL);)
+    FOR_EACH_VALUE(Account, account, disks->accounts)
         account->recorded = account->latest;
 }
 
@@ -153,9 +152,9 @@ static void add_gains(Writer *writer, DiskRow *row, const DiskSums *now, const D
     for (unsigned i = 0; i < LATENCY_BUCKETS; i++) {
         uint32_t count = now->latencies[i] - before->latencies[i];
         if (count > 0)
-            writer_add(writer,
-                       &(DiskBucketRow){ row->tenant, row->device, (Figure)latency_bucket_low_ns(i),
-                                         (Figure)latency_bucket_low_ns(i + 1), count });
+            writer_add(writer, &(DiskBucketRow){
+                                   row->tenant, row->device, (Figure)bucket_low(i) << LATENCY_SHIFT,
+                                   (Figure)bucket_low(i + 1) << LATENCY_SHIFT, count });
     }
 }
 

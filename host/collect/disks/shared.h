@@ -7,6 +7,7 @@ enum {
     DISK_NAME_SIZE = 32,
     // Four an octave, from 1024 ns to a minute. The last takes all that is longer.
     LATENCY_BUCKETS = 108,
+    LATENCY_SHIFT = 8, // a bucket counts in steps of 256 ns
 };
 
 // How a request's tenant is known.
@@ -40,8 +41,3 @@ typedef struct DiskSums {
     __u64 device_ns;
     __u32 latencies[LATENCY_BUCKETS];
 } DiskSums;
-
-static inline __u64 latency_bucket_low_ns(__u64 bucket)
-{
-    return bucket < 4 ? bucket << 8 : (4 + bucket % 4) << (bucket / 4 + 7);
-}

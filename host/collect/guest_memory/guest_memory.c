@@ -178,21 +178,17 @@ void memory_guests_await(MemoryGuests *guests)
     await_scans(guests, guests->opened_us + START_WAIT_US);
 }
 
-static void give_up(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *data)
-{
-    Guest *guest = value;
-    if (guest->scan)
-        complete_requests(guest->scan->requests, false);
-    complete_requests(guest->requests, false);
-}
-
 void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us)
 {
     int64_t deadline_us = g_get_monotonic_time() + wait_us;
     await_scans(guests, deadline_us);
     memory_guests_deliver(guests);
     await_scans(guests, deadline_us);
-    g_hash_table_foreach(guests->guests, give_up, NULL);
+    FOR_EACH_VALUE(Guest, guest, guests->guests) {
+        if (guest->scan)
+            complete_requests(guest->scan->requests, false);
+        complete_requests(guest->requests, false);
+    }
 }
 
 void memory_guests_count_sample(MemoryGuests *guests, RowId tenant, bool was_walked)

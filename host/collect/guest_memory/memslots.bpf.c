@@ -33,7 +33,7 @@ struct file {
     void *private_data;
 };
 
-struct task_struct___slots {
+struct task_struct___memslots {
     struct mm_struct *mm;
 };
 
@@ -103,7 +103,7 @@ int list_memslots(struct bpf_iter__task_file *context)
     if (!bpf_core_type_exists(struct kvm) || !task || !file || !is_vm(file))
         return 0;
     struct kvm *kvm = BPF_CORE_READ(file, private_data);
-    if (BPF_CORE_READ(kvm, mm) != BPF_CORE_READ((struct task_struct___slots *)task, mm))
+    if (BPF_CORE_READ(kvm, mm) != BPF_CORE_READ((struct task_struct___memslots *)task, mm))
         return 0;
     struct kvm_memslots *slots = BPF_CORE_READ(kvm, memslots[0]);
     MemslotRecord record = { BPF_CORE_READ(task, tgid), BPF_CORE_READ(slots, generation) };

@@ -155,18 +155,14 @@ static void take_reading(Fallback *fallback)
     g_hash_table_foreach(fallback->threads, read_thread, fallback);
 }
 
-static void zero_thread(G_GNUC_UNUSED void *tid, void *value, G_GNUC_UNUSED void *data)
-{
-    Watched *thread = value;
-    thread->recorded = thread->now;
-    thread->age = 1;
-}
-
 static void start_fallback(void *state)
 {
     Fallback *fallback = state;
     take_reading(fallback);
-    g_hash_table_foreach(fallback->threads, zero_thread, NULL);
+    FOR_EACH_VALUE(Watched, thread, fallback->threads) {
+        thread->recorded = thread->now;
+        thread->age = 1;
+    }
 }
 
 static void read_fallback(void *fallback, G_GNUC_UNUSED const Tick *tick)

@@ -356,7 +356,7 @@ static void free_ledger(void *state)
     g_free(ledger);
 }
 
-static Ledger *ledger_new(Collection *collection)
+static void *open_ledger(Collection *collection, GError **error)
 {
     Ledger *ledger = g_new0(Ledger, 1);
     ledger->collection = collection;
@@ -367,12 +367,6 @@ static Ledger *ledger_new(Collection *collection)
     ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
     ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
     ledger->watchers = g_array_new(false, false, sizeof(LedgerWatcher));
-    return ledger;
-}
-
-static void *open_ledger(Collection *collection, GError **error)
-{
-    Ledger *ledger = ledger_new(collection);
     ledger->probe = probe_new(collection, tenant_map_hierarchy(collection->tenants)->id,
                               &(ProbeHandlers){ on_sample, on_event, ledger }, error);
     if (!ledger->probe) {

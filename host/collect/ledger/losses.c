@@ -1,5 +1,6 @@
 #include "host/collect/ledger/losses.h"
 
+#include "host/ledger/deltas.h"
 #include "host/ledger/machine.h"
 #include "mapping/tenant.h"
 
@@ -33,8 +34,7 @@ Losses losses_read(const Probe *probe, uint64_t time_ns)
 void losses_record(const Losses *losses, Losses *recorded, Writer *writer, bool knows_quota)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(loss_names); i++) {
-        Figure gain = (Figure)excess(losses->counts[i], recorded->counts[i]);
-        recorded->counts[i] += gain;
+        Figure gain = take_gain(&recorded->counts[i], losses->counts[i], G_MAXINT64);
         if (gain)
             writer_count(writer, loss_names[i], gain);
         if (gain && i == LOSS_UNKNOWN_NS)

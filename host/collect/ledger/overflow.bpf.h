@@ -22,10 +22,8 @@ static __always_inline struct cgroup *read_cgroup(struct css_set *set)
 {
     if (!hierarchy_id)
         return BPF_CORE_READ(set, dfl_cgrp);
-    struct cgroup_subsys_state *state = NULL;
-    __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id);
-    bpf_probe_read_kernel(&state, sizeof(state),
-                          (void *)set + bpf_core_field_offset(set->subsys) + index * sizeof(state));
+    struct cgroup_subsys_state *state =
+        css_set_state(set, bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id));
     return BPF_CORE_READ(state, cgroup);
 }
 

@@ -88,22 +88,15 @@ void overflow_open(Overflow *overflow)
         overflow->accounts[i].recorded = overflow->accounts[i].read;
 }
 
-static Figure gain(uint64_t *recorded, uint64_t total)
-{
-    uint64_t amount = excess(total, *recorded);
-    *recorded += amount;
-    return (Figure)amount;
-}
-
 static void flush_slot(Overflow *overflow, Slot slot)
 {
     Account *account = &overflow->accounts[slot - SLOT_FIRST];
     Identity *identity = &overflow->probe->threads[slot].identity;
     UsageRow row = {
-        .cpu_ns = gain(&account->recorded.run_ns, account->read.run_ns),
-        .wait_ns = gain(&account->recorded.wait_ns, account->read.wait_ns),
+        .cpu_ns = take_gain(&account->recorded.run_ns, account->read.run_ns, G_MAXINT64),
+        .wait_ns = take_gain(&account->recorded.wait_ns, account->read.wait_ns, G_MAXINT64),
         .quota_ns = UNKNOWN,
-        .switches = gain(&account->recorded.switches, account->read.switches),
+        .switches = take_gain(&account->recorded.switches, account->read.switches, G_MAXINT64),
         .migrations = UNKNOWN,
     };
     if (row.cpu_ns || row.wait_ns || row.switches) {

@@ -26,11 +26,6 @@ enum {
     MOST_TIDS = 4 << 20,
 };
 
-static unsigned round_up_to_power(unsigned number)
-{
-    return 1u << g_bit_storage(number - 1);
-}
-
 // The limit may have been lowered since some threads began, or may yet be raised.
 static unsigned read_tid_limit(void)
 {

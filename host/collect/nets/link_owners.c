@@ -1,6 +1,7 @@
 #include "host/collect/nets/link_owners.h"
 
 #include "base/worker.h"
+#include "host/collect/for_each.h"
 #include "host/collect/nets/tap_search.h"
 
 #include <unistd.h>
@@ -188,9 +189,7 @@ static void search_veths(LinkOwners *owners, const GPtrArray *tenants, const GPt
 // The id of a removed link's namespace, or its name, may be another's by now.
 static void list_sought(LinkOwners *owners, GPtrArray *taps, GPtrArray *veths)
 {
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, links_table(owners->links));
-    for (Link *link; g_hash_table_iter_next(&iterator, NULL, (void **)&link);) {
+    FOR_EACH_VALUE(Link, link, links_table(owners->links)) {
         bool is_veth = link->kind == LINK_VETH;
         if (lacks_owner(link) && (is_veth ? owners->has_new_tenant : owners->has_new_vm))
             link->searches_left = SEARCHES;

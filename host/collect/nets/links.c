@@ -124,9 +124,7 @@ static int on_link(const Message *message, void *data)
 static GHashTable *index_by_name(const Links *links)
 {
     GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, links->table);
-    for (Link *link; g_hash_table_iter_next(&iterator, NULL, (void **)&link);)
+    FOR_EACH_VALUE(Link, link, links->table)
         if (!link->is_removed && link->last_event < links->reading)
             g_hash_table_insert(names, link->name, link);
     return names;
@@ -154,20 +152,10 @@ static void apply_reading(const Links *links, char *text, NetDevFunc *func)
     net_dev_parse(text, func, names);
 }
 
-static void record_all(void *ifindex G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+static void record_all(const Links *links)
 {
-    Link *link = value;
-    link->recorded = link->counters;
-}
-
-static void remove_if_unlisted(void *ifindex G_GNUC_UNUSED, void *value, void *data)
-{
-    const Links *links = data;
-    Link *link = value;
-    if (link->is_removed || link->last_event == links->reading)
-        return;
-    link->is_removed = true;
-    links->func(link, links->data);
+    FOR_EACH_VALUE(Link, link, links->table)
+        link->recorded = link->counters;
 }
 
 static gboolean on_event(int fd, GIOCondition condition, void *links);
@@ -177,11 +165,16 @@ static void on_listed(void *job, void *data)
     Links *links = data;
     links->reading++;
     link_dump_visit(job, on_link, links);
-    g_hash_table_foreach(links->table, remove_if_unlisted, links);
+    FOR_EACH_VALUE(Link, link, links->table) {
+        if (!link->is_removed && link->last_event != links->reading) {
+            link->is_removed = true;
+            links->func(link, links->data);
+        }
+    }
     links->is_listing = false;
     if (links->first_reading) {
         links->reading++;
-        g_hash_table_foreach(links->table, record_all, NULL);
+        record_all(links);
         apply_reading(links, links->first_reading, record_by_name);
         g_clear_pointer(&links->first_reading, g_free);
     }
@@ -279,7 +272,7 @@ void links_read_counters(Links *links)
 void links_start(Links *links)
 {
     links_read_counters(links);
-    g_hash_table_foreach(links->table, record_all, NULL);
+    record_all(links);
     if (links->is_listing)
         links->first_reading = kernel_file_read(NULL, NET_DEV_PATH);
 }

@@ -5,11 +5,11 @@
 #include "host/collect/counters/event.h"
 #include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
+#include "host/collect/online_cpus.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/sampler.skel.h"
 
 #include <asm/ptrace.h>
-#include <perf/cpumap.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -106,7 +106,7 @@ static unsigned choose_ring_bytes(const CollectSettings *settings, const Samplin
     uint64_t each =
         settings->call_graph == CALL_GRAPH_DWARF ? STACK_COPY_BYTES / 2 : TYPICAL_SAMPLE_BYTES;
     uint64_t wanted = MAX(hz * each, MIN_BYTES_PER_CPU) * sampling_count_cpus(sampling);
-    return 1U << g_bit_storage(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES) - 1);
+    return round_up_to_power(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES));
 }
 
 static struct bpf_program *choose_program(const BpfSamples *samples,
@@ -196,12 +196,11 @@ static bool attach(BpfSamples *samples, GError **error)
 {
     if (is_on_tracepoint(samples))
         return attach_on_cpu(samples, sched_getcpu(), error);
-    struct perf_cpu_map *cpus = event_list_cpus();
-    bool is_attached = true;
-    for (int i = 0; is_attached && i < perf_cpu_map__nr(cpus); i++)
-        is_attached = bpf_samples_reopen(samples, perf_cpu_map__cpu(cpus, i).cpu, error);
-    perf_cpu_map__put(cpus);
-    return is_attached;
+    g_autoptr(CpuMap) cpus = online_cpus_list();
+    for (int i = 0; i < perf_cpu_map__nr(cpus); i++)
+        if (!bpf_samples_reopen(samples, perf_cpu_map__cpu(cpus, i).cpu, error))
+            return false;
+    return true;
 }
 
 BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampling,
@@ -219,9 +218,7 @@ BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampli
 void bpf_samples_start(BpfSamples *samples)
 {
     samples->is_started = true;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, samples->events);
-    for (void *fd; g_hash_table_iter_next(&iterator, NULL, &fd);)
+    FOR_EACH_VALUE(void, fd, samples->events)
         ioctl(GPOINTER_TO_INT(fd), PERF_EVENT_IOC_ENABLE, 0);
 }
 

@@ -1,9 +1,9 @@
 #include "host/collect/sampler/perf_rings.h"
 
 #include "host/collect/counters/event.h"
+#include "host/collect/online_cpus.h"
 
 #include <perf/core.h>
-#include <perf/cpumap.h>
 #include <perf/evlist.h>
 #include <perf/evsel.h>
 #include <perf/mmap.h>
@@ -61,13 +61,12 @@ static int log_libperf(G_GNUC_UNUSED enum libperf_print_level level, const char 
 static struct perf_evlist *make_list(struct perf_event_attr *attr, int cpu)
 {
     g_autofree char *number = g_strdup_printf("%d", cpu);
-    struct perf_cpu_map *cpus = perf_cpu_map__new(number);
+    g_autoptr(CpuMap) cpus = perf_cpu_map__new(number);
     struct perf_thread_map *threads = perf_thread_map__new_dummy();
     struct perf_evlist *list = perf_evlist__new();
     perf_evlist__add(list, perf_evsel__new(attr));
     perf_evlist__set_maps(list, cpus, threads);
     perf_thread_map__put(threads);
-    perf_cpu_map__put(cpus);
     return list;
 }
 
@@ -104,12 +103,11 @@ bool perf_rings_reopen(PerfRings *rings, int cpu, GError **error)
 static bool open_all(PerfRings *rings, GError **error)
 {
     g_hash_table_remove_all(rings->lists);
-    struct perf_cpu_map *cpus = event_list_cpus();
-    bool is_open = true;
-    for (int i = 0; is_open && i < perf_cpu_map__nr(cpus); i++)
-        is_open = perf_rings_reopen(rings, perf_cpu_map__cpu(cpus, i).cpu, error);
-    perf_cpu_map__put(cpus);
-    return is_open;
+    g_autoptr(CpuMap) cpus = online_cpus_list();
+    for (int i = 0; i < perf_cpu_map__nr(cpus); i++)
+        if (!perf_rings_reopen(rings, perf_cpu_map__cpu(cpus, i).cpu, error))
+            return false;
+    return true;
 }
 
 PerfRings *perf_rings_new(const Sampling *sampling, const struct perf_event_attr *event,
@@ -142,9 +140,7 @@ void perf_rings_free(PerfRings *rings)
 void perf_rings_set_enabled(PerfRings *rings, bool is_enabled)
 {
     rings->is_enabled = is_enabled;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, rings->lists);
-    for (void *list; g_hash_table_iter_next(&iterator, NULL, &list);)
+    FOR_EACH_VALUE(struct perf_evlist, list, rings->lists)
         (is_enabled ? perf_evlist__enable : perf_evlist__disable)(list);
 }
 
@@ -172,9 +168,7 @@ static void drain_ring(struct perf_mmap *ring, int64_t until_ns, PerfRecordFunc 
 
 void perf_rings_drain(PerfRings *rings, PerfRecordFunc *func, void *data)
 {
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, rings->lists);
     int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    for (void *list; g_hash_table_iter_next(&iterator, NULL, &list);)
+    FOR_EACH_VALUE(struct perf_evlist, list, rings->lists)
         drain_ring(perf_evlist__next_mmap(list, NULL, false), now_ns, func, data);
 }

@@ -61,8 +61,8 @@ bool sample_is_guest(const Sample *sample)
 void sample_add_victim(Sample *sample, RowId victim, Figure count)
 {
     if (!sample->victims)
-        sample->victims = g_array_new(false, false, sizeof(VictimShare));
-    g_array_append_vals(sample->victims, &(VictimShare){ victim, count }, 1);
+        sample->victims = g_array_new(false, false, sizeof(VictimCount));
+    g_array_append_vals(sample->victims, &(VictimCount){ victim, count }, 1);
 }
 
 void sample_write(const Sample *sample, Writer *writer)
@@ -76,13 +76,13 @@ void sample_write(const Sample *sample, Writer *writer)
                                      .stack = sample->stack,
                                      .count = sample->weight });
     for (unsigned i = 0; sample->victims && i < sample->victims->len; i++) {
-        VictimShare share = g_array_index(sample->victims, VictimShare, i);
-        writer_add(writer, &(VictimSampleRow){ .victim = share.victim,
+        VictimCount each = g_array_index(sample->victims, VictimCount, i);
+        writer_add(writer, &(VictimSampleRow){ .victim = each.victim,
                                                .tenant = sample->tenant,
                                                .process = sample->process,
                                                .space = space,
                                                .reason = sample->reason,
                                                .stack = sample->stack,
-                                               .count = share.count * sample->weight });
+                                               .count = each.count * sample->weight });
     }
 }

@@ -20,7 +20,7 @@ typedef enum {
 typedef struct {
     RowId victim;
     Figure count;
-} VictimShare;
+} VictimCount;
 
 typedef struct {
     int64_t time_ns; // CLOCK_MONOTONIC
@@ -45,7 +45,7 @@ typedef struct {
     unsigned holds;  // by those who have yet to add to it
     RowId process;
     RowId stack;
-    GArray *victims; // of VictimShare; NULL if there are none
+    GArray *victims; // of VictimCount; NULL if there are none
 
     uint64_t addresses[]; // of both chains
 } Sample;

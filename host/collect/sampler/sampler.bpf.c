@@ -97,7 +97,7 @@ static __always_inline void describe_task(SampleRecord *record, struct task_stru
     BPF_CORE_READ_INTO(&record->name, leader, comm);
 }
 
-static __always_inline void consult_ledger(SampleRecord *record)
+static __always_inline void read_ledger(SampleRecord *record)
 {
     Cpu *cpu = ledger_this_cpu();
     if (!cpu)
@@ -192,7 +192,7 @@ static __always_inline void take_sample(void *context, bool has_registers, __u64
     scratch->record = (SampleRecord){ .time_ns = bpf_ktime_get_ns() };
     scratch->record.cpu = bpf_get_smp_processor_id();
     describe_task(&scratch->record, task);
-    consult_ledger(&scratch->record);
+    read_ledger(&scratch->record);
 
     struct kvm_vcpu *vcpu = task_loaded_vcpu(task);
     const struct pt_regs *registers = context;

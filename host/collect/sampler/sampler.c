@@ -1,9 +1,9 @@
 // The `sampler` source. Samples and perf's records come through different rings, so both are put in
 // order of time before the resolver sees them. A sample is then held until its interval's waits
 // are known and its stack is ready, and becomes rows.
-#include "host/collect/counters/event.h"
 #include "host/collect/guest_memory/guest_memory.h"
 #include "host/collect/ledger/ledger.h"
+#include "host/collect/online_cpus.h"
 #include "host/collect/sampler/bpf_samples.h"
 #include "host/collect/sampler/perf_records.h"
 #include "host/collect/sampler/perf_samples.h"
@@ -13,7 +13,6 @@
 #include "mapping/uevents.h"
 
 #include <glib-unix.h>
-#include <perf/cpumap.h>
 
 enum {
     DRAIN_MS = 100,
@@ -247,26 +246,27 @@ static void reopen_cpu(Sampler *sampler, int cpu)
                            fault->message);
 }
 
-// Takes over CPUS, which have come online, and where records have been missed until now.
-static void follow_cpus(Sampler *sampler, struct perf_cpu_map *cpus)
+// Takes over a CPU that has come online, or with -1 all of them. Records have been missed until
+// now.
+static void follow_cpus(Sampler *sampler, int new_cpu)
 {
     perf_rings_drain(sampler->rings, on_record, sampler);
+    g_autoptr(CpuMap) cpus = new_cpu < 0 ? online_cpus_list() : NULL;
     for (int i = 0; cpus && i < perf_cpu_map__nr(cpus); i++)
         reopen_cpu(sampler, perf_cpu_map__cpu(cpus, i).cpu);
-    perf_cpu_map__put(cpus);
+    if (new_cpu >= 0)
+        reopen_cpu(sampler, new_cpu);
     sampling_describe(sampler->sampling);
     resolver_lose_records(sampler->collection->resolver);
 }
 
 static void on_uevent(const char *message, G_GNUC_UNUSED size_t size, void *sampler)
 {
-    static const char cpu_online[] = "online@/devices/system/cpu/cpu";
     if (!message || strstr(message, "@/module/"))
         follow_modules(sampler);
-    if (!message)
-        follow_cpus(sampler, event_list_cpus());
-    else if (g_str_has_prefix(message, cpu_online))
-        follow_cpus(sampler, perf_cpu_map__new(message + strlen(cpu_online)));
+    int cpu = message ? online_cpu_of_uevent(message) : -1;
+    if (!message || cpu >= 0)
+        follow_cpus(sampler, cpu);
 }
 
 static bool open_rings(Sampler *sampler, GError **error)

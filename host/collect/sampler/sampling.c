@@ -1,9 +1,8 @@
 #include "host/collect/sampler/sampling.h"
 
 #include "host/collect/counters/event.h"
+#include "host/collect/online_cpus.h"
 #include "mapping/kernel_file.h"
-
-#include <perf/cpumap.h>
 
 struct Sampling {
     const Collection *collection;
@@ -11,7 +10,7 @@ struct Sampling {
     struct perf_event_attr asked; // with its modifiers
     struct perf_event_attr opened;
     char *cpu_list; // that of -C, or else that of nohz_full
-    struct perf_cpu_map *listed_cpus;
+    CpuMap *listed_cpus;
 };
 
 // The first of the events that this host has drives the sampler. The counters warn of the others.
@@ -74,11 +73,10 @@ bool sampling_has_cpu(const Sampling *sampling, int cpu)
 
 static unsigned count_online(const Sampling *sampling, bool are_sampled)
 {
-    struct perf_cpu_map *online = event_list_cpus();
+    g_autoptr(CpuMap) online = online_cpus_list();
     unsigned count = 0;
     for (int i = 0; i < perf_cpu_map__nr(online); i++)
         count += sampling_has_cpu(sampling, perf_cpu_map__cpu(online, i).cpu) == are_sampled;
-    perf_cpu_map__put(online);
     return count;
 }
 
