@@ -1,6 +1,6 @@
 #include "host/import/perf_events.h"
 
-#include "host/collect/counters/event.h"
+#include "host/resolve/event_names.h"
 
 #include <stdio.h>
 

@@ -2,94 +2,12 @@
 
 #include "base/hint.h"
 #include "host/collect/trace_formats.h"
+#include "host/resolve/event_names.h"
 
 #include <event-parse.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-// A period is fixed, so that a share of the samples is a share of the events. These are primes,
-// which keeps them out of step with loops.
-enum {
-    EVERY_EVENT = 1,
-    FAULT_PERIOD = 53,
-    RARE_PERIOD = 100003,
-    FREQUENT_PERIOD = 10000019,
-};
-
-typedef struct {
-    const char *name;
-    const char *alias;
-    uint32_t type;
-    uint64_t config;
-    uint64_t period;
-} NamedEvent;
-
-#define HARDWARE(config) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config
-#define SOFTWARE(config) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config
-
-static const NamedEvent named_events[] = {
-    { "cycles", "cpu-cycles", HARDWARE(CPU_CYCLES), FREQUENT_PERIOD },
-    { "instructions", NULL, HARDWARE(INSTRUCTIONS), FREQUENT_PERIOD },
-    { "cache-references", NULL, HARDWARE(CACHE_REFERENCES), RARE_PERIOD },
-    { "cache-misses", NULL, HARDWARE(CACHE_MISSES), RARE_PERIOD },
-    { "branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS), FREQUENT_PERIOD },
-    { "branch-misses", NULL, HARDWARE(BRANCH_MISSES), RARE_PERIOD },
-    { "bus-cycles", NULL, HARDWARE(BUS_CYCLES), FREQUENT_PERIOD },
-    { "ref-cycles", NULL, HARDWARE(REF_CPU_CYCLES), FREQUENT_PERIOD },
-    { "stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND),
-      FREQUENT_PERIOD },
-    { "stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND),
-      FREQUENT_PERIOD },
-    { "cpu-clock", NULL, SOFTWARE(CPU_CLOCK), FREQUENT_PERIOD },
-    { "task-clock", NULL, SOFTWARE(TASK_CLOCK), FREQUENT_PERIOD },
-    { "page-faults", "faults", SOFTWARE(PAGE_FAULTS), FAULT_PERIOD },
-    { "minor-faults", NULL, SOFTWARE(PAGE_FAULTS_MIN), FAULT_PERIOD },
-    { "major-faults", NULL, SOFTWARE(PAGE_FAULTS_MAJ), EVERY_EVENT },
-    { "context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES), FAULT_PERIOD },
-    { "cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS), EVERY_EVENT },
-    { "alignment-faults", NULL, SOFTWARE(ALIGNMENT_FAULTS), EVERY_EVENT },
-    { "emulation-faults", NULL, SOFTWARE(EMULATION_FAULTS), EVERY_EVENT },
-};
-
-// A cache event is one of each. The indexes are the kernel's numbers.
-static const char *const caches[] = { "L1-dcache", "L1-icache", "LLC", "dTLB",
-                                      "iTLB",      "branch",    "node" };
-static const char *const cache_outcomes[][2] = {
-    { "loads", "load-misses" },
-    { "stores", "store-misses" },
-    { "prefetches", "prefetch-misses" },
-};
-
-enum {
-    CACHE_EVENTS = G_N_ELEMENTS(caches) * G_N_ELEMENTS(cache_outcomes) * 2
-};
-
-static char *describe_cache_event(unsigned number, NamedEvent *event)
-{
-    unsigned cache = number / 6, operation = number / 2 % 3, is_miss = number % 2;
-    *event = (NamedEvent){ .type = PERF_TYPE_HW_CACHE,
-                           .config = cache | operation << 8 | is_miss << 16,
-                           .period = is_miss ? RARE_PERIOD : FREQUENT_PERIOD };
-    return g_strconcat(caches[cache], "-", cache_outcomes[operation][is_miss], NULL);
-}
-
-static bool find_plain(const char *name, NamedEvent *event)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(named_events); i++) {
-        *event = named_events[i];
-        if (g_str_equal(name, event->name) || g_strcmp0(name, event->alias) == 0)
-            return true;
-    }
-    for (unsigned i = 0; i < CACHE_EVENTS; i++) {
-        g_autofree char *known = describe_cache_event(i, event);
-        if (g_str_equal(name, known))
-            return true;
-    }
-    *event = (NamedEvent){ .type = PERF_TYPE_RAW, .period = RARE_PERIOD };
-    return *name == 'r' &&
-           g_ascii_string_to_unsigned(name + 1, 16, 0, UINT64_MAX, &event->config, NULL);
-}
 
 static bool is_word(const char *text)
 {
@@ -101,9 +19,7 @@ static bool find_tracepoint(const char *system, const char *name, NamedEvent *ev
     const struct tep_event *format =
         is_word(system) && is_word(name) ? kernel_event(system, name) : NULL;
     if (format)
-        *event = (NamedEvent){ .type = PERF_TYPE_TRACEPOINT,
-                               .config = format->id,
-                               .period = EVERY_EVENT };
+        *event = (NamedEvent){ .type = PERF_TYPE_TRACEPOINT, .config = format->id, .period = 1 };
     return format;
 }
 
@@ -144,7 +60,7 @@ bool event_parse(const char *name, struct perf_event_attr *attr, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(*name ? name : " ", ":", 3);
     NamedEvent event;
-    bool is_plain = find_plain(parts[0], &event);
+    bool is_plain = event_find_named(parts[0], &event);
     if (!is_plain && !find_tracepoint(parts[0], parts[1], &event)) {
         if (parts[1] && !kernel_event("sched", "sched_switch"))
             g_set_error(error, EVENT_ERROR, EVENT_ERROR_UNAVAILABLE,
@@ -172,30 +88,10 @@ bool event_parse(const char *name, struct perf_event_attr *attr, GError **error)
 char **event_list_names(void)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(named_events); i++)
-        g_strv_builder_add(names, named_events[i].name);
-    for (unsigned i = 0; i < CACHE_EVENTS; i++) {
-        g_autofree char *name = describe_cache_event(i, &(NamedEvent){ 0 });
-        g_strv_builder_add(names, name);
-    }
+    event_add_names(names);
     g_auto(GStrv) tracepoints = kernel_list_events();
     g_strv_builder_addv(names, (const char **)tracepoints);
     return g_strv_builder_end(names);
-}
-
-char *event_name(const struct perf_event_attr *attr)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(named_events); i++) {
-        if (named_events[i].type == attr->type && named_events[i].config == attr->config)
-            return g_strdup(named_events[i].name);
-    }
-    for (unsigned i = 0; i < CACHE_EVENTS; i++) {
-        NamedEvent event;
-        g_autofree char *name = describe_cache_event(i, &event);
-        if (event.type == attr->type && event.config == attr->config)
-            return g_steal_pointer(&name);
-    }
-    return attr->type == PERF_TYPE_RAW ? g_strdup_printf("r%llx", attr->config) : NULL;
 }
 
 bool event_is_clock(const struct perf_event_attr *attr)

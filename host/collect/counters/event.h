@@ -4,7 +4,6 @@
 #include <glib.h>
 #include <linux/perf_event.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 #define EVENT_ERROR (g_quark_from_static_string("virtprof-event"))
 
@@ -18,9 +17,6 @@ enum {
 bool event_parse(const char *name, struct perf_event_attr *attr, GError **error);
 
 char **event_list_names(void);
-
-// The name of a hardware, software, cache or raw event, without modifiers; else NULL.
-char *event_name(const struct perf_event_attr *attr);
 
 // Whether the event counts nanoseconds.
 bool event_is_clock(const struct perf_event_attr *attr);

@@ -1,6 +1,7 @@
 #include "host/guests/steal/sockets.h"
 
-#include "host/collect/source.h"
+#include "base/hint.h"
+#include "host/guests/access/access_options.h"
 #include "mapping/kernel_file.h"
 #include "mapping/vmm_arguments.h"
 
@@ -27,7 +28,7 @@ int vsock_listen(unsigned port, GError **error)
     if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
         listen(fd, SOMAXCONN) == 0)
         return fd;
-    g_set_error(error, COLLECT_ERROR, 0, "cannot listen on vsock port %u: %s" HINT "%s", port,
+    g_set_error(error, GUEST_ERROR, 0, "cannot listen on vsock port %u: %s" HINT "%s", port,
                 g_strerror(errno),
                 errno == EADDRINUSE ? "only one virtprof at a time can hear a port"
                                     : "try `modprobe vhost_vsock`");
@@ -58,7 +59,7 @@ int serial_connect(const char *path, GError **error)
         errno = ENAMETOOLONG;
     else if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
         return fd;
-    g_set_error(error, COLLECT_ERROR, 0,
+    g_set_error(error, GUEST_ERROR, 0,
                 "cannot connect to %s: %s" HINT
                 "give the Unix socket on which the VMM serves the virtio-serial port",
                 path, g_strerror(errno));
