@@ -1,24 +1,10 @@
 #include "host/collect/trace_formats.h"
 
-#include <glib.h>
+#include "mapping/kernel_file.h"
+
 #include <linux/magic.h>
-#include <sys/mount.h>
 #include <sys/vfs.h>
 #include <tracefs.h>
-#include <unistd.h>
-
-// A mount that is attached nowhere, and goes with its descriptor.
-static int mount_private_tracefs(void)
-{
-    int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-    if (context < 0)
-        return -1;
-    int mount_fd = -1;
-    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        mount_fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-    close(context);
-    return mount_fd;
-}
 
 static struct tracefs_instance *open_tracefs(void)
 {
@@ -26,7 +12,7 @@ static struct tracefs_instance *open_tracefs(void)
     struct statfs status;
     if (statfs(places[0], &status) == 0 && status.f_type == TRACEFS_MAGIC)
         return tracefs_instance_alloc(places[0], NULL);
-    int mount_fd = mount_private_tracefs();
+    int mount_fd = kernel_mount_detached("tracefs", NULL);
     if (mount_fd < 0)
         return tracefs_instance_alloc(places[1], NULL);
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/.", mount_fd);
