@@ -15,7 +15,7 @@ install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completi
         RENAME virtprof)
 install(FILES virtprof.service DESTINATION lib/systemd/system)
 install(FILES prometheus/alerts.yml grafana/fleet.json DESTINATION ${CMAKE_INSTALL_DATADIR}/virtprof)
-install(FILES copyright TYPE DOC)
+install(FILES copyright ../CHANGELOG.md TYPE DOC)
 install(FILES copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/virtprof-guest COMPONENT guest)
 install(DIRECTORY ../docs/ TYPE DOC)
 
