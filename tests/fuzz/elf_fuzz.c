@@ -22,7 +22,7 @@ static GVariant *ask(RequestKind kind, GVariant *floating, int fd)
     g_autoptr(GVariant) body = g_variant_ref_sink(floating);
     g_autoptr(GBytes) bytes = g_variant_get_data_as_bytes(body);
     g_autoptr(GError) error = NULL;
-    GVariant *reply = answer_request(&(Message){ kind, bytes, { fd, fd }, 2 }, &error);
+    GVariant *reply = handle_request(&(Message){ kind, bytes, { fd, fd }, 2 }, &error);
     g_assert_true(!reply != !error);
     return reply;
 }

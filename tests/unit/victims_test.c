@@ -30,7 +30,7 @@ static Total total(const GPtrArray *samples, RowId victim, RowId culprit)
     for (unsigned i = 0; i < samples->len; i++) {
         const Sample *sample = samples->pdata[i];
         for (unsigned j = 0; sample->victims && j < sample->victims->len; j++) {
-            VictimShare share = g_array_index(sample->victims, VictimShare, j);
+            VictimCount share = g_array_index(sample->victims, VictimCount, j);
             if ((!victim || share.victim == victim) && (!culprit || sample->tenant == culprit))
                 sum = (Total){ sum.count + share.count, sum.rows + 1 };
         }
