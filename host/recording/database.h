@@ -1,7 +1,7 @@
 // Opens a file that claims to be a recording, and says what is wrong with one that is not.
 #pragma once
 
-#include "host/recording/folder.h"
+#include "host/recording/safe_path.h"
 
 #include <sqlite3.h>
 

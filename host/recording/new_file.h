@@ -1,7 +1,7 @@
 // Makes the file of a new recording without losing one that is in its way.
 #pragma once
 
-#include "host/recording/folder.h"
+#include "host/recording/safe_path.h"
 
 typedef struct {
     Place *place;

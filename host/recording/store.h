@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/recording/field.h"
-#include "host/recording/folder.h"
+#include "host/recording/safe_path.h"
 
 typedef struct Store Store;
 

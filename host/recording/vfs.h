@@ -1,8 +1,8 @@
 // Makes SQLite, which knows only paths, reach a database and its side files by the rules of
-// folder.h.
+// safe_path.h.
 #pragma once
 
-#include "host/recording/folder.h"
+#include "host/recording/safe_path.h"
 
 #include <sqlite3.h>
 

@@ -1,8 +1,8 @@
 #include "host/output/serve/flight_folder.h"
 
-#include "host/recording/folder.h"
 #include "host/recording/new_file.h"
 #include "host/recording/recording.h"
+#include "host/recording/safe_path.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 // Reads a trace in text. Whatever is not an event is passed over, so a title or a shell prompt does
 // no harm.
-#include "host/import/ftrace_line.h"
+#include "host/import/perf_script_sample.h"
 #include "host/import/readers.h"
-#include "host/import/script_sample.h"
+#include "host/import/trace_line.h"
 
 #include "symbols/text_file.h"
 #include <inttypes.h>

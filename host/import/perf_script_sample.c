@@ -1,4 +1,4 @@
-#include "host/import/script_sample.h"
+#include "host/import/perf_script_sample.h"
 
 #include "host/import/line_scan.h"
 

@@ -1,10 +1,10 @@
 // A thread picks its own name, and so can put text that looks like a field into a line. But the
 // name has at most 15 bytes, so we always match a longer run of text than that.
-#include "host/import/ftrace_line.h"
+#include "host/import/trace_line.h"
 
 #include "host/import/line_head.h"
 #include "host/import/line_scan.h"
-#include "host/import/script_sample.h"
+#include "host/import/perf_script_sample.h"
 
 static bool take_priority(const char **at)
 {

@@ -1,4 +1,4 @@
-#include "host/recording/folder.h"
+#include "host/recording/safe_path.h"
 
 #include "host/recording/error.h"
 
