@@ -18,7 +18,7 @@ typedef struct {
     const char *tenant;
     const char *tenant_key;
     GArray *functions; // of the current tenant, by the frame's index
-    GArray *touched; // the indexes in use
+    GArray *touched;   // the indexes in use
 } Counter;
 
 static void sum_samples(const NamedStack *stack, void *data)
