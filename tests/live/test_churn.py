@@ -107,14 +107,20 @@ def test_a_running_thread_changes_tenant_when_another_moves_it(host):
         spinner = host.process(["spin"], cpus=[host.cpu])
         tenants[0].cgroup.add(spinner.pid)
         os.sched_setscheduler(spinner.pid, os.SCHED_FIFO, os.sched_param(10))
-        for _ in range(8):
-            for tenant, seconds in zip(tenants, (0.04, 0.12)):
-                tenant.cgroup.add(spinner.pid)
-                time.sleep(seconds)
+        # On v1 a move is one write for each controller, and the truth is in another than the
+        # tenant is. So nothing may come between the writes.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(20))
+        try:
+            for _ in range(8):
+                for tenant, seconds in zip(tenants, (0.04, 0.12)):
+                    tenant.cgroup.add(spinner.pid)
+                    time.sleep(seconds)
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         spinner.stop()
 
     with measuring_steal(host) as steal:
-        recording = host.record(seconds=0, during=move, prefix=["nice", "-n", -20])
+        recording = host.record(seconds=0, during=move)
     for tenant, old_ns in zip(tenants, before_ns):
         cpu_ns = recording.row("tenants", tenant=tenant.name)["cpu_ns"]
         assert_cpu_matches(cpu_ns, tenant.cgroup.usage_ns() - old_ns, steal)

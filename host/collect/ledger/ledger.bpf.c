@@ -87,16 +87,33 @@ static __always_inline Slot arrive(struct task_struct *task, struct task_struct 
     return slot;
 }
 
+// The process that last changed its cgroup, and when.
+__u32 moved_pid;
+__u64 moved_ns;
+
+// When a running thread, which has just been found in another cgroup, went there. A reading has
+// counted the time before it, and a vCPU's budget may be further on.
+static __always_inline __u64 date_move(const LiveThread *live, const Cpu *cpu, __u64 now_ns)
+{
+    __u64 time_ns = moved_ns;
+    if (live->identity.pid != moved_pid || live->identity.is_vcpu ||
+        time_ns < cpu_last_switch_ns(cpu))
+        return now_ns;
+    return lesser(greater(time_ns, sampling.cut_ns), now_ns);
+}
+
 // Makes sure that the CPU's current slot is that of TASK, which is running there.
 static __always_inline void catch_up(struct task_struct *task, __u32 number, Cpu *cpu, __u64 now_ns)
 {
     const LiveThread *live = ledger_thread(cpu->current);
     if (is_up_to_date(live, task) || (cpu->current == SLOT_IDLE && !task->pid))
         return;
-    if (live && live->task == (__u64)task)
-        cpu_switch(cpu, now_ns, renew_slot(address_of(task), cpu->current, number, now_ns));
-    else
+    if (live && live->task == (__u64)task) {
+        __u64 time_ns = date_move(live, cpu, now_ns);
+        cpu_switch(cpu, time_ns, renew_slot(address_of(task), cpu->current, number, time_ns));
+    } else {
         recover_cpu(number, find_slot(task, number, now_ns), now_ns);
+    }
 }
 
 SEC("tp_btf/sched_switch")
@@ -205,9 +222,11 @@ int BPF_PROG(on_cgroup_attach, struct cgroup *cgroup, __attribute__((unused)) co
     Cpu *cpu = ledger_cpu(number);
     if (cpu)
         catch_up(task, number, cpu, bpf_ktime_get_ns());
-    if (moved && BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy_id)
-        emit_event(&(LedgerEvent){ .kind = EVENT_MOVED, .pid = BPF_CORE_READ(moved, tgid) },
-                   sizeof(LedgerEvent));
+    if (!moved || BPF_CORE_READ(cgroup, root, hierarchy_id) != hierarchy_id)
+        return 0;
+    moved_ns = bpf_ktime_get_ns();
+    moved_pid = BPF_CORE_READ(moved, tgid);
+    emit_event(&(LedgerEvent){ .kind = EVENT_MOVED, .pid = moved_pid }, sizeof(LedgerEvent));
     return 0;
 }
 
