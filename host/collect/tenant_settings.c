@@ -69,7 +69,7 @@ static Known *find_known(Settings *settings, const Tenant *tenant)
 // The host has no cgroup of its own, and nor has virtprof.
 static bool has_settings(const Tenant *tenant)
 {
-    return tenant->kind != TENANT_HOST && g_strcmp0(tenant->runtime, OWN_RUNTIME) != 0;
+    return tenant->kind != TENANT_HOST && !tenant_is_own(tenant);
 }
 
 static Field field_limit(const char *name, int64_t limit)
