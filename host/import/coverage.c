@@ -38,7 +38,8 @@ typedef struct {
 // What the first events show.
 typedef struct {
     CpuSigns *cpus;
-    GHashTable *woken; // the TIDs that have been woken, and not yet seen to run
+    GHashTable *woken;      // the TIDs that have been woken, and not yet seen to run
+    GHashTable *after_idle; // the TIDs that have taken a CPU from the idle task
     TraceKind wake_kind;
     int64_t end_ns;
     uint64_t checks, breaks; // of whether an event's thread is the one that the last switch let run
@@ -120,7 +121,10 @@ static void read_switch(Signs *signs, CpuSigns *cpu, const TraceEvent *event)
         signs->checks++;
         signs->breaks += is_broken;
         signs->linked_ns += length_ns;
-        signs->broken_ns += is_broken ? length_ns : 0;
+        // A filter that shows a thread take a CPU from the idle task would show it leave too. So
+        // the kernel hides this one, and a long gap after it says nothing about the other threads.
+        if (is_broken && !g_hash_table_contains(signs->after_idle, GINT_TO_POINTER(cpu->running)))
+            signs->broken_ns += length_ns;
     }
     cpu->has_switched = true;
     cpu->left = event->current.tid;
@@ -190,9 +194,13 @@ static TraceScope infer_scope(const TraceEvent *events, size_t count)
 {
     g_autofree CpuSigns *cpus = g_new0(CpuSigns, TRACE_MAX_CPUS);
     g_autoptr(GHashTable) woken = g_hash_table_new(NULL, NULL);
-    Signs signs = { .cpus = cpus, .woken = woken };
-    for (size_t i = 0; i < count; i++)
-        signs.end_ns = MAX(signs.end_ns, events[i].time_ns);
+    g_autoptr(GHashTable) after_idle = g_hash_table_new(NULL, NULL);
+    Signs signs = { .cpus = cpus, .woken = woken, .after_idle = after_idle };
+    for (const TraceEvent *event = events; event < events + count; event++) {
+        signs.end_ns = MAX(signs.end_ns, event->time_ns);
+        if (event->kind == TRACE_SWITCH && event->current.tid == 0)
+            g_hash_table_add(after_idle, GINT_TO_POINTER(event->sched.thread.tid));
+    }
     for (size_t i = 0; i < count; i++)
         read_event(&signs, &events[i]);
     return weigh_signs(&signs);

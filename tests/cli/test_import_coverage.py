@@ -106,6 +106,16 @@ def test_threads_that_are_woken_and_never_seen_to_run_show_a_filter(tmp_path):
     assert_no_times(imported(tmp_path, trace), "covers only some processes")
 
 
+def test_a_thread_that_the_kernel_hides_costs_the_others_nothing(tmp_path):
+    """Some sandboxes' kernels trace nothing while their own agent runs, not even its leaving."""
+    busy = "".join(switch(ms, 7, "R", 9) + switch(ms + 5, 9, "R", 7) for ms in range(0, 1000, 10))
+    hidden = switch(0, 0, "R", 8, cpu=1) + switch(400, 0, "R", 8, cpu=1)
+    hidden += switch(900, 0, "R", 8, cpu=1)
+    lines = sorted((busy + hidden).splitlines(keepends=True), key=lambda x: x.split("]")[1])
+    recording = imported(tmp_path, "".join(lines))
+    assert recording.total("cpus", "run_ns", cpu=0) == 995 * MS
+
+
 def test_wakeups_that_a_cpu_never_answers_show_that_it_was_not_traced(tmp_path):
     trace = switch(0, 7, "R", 9) + wakeup(1, 8, 3, waker=9) + wakeup(50, 11, 3, waker=9)
     assert_no_times(imported(tmp_path, trace + switch(900, 9, "S", 0)), "covers only some CPUs")
