@@ -5,6 +5,7 @@
 enum {
     MAX_THREADS = 32,
     HELD_UP_MS = 250, // for each thread that runs, up to four: a hard job is not a hung one
+    KEPT_THREADS = 2,
     SPARE_THREAD_SECONDS = 10,
 };
 
@@ -20,8 +21,7 @@ struct Worker {
     GSource *source; // of an urgent worker
     unsigned unfinished;
 
-    GMutex lock; // for all that follows
-    GCond has_work;
+    GMutex lock;     // for all that follows
     GCond has_ended; // a job or a thread
     GHashTable *by_key;
     GQueue ready;   // of KeyQueue
@@ -29,13 +29,14 @@ struct Worker {
     GQueue done;    // of jobs
     GQueue idle;    // of threads. The last to have run goes first, since its caches are warm
     unsigned threads;
-    const void *watcher; // the idle thread that will wake by itself if the others are held up
-    unsigned leaving;    // threads that no longer count, but have yet to clean up
-    int64_t progress_us; // when a job last started or ended
+    const GCond *watcher; // the idle thread that will wake by itself if the others are held up
+    unsigned leaving;     // threads that no longer count, but have yet to clean up
+    int64_t progress_us;  // when a job last started or ended
     bool is_closing;
 };
 
-static _Thread_local void *thread_data; // its address stands for the thread
+static _Thread_local GCond has_work; // its address stands for the thread
+static _Thread_local void *thread_data;
 
 void **worker_thread_data(void)
 {
@@ -52,13 +53,12 @@ static void clear_worker(void *data)
     g_hash_table_unref(worker->by_key);
     g_queue_clear(&worker->ready);
     g_queue_clear_full(&worker->done, worker->type->free_job);
-    g_cond_clear(&worker->has_work);
     g_cond_clear(&worker->has_ended);
     g_mutex_clear(&worker->lock);
 }
 
 // When the thread may start a job, as things stand.
-static int64_t find_start_us(const Worker *worker, const void *thread)
+static int64_t find_start_us(const Worker *worker, const GCond *thread)
 {
     if (!worker->ready.length || worker->idle.head->data != thread)
         return INT64_MAX;
@@ -70,20 +70,21 @@ static int64_t find_start_us(const Worker *worker, const void *thread)
 }
 
 // NULL when the thread should end.
-static KeyQueue *await_job(Worker *worker, void *thread)
+static KeyQueue *await_job(Worker *worker, GCond *thread)
 {
     int64_t spare_us = g_get_monotonic_time() + SPARE_THREAD_SECONDS * G_TIME_SPAN_SECOND;
     KeyQueue *queue = NULL;
     while (!worker->is_closing) {
         int64_t start_us = find_start_us(worker, thread), now_us = g_get_monotonic_time();
-        bool is_spare = !worker->type->keeps_threads && g_queue_index(&worker->idle, thread) > 1;
+        bool is_spare =
+            !worker->type->keeps_threads && g_queue_index(&worker->idle, thread) >= KEPT_THREADS;
         if (start_us <= now_us)
             queue = g_queue_pop_head(&worker->ready);
         if (queue || (is_spare && spare_us <= now_us))
             break;
         if (start_us != INT64_MAX)
             worker->watcher = thread;
-        g_cond_wait_until(&worker->has_work, &worker->lock, is_spare ? spare_us : start_us);
+        g_cond_wait_until(thread, &worker->lock, is_spare ? spare_us : start_us);
         if (worker->watcher == thread)
             worker->watcher = NULL;
     }
@@ -99,9 +100,9 @@ static void wake_threads(Worker *worker)
     if (!worker->ready.length)
         return;
     // Only the first idle thread may take a job, so no other will do as the watcher.
-    if (worker->watcher != g_queue_peek_head(&worker->idle) ||
-        worker->running.length < worker->type->threads)
-        g_cond_broadcast(&worker->has_work);
+    GCond *first = g_queue_peek_head(&worker->idle);
+    if (first && (worker->watcher != first || worker->running.length < worker->type->threads))
+        g_cond_signal(first);
     if (worker->threads > worker->running.length || worker->threads == MAX_THREADS)
         return;
     GThread *thread =
@@ -145,10 +146,12 @@ static void *serve(void *data)
     pthread_sigmask(SIG_BLOCK, &all, NULL);
 
     g_mutex_lock(&worker->lock);
-    g_queue_push_tail(&worker->idle, &thread_data);
-    for (KeyQueue *queue; (queue = await_job(worker, &thread_data));) {
+    g_queue_push_tail(&worker->idle, &has_work);
+    for (KeyQueue *queue; (queue = await_job(worker, &has_work));) {
         run_job(worker, queue);
-        g_queue_push_head(&worker->idle, &thread_data);
+        g_queue_push_head(&worker->idle, &has_work);
+        if (!worker->type->keeps_threads && worker->idle.length > KEPT_THREADS)
+            g_cond_signal(g_queue_peek_nth(&worker->idle, KEPT_THREADS)); // it is now spare
     }
     worker->threads--;
     worker->leaving++;
@@ -179,7 +182,6 @@ Worker *worker_new(const WorkerType *type, void *data)
     worker->data = data;
     worker->by_key = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     g_mutex_init(&worker->lock);
-    g_cond_init(&worker->has_work);
     g_cond_init(&worker->has_ended);
     if (type->is_urgent) {
         worker->source = g_source_new(&source_funcs, sizeof(GSource));
@@ -196,7 +198,8 @@ void worker_free(Worker *worker)
     if (worker->source)
         g_source_destroy(worker->source);
     g_clear_pointer(&worker->source, g_source_unref);
-    g_cond_broadcast(&worker->has_work);
+    for (const GList *thread = worker->idle.head; thread; thread = thread->next)
+        g_cond_signal(thread->data);
     while (worker->threads > worker->running.length || worker->leaving)
         g_cond_wait(&worker->has_ended, &worker->lock);
     g_mutex_unlock(&worker->lock);
