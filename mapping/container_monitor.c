@@ -9,8 +9,6 @@ enum {
     MAX_COMMAND_BYTES = 8192,
 };
 
-#define START_NS (2 * NS_PER_S)
-
 static pid_t pick_thread(const Hierarchy *hierarchy, const char *top)
 {
     g_autoptr(GArray) tids = hierarchy_pick_threads(hierarchy, top);
@@ -71,12 +69,12 @@ bool container_monitor_find(const Hierarchy *hierarchy, const char *proc, const 
     return monitor->name || monitor->bundle;
 }
 
-bool container_may_be_starting(const Hierarchy *hierarchy, const char *proc, const char *top)
+int64_t container_find_age_ns(const Hierarchy *hierarchy, const char *proc, const char *top)
 {
     ThreadStat stat;
     if (thread_read_stat(proc, pick_thread(hierarchy, top), &stat))
-        return (int64_t)stat.start_ns + START_NS > clock_now_ns(CLOCK_BOOTTIME);
-    return hierarchy_find_id(hierarchy, top) != 0;
+        return clock_now_ns(CLOCK_BOOTTIME) - (int64_t)stat.start_ns;
+    return hierarchy_find_id(hierarchy, top) ? 0 : INT64_MAX;
 }
 
 void container_monitor_clear(ContainerMonitor *monitor)

@@ -17,8 +17,8 @@ typedef struct {
 bool container_monitor_find(const Hierarchy *hierarchy, const char *proc, const char *top,
                             const char *id, ContainerMonitor *monitor);
 
-// A runtime makes the cgroup first, and is itself the parent of the first process for a moment.
-bool container_may_be_starting(const Hierarchy *hierarchy, const char *proc, const char *top);
+// The age of one of its processes: 0 if it has none yet, and INT64_MAX if it has gone.
+int64_t container_find_age_ns(const Hierarchy *hierarchy, const char *proc, const char *top);
 
 void container_monitor_clear(ContainerMonitor *monitor);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ContainerMonitor, container_monitor_clear)

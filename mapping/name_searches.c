@@ -1,11 +1,18 @@
 #include "mapping/name_searches.h"
 
+#include "base/clock.h"
 #include "base/worker.h"
 #include "mapping/container_names.h"
 
+// A runtime makes the cgroup first, and is itself the parent of the first process for a while. So a
+// search polls at first, to name brief containers. On a busy host a start can take far longer, so
+// the search is then repeated, ever more seldom.
+#define POLLING_NS (2 * NS_PER_S)
+#define SLOWEST_START_NS (60 * NS_PER_S)
+
 enum {
     FIRST_PAUSE_MS = 10,
-    START_PATIENCE_MS = 2000,
+    LONGEST_PAUSE_MS = 160,
     MAX_QUEUED_PER_USER = 4096,
 };
 
@@ -15,45 +22,58 @@ typedef struct {
     char *cgroup;
     char *root;
     Hierarchy hierarchy;
-    int64_t deadline_us;
+    int64_t began_ns;
+    int64_t repeat_ns; // when to try again, or 0
     char *name;
     const char *runtime;
 } Search;
 
 struct NameSearches {
+    Registry *registry;
     const Hierarchy *hierarchy;
     char *root;
-    Worker *worker; // by delegate_uid
+    Worker *worker;   // by delegate_uid
+    GQueue to_repeat; // of Search
 };
 
-static void search_free(void *data)
+static void clear_search(void *data)
 {
     Search *search = data;
     g_free(search->cgroup);
     g_free(search->root);
     g_free(search->hierarchy.mount);
     g_free(search->name);
-    g_free(search);
+}
+
+static void search_free(void *search)
+{
+    g_rc_box_release_full(search, clear_search);
 }
 
 static char *ask_monitor(Search *search)
 {
     g_autofree char *proc = g_strconcat(search->root, "/proc", NULL);
-    for (int64_t pause_us = FIRST_PAUSE_MS * G_TIME_SPAN_MILLISECOND;; pause_us *= 2) {
+    for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         g_auto(ContainerMonitor) monitor = { 0 };
         if (container_monitor_find(&search->hierarchy, proc, search->cgroup, search->owner.id,
                                    &monitor))
             return container_name_from_monitor(proc, &monitor, &search->owner, &search->runtime);
-        if (g_get_monotonic_time() + pause_us > search->deadline_us ||
-            !container_may_be_starting(&search->hierarchy, proc, search->cgroup))
+        int64_t searched_ns = clock_now_ns(CLOCK_MONOTONIC) - search->began_ns;
+        int64_t age_ns =
+            MAX(searched_ns, container_find_age_ns(&search->hierarchy, proc, search->cgroup));
+        if (age_ns > POLLING_NS) {
+            search->repeat_ns =
+                age_ns < SLOWEST_START_NS ? search->began_ns + searched_ns + age_ns : 0;
             return NULL;
-        g_usleep(pause_us);
+        }
+        g_usleep(pause_ms * G_TIME_SPAN_MILLISECOND);
     }
 }
 
 static void run_search(void *data)
 {
     Search *search = data;
+    search->repeat_ns = 0;
     search->name = container_name_from_home(search->root, &search->owner, &search->runtime);
     if (!search->name)
         search->name = ask_monitor(search);
@@ -76,13 +96,16 @@ static void rename_container(Registry *registry, Tenant *container, const char *
     }
 }
 
-static void finish_search(void *job, void *registry)
+static void finish_search(void *job, void *data)
 {
-    const Search *search = job;
-    Tenant *container = registry_get(registry, search->tenant);
+    NameSearches *searches = data;
+    Search *search = job;
+    Tenant *container = registry_get(searches->registry, search->tenant);
     if (container && search->name) {
         container->runtime = search->runtime;
-        rename_container(registry, container, search->name);
+        rename_container(searches->registry, container, search->name);
+    } else if (container && search->repeat_ns) {
+        g_queue_push_tail(&searches->to_repeat, g_rc_box_acquire(search));
     }
 }
 
@@ -97,13 +120,15 @@ static const WorkerType search_worker = {
 NameSearches *name_searches_new(Registry *registry, const Hierarchy *hierarchy, const char *root)
 {
     NameSearches *searches = g_new(NameSearches, 1);
-    *searches = (NameSearches){ hierarchy, g_strdup(root), worker_new(&search_worker, registry) };
+    *searches =
+        (NameSearches){ registry, hierarchy, g_strdup(root), worker_new(&search_worker, searches) };
     return searches;
 }
 
 void name_searches_free(NameSearches *searches)
 {
     worker_free(searches->worker);
+    g_queue_clear_full(&searches->to_repeat, search_free);
     g_free(searches->root);
     g_free(searches);
 }
@@ -118,13 +143,22 @@ void name_searches_start(NameSearches *searches, const Tenant *container, const 
         .cgroup = g_strdup(container->cgroup),
         .root = g_strdup(searches->root),
         .hierarchy = { searches->hierarchy->id, g_strdup(searches->hierarchy->mount) },
-        .deadline_us = g_get_monotonic_time() + START_PATIENCE_MS * G_TIME_SPAN_MILLISECOND,
+        .began_ns = clock_now_ns(CLOCK_MONOTONIC),
         .runtime = container->runtime,
     };
-    worker_add(searches->worker, owner->delegate_uid, g_memdup2(&search, sizeof search));
+    worker_add(searches->worker, owner->delegate_uid, g_rc_box_dup(sizeof search, &search));
 }
 
 void name_searches_apply(NameSearches *searches, int timeout_ms)
 {
+    worker_finish(searches->worker, 0);
+    int64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (unsigned left = searches->to_repeat.length; left > 0; left--) {
+        Search *search = g_queue_pop_head(&searches->to_repeat);
+        if (timeout_ms || search->repeat_ns <= now_ns)
+            worker_add(searches->worker, search->owner.delegate_uid, search);
+        else
+            g_queue_push_tail(&searches->to_repeat, search);
+    }
     worker_finish(searches->worker, timeout_ms * G_TIME_SPAN_MILLISECOND);
 }

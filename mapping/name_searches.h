@@ -15,5 +15,6 @@ void name_searches_free(NameSearches *searches);
 
 void name_searches_start(NameSearches *searches, const Tenant *container, const CgroupOwner *owner);
 
-// Renames the tenants whose names have been found. It waits up to TIMEOUT_MS for the rest.
+// Renames the tenants whose names have been found. It waits up to TIMEOUT_MS for the rest,
+// and if it may wait, it tries all of them again first.
 void name_searches_apply(NameSearches *searches, int timeout_ms);

@@ -3,9 +3,9 @@
 #include "host/collect/source.h"
 #include "mapping/tenant_map.h"
 
-// The scan is slow on a crowded host, so it comes after the recording has begun.
 enum {
-    SCAN_DELAY_MS = 100
+    SCAN_DELAY_MS = 100, // the scan is slow on a crowded host, so it comes after the start
+    NAMES_PATIENCE_MS = 300,
 };
 
 typedef struct {
@@ -82,6 +82,8 @@ static void tenants_flush(void *state, const Tick *tick)
     tenant_map_refresh(tenants->map);
     if (tick->is_last && tenants->scan_timer)
         scan(tenants);
+    if (tick->is_last)
+        tenant_map_await_names(tenants->map, NAMES_PATIENCE_MS);
 }
 
 static void tenants_free(void *state)

@@ -131,6 +131,16 @@ static void test_conmon_names_a_container_wherever_its_store_is(void)
     }
 }
 
+static void test_a_container_that_is_slow_to_start_is_named(void)
+{
+    g_autoptr(FakeHost) host = fake_host_new();
+    fake_host_add_cgroup(host, "/libpod-" A, false);
+    TenantMap *map = fake_host_start(host);
+    g_assert_cmpstr(find_named(map, "/libpod-" A)->name, ==, "aaaaaaaaaaaa");
+    add_monitored(host, "/libpod-" A, "conmon -c " A " -n pea");
+    g_assert_cmpstr(find_named(map, "/libpod-" A)->name, ==, "pea");
+}
+
 static void test_a_pods_shim_names_its_containers_and_those_inside_follow(void)
 {
     g_autoptr(FakeHost) host = fake_host_new();
@@ -235,6 +245,8 @@ int main(int argc, char **argv)
                     test_a_users_json_has_a_lower_limit_than_the_hosts);
     g_test_add_func("/cgroup_tenants/dockers-data-root-is-followed",
                     test_dockers_data_root_is_followed);
+    g_test_add_func("/cgroup_tenants/a-container-that-is-slow-to-start-is-named",
+                    test_a_container_that_is_slow_to_start_is_named);
     g_test_add_func("/cgroup_tenants/conmon-names-a-container-wherever-its-store-is",
                     test_conmon_names_a_container_wherever_its_store_is);
     g_test_add_func("/cgroup_tenants/a-pods-shim-names-its-containers-and-those-inside-follow",
