@@ -136,8 +136,11 @@ int BPF_PROG(on_new_request, struct bio *bio)
     bool is_known = submission && submission->tid == tid;
     request.submitted_ns = is_known ? submission->time_ns : bpf_ktime_get_ns();
     __u64 address = (__u64)bio;
-    if (bpf_map_update_elem(&disk_requests, &address, &request, BPF_ANY) != 0)
-        __sync_fetch_and_add(&lost_requests, 1);
+    if (bpf_map_update_elem(&disk_requests, &address, &request, BPF_NOEXIST) == 0)
+        return 0;
+    // There is no room for this request, or the end of the bio's last one was missed.
+    __sync_fetch_and_add(&lost_requests, 1);
+    bpf_map_update_elem(&disk_requests, &address, &request, BPF_EXIST);
     return 0;
 }
 
