@@ -11,12 +11,14 @@
 
 // What one source does for others.
 enum {
-    PART_TENANTS = 1 << 0, // these five are the members of Collection with the same names
+    PART_TENANTS = 1 << 0, // all but the last are the members of Collection with the same names
     PART_LEDGER = 1 << 1,
     PART_RESOLVER = 1 << 2,
     PART_MEMORY_GUESTS = 1 << 3,
     PART_GUEST_NAMES = 1 << 4,
-    PART_USAGE_ROWS = 1 << 5, // those of the interval, added by the flush
+    PART_INDIRECT = 1 << 5,
+    PART_LINKS = 1 << 6,
+    PART_USAGE_ROWS = 1 << 7, // those of the interval, added by the flush
 };
 
 // What sources share. The source that provides a part sets it in open(). A part stays NULL if its
@@ -30,6 +32,9 @@ typedef struct {
     struct Resolver *resolver;
     struct MemoryGuests *memory_guests;
     struct GuestNames *guest_names;
+    struct Indirect *indirect;
+    struct Links *links;
+    struct Memory *memory;
 } Collection;
 
 // The interval that has just ended, in the recording's time.

@@ -3,12 +3,16 @@
 CREATE TEMP TABLE birth (tenant INTEGER PRIMARY KEY, born_ns INTEGER); -- see format_1_births.sql
 
 CREATE TEMP VIEW tenant AS
-SELECT *, NULL AS policy, NULL AS cpuset, (SELECT born_ns FROM birth WHERE tenant = id) AS born_ns
+SELECT *, NULL AS policy, NULL AS cpuset, NULL AS accelerator, NULL AS memory_bytes,
+    NULL AS emulated_disk, NULL AS emulated_nic, NULL AS io_threads, NULL AS balloon,
+    (SELECT born_ns FROM birth WHERE tenant = id) AS born_ns
 FROM main.tenant;
 
 CREATE TEMP VIEW vcpu AS SELECT *, NULL AS born_ns FROM main.vcpu;
 
 CREATE TEMP TABLE former_pinning (id INTEGER PRIMARY KEY, tenant, vcpu, cpus, until_ns);
+
+CREATE TEMP TABLE guest_resource (id INTEGER PRIMARY KEY, tenant, access, first, last, name);
 
 -- Only the first time of each was kept, so it holds from then on unless it tells of a moment. An
 -- import's, and those given at the start or after the end, are about the whole recording.

@@ -22,6 +22,7 @@ typedef enum {
 #define NAME(column) NameId column;
 #define NUMBER(column) Figure column;
 #define SUM(column) Figure column;
+#define PEAK(column) Figure column;
 #define SERIES(number, id, Row, table, period, columns)                                            \
     typedef struct {                                                                               \
         columns char series[0][(number) + 1];                                                      \
@@ -31,6 +32,7 @@ typedef enum {
 #undef NAME
 #undef NUMBER
 #undef SUM
+#undef PEAK
 
 // The series of the row that its argument points to, which is not evaluated.
 #define SERIES_OF(...) ((SeriesId)(sizeof(*(__VA_ARGS__)->series) - 1))

@@ -44,6 +44,12 @@ CREATE TABLE tenant (
     weight INTEGER,     -- on cgroup v2's scale
     policy TEXT,        -- realtime or deadline, where a thread has such a scheduling policy
     cpuset TEXT,        -- the CPUs that its cgroup allows, which its threads may narrow
+    accelerator TEXT,   -- of a VM: kvm, or tcg where QEMU emulates its CPUs
+    memory_bytes INTEGER, -- of a VM, with its balloon empty
+    emulated_disk TEXT, -- the model of a disk of a VM that is not virtio, as in "ide"
+    emulated_nic TEXT,  -- the same for a network card, as in "e1000"
+    io_threads INTEGER, -- how many its QEMU has
+    balloon TEXT,       -- plain, or reporting where the guest also gives back free pages unasked
     born_ns INTEGER,    -- the start of the interval in which it was found; writing.sql sets it
     gone_ns INTEGER
 );
@@ -68,6 +74,16 @@ CREATE TABLE former_pinning (
     vcpu INTEGER,       -- a row of `vcpu`, or null for the tenant's own `cpus`
     cpus TEXT,
     until_ns INTEGER
+);
+
+-- The ranges of ports and of MMIO addresses that a guest's drivers have claimed.
+CREATE TABLE guest_resource (
+    id INTEGER PRIMARY KEY,
+    tenant INTEGER,
+    access TEXT,        -- port or mmio
+    first INTEGER,
+    last INTEGER,
+    name TEXT           -- as in its /proc/ioports or /proc/iomem
 );
 
 -- From here on a row belongs to the epoch in which its id was made (see writer_epoch).

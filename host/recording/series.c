@@ -7,6 +7,7 @@
 #define NAME(column) { #column, COLUMN_NAME },
 #define NUMBER(column) { #column, COLUMN_NUMBER },
 #define SUM(column) { #column, COLUMN_SUM },
+#define PEAK(column) { #column, COLUMN_PEAK },
 #define SERIES(number, id, Row, table, period, columns) [id] = { table, period, { columns } },
 // clang-format on
 
@@ -30,7 +31,7 @@ unsigned series_width(const Series *series)
 unsigned series_key_count(const Series *series)
 {
     unsigned count = 0;
-    while (series->columns[count].kind != COLUMN_SUM)
+    while (series->columns[count].kind < COLUMN_SUM)
         count++;
     return count;
 }

@@ -14,7 +14,8 @@ typedef enum {
     COLUMN_ID,
     COLUMN_NAME,
     COLUMN_NUMBER,
-    COLUMN_SUM,
+    COLUMN_SUM, // this and the next are figures, and the others keys
+    COLUMN_PEAK,
 } ColumnKind;
 
 typedef struct {

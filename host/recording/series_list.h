@@ -2,9 +2,10 @@
 //
 //     SERIES(number, enum name, struct, SQL table, how often it is stored, columns)
 //
-// A row is keys (ID, NAME and NUMBER), then sums. Rows with equal keys add up, within an interval
-// and over any window. The numbers and the order of columns are stored in recordings, so add a
-// series at the end, and a sum at the end of its series. docs/format.md has the rules.
+// A row is keys (ID, NAME and NUMBER), then figures. Rows with equal keys become one, within an
+// interval and over any window: a SUM adds up, and a PEAK keeps the largest. The numbers and the
+// order of columns are stored in recordings, so add a series at the end, and a figure at the end of
+// its series. docs/format.md has the rules.
 //
 // rows.h and series.c include this file, each time with another meaning for the macros.
 // clang-format off
@@ -129,8 +130,12 @@ SERIES(12, SERIES_DISK, DiskRow, "disk", EACH_INTERVAL,
     SUM(writes)
     SUM(read_bytes)
     SUM(write_bytes)
-    SUM(queue_ns)   // from submission until the driver takes it
-    SUM(device_ns)) // from then until it completes
+    SUM(queue_ns)     // from submission until the driver takes it
+    SUM(device_ns)    // from then until it completes
+    SUM(flushes)      // those that move no data; they are in none of the sums above
+    SUM(flush_ns)     // from submission until they complete
+    SUM(async_writes) // the writes that nobody waits for, as in background writeback
+    SUM(async_ns))    // their part of queue_ns and device_ns
 
 // One bucket of the histogram of queue plus device time.
 SERIES(13, SERIES_DISK_BUCKET, DiskBucketRow, "disk_bucket", EACH_DETAIL_PERIOD,
@@ -140,7 +145,8 @@ SERIES(13, SERIES_DISK_BUCKET, DiskBucketRow, "disk_bucket", EACH_DETAIL_PERIOD,
     NUMBER(high_ns)
     SUM(count))
 
-// The length of the intervals in which a tenant ran at one of its cgroup's I/O limits.
+// The length of the intervals in which a tenant ran at one of its cgroup's I/O limits. Newer
+// recordings have DiskThrottleRow in its place.
 SERIES(14, SERIES_DISK_LIMIT, DiskLimitRow, "disk_limit", EACH_INTERVAL,
     ID(tenant)
     NAME(device)
@@ -185,5 +191,204 @@ SERIES(18, SERIES_THROTTLE, ThrottleRow, "throttle", EACH_INTERVAL,
     NUMBER(period_us)
     NUMBER(ceiling_us) // of each period: what the limits above it allow, or 0 if there are none
     SUM(wait_ns))
+
+// The time that a tenant spent in a state other than running.
+SERIES(19, SERIES_STATE, StateRow, "state", EACH_INTERVAL,
+    ID(tenant)
+    NAME(state)  // paused, migrating or ballooning
+    NAME(reason) // why it is paused, or which way it moves; mapping/tenant_state.c has them all
+    SUM(state_ns)
+    SUM(bytes))  // by which the balloon grew or shrank
+
+// The waits of one role in a tenant. A wait lasts until its thread runs, on whichever CPU, and
+// counts in the interval in which it ends.
+SERIES(20, SERIES_WAIT, WaitRow, "wait", EACH_INTERVAL,
+    ID(tenant)
+    NAME(role)
+    SUM(waits)
+    SUM(stalls)        // the waits of 20 ms or more, whether or not StallRow has them
+    PEAK(wait_max_ns)) // one that is still open counts for as long as it has lasted
+
+// One bucket of the histogram of waits. There are four to an octave.
+SERIES(21, SERIES_WAIT_BUCKET, WaitBucketRow, "wait_bucket", EACH_DETAIL_PERIOD,
+    ID(tenant)
+    NAME(role)
+    NUMBER(low_ns)
+    NUMBER(high_ns)
+    SUM(count))
+
+// A wait or block of 20 ms or more, which host_tid and began_ns identify. It has a row in each
+// interval that it reaches into, with what took the largest part of it there. An interval has only
+// the longest stalls of each tenant.
+SERIES(22, SERIES_STALL, StallRow, "stall", EACH_INTERVAL,
+    ID(tenant)
+    NUMBER(host_tid)
+    NUMBER(began_ns)
+    NAME(role)
+    ID(vcpu)
+    NAME(cause)       // one of BlameRow's or BlockedRow's, quota, or unattributed
+    ID(culprit)
+    NAME(process)     // the culprit's
+    ID(stack)         // of a block; StallSampleRow has those of a wait
+    SUM(part_ns)      // that this cause and culprit took
+    SUM(ends)         // 1 in the interval in which it ends
+    PEAK(duration_ns)) // from began_ns to its end, or else to that of the interval
+
+// A few of the samples that were taken of a culprit while it stalled a thread.
+SERIES(23, SERIES_STALL_SAMPLE, StallSampleRow, "stall_sample", EACH_INTERVAL,
+    NUMBER(host_tid)
+    NUMBER(began_ns)
+    ID(process)
+    ID(stack)
+    SUM(count))
+
+// Who kept a tenant waiting within one interval, if it waited for 5% of the interval and a tenth of
+// the time that it was runnable. The 64 that lost the largest share are kept, and never the host. A
+// victim's rows add up to its whole wait.
+SERIES(24, SERIES_HEAVY_WAIT, HeavyWaitRow, "heavy_wait", EACH_INTERVAL,
+    ID(victim)
+    NAME(cause) // as in BlameRow, or quota (any limit), or unattributed
+    ID(culprit) // one of its four largest; none in the row that sums the rest of a cause
+    SUM(wait_ns))
+
+// How long an I/O limit of a cgroup held a tenant's requests back.
+SERIES(25, SERIES_DISK_THROTTLE, DiskThrottleRow, "disk_throttle", EACH_INTERVAL,
+    ID(tenant)
+    NAME(device)
+    NAME(setting) // as in io.max: "riops=100"; none if the limit could not be read
+    NAME(cgroup)  // the folder that has the limit
+    SUM(held_ns)  // while any request waited; if they are not timed, while it ran at the limit
+    SUM(requests) // those that waited; this and the next are unknown if they are not timed
+    SUM(wait_ns))
+
+// A VM's completed requests to one of its disks, as its VMM timed them or was timed making them.
+SERIES(26, SERIES_STORAGE, StorageRow, "storage", EACH_INTERVAL,
+    ID(tenant)
+    NAME(disk)    // libvirt's target, such as vda; else the name of the VMM's file
+    NAME(op)      // read, write or flush
+    NAME(setup)   // from libvirt: "emulated", "no-iothread", or none if there is nothing to mend
+    NAME(setting) // libvirt's nearest limit on this op: "total_iops_sec=100"
+    SUM(requests)
+    SUM(bytes)
+    SUM(latency_ns)
+    SUM(span_ns)  // in which they completed, which is longer than an interval if polls are rare
+    SUM(held_ns)) // the part of span_ns in which the disk ran at that limit
+
+// One bucket of the histogram of those requests' times. libvirt gives none.
+SERIES(27, SERIES_STORAGE_BUCKET, StorageBucketRow, "storage_bucket", EACH_DETAIL_PERIOD,
+    ID(tenant)
+    NAME(disk)
+    NAME(op)
+    NUMBER(low_ns)
+    NUMBER(high_ns)
+    SUM(count))
+
+// The time in which some of a VM's disks could not be measured.
+SERIES(28, SERIES_STORAGE_GAP, StorageGapRow, "storage_gap", EACH_DETAIL_PERIOD,
+    ID(tenant)
+    NAME(reason) // libvirt, if it did not answer; bpf or fentry, if lacking; or a back end: rbd
+    SUM(span_ns))
+
+// What a tenant has in memory. Levels are summed over the readings, so that any window gives their
+// mean. On a large host a tenant is not read in each interval, and an idle one seldom.
+SERIES(29, SERIES_FOOTPRINT, FootprintRow, "footprint", EACH_INTERVAL,
+    ID(tenant)
+    SUM(readings)
+    SUM(resident_bytes)
+    SUM(swapped_bytes)
+    SUM(huge_readings) // each of the next three levels is known at only some readings
+    SUM(huge_bytes)
+    SUM(merged_readings)
+    SUM(merged_bytes)
+    SUM(balloon_readings)
+    SUM(balloon_bytes)
+    SUM(span_ns)       // since the reading before; the rest are counted over it
+    SUM(major_faults)
+    SUM(pressure_ns)
+    SUM(grown_bytes))  // by how much resident plus swapped rose
+
+// Where a tenant's memory is, on a host with several NUMA nodes. A reading has a row for each node
+// that holds any.
+SERIES(30, SERIES_NODE_MEMORY, NodeMemoryRow, "node_memory", EACH_INTERVAL,
+    ID(tenant)
+    NUMBER(node)
+    SUM(bytes)) // summed over the readings, so only the nodes' shares have a meaning
+
+// The times that KVM was told to let go of a part of a guest's memory.
+SERIES(31, SERIES_UNMAP, UnmapRow, "unmap", EACH_INTERVAL,
+    ID(tenant)
+    NAME(cause)   // reclaim, ksm, numa, compaction, balloon or other
+    ID(culprit)   // none where it is the tenant's own doing, or nobody is to blame
+    NAME(process) // the culprit's thread, where that took the pages of its own accord: "ksmd"
+    SUM(count)
+    SUM(bytes))
+
+// The memory that was reclaimed to make room for a tenant's allocations, by itself or by kswapd.
+SERIES(32, SERIES_RECLAIM, ReclaimRow, "reclaim", EACH_INTERVAL,
+    ID(tenant)
+    NAME(cgroup) // whose limit was reached; none where the host was short
+    SUM(bytes))
+
+// Why a tenant was short of memory, in the intervals in which it stalled for some. Their length is
+// split among the culprits.
+SERIES(33, SERIES_SHORTAGE, ShortageRow, "shortage", EACH_INTERVAL,
+    ID(tenant)
+    NAME(cause)   // own-limit, shared-limit or host; none if no reclaim was seen
+    NAME(cgroup)  // these three describe the limit
+    NAME(setting) // its file: memory.max, memory.high or memory.limit_in_bytes
+    NUMBER(limit_bytes)
+    ID(culprit)
+    NAME(reason)  // why it is to blame: grew, allocates or holds
+    SUM(span_ns))
+
+// Sleep against a thread's will. The sums by cause are exact, and their split by the keys after
+// `op` is sampled. A vCPU's blocked_ns that no row explains is sleep that its VMM chose.
+SERIES(34, SERIES_BLOCKED, BlockedRow, "blocked_time", EACH_INTERVAL,
+    ID(tenant)
+    NAME(role)
+    ID(vcpu)
+    NAME(cause)        // memory, disk, vmm-lock, paused, migration or other
+    NAME(op)           // for disk: read, write or flush, where the system call tells
+    ID(culprit)        // none for memory, whose culprits are those that caused the reclaim
+    NAME(thread)       // of the culprit: it held the lock, or stopped or froze the tenant
+    NUMBER(host_tid)   // that thread's, or 0
+    NAME(thread_cause) // what blocked a lock's holder in turn
+    ID(stack)          // where the thread slept; for vmm-lock, where the holder did
+    SUM(blocked_ns))
+
+// A guest's accesses to one port, MMIO address or MSR, and the time spent handling their exits.
+// The address is unknown in the row that sums a VM's least used ones.
+SERIES(35, SERIES_ACCESS, AccessRow, "device_access", EACH_DETAIL_PERIOD,
+    ID(tenant)
+    NAME(access) // port, mmio or msr
+    NAME(reason) // of the exit; none where exits are not traced
+    NUMBER(address)
+    SUM(count)
+    SUM(handling_ns))
+
+// Where the guest stood during the samples that were taken while its exit was handled.
+SERIES(36, SERIES_EXIT_SAMPLE, ExitSampleRow, "exit_sample", EACH_INTERVAL,
+    ID(tenant)
+    ID(process)
+    ID(vcpu)
+    NAME(space)
+    NAME(reason)
+    ID(stack)
+    SUM(count))
+
+// The host's work on a tenant's behalf. It is never added to the tenant's UsageRow.
+SERIES(37, SERIES_INDIRECT, IndirectRow, "indirect_work", EACH_INTERVAL,
+    ID(tenant)
+    NAME(kind) // softirq, writeback or page-in
+    SUM(cpu_ns))
+
+// What a tenant lost to the softirqs for another's packets. Small losses are left out.
+SERIES(38, SERIES_PACKET_BLAME, PacketBlameRow, "packet_blame", EACH_INTERVAL,
+    ID(victim)
+    ID(culprit)
+    NAME(interface) // the culprit's, on the host
+    NAME(path)      // sent, steered (sent, and moved to another CPU by RPS) or received
+    SUM(run_ns)     // they cut into the victim's threads
+    SUM(wait_ns))   // it waited behind ksoftirqd; BlameRow has this too
 
 #undef SERIES

@@ -8,6 +8,7 @@ enum {
 
 // Rows lie side by side, with no allocation each: a host's hour is millions of additions.
 struct Tally {
+    const SeriesColumn *columns;
     unsigned width;
     unsigned key_count;
     int64_t *rows;
@@ -19,6 +20,7 @@ struct Tally {
 Tally *tally_new(const Series *series)
 {
     Tally *tally = g_new0(Tally, 1);
+    tally->columns = series->columns;
     tally->width = series_width(series);
     tally->key_count = series_key_count(series);
     tally->capacity = FIRST_CAPACITY;
@@ -66,9 +68,9 @@ static void grow(Tally *tally)
         *find_slot(tally, tally_row(tally, i)) = i + 1;
 }
 
-static Figure add_figures(Figure a, Figure b)
+static Figure add_figures(ColumnKind kind, Figure a, Figure b)
 {
-    if (a < 0 || b < 0)
+    if (kind == COLUMN_PEAK || a < 0 || b < 0)
         return MAX(a, b);
     return a > INT64_MAX - b ? INT64_MAX : a + b;
 }
@@ -86,7 +88,7 @@ void tally_add(Tally *tally, const int64_t *row)
     }
     int64_t *sums = tally->rows + (size_t)(*slot - 1) * tally->width;
     for (unsigned i = tally->key_count; i < tally->width; i++)
-        sums[i] = add_figures(sums[i], row[i]);
+        sums[i] = add_figures(tally->columns[i].kind, sums[i], row[i]);
 }
 
 void tally_add_all(Tally *tally, const Tally *other)
@@ -103,6 +105,8 @@ void tally_add_difference(Tally *tally, const Tally *whole, const Tally *part)
         uint32_t slot = *find_slot(part, row);
         bool is_left = !slot;
         for (unsigned column = whole->key_count; slot && column < whole->width; column++) {
+            if (whole->columns[column].kind == COLUMN_PEAK)
+                continue; // the whole's is all that is known of it
             if (row[column] > 0)
                 row[column] -= CLAMP(tally_row(part, slot - 1)[column], 0, row[column]);
             is_left |= row[column] > 0;

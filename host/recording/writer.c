@@ -230,7 +230,7 @@ static void store_gathering(Writer *writer, SeriesId id, bool is_rollup)
     if (tally_count(gathering->rows)) {
         GBytes *block = block_pack(gathering->rows);
         writer->other_bytes += g_bytes_get_size(block);
-        if (id == SERIES_SAMPLE || id == SERIES_VICTIM_SAMPLE)
+        if (id == SERIES_SAMPLE || id == SERIES_VICTIM_SAMPLE || id == SERIES_EXIT_SAMPLE)
             writer->sample_bytes += g_bytes_get_size(block);
         store_put(writer->store, "block",
                   FIELDS(field_figure("series", id), field_figure("is_rollup", is_rollup),
