@@ -329,8 +329,8 @@ SERIES(32, SERIES_RECLAIM, ReclaimRow, "reclaim", EACH_INTERVAL,
     NAME(cgroup) // whose limit was reached; none where the host was short
     SUM(bytes))
 
-// Why a tenant was short of memory, in the intervals in which it stalled for some. Their length is
-// split among the culprits.
+// The time that a tenant stalled for memory, by what was short and because of whom. It is the
+// longer of its blocked time and its cgroup's pressure.
 SERIES(33, SERIES_SHORTAGE, ShortageRow, "shortage", EACH_INTERVAL,
     ID(tenant)
     NAME(cause)   // own-limit, shared-limit or host; none if no reclaim was seen
@@ -339,7 +339,7 @@ SERIES(33, SERIES_SHORTAGE, ShortageRow, "shortage", EACH_INTERVAL,
     NUMBER(limit_bytes)
     ID(culprit)
     NAME(reason)  // why it is to blame: grew, allocates or holds
-    SUM(span_ns))
+    SUM(lost_ns))
 
 // Sleep against a thread's will. The sums by cause are exact, and their split by the keys after
 // `op` is sampled. A vCPU's blocked_ns that no row explains is sleep that its VMM chose.
