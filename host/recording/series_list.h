@@ -256,7 +256,7 @@ SERIES(25, SERIES_DISK_THROTTLE, DiskThrottleRow, "disk_throttle", EACH_INTERVAL
     ID(tenant)
     NAME(device)
     NAME(setting) // as in io.max: "riops=100"; none if the limit could not be read
-    NAME(cgroup)  // the folder that has the limit
+    NAME(cgroup)  // the one that has the limit, in the I/O controller's hierarchy
     SUM(held_ns)  // while any request waited; if they are not timed, while it ran at the limit
     SUM(requests) // those that waited; this and the next are unknown if they are not timed
     SUM(wait_ns))
@@ -266,7 +266,6 @@ SERIES(26, SERIES_STORAGE, StorageRow, "storage", EACH_INTERVAL,
     ID(tenant)
     NAME(disk)    // libvirt's target, such as vda; else the name of the VMM's file
     NAME(op)      // read, write or flush
-    NAME(setup)   // from libvirt: "emulated", "no-iothread", or none if there is nothing to mend
     NAME(setting) // libvirt's nearest limit on this op: "total_iops_sec=100"
     SUM(requests)
     SUM(bytes)
