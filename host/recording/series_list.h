@@ -348,12 +348,13 @@ SERIES(34, SERIES_BLOCKED, BlockedRow, "blocked_time", EACH_INTERVAL,
     ID(vcpu)
     NAME(cause)        // memory, disk, vmm-lock, paused, migration or other
     NAME(op)           // for disk: read, write or flush, where the system call tells
-    ID(culprit)        // none for memory, whose culprits are those that caused the reclaim
+    ID(culprit)        // for memory, one whose allocations caused the reclaim
     NAME(thread)       // of the culprit: it held the lock, or stopped or froze the tenant
     NUMBER(host_tid)   // that thread's, or 0
     NAME(thread_cause) // what blocked a lock's holder in turn
     ID(stack)          // where the thread slept; for vmm-lock, where the holder did
-    SUM(blocked_ns))
+    SUM(blocked_ns)
+    SUM(sleeps))       // that ended
 
 // A guest's accesses to one port, MMIO address or MSR, and the time spent handling their exits.
 // The address is unknown in the row that sums a VM's least used ones.
