@@ -369,8 +369,6 @@ SERIES(35, SERIES_ACCESS, AccessRow, "device_access", EACH_DETAIL_PERIOD,
 // Where the guest stood during the samples that were taken while its exit was handled.
 SERIES(36, SERIES_EXIT_SAMPLE, ExitSampleRow, "exit_sample", EACH_INTERVAL,
     ID(tenant)
-    ID(process)
-    ID(vcpu)
     NAME(space)
     NAME(reason)
     ID(stack)
