@@ -10,10 +10,11 @@ IS_V2 = (MOUNT / "cgroup.controllers").exists()
 PERIOD_US = 100_000
 
 
-def hierarchies():
+def hierarchies(memory=False):
+    """On v1, the memory controller is among them only if it is asked for."""
     if IS_V2:
         return [MOUNT]
-    found = [MOUNT / name for name in ("cpu", "cpuacct", "blkio", "unified")]
+    found = [MOUNT / name for name in ["cpu", "cpuacct", "blkio", "unified"] + ["memory"] * memory]
     return sorted({path.resolve() for path in found if path.exists()})
 
 
@@ -28,11 +29,11 @@ def read_fields(path):
 
 
 class Cgroup:
-    def __init__(self, path):
+    def __init__(self, path, memory=False):
         self.path = path
-        self.folders = [hierarchy / path for hierarchy in hierarchies()]
+        self.folders = [hierarchy / path for hierarchy in hierarchies(memory)]
         self._made = []
-        for folder in hierarchies():
+        for folder in hierarchies(memory):
             for part in Path(path).parts:
                 if IS_V2:
                     (folder / "cgroup.subtree_control").write_text("+cpu +io +memory")
@@ -62,6 +63,11 @@ class Cgroup:
         """Against a cgroup of the usual weight."""
         name, usual = ("cpu.weight", 100) if IS_V2 else ("cpu.shares", 1024)
         self.file("cpu", name).write_text(str(times * usual))
+
+    def limit_memory(self, size):
+        self.file("memory", "memory.max" if IS_V2 else "memory.limit_in_bytes").write_text(
+            str(size)
+        )
 
     def usage_ns(self):
         if IS_V2:

@@ -129,11 +129,21 @@ class Host:
         name = Path(command[0]).name
         return self._start(name, command, cpus, cgroup and Cgroup(cgroup), **options)
 
-    def vm(self, name, cpus=None, limit=None, mode="spin", vcpus=1, cgroup=None, options=()):
+    def vm(
+        self,
+        name,
+        cpus=None,
+        limit=None,
+        mode="spin",
+        vcpus=1,
+        cgroup=None,
+        options=(),
+        memory=False,
+    ):
         """A tinyvm. Each VM and container is a cgroup of the same weight."""
         if not os.access("/dev/kvm", os.R_OK | os.W_OK):
             pytest.skip("this machine has no /dev/kvm")
-        group = Cgroup(cgroup or f"virtprof-test-{os.getpid()}-{next(self._numbers)}")
+        group = Cgroup(cgroup or f"virtprof-test-{os.getpid()}-{next(self._numbers)}", memory)
         command = [WORKLOADS / "tinyvm", "-mode", mode, "-vcpus", vcpus, *options]
         command += ["-name", name] if name else []
         vm = self._start(name, command, cpus, group, stdout=subprocess.PIPE)
@@ -142,7 +152,15 @@ class Host:
         return vm
 
     def container(
-        self, name, command=("spin",), cpus=None, limit=None, uid=0, files=None, cgroup=None
+        self,
+        name,
+        command=("spin",),
+        cpus=None,
+        limit=None,
+        uid=0,
+        files=None,
+        cgroup=None,
+        memory=False,
     ):
         """Real namespaces, in a cgroup named as LXC names them.
 
@@ -153,7 +171,7 @@ class Host:
             files = {f"bin/{workload.name}": workload, **(files or {})}
             command = [f"/bin/{workload.name}", *command[1:]]
         fill_root(root, files or {})
-        group = Cgroup(cgroup or f"lxc.payload.{name}")
+        group = Cgroup(cgroup or f"lxc.payload.{name}", memory)
         command = [WORKLOADS / "contain", root, uid, *group.folders, "--", *command]
         container = self._start(name, command, cpus, group, joins=False, stdout=subprocess.PIPE)
         container.tids = container.read_ready_ids()

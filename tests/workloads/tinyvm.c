@@ -3,16 +3,22 @@
 // their TIDs.
 //
 //     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N] [-count N]
-//            [-batches N]
+//            [-batches N] [-memory-mib N] [-pages small|huge|mergeable] [-irqchip]
 //
 // -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit. In mode timed,
 // the guest runs CPUID -count times, and the VMM then prints how long each took; it ends after
-// -batches of those. In mode halt, the guest is halted inside KVM for ever.
+// -batches of those. In mode halt, the guest is halted inside KVM for ever. In mode touch, it
+// writes to each page of its further memory in turn.
+//
+// -memory-mib adds that much memory, resident and all alike. At each SIGUSR1 the VMM discards it,
+// as for a balloon, and as much again that is not the guest's. With -irqchip, KVM halts a vCPU
+// whose page is in swap, and fetches the page on another thread.
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <linux/kvm.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -24,7 +30,9 @@
 #include <unistd.h>
 
 enum {
-    MEMORY_SIZE = 2 << 20,
+    HUGE_PAGE_SIZE = 2 << 20,
+    BASE_SIZE = HUGE_PAGE_SIZE,
+    MAX_FURTHER_MIB = 1000,
     TABLES_ADDRESS = 0x1000,
     CODE_ADDRESS = 0x10000,
     MAX_VCPUS = 64,
@@ -34,7 +42,7 @@ enum {
 // RSI holds an address just past the memory, where a store is an MMIO exit.
 static const struct {
     const char *name;
-    const char code[16];
+    const char code[24];
 } modes[] = {
     { "spin", "\xeb\xfe" },                  // jmp .
     { "idle", "\x88\x06\xeb\xfc" },          // mov %al, (%rsi)
@@ -42,9 +50,13 @@ static const struct {
     { "pio", "\xe6\x80\xeb\xfc" },           // out %al, $0x80
     { "cpuid", "\x31\xc0\x0f\xa2\xeb\xfa" }, // xor %eax, %eax; cpuid
     { "pause", "\xf3\x90\xeb\xfc" },         // pause
+    { "sweep", "\xee\xff\xc2\xeb\xfb" },     // out %al, (%dx); inc %edx
     { "halt", "\xeb\xfe" },                  // never reached
     // cpuid, %ebp times; then a store, and all again
     { "timed", "\x89\xef\x31\xc0\x0f\xa2\xff\xcf\x75\xf8\x88\x06\xeb\xf2" },
+    // from BASE_SIZE up to %rsi, a page at a time: movb $1, (%rdi); and all again
+    { "touch", "\xbf\x00\x00\x20\x00\xc6\x07\x01\x48\x81\xc7\x00\x10\x00\x00"
+               "\x48\x39\xf7\x72\xf1\xeb\xea" },
 };
 
 typedef struct {
@@ -56,6 +68,10 @@ typedef struct {
 
 static long sleep_us, timed_count, batch_count = 1;
 static pthread_barrier_t all_running;
+static char *memory;
+static size_t memory_size = BASE_SIZE;
+static const char *page_kind = "small";
+static bool has_irqchip;
 
 #define CONTROL(fd, request, argument) control(fd, request, (uintptr_t)(argument), #request)
 
@@ -69,10 +85,28 @@ static int control(int fd, unsigned long request, uintptr_t argument, const char
 
 static void *map(size_t size, int flags, int fd)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
-    if (memory == MAP_FAILED)
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (start == MAP_FAILED)
         err(1, "mmap");
-    return memory;
+    return start;
+}
+
+static void fill_further_memory(void)
+{
+    size_t size = memory_size - BASE_SIZE;
+    if (strcmp(page_kind, "huge") == 0 && madvise(memory + BASE_SIZE, size, MADV_HUGEPAGE) != 0)
+        err(1, "MADV_HUGEPAGE");
+    if (strcmp(page_kind, "mergeable") == 0 &&
+        madvise(memory + BASE_SIZE, size, MADV_MERGEABLE) != 0)
+        err(1, "MADV_MERGEABLE");
+    memset(memory + BASE_SIZE, 1, size);
+}
+
+static void discard_further_memory(int signal_number)
+{
+    size_t size = memory_size - BASE_SIZE;
+    madvise(memory + BASE_SIZE, size, MADV_DONTNEED);
+    madvise(map(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1), size, MADV_DONTNEED);
 }
 
 static void add_memory(int vm, const char *mode)
@@ -81,13 +115,17 @@ static void add_memory(int vm, const char *mode)
         USER_WRITABLE = 7,
         HUGE = 0x80
     };
-    char *memory = map(MEMORY_SIZE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    madvise(memory, MEMORY_SIZE, MADV_NOHUGEPAGE);
+    memory = map(memory_size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(memory, memory_size, MADV_NOHUGEPAGE);
+    if (memory_size > BASE_SIZE) {
+        fill_further_memory();
+        signal(SIGUSR1, discard_further_memory);
+    }
     uint64_t *tables = (uint64_t *)(memory + TABLES_ADDRESS);
     tables[0] = (TABLES_ADDRESS + 0x1000) | USER_WRITABLE;
     tables[512] = (TABLES_ADDRESS + 0x2000) | USER_WRITABLE;
-    tables[1024] = USER_WRITABLE | HUGE;
-    tables[1025] = MEMORY_SIZE | USER_WRITABLE | HUGE;
+    for (size_t address = 0; address <= memory_size; address += HUGE_PAGE_SIZE)
+        tables[1024 + address / HUGE_PAGE_SIZE] = address | USER_WRITABLE | HUGE;
 
     size_t i = 0;
     while (strcmp(modes[i].name, mode) != 0)
@@ -95,7 +133,7 @@ static void add_memory(int vm, const char *mode)
             errx(2, "there is no mode %s", mode);
     memcpy(memory + CODE_ADDRESS, modes[i].code, sizeof(modes[i].code));
 
-    struct kvm_userspace_memory_region region = { .memory_size = MEMORY_SIZE,
+    struct kvm_userspace_memory_region region = { .memory_size = memory_size,
                                                   .userspace_addr = (uintptr_t)memory };
     CONTROL(vm, KVM_SET_USER_MEMORY_REGION, &region);
 }
@@ -127,7 +165,7 @@ static void enter_long_mode(int kvm, int vcpu)
         FLAGS_ALLOWING_IO_AND_INTERRUPTS = 0x3202
     };
     struct kvm_regs general = { .rip = CODE_ADDRESS,
-                                .rsi = MEMORY_SIZE,
+                                .rsi = memory_size,
                                 .rbp = timed_count,
                                 .rflags = FLAGS_ALLOWING_IO_AND_INTERRUPTS };
     CONTROL(vcpu, KVM_SET_REGS, &general);
@@ -185,7 +223,7 @@ static void run_vm(const char *mode, int count, int stride)
     int vm = CONTROL(kvm, KVM_CREATE_VM, 0);
     add_memory(vm, mode);
     bool is_halted = strcmp(mode, "halt") == 0;
-    if (is_halted)
+    if (is_halted || has_irqchip)
         CONTROL(vm, KVM_CREATE_IRQCHIP, 0);
 
     pthread_barrier_init(&all_running, NULL, count + 1);
@@ -214,13 +252,21 @@ static void run_vm(const char *mode, int count, int stride)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        { "name", required_argument, NULL, 'n' },     { "vcpus", required_argument, NULL, 'v' },
-        { "stride", required_argument, NULL, 't' },   { "mode", required_argument, NULL, 'm' },
-        { "sleep-us", required_argument, NULL, 's' }, { "count", required_argument, NULL, 'c' },
-        { "batches", required_argument, NULL, 'b' },  { 0 },
+        { "name", required_argument, NULL, 'n' },
+        { "vcpus", required_argument, NULL, 'v' },
+        { "stride", required_argument, NULL, 't' },
+        { "mode", required_argument, NULL, 'm' },
+        { "sleep-us", required_argument, NULL, 's' },
+        { "count", required_argument, NULL, 'c' },
+        { "batches", required_argument, NULL, 'b' },
+        { "memory-mib", required_argument, NULL, 'r' },
+        { "pages", required_argument, NULL, 'p' },
+        { "irqchip", no_argument, NULL, 'i' },
+        { 0 },
     };
     const char *mode = "spin";
     int count = 1, stride = 1;
+    long further_mib = 0;
     for (int option; (option = getopt_long_only(argc, argv, "", options, NULL)) != -1;) {
         if (option == '?')
             return 2;
@@ -236,7 +282,16 @@ int main(int argc, char **argv)
             timed_count = atol(optarg);
         if (option == 'b')
             batch_count = atol(optarg);
+        if (option == 'r')
+            further_mib = atol(optarg);
+        if (option == 'p')
+            page_kind = optarg;
+        if (option == 'i')
+            has_irqchip = true;
     }
+    if (further_mib < 0 || further_mib > MAX_FURTHER_MIB || further_mib % 2 != 0)
+        errx(2, "-memory-mib takes an even number up to %d", MAX_FURTHER_MIB);
+    memory_size += further_mib << 20;
     if (count < 1 || count > MAX_VCPUS)
         errx(2, "-vcpus takes 1 to %d", MAX_VCPUS);
     if (strcmp(mode, "idle") == 0 && !sleep_us)

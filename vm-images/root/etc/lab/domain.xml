@@ -42,6 +42,6 @@
       <log file='/var/log/libvirt/qemu/@NAME@.console'/>
     </serial>
     <controller type='usb' model='none'/>
-    <memballoon model='none'/>
+    <memballoon model='virtio'/>
   </devices>
 </domain>
