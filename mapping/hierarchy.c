@@ -58,6 +58,8 @@ typedef struct {
     Hierarchy cpu;
     Hierarchy io;
     Hierarchy cpuset;
+    Hierarchy memory;
+    Hierarchy unified;
 } Hierarchies;
 
 static const Hierarchies *get_hierarchies(void)
@@ -67,8 +69,10 @@ static const Hierarchies *get_hierarchies(void)
     if (g_once_init_enter(&is_known)) {
         cgroup_set_logger(NULL, 0, NULL);
         cgroup_init();
-        hierarchies = (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io"),
-                                     find_hierarchy("cpuset", "cpuset") };
+        hierarchies =
+            (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io"),
+                           find_hierarchy("cpuset", "cpuset"), find_hierarchy("memory", "memory"),
+                           (Hierarchy){ 0, find_bare_v2_mount() } };
         g_once_init_leave(&is_known, 1);
     }
     return &hierarchies;
@@ -82,6 +86,16 @@ const Hierarchy *hierarchy_get(void)
 const Hierarchy *hierarchy_get_io(void)
 {
     return &get_hierarchies()->io;
+}
+
+const Hierarchy *hierarchy_get_memory(void)
+{
+    return &get_hierarchies()->memory;
+}
+
+const Hierarchy *hierarchy_get_unified(void)
+{
+    return &get_hierarchies()->unified;
 }
 
 char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text)

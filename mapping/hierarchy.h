@@ -31,6 +31,12 @@ const Hierarchy *hierarchy_get(void);
 // The one that holds the I/O controller, which on v2 is the same.
 const Hierarchy *hierarchy_get_io(void);
 
+// Likewise for the memory controller.
+const Hierarchy *hierarchy_get_memory(void);
+
+// v2's, which has the pressure files even where the controllers are on v1.
+const Hierarchy *hierarchy_get_unified(void);
+
 // The path in this hierarchy, given the text of a /proc/PID/cgroup; or NULL.
 char *hierarchy_pick_path(const Hierarchy *hierarchy, const char *text);
 
