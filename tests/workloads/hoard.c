@@ -35,8 +35,8 @@ int main(int argc, char **argv)
     touch(memory, size);
     puts("full");
     fflush(stdout);
-    while (!locks)
+    if (locks)
+        pause();
+    for (;;)
         touch(memory, size);
-    pause();
-    return 0;
 }

@@ -4,6 +4,7 @@
 //
 //     tinyvm [-name NAME] [-vcpus N] [-stride N] [-mode MODE] [-sleep-us N] [-count N]
 //            [-batches N] [-memory-mib N] [-pages small|huge|mergeable] [-irqchip]
+//            [-log-dirty]
 //
 // -stride leaves gaps between KVM's ids. In mode idle, the VMM sleeps at each exit. In mode timed,
 // the guest runs CPUID -count times, and the VMM then prints how long each took; it ends after
@@ -12,7 +13,8 @@
 //
 // -memory-mib adds that much memory, resident and all alike. At each SIGUSR1 the VMM discards it,
 // as for a balloon, and as much again that is not the guest's. With -irqchip, KVM halts a vCPU
-// whose page is in swap, and fetches the page on another thread.
+// whose page is in swap, and fetches the page on another thread. -log-dirty has KVM log
+// the guest's writes, as for a migration.
 #include <err.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -71,7 +73,7 @@ static pthread_barrier_t all_running;
 static char *memory;
 static size_t memory_size = BASE_SIZE;
 static const char *page_kind = "small";
-static bool has_irqchip;
+static bool has_irqchip, logs_dirty;
 
 #define CONTROL(fd, request, argument) control(fd, request, (uintptr_t)(argument), #request)
 
@@ -102,11 +104,11 @@ static void fill_further_memory(void)
     memset(memory + BASE_SIZE, 1, size);
 }
 
-static void discard_further_memory(int signal_number)
+static void discard_further_memory(void)
 {
     size_t size = memory_size - BASE_SIZE;
-    madvise(memory + BASE_SIZE, size, MADV_DONTNEED);
     madvise(map(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1), size, MADV_DONTNEED);
+    madvise(memory + BASE_SIZE, size, MADV_DONTNEED);
 }
 
 static void add_memory(int vm, const char *mode)
@@ -117,10 +119,7 @@ static void add_memory(int vm, const char *mode)
     };
     memory = map(memory_size, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     madvise(memory, memory_size, MADV_NOHUGEPAGE);
-    if (memory_size > BASE_SIZE) {
-        fill_further_memory();
-        signal(SIGUSR1, discard_further_memory);
-    }
+    fill_further_memory();
     uint64_t *tables = (uint64_t *)(memory + TABLES_ADDRESS);
     tables[0] = (TABLES_ADDRESS + 0x1000) | USER_WRITABLE;
     tables[512] = (TABLES_ADDRESS + 0x2000) | USER_WRITABLE;
@@ -133,7 +132,8 @@ static void add_memory(int vm, const char *mode)
             errx(2, "there is no mode %s", mode);
     memcpy(memory + CODE_ADDRESS, modes[i].code, sizeof(modes[i].code));
 
-    struct kvm_userspace_memory_region region = { .memory_size = memory_size,
+    struct kvm_userspace_memory_region region = { .flags = logs_dirty ? KVM_MEM_LOG_DIRTY_PAGES : 0,
+                                                  .memory_size = memory_size,
                                                   .userspace_addr = (uintptr_t)memory };
     CONTROL(vm, KVM_SET_USER_MEMORY_REGION, &region);
 }
@@ -226,6 +226,10 @@ static void run_vm(const char *mode, int count, int stride)
     if (is_halted || has_irqchip)
         CONTROL(vm, KVM_CREATE_IRQCHIP, 0);
 
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     pthread_barrier_init(&all_running, NULL, count + 1);
     for (int i = 0; i < count; i++) {
         int fd = CONTROL(vm, KVM_CREATE_VCPU, i * stride);
@@ -246,7 +250,8 @@ static void run_vm(const char *mode, int count, int stride)
     printf("\n");
     fflush(stdout);
     for (;;)
-        pause();
+        if (sigwaitinfo(&signals, NULL) == SIGUSR1)
+            discard_further_memory();
 }
 
 int main(int argc, char **argv)
@@ -262,6 +267,7 @@ int main(int argc, char **argv)
         { "memory-mib", required_argument, NULL, 'r' },
         { "pages", required_argument, NULL, 'p' },
         { "irqchip", no_argument, NULL, 'i' },
+        { "log-dirty", no_argument, NULL, 'd' },
         { 0 },
     };
     const char *mode = "spin";
@@ -288,6 +294,8 @@ int main(int argc, char **argv)
             page_kind = optarg;
         if (option == 'i')
             has_irqchip = true;
+        if (option == 'd')
+            logs_dirty = true;
     }
     if (further_mib < 0 || further_mib > MAX_FURTHER_MIB || further_mib % 2 != 0)
         errx(2, "-memory-mib takes an even number up to %d", MAX_FURTHER_MIB);
