@@ -8,16 +8,23 @@ enum {
     SIDES = 2
 };
 
+// One rate of the rows that match in one recording.
+typedef struct {
+    double value;
+    double count; // by which a mean is divided; else of the rows
+} Term;
+
 typedef struct {
     const char *names[MAX_DIFF_NAMES];
-    double rates[SIDES][MAX_DIFF_RATES];
+    Term terms[SIDES][MAX_DIFF_RATES];
+    double weight;
 } Match;
 
 typedef struct {
     const Comparison *comparison;
     GPtrArray *matches;
     GHashTable *by_names;
-    bool is_measured[SIDES][MAX_DIFF_RATES]; // if so, a row that is absent counts as 0
+    bool is_measured[SIDES][MAX_DIFF_RATES]; // if so, a sum that has no row is 0
 } Matcher;
 
 static guint hash_match(const void *key)
@@ -59,47 +66,96 @@ static bool proves(const Table *proof, const char *source)
            (column < 0 || table_cell(proof, 0, column).kind != CELL_NULL);
 }
 
+static double find_divisor(Analysis *analysis, const Table *table, const Rate *rate)
+{
+    double seconds = (double)table_duration(table) / NS_PER_S;
+    if (rate->scale == SAMPLES_IN_CPUS) {
+        Figure sample_hz = recording_meta_figure(analysis_recording(analysis), "sample_hz");
+        return sample_hz > 0 ? sample_hz * seconds : NAN;
+    }
+    if (rate->scale == TIME_IN_CPUS)
+        return table_duration(table);
+    return rate->scale == PER_SECOND ? seconds : 1;
+}
+
+// Gives whether the row has the figure.
+static bool add_term(Term *term, const Rate *rate, const Table *table, size_t row, double divisor)
+{
+    bool counts_rows = g_str_equal(rate->source, EACH_ROW);
+    double value = (counts_rows ? 1 : table_real(table, row, rate->source)) / divisor;
+    bool takes_largest = rate->scale == AS_PEAK || rate->scale == AS_TYPICAL;
+    if (takes_largest)
+        term->value = term->count ? fmax(term->value, value) : value;
+    else
+        term->value += value;
+    term->count += rate->scale == AS_MEAN ? table_real(table, row, rate->of) : 1;
+    return isfinite(value);
+}
+
 static void add_side(Matcher *matcher, int side, Analysis *analysis, const Table *table)
 {
-    Figure sample_hz = recording_meta_figure(analysis_recording(analysis), "sample_hz");
-    double seconds = (double)table_duration(table) / NS_PER_S;
-    const double divisors[] = {
-        [TIME_IN_CPUS] = table_duration(table),
-        [SAMPLES_IN_CPUS] = sample_hz > 0 ? sample_hz * seconds : NAN,
-        [PER_SECOND] = seconds,
-    };
     const Rate *rates = matcher->comparison->rates;
     g_autoptr(Table) proof =
         table_length(table) == 0
             ? analysis_select(analysis, matcher->comparison->proof, NULL, 0, NULL)
             : NULL;
-    for (int i = 0; proof && rates[i].source; i++)
-        matcher->is_measured[side][i] =
-            proves(proof, rates[i].source) && divisors[rates[i].scale] > 0;
+    double divisors[MAX_DIFF_RATES] = { 0 };
+    for (int i = 0; rates[i].source; i++) {
+        divisors[i] = find_divisor(analysis, table, &rates[i]);
+        matcher->is_measured[side][i] = proof && proves(proof, rates[i].source) && divisors[i] > 0;
+    }
     for (size_t row = 0; row < table_length(table); row++) {
-        Match *match = find_match(matcher, table, row);
-        for (int i = 0; rates[i].source; i++) {
-            double rate = table_real(table, row, rates[i].source) / divisors[rates[i].scale];
-            match->rates[side][i] += rate;
-            matcher->is_measured[side][i] |= isfinite(rate);
-        }
+        Term *terms = find_match(matcher, table, row)->terms[side];
+        for (int i = 0; rates[i].source; i++)
+            matcher->is_measured[side][i] |=
+                add_term(&terms[i], &rates[i], table, row, divisors[i]);
     }
 }
 
-// Counts only break ties between times.
-static double weigh(const Match *match, const Rate *rates)
+// NAN if it is unknown.
+static double read_rate(const Matcher *matcher, const Match *match, int side, int index)
+{
+    const Rate *rate = &matcher->comparison->rates[index];
+    Term term = match->terms[side][index];
+    bool needs_row = rate->scale == AS_TYPICAL || rate->scale == AS_MEAN;
+    if (!matcher->is_measured[side][index] || (needs_row && !(term.count > 0)))
+        return NAN;
+    return rate->scale == AS_MEAN ? term.value / term.count : term.value;
+}
+
+// Brings the units to where a CPU, a second and a GB weigh alike. Counts only break ties.
+static double unit_weight(const Rate *rate)
+{
+    if (rate->scale == PER_SECOND)
+        return 1e-12;
+    return g_str_has_suffix(rate->name, "_fraction") ? 1 : 1e-9;
+}
+
+// A figure that only one recording has weighs as much as if the other had 0.
+static double weigh(const Matcher *matcher, const Match *match)
 {
     double weight = 0;
-    for (int i = 0; rates[i].source; i++)
-        weight += fmax(fabs(match->rates[1][i] - match->rates[0][i]), 0) *
-                  (rates[i].scale == PER_SECOND ? 1e-12 : 1);
+    for (int i = 0; matcher->comparison->rates[i].source; i++) {
+        double a = fmax(read_rate(matcher, match, 0, i), 0);
+        double b = fmax(read_rate(matcher, match, 1, i), 0);
+        weight += fabs(b - a) * unit_weight(&matcher->comparison->rates[i]);
+    }
     return weight;
 }
 
-static int compare_matches(const void *first, const void *second, void *rates)
+static int compare_matches(const void *first, const void *second)
 {
-    double a = weigh(*(Match *const *)first, rates), b = weigh(*(Match *const *)second, rates);
+    double a = (*(Match *const *)first)->weight, b = (*(Match *const *)second)->weight;
     return (a < b) - (a > b);
+}
+
+static void sort_matches(Matcher *matcher)
+{
+    for (unsigned i = 0; i < matcher->matches->len; i++) {
+        Match *match = matcher->matches->pdata[i];
+        match->weight = weigh(matcher, match);
+    }
+    g_ptr_array_sort(matcher->matches, compare_matches);
 }
 
 static Table *new_result(const char *view, const Comparison *comparison)
@@ -121,8 +177,7 @@ static void add_match(Table *result, const Matcher *matcher, const Match *match)
     for (int i = 0; matcher->comparison->names[i]; i++)
         table_add_text(result, match->names[i]);
     for (int i = 0; matcher->comparison->rates[i].source; i++) {
-        double a = matcher->is_measured[0][i] ? match->rates[0][i] : NAN;
-        double b = matcher->is_measured[1][i] ? match->rates[1][i] : NAN;
+        double a = read_rate(matcher, match, 0, i), b = read_rate(matcher, match, 1, i);
         table_add_real(result, a);
         table_add_real(result, b);
         table_add_real(result, b - a);
@@ -170,7 +225,7 @@ Table *diff_compute(Analysis *a, Analysis *b, const char *view, GError **error)
     Matcher matcher = { comparison, matches, by_names };
     add_side(&matcher, 0, a, before);
     add_side(&matcher, 1, b, after);
-    g_ptr_array_sort_with_data(matches, compare_matches, (void *)comparison->rates);
+    sort_matches(&matcher);
 
     Table *result = new_result(view, comparison);
     copy_warnings(result, "A", before);

@@ -2,6 +2,7 @@
 
 #include "host/analysis/units.h"
 #include "host/analysis/views.h"
+#include "host/analysis/wall_clock.h"
 
 #include <math.h>
 
@@ -35,12 +36,9 @@ char *overview_title(Analysis *analysis)
 {
     Recording *recording = analysis_recording(analysis);
     Span window = recording_window(recording);
-    Figure started_ns = recording_meta_figure(recording, "started_ns");
     g_autofree char *hostname = recording_meta_text(recording, "hostname");
     g_autofree char *note = recording_meta_text(recording, "note");
-    g_autoptr(GDateTime) start =
-        g_date_time_new_from_unix_local(((double)started_ns + window.start_ns) / NS_PER_S);
-    g_autofree char *when = started_ns >= 0 && start ? g_date_time_format(start, "%F %T %Z") : NULL;
+    g_autofree char *when = wall_clock_format(recording, window.start_ns, "%F %T %Z");
 
     // Rounded, or the title of `top` would jump between 999 ms and 1.00 s.
     double length_ns = window.end_ns - window.start_ns;

@@ -45,7 +45,7 @@ def test_every_option_is_in_a_man_page_that_groff_takes(prefix):
         (["report", "--view", "=", "vc"], ["vcpus"]),
         (["report", "--format", "="], ["text", "json", "csv"]),
         (["export", "--format", "p"], ["pprof"]),
-        (["diff", "--view", "f"], ["functions"]),
+        (["diff", "--view", "f"], ["functions", "findings"]),
         (["record", "--guest-memory", "--no"], ["--note"]),
         (["help", "sy"], ["symbolize"]),
         (["report", "slo"], []),

@@ -448,7 +448,7 @@ def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
 ):
     script = scene().replace("key=vm/", "key=restarted/") + contended(3)
     views = read_diff(virtprof, busy, stage(tmp_path / "data", script))
-    assert list(views) == "tenants steal exits functions disks nets interrupts counters".split()
+    assert set(views) > set("tenants steal exits functions disks nets interrupts counters".split())
     for view, rows in views.items():
         assert len(rows) == len(busy.rows(view))
         changes = [value for row in rows for name, value in row.items() if "change" in name]

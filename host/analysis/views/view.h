@@ -7,21 +7,30 @@
 
 enum {
     MAX_DIFF_NAMES = 4,
-    MAX_DIFF_RATES = 5,
+    MAX_DIFF_RATES = 8,
     MAX_FAMILY_LABELS = 3,
-    MAX_FAMILY_COLUMNS = 4,
+    MAX_FAMILY_COLUMNS = 6,
+    MAX_FAMILY_BOUNDS = 8,
 };
 
-// A column of the view, as `diff` compares it under another name.
+// A column of the view, as `diff` compares it under another name, which ends in its unit. Rows that
+// match are summed, and a missing row counts as 0, unless the scale says otherwise.
 typedef struct {
-    const char *source;
+    const char *source; // or EACH_ROW, to count them
     const char *name;
     enum {
         TIME_IN_CPUS,
         SAMPLES_IN_CPUS, // so that different sampling rates compare
         PER_SECOND,
+        AS_LEVEL,   // as it is, such as memory
+        AS_PEAK,    // the largest
+        AS_TYPICAL, // a percentile or a fraction: the largest, and unknown without a row
+        AS_MEAN,    // divided by the column `of`, and unknown without a row
     } scale;
+    const char *of;
 } Rate;
+
+#define EACH_ROW "*"
 
 typedef struct {
     // SQL that gives a row if this was measured, even if the view is empty. Where it has a column
@@ -45,11 +54,21 @@ typedef struct {
 typedef struct {
     const char *label;
     const char *column; // or an expression over the columns, in SQL
+    const char *if_null;
 } FamilyLabel;
 
-// A metric for Prometheus: the running sum of one column of the view, or of several.
+typedef enum {
+    FAMILY_SUM,       // the running sum: a counter if its name ends in _total, and else a gauge
+    FAMILY_LEVEL,     // the latest value, which holds for five minutes without a row
+    FAMILY_STATE,     // the same, but a series goes when its row does
+    FAMILY_PEAK,      // the largest value of the last five minutes
+    FAMILY_HISTOGRAM, // see HISTOGRAM()
+} FamilyKind;
+
+// A metric for Prometheus, from one column of the view or from several. A null figure is left out,
+// and so is a row with a null label, unless that has an `if_null`.
 typedef struct {
-    const char *name; // a counter's ends in _total; any other is a gauge
+    const char *name; // with _seconds, the column is in ns; with _ratio, it is a fraction
     const char *help;
     // The first label names the tenant, unless the family is about virtprof itself.
     FamilyLabel labels[MAX_FAMILY_LABELS];
@@ -59,7 +78,25 @@ typedef struct {
     const char *where; // in SQL, if it takes only some of the rows
     bool is_selective; // a tenant gets series only for its few largest rows
     bool is_leading;   // it is printed ahead of the others
+    FamilyKind kind;
+    const char *sql; // in place of the view's, where that is costly or lacks the rows
+    int64_t bounds_ns[MAX_FAMILY_BOUNDS]; // of a histogram's buckets, rising
 } Family;
+
+// The columns of a histogram.
+enum {
+    HISTOGRAM_SUM,
+    HISTOGRAM_COUNT,
+    HISTOGRAM_HIGH,
+};
+
+static inline unsigned family_count_bounds(const Family *family)
+{
+    unsigned count = 0;
+    while (count < MAX_FAMILY_BOUNDS && family->bounds_ns[count])
+        count++;
+    return count;
+}
 
 typedef struct {
     const char *name;
@@ -74,7 +111,7 @@ typedef struct {
     const TopSection *top;
     // The HTML page lists its rows under "More", unless page.js charts them.
     bool is_on_page;
-    const Family *metrics; // ends with an empty entry; only a view in SQL can have any
+    const Family *metrics; // ends with an empty entry
 } View;
 
 // Defines NAME_view, and declares view_NAME_sql. No argument can be left out: ROWS(...), which sets
@@ -107,7 +144,14 @@ typedef struct {
 
 // In a family: a label that is named after its column, and the only column that is summed.
 #define BY(column) { column, column }
+#define BY_ANY(column) { column, column, "" } // which Prometheus reads as no label
 #define SUMS(column) .columns = { { NULL, column } }
+
+// In place of SUMS(): each row has COUNT durations of at most HIGH_NS, and adds SUM_NS to their sum.
+// The bounds follow.
+#define HISTOGRAM(high_ns, count, sum_ns, ...)                                                     \
+    .kind = FAMILY_HISTOGRAM, .bounds_ns = { __VA_ARGS__ },                                        \
+    .columns = { { NULL, sum_ns }, { NULL, count }, { NULL, high_ns } }
 // clang-format on
 
 #define NO_SAMPLES "no sample passes the filters; --victim and --exit need samples taken with BPF"

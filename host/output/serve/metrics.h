@@ -1,11 +1,8 @@
-// Prometheus's counters: the running sums of the views, over one window of a recording after
-// another.
-//
-// Tenants with one name share their series, so a restarted container carries on where it was. Once
-// a name has not been seen for five minutes its series go. One thread at a time may call these.
+// Prometheus's metrics: what the views show, over one window of a recording after another. One
+// thread at a time may call these.
 #pragma once
 
-#include "host/recording/recording.h"
+#include "host/output/serve/metric_text.h"
 
 typedef struct Metrics Metrics;
 
@@ -17,10 +14,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Metrics, metrics_free)
 bool metrics_update(Metrics *metrics, Recording *recording, GError **error);
 int64_t metrics_end_ns(const Metrics *metrics);
 
+// Adds rows of the `findings` view, which is too costly to work out for each window.
+void metrics_add_incidents(Metrics *metrics, const Table *incidents);
+
 // The tenants that have series.
 unsigned metrics_tenant_count(const Metrics *metrics);
 
-#define METRICS_NO_TIME 0
-
-// In Prometheus's text format, with TIME_MS since 1970 as the time stamp of every series.
+// In Prometheus's text format, with TIME_MS since 1970, or METRICS_NO_TIME, as every time stamp.
 GBytes *metrics_render(const Metrics *metrics, int64_t time_ms);

@@ -1,0 +1,13 @@
+#include "host/analysis/lost.h"
+
+#include <glib.h>
+
+extern const char view_steal_sql[], lost_blocked_sql[];
+
+char *lost_select(void)
+{
+    return g_strdup_printf(
+        "SELECT victim AS tenant, victim_key AS tenant_key, role, cause, culprit,"
+        " culprit_key, wait_ns AS lost_ns FROM (%s) UNION ALL %s",
+        view_steal_sql, lost_blocked_sql);
+}
