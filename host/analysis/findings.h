@@ -1,19 +1,19 @@
-// The `findings` view: what is wrong, the figures behind it, and what to do, worst first.
+// The `findings` view: what went wrong and when, the figures behind it, and what to do, worst
+// first.
 //
 // Its columns are code, severity, tenant, tenant_key, finding, evidence, advice, command,
-// impact_fraction, culprit and culprit_key. The advice ends with the command, where there is one.
-// Any of the text may hold a tenant's own bytes.
+// impact_fraction, culprit, culprit_key, start_ns, end_ns and covers. The advice ends with the
+// command, where there is one. Any of the text may hold a tenant's own bytes.
+//
+// Incidents are judged by narrowing the recording's window for a while, so no statement may be
+// running. A few seconds before the window are read too, to see whose demand rose.
 #pragma once
 
-#include "host/analysis/analysis.h"
+#include "host/analysis/verdict.h"
+
+#define LONG_STALL_NS (NS_PER_S / 10) // `stall_ms` of finding_thresholds.sql
 
 Table *findings_compute(Analysis *analysis, GError **error);
 
-// Only the code and tenant of the critical ones, in no order. It spares the cost of their words.
-Table *findings_list_critical(Analysis *analysis, GError **error);
-
-// The one line for when there are none. It does not vouch for what was not measured.
-const char *findings_verdict(Analysis *analysis);
-
-// One line on the steal of a host that is itself a guest, from 1% of its time; else NULL.
-char *findings_host_steal(Analysis *analysis);
+// Only those that are critical, or hold a long stall. It spares the cost of the notes.
+Table *findings_list_incidents(Analysis *analysis, GError **error);

@@ -1,6 +1,7 @@
 #include "host/cli/summary.h"
 
 #include "host/analysis/findings.h"
+#include "host/analysis/lost_shares.h"
 #include "host/analysis/overview.h"
 #include "host/analysis/views.h"
 #include "host/cli/print.h"
@@ -9,7 +10,7 @@
 
 enum {
     PROSE_WIDTH = 100,
-    MIN_TENANT_LINES = 7, // with the heading
+    MIN_TENANTS = 4, // that the findings leave room for
 };
 
 static unsigned prose_width(void)
@@ -28,6 +29,14 @@ static bool print_report(const GPtrArray *lines, const Table *findings, GError *
     return is_printed;
 }
 
+// Notes are no faults, so a host that has only those gets the whole verdict.
+static char *spell_verdict(Analysis *analysis, const Table *findings)
+{
+    bool has_faults =
+        table_length(findings) > 0 && !g_str_equal(table_text(findings, 0, "severity"), "note");
+    return has_faults ? verdict_gaps(analysis) : findings_verdict(analysis);
+}
+
 bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
 {
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
@@ -36,8 +45,11 @@ bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
             g_ptr_array_add(lines, g_strdup(""));
         prose_add_finding(lines, findings, row, prose_width());
     }
-    if (lines->len == 0)
-        g_ptr_array_add(lines, g_strdup(findings_verdict(analysis)));
+    char *verdict = spell_verdict(analysis, findings);
+    if (verdict && lines->len > 0)
+        g_ptr_array_add(lines, g_strdup(""));
+    if (verdict)
+        g_ptr_array_add(lines, verdict);
     return print_report(lines, findings, error);
 }
 
@@ -79,7 +91,7 @@ static bool try_finding(GPtrArray *lines, const Table *findings, size_t row, uns
     return lines->len > before;
 }
 
-// One fault tends to give several findings, so no code and no command is shown twice. The worst
+// One fault may have many victims, so no code and no command is shown twice. The worst
 // finding is shown whatever the limit.
 static void add_findings(GPtrArray *lines, const Table *findings, unsigned limit)
 {
@@ -106,12 +118,15 @@ static void add_findings(GPtrArray *lines, const Table *findings, unsigned limit
         add_the_rest(lines, codes_left, left);
 }
 
-static void add_tenants(GPtrArray *lines, Table *tenants, unsigned limit)
+// They take ROOM lines at most, beside their headings.
+static void add_tenants(GPtrArray *lines, Table *tenants, size_t room)
 {
-    size_t count = table_length(tenants);
-    size_t room = MAX((int)limit - (int)lines->len, MIN_TENANT_LINES) - 1;
+    size_t count = table_length(tenants) ? table_figure(tenants, 0, "tenants") : 0;
+    if (count == 0)
+        return;
     table_truncate(tenants, count > room ? room - 1 : room);
     g_autoptr(Grid) grid = grid_new(tenants, print_width());
+    add_wrapped(lines, "Time lost, as a share of the time that each tenant wanted to run:");
     g_ptr_array_add(lines, g_strdup(grid_heading(grid)));
     for (size_t row = 0; row < table_length(tenants); row++)
         g_ptr_array_add(lines, g_strdup(grid_row(grid, row)));
@@ -120,35 +135,45 @@ static void add_tenants(GPtrArray *lines, Table *tenants, unsigned limit)
                                                count - table_length(tenants)));
 }
 
-static bool print_screen(Analysis *analysis, const Table *findings, Table *tenants, GError **error)
+static bool print_screen(Analysis *analysis, GError **error)
 {
-    unsigned height = print_height() - 1; // the prompt follows
+    int height = (int)print_height() - 1; // the prompt follows
+    // The findings may move the window, after which all its sums would be made again.
+    g_autoptr(Table) tenants = lost_shares_compute(analysis, MAX(height, MIN_TENANTS), error);
+    g_autoptr(Table) findings = tenants ? view_table(analysis, "findings", error) : NULL;
+    if (!findings)
+        return false;
+
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     add_title(lines, analysis);
-    g_autofree char *steal = findings_host_steal(analysis);
+    g_autoptr(GPtrArray) verdict = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *steal = verdict_host_steal(analysis);
+    g_autofree char *text = spell_verdict(analysis, findings);
+    if (text)
+        add_wrapped(verdict, text);
     if (steal)
-        add_wrapped(lines, steal);
-    if (table_length(findings) == 0)
-        add_wrapped(lines, findings_verdict(analysis));
-    unsigned gap_and_rest = 3;
-    add_findings(lines, findings,
-                 height - gap_and_rest - MIN(table_length(tenants) + 1, MIN_TENANT_LINES));
+        add_wrapped(verdict, steal);
+
+    int headings_and_gap = 3;
+    int room = height - (int)lines->len - headings_and_gap - (int)verdict->len;
+    g_autoptr(GPtrArray) prose = g_ptr_array_new_with_free_func(g_free);
+    add_findings(prose, findings, MAX(room - 2 - (int)MIN(table_length(tenants), MIN_TENANTS), 0));
+    add_tenants(lines, tenants, MAX(room - (int)prose->len, 2));
     g_ptr_array_add(lines, g_strdup(""));
-    add_tenants(lines, tenants, height);
+    g_ptr_array_extend_and_steal(lines, g_steal_pointer(&prose));
+    g_ptr_array_extend_and_steal(lines, g_steal_pointer(&verdict));
     return print_report(lines, findings, error);
 }
 
 bool summary_print(Analysis *analysis, Format format, GError **error)
 {
+    if (format == FORMAT_TEXT)
+        return print_screen(analysis, error);
     g_autoptr(Table) tenants = view_table(analysis, "tenants", error);
     if (!tenants)
         return false;
     if (format == FORMAT_CSV)
         return print_table(tenants, format, error);
     g_autoptr(Table) findings = view_table(analysis, "findings", error);
-    if (!findings)
-        return false;
-    if (format == FORMAT_JSON)
-        return print_table(findings, format, error) && print_table(tenants, format, error);
-    return print_screen(analysis, findings, tenants, error);
+    return findings && print_table(findings, format, error) && print_table(tenants, format, error);
 }

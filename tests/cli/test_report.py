@@ -11,6 +11,7 @@ import shlex
 import sqlite3
 import unicodedata
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +35,7 @@ PROMISED = {
     "functions": "tenant tenant_key space module function inferred self_samples inclusive_samples",
     "cpus": "cpu tenant tenant_key run_ns wait_ns",
     "timeline": "start_ns end_ns tenant tenant_key cpu_ns wait_ns quota_ns",
-    "findings": "code severity tenant tenant_key finding evidence advice",
+    "findings": "code severity tenant tenant_key finding evidence advice culprit start_ns end_ns",
     "quality": "what count",
 }
 
@@ -103,7 +104,7 @@ def test_what_was_not_measured_is_null_and_not_called_healthy(virtprof, tmp_path
         (0, None, None),
     ]
     text = virtprof("report", recording.path).stdout
-    assert "does not measure waits" in text and re.search(r"^a +vm +0\.1% +- +-$", text, re.M)
+    assert "does not measure waits" in text and re.search(r"^a +vm +1\.00 ms +-$", text, re.M)
 
 
 def test_steal_adds_quota_and_the_unexplained_rest(busy):
@@ -329,12 +330,13 @@ def test_text_fits_the_terminal_and_keeps_its_columns_in_line(virtprof, tmp_path
 
 def test_the_summary_of_a_crowded_host_fits_one_screen_worst_first(virtprof, tmp_path):
     recording = stage(tmp_path / "data", scene() + crowd(1000) + contended(1))
-    result = virtprof("report", recording.path, env=with_columns(80))
+    result = virtprof("report", "data", env=with_columns(80), cwd=tmp_path)
     lines = result.stdout.splitlines()
     assert len(lines) <= 23 and max(map(len, lines)) <= 80
-    assert lines[1].startswith("CRITICAL noisy-neighbour: web-01 waited")
-    table = lines[lines.index("") + 2 :]
-    assert [line.split()[0] for line in table[:3]] == ["web-01", "batch", "job-999"]
+    gap = lines.index("")
+    assert lines[gap + 1].startswith("CRITICAL noisy-neighbour: web-01 waited")
+    table = lines[3:gap]
+    assert [line.split()[0] for line in table[:2]] == ["web-01", "job-999"]
     assert table[-1] == f"{1003 - len(table) + 1} more in report --view tenants"
     assert "1001 tenants waited too long" in result.stderr
     assert recording.row("findings", "--tenant", "job-0")["code"] == "unexplained-wait"
@@ -366,7 +368,7 @@ def test_a_culprit_too_small_to_matter_is_not_named(tmp_path):
         blame victim=2 role=vcpu cause=neighbour wait_ns=196ms
         seconds 1"""
     finding = stage(tmp_path / "data", scene() + script).row("findings", code="noisy-neighbour")
-    assert finding["finding"].endswith(": 20 points behind many others.")
+    assert finding["finding"].endswith(": 20% behind many others.")
 
 
 @pytest.mark.parametrize("name", ["virtprof.data", "it's slow.data", "-1.data"])
@@ -389,7 +391,7 @@ def test_a_healthy_host_gets_one_line(virtprof, changing):
 
 def test_a_healthy_tenant_is_not_taken_for_a_healthy_host(virtprof, busy):
     text = virtprof("report", busy.path, "--tenant", "batch", "--view", "findings").stdout
-    assert text == "Healthy, but only the tenants that pass the filters were judged.\n"
+    assert text.startswith("Healthy, but only the tenants that pass the filters were judged. ")
 
 
 def test_a_view_longer_than_a_page_comes_whole(tmp_path):
@@ -398,10 +400,10 @@ def test_a_view_longer_than_a_page_comes_whole(tmp_path):
 
 
 def test_the_manual_has_the_thresholds_that_the_program_uses(virtprof, busy):
-    source = (CHECKOUT / "host/analysis/findings/finding_thresholds.sql").read_text()
-    manual = (CHECKOUT / "docs/findings.md").read_text()
+    source = "".join(map(Path.read_text, CHECKOUT.glob("host/analysis/findings/*thresholds.sql")))
+    manual = "".join(map(Path.read_text, CHECKOUT.glob("docs/*.md")))
     used = {name: value for value, name in re.findall(r"([\d.]+) AS (\w+)", source)}
-    assert used and dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", manual, re.M)) == used
+    assert used and dict(re.findall(r"^\| `([a-z_]+)` \| ([\d.]+) \|", manual, re.M)) == used
 
 
 def test_sql_joins_views_and_obeys_the_filters(virtprof, busy):

@@ -54,7 +54,7 @@ def test_sorting_and_filtering(top):
 def test_enter_opens_the_chosen_tenant(top):
     top.press("Enter")
     screen = top.expect(r"Esc back")
-    assert "behind container batch (in hot_alpha)" in " ".join(screen.split())
+    assert "behind container batch (spin, in hot_alpha)" in " ".join(screen.split())
     for line in r" +0 +30.0% +70.0%", r"vcpu +neighbour +batch +55.0%", r"io +100 ", r".*fast_pio":
         assert re.search(f"^{line}", screen, re.M), screen
     top.press("Escape")

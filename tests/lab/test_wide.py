@@ -114,7 +114,7 @@ def test_only_the_tickless_cpu_that_was_named_is_interrupted(results):
 
 def test_advice_on_pinning_keeps_to_the_tenants_numa_node(busy):
     # They spin only in the window's last seconds.
-    finding = busy.row("findings", "--from", "-4", "--tenant", "crowded-a", code="pinning")
+    finding = busy.row("findings", "--from", "-4", "--tenant", "crowded-a", code="noisy-neighbour")
     spare = re.search(r"use CPUs ([\d,-]+) too", finding["advice"])[1]
     assert all(int(cpu) >= 80 for cpu in re.findall(r"\d+", spare))
 

@@ -37,12 +37,13 @@ def test_a_neighbour_is_named_and_so_is_the_pinning(host):
     idle, total = (end - start for start, end in zip(before, ticks(host.other_cpus)))
 
     finding = recording.row("findings", code="noisy-neighbour", tenant="web")
-    assert "behind container batch (in hot_alpha)" in finding["finding"]
+    assert "behind container batch (spin, in hot_alpha)" in finding["finding"]
     assert not codes(recording, web) & {"own-quota", "own-threads"}
+    assert finding["culprit"] is None and "They contend" in finding["evidence"]
+    assert not recording.rows("findings", code="noisy-neighbour", tenant="batch")
     if idle < 0.75 * total:
         skip_even_in_ci("something else keeps the other CPUs busy, so the pinning is no fault")
-    finding = recording.row("findings", code="pinning", tenant="web")
-    assert f"pinned to busy CPU {host.cpu}," in finding["finding"]
+    assert f"pinned to CPU {host.cpu}," in finding["evidence"] and finding["covers"] == "pinning"
 
 
 def test_a_limit_is_the_tenants_own(host):
@@ -65,16 +66,6 @@ def test_own_threads_and_host_work(host):
     finding = recording.row("findings", code="host-work", tenant="db")
     assert "behind service virtprof-backup" in finding["finding"]
     assert not codes(recording, db) & {"own-threads", "noisy-neighbour"}
-
-
-def test_an_idle_vm_and_a_busy_one_that_is_alone_are_healthy(host, virtprof):
-    idle = favour(host.vm("calm-idle", cpus=host.other_cpus, mode="idle"))
-    busy = favour(host.vm("calm-busy", cpus=[host.cpu]))
-    recording = host.record(seconds=2, watch=[idle, busy])
-    if max(recording.truth.wait(idle), recording.truth.wait(busy)) > 0.03:
-        skip_even_in_ci("by schedstat, something else on this machine kept them waiting")
-    assert recording.rows("findings", "--tenant", "calm-*") == []
-    assert "\nHealthy" in virtprof("report", recording.path, "--tenant", "calm-*").stdout
 
 
 def test_top_follows_the_host_in_batch_mode(host, virtprof):

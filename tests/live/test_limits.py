@@ -68,7 +68,7 @@ def test_two_vms_share_a_limit_and_the_advice_clears_it(host, pool, without):
     assert blamed_ns / shared_ns == approx(used, abs=0.05)
 
     found = quota_findings(recording)
-    assert set(found) == {("pooled-hog", "shared-quota"), ("pooled-meek", "shared-quota")}
+    assert set(found) == {("pooled-meek", "shared-quota")}
     finding = found["pooled-meek", "shared-quota"]
     assert f"/{pool.path} " in finding["finding"] and "VM pooled-hog used" in finding["finding"]
     assert finding["culprit"] == "pooled-hog"
@@ -109,7 +109,7 @@ def test_the_limit_that_throttled_is_named_in_each_window(host, pool):
     finding = quota_findings(recording, *before)["pooled-meek", "own-quota"]
     assert "its own CPU limit" in finding["finding"] and "allows only 0.3" in finding["advice"]
     found = quota_findings(recording, *after)
-    assert set(found) == {("pooled-hog", "shared-quota"), ("pooled-meek", "shared-quota")}
+    assert set(found) == {("pooled-meek", "shared-quota")}
     assert found["pooled-meek", "shared-quota"]["culprit"] == "pooled-hog"
 
 

@@ -72,17 +72,17 @@ static const Case cases[] = {
       STARVED_WEB("neighbour", "culprit=3") BATCH("cpu_ns=600ms wait_ns=0")
       "frame id=10 space=host-user function=hot_alpha\n stack id=11 frame=10\n"
       "victim_sample victim=2 tenant=3 space=host-user stack=11 count=60",
-      "noisy-neighbour", "60% of the time that it wanted one: 60 points behind container batch (in hot_alpha).",
-      "docker update --cpus 0.3 batch" },
+      "noisy-neighbour", "60% of the time that it wanted to run: 60% behind container batch (in hot_alpha).",
+      "docker update --cpus 0.05 batch" },
     { "causes-that-pass-only-together",
       WEB("860ms", "140ms") "blame victim=2 role=vcpu cause=host culprit=1 wait_ns=80ms\n"
       "blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=60ms",
-      "host-work", "8 points behind the host.",
+      "host-work", "8% behind the host, 6% behind container batch.",
       "virtprof report --view processes --victim web-01" },
     { "service",
       STARVED_WEB("host", "culprit=4") "usage tenant=4 role=task cpu_ns=600ms wait_ns=0",
       "host-work", "behind service backup",
-      "systemctl set-property --runtime backup.service CPUQuota=30%" },
+      "systemctl set-property --runtime backup.service CPUQuota=5%" },
     { "a-daemon-that-waits", "usage tenant=4 role=task cpu_ns=100ms wait_ns=300ms quota_ns=0", "" },
     { "vm-quota",
       "usage tenant=2 role=vcpu cpu_ns=250ms wait_ns=750ms quota_ns=750ms",
@@ -103,14 +103,17 @@ static const Case cases[] = {
     { "wakeup", STARVED_WEB("wakeup", ""), "unexplained-wait", "wake up", "cpupower idle-info" },
     { "pinning",
       STARVED_WEB("neighbour", "culprit=3") "vcpu id=5 cpus=1\n" IDLE("100ms", "0", "970ms"),
-      "noisy-neighbour pinning", "60 points", "virsh vcpupin web-01 0 1,2 --live" },
+      "noisy-neighbour", "60% behind", "virsh vcpupin web-01 0 1,2 --live" },
+    { "pinning-with-no-blame",
+      WEB("400ms", "600ms") "vcpu id=5 cpus=1\n" IDLE("100ms", "0", "970ms"),
+      "pinning", "pinned to busy CPU 1", "virsh vcpupin web-01 0 1,2 --live" },
     { "pinning-with-no-spare-cpu",
       STARVED_WEB("neighbour", "culprit=3") "vcpu id=5 cpus=1\n" IDLE("300ms", "0", "300ms"),
-      "noisy-neighbour", "60 points", "virtprof report --view processes --victim web-01" },
+      "noisy-neighbour", "60% behind", "virtprof report --view processes --victim web-01" },
     { "overcommitted",
       STARVED_WEB("neighbour", "culprit=3") BATCH("cpu_ns=2600ms wait_ns=400ms quota_ns=0")
       "blame victim=3 role=task cause=neighbour culprit=2 wait_ns=400ms\n" IDLE("0", "0", "0"),
-      "noisy-neighbour overcommitted noisy-neighbour", "web-01", "docker update --cpus 1.3 batch" },
+      "noisy-neighbour overcommitted", "web-01", LOOK_AT_VICTIM },
     { "exit-storm",
       BUSY_WEB "exit tenant=2 reason=IO_INSTRUCTION count=90000 handling_ns=495ms",
       "exit-storm", "50% of its CPU time on IO_INSTRUCTION exits, 90000 a second",
@@ -135,7 +138,7 @@ static const Case cases[] = {
     { "paused", WEB("0", "0") "budget vcpu=5 blocked_ns=1s", "" },
     { "halt-polling",
       WEB("500ms", "0") "budget vcpu=5 poll_ns=400ms",
-      "halt-polling", "40% of a CPU", "echo 50000 > /sys/module/kvm/parameters/halt_poll_ns" },
+      "halt-polling", "40% of a CPU", NULL, "halt_poll_ns" },
     { "migrations",
       BATCH("cpu_ns=1s wait_ns=0 switches=5000 migrations=4000"),
       "migrations", "4000 times a second", "virtprof report --view cpus --tenant batch" },
@@ -171,7 +174,7 @@ static const Case cases[] = {
       "own-quota", "backup" },
 
     { "shared-quota", POOLED SHARED_WITH("2", "5"),
-      "shared-quota", "cgroup /pool for 80% of the time that it wanted a CPU. Of what that gave, VM web-01 used 90%, it itself 10%.",
+      "shared-quota", "cgroup /pool for 80% of the time that it wanted to run. Of what that gave, VM web-01 used 90%, it itself 10%.",
       "echo 110000 > /cg/pool/cpu.max", "A limit on web-01 alone" },
     { "shared-quota-of-many-small-users",
       POOLED HELD("cause=shared-quota cgroup_bytes=5 culprit=2", "8ms") HELD("cause=shared-quota cgroup_bytes=5", "792ms"),
@@ -212,7 +215,7 @@ static const Case cases[] = {
       "frame id=10 function=default_idle\n stack id=11 frame=10\n frame id=12 function=parse\n stack id=13 frame=12\n"
       "victim_sample victim=2 tenant=1 process=8 stack=11 count=50\n"
       "victim_sample victim=2 tenant=1 process=9 stack=13 count=10",
-      "host-work", "behind the host (make, in parse).", LOOK_AT_VICTIM },
+      "host-work", "behind the host's make (in parse).", LOOK_AT_VICTIM },
     { "virtprof-is-neither-limited-nor-a-victim",
       STARVED_WEB("host", "culprit=4") "tenant id=4 name=virtprof runtime=virtprof\n"
       "usage tenant=4 role=task cpu_ns=600ms wait_ns=400ms quota_ns=0",
@@ -220,24 +223,24 @@ static const Case cases[] = {
 
     { "spare-cpus-of-its-own-node-come-first",
       PINNED_WEB IDLE("600ms", "0", "1s") "cpu cpu=0 node=0\n cpu cpu=1 node=0\n cpu cpu=2 node=1",
-      "noisy-neighbour pinning", "60 points", "virsh vcpupin web-01 0 1,0 --live", "until the VM stops" },
+      "noisy-neighbour", "60% behind", "virsh vcpupin web-01 0 1,0 --live", "until the VM stops" },
     { "spare-cpus-of-another-node-are-not-advised",
       PINNED_WEB IDLE("0", "0", "1s") "cpu cpu=0 node=0\n cpu cpu=1 node=0\n cpu cpu=2 node=1",
-      "noisy-neighbour pinning", "60 points", LOOK_AT_VICTIM },
+      "noisy-neighbour pinning", "60% behind", LOOK_AT_VICTIM },
     { "pinning-that-has-been-changed",
       STARVED_WEB("neighbour", "culprit=3") IDLE("0", "0", "1s")
       "former_pinning id=1 tenant=2 vcpu=5 cpus=1 until_ns=2s",
-      "noisy-neighbour pinning", "60 points", NULL, "changed since" },
+      "noisy-neighbour", "60% behind", NULL, "changed since" },
     { "a-container-is-unpinned", PINNED("3") "tenant id=3 cpuset=1",
-      "noisy-neighbour pinning", "batch", "docker update --cpuset-cpus 1,2 batch" },
+      "noisy-neighbour", "batch", "docker update --cpuset-cpus 1,2 batch" },
     { "a-cpuset-does-not-undo-taskset", PINNED("3") "tenant id=3 cpuset=0-2",
-      "noisy-neighbour pinning", "batch", NULL, "taskset" },
+      "noisy-neighbour", "batch", NULL, "taskset" },
     { "allowed-cpus-on-v2", PINNED("4") "meta cgroup_version=2",
-      "noisy-neighbour pinning", "backup", "systemctl set-property --runtime backup.service AllowedCPUs=1,2" },
+      "noisy-neighbour", "backup", "systemctl set-property --runtime backup.service AllowedCPUs=1,2" },
     { "no-allowed-cpus-on-v1", PINNED("4") "meta cgroup_version=1",
-      "noisy-neighbour pinning", "backup", NULL, "CPU 2 too" },
+      "noisy-neighbour", "backup", NULL, "CPU 2 too" },
     { "no-affinity-for-proxmox", PINNED_WEB IDLE("0", "0", "1s") "tenant id=2 runtime=proxmox runtime_id=100",
-      "noisy-neighbour pinning", "web-01", NULL, "CPU 2 too" },
+      "noisy-neighbour", "web-01", NULL, "CPU 2 too" },
     { "emulatorpin-does-not-move-io-threads",
       STARVED_WEB("self", "culprit=2") "usage tenant=2 role=io cpu_ns=600ms wait_ns=0 quota_ns=0\n"
       "vcpu id=5 cpus=2\n" IDLE("100ms", "200ms", "0"),
@@ -327,8 +330,8 @@ static void test_every_vcpu_is_unpinned_within_its_own_node(void)
         vcpu++;
     }
     g_autoptr(Table) findings = stage_findings(script->str, NULL);
-    g_assert_cmpstr(table_text(findings, 1, "code"), ==, "pinning");
-    g_assert_cmpstr(table_text(findings, 1, "command"), ==, expected->str);
+    g_assert_cmpstr(table_text(findings, 0, "code"), ==, "pinning");
+    g_assert_cmpstr(table_text(findings, 0, "command"), ==, expected->str);
 }
 
 // It is pinned to CPU 1 for 3 s, and to CPU 0 for 2 s more.
@@ -339,7 +342,7 @@ static void assert_judged_on(const char *first, const char *then, const Filter *
         g_strconcat("former_pinning id=1 tenant=2 vcpu=5 cpus=1 until_ns=3s\n vcpu id=5 cpus=0\n",
                     first, IDLE("0", "0", "1s") "seconds 3\n", then, IDLE("0", "0", "1s"), NULL);
     g_autoptr(Table) findings = stage_findings(script, filter);
-    assert_has(table_text(findings, 1, "finding"), words);
+    assert_has(table_text(findings, 0, "finding"), words);
 }
 
 static void test_a_window_is_judged_by_the_pinning_under_which_the_tenant_waited(void)
@@ -354,6 +357,7 @@ static void test_a_window_is_judged_by_the_pinning_under_which_the_tenant_waited
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_set_nonfatal_assertions();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *path = g_strconcat("/findings/", cases[i].name, NULL);
         g_test_add_data_func(path, &cases[i], test_case);

@@ -1,13 +1,20 @@
--- Those whom the victim :id waited behind, for one cause. Only a large one is worth limiting, and
--- cgroup v1 refuses a VM a limit below that of one of its vCPUs.
+-- Those whom the victim :id waited behind, with the one to blame first.
+--
+-- A victim waits in proportion to what its rival runs, which gives the limit that would relieve it.
+-- That is worth advising only if the rival is large, does its own work, spends much of its time in
+-- the victim's way, and is all that is. cgroup v1 refuses a VM a limit below that of a vCPU.
 SELECT *,
-    iif(cpu_ns >= culprit_load * duration_ns AND NOT EXISTS (SELECT * FROM vcpu
-            WHERE cgroup_version = 1 AND tenant = c.id
-                AND 1.0 * quota_us / vcpu.period_us > cpu_ns / duration_ns / 2 - 0.01),
-        cpu_ns / duration_ns / 2, NULL) AS limit_cpus
+    iif(own_load >= culprit_load AND own_load > indirect_load
+        AND wait_ns >= own_load * duration_ns / 4 AND queued_ns - wait_ns < wait_share * runnable_ns
+        AND NOT EXISTS (SELECT * FROM vcpu WHERE cgroup_version = 1 AND tenant = c.id
+            AND 1.0 * quota_us / vcpu.period_us > fair_cpus - 0.01),
+        fair_cpus, NULL) AS limit_cpus
 FROM threshold, window,
-    (SELECT t.*, wait_ns, (SELECT total(cpu_ns) FROM usage WHERE usage.tenant = t.id) AS cpu_ns
-    FROM fact_blame JOIN fact_named AS t ON t.id = culprit
-    WHERE fact_blame.id = :id AND cause = :cause) AS c
-ORDER BY wait_ns DESC, key
+    (SELECT t.*, r.wait_ns, rank, reason, own_load, indirect_load, load, load_before, load_there,
+        weight, victim_load, victim_weight, has_victim_risen, queued_ns, runnable_ns,
+        max(0.01, round(own_load * capped_share * runnable_ns / r.wait_ns, 2)) AS fair_cpus
+    FROM threshold, fact_rival AS r JOIN fact_named AS t USING (id)
+    JOIN fact_tenant AS v ON v.id = victim
+    WHERE victim = :id AND r.wait_ns >= 0.01 * wanted_ns) AS c
+ORDER BY rank
 LIMIT 3

@@ -1,18 +1,42 @@
 -- What several rules need, worked out once. Findings write to no tables but these, their own.
+-- fact_judged has the tenants of the incident that the window has been narrowed to, if it has.
 
+-- A tenant is runnable while it runs or waits, and wants to run while it is blocked too. Of a VM's
+-- sleep, only that of its vCPUs is a loss.
 DROP TABLE IF EXISTS temp.fact_tenant;
 CREATE TEMP TABLE fact_tenant (
     id INTEGER PRIMARY KEY, kind, cpu_ns, wait_ns, quota_ns, switches, migrations, runnable_ns,
-    queued_ns); -- the wait that is not for quota
+    queued_ns, -- the wait that is not for quota
+    wanted_ns);
 INSERT INTO fact_tenant
-SELECT shown.id, kind, total(cpu_ns), total(wait_ns), total(quota_ns), sum(switches),
-    sum(migrations), total(cpu_ns) + total(wait_ns), total(wait_ns) - total(quota_ns)
-FROM shown CROSS JOIN usage ON usage.tenant = shown.id
-WHERE kind != 'host' AND runtime IS NOT 'virtprof'
-GROUP BY shown.id
+SELECT * FROM (
+    SELECT shown.id, kind, total(cpu_ns), total(wait_ns), total(quota_ns), sum(switches),
+        sum(migrations), total(cpu_ns) + total(wait_ns), total(wait_ns) - total(quota_ns),
+        total(cpu_ns) + total(wait_ns) + (SELECT total(blocked_ns) FROM blocked_time AS b
+            WHERE b.tenant = shown.id AND b.role IN ('vcpu', 'task')) AS wanted_ns
+    FROM shown LEFT JOIN usage ON usage.tenant = shown.id
+    WHERE kind != 'host' AND runtime IS NOT 'virtprof'
+        AND (shown.id IN fact_judged OR NOT EXISTS (SELECT * FROM fact_judged))
+    GROUP BY shown.id
+    HAVING count(usage.tenant) > 0 OR wanted_ns > 0)
 -- A daemon that waits a little is nobody's complaint.
-HAVING kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
-    OR total(cpu_ns) + total(wait_ns) >= (SELECT service_load * duration_ns FROM threshold, window);
+WHERE kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
+    OR wanted_ns >= (SELECT service_load * duration_ns FROM threshold, window);
+
+-- Their long stalls, each with the cause that took the most of it. A thread that is no vCPU sleeps
+-- for its own I/O as a matter of course.
+DROP TABLE IF EXISTS temp.fact_stall;
+CREATE TEMP TABLE fact_stall AS
+SELECT id, host_tid, began_ns, length_ns, role, vcpu, cause, culprit, process, stack, has_ended,
+    max(0, began_ns + length_ns - max(began_ns, start_ns)) AS stalled_ns
+FROM window,
+    (SELECT t.id, s.*, max(duration_ns) OVER one AS length_ns, max(ends) OVER one AS has_ended,
+        row_number() OVER (one ORDER BY part_ns DESC) AS rank
+    FROM threshold, fact_tenant AS t CROSS JOIN stall AS s ON s.tenant = t.id
+    WHERE duration_ns >= stall_ms * 1e6
+    WINDOW one AS (PARTITION BY t.id, host_tid, began_ns))
+WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other'));
+CREATE INDEX temp.fact_stall_by_id ON fact_stall (id);
 
 -- The pinnings that were in force in the window, or after it, and are no more.
 DROP TABLE IF EXISTS temp.fact_former;
@@ -69,7 +93,7 @@ UPDATE fact_cpu SET node = cpu.node FROM cpu WHERE cpu.cpu = fact_cpu.cpu AND cp
 
 DROP TABLE IF EXISTS temp.fact_victim;
 CREATE TEMP TABLE fact_victim AS
-SELECT t.*, queued_ns / max(runnable_ns, duration_ns) AS impact,
+SELECT t.*, queued_ns / max(wanted_ns, duration_ns) AS impact,
     coalesce((SELECT cpus FROM fact_vcpu AS v WHERE v.id = t.id ORDER BY v.queued_ns DESC),
         (SELECT cpus FROM fact_then WHERE tenant = t.id AND vcpu IS NULL),
         (SELECT cpus FROM tenant WHERE tenant.id = t.id)) AS cpus
@@ -135,3 +159,9 @@ SELECT id, coalesce(name, '[unknown]') AS name, key, kind, runtime, runtime_id, 
     (SELECT value FROM meta WHERE key = 'cgroup_mount') AS cgroup_mount,
     (SELECT value FROM meta WHERE key = 'has_systemd') AS has_systemd
 FROM tenant AS t;
+
+-- Whether single intervals can be judged: by the recording's own list, or by reading them all.
+CREATE TEMP VIEW IF NOT EXISTS fact_intervals AS
+SELECT EXISTS (SELECT * FROM meta WHERE key = 'stalls' AND value = 1) AS are_listed,
+    (SELECT count(*) FROM usage) * (SELECT count(*) FROM window AS w CROSS JOIN interval AS i
+        WHERE i.start_ns BETWEEN w.start_ns AND w.end_ns) <= 1e6 AS are_few;

@@ -1,9 +1,17 @@
--- Every threshold of the findings. docs/findings.md has the same table, and a test compares them.
+-- The thresholds of the findings. docs/findings.md has the same table, and a test compares them.
 CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.10 AS wait_share,        -- of a tenant's runnable time, spent waiting
     0.05 AS wait_load,         -- of one CPU, which that wait must also come to
     0.40 AS critical_impact,   -- of a tenant's time, from which a finding is critical
     20 AS victims,             -- how many of the worst have their waits explained
+    400 AS incident_ms,        -- which a tenant must lose in a spell of trouble
+    3 AS incident_gap_s,       -- of calm, after which more trouble is another incident
+    100 AS stall_ms,           -- the length of a single stall that is a finding
+    1000 AS critical_stall_ms, -- and that is a critical one
+    3 AS tail_spells,          -- stalls for a CPU limit, which count however small their load
+    0.10 AS rise_load,         -- of one CPU, by which a culprit's use must rise
+    1.35 AS over_share,        -- times the victim's use, for its weight, which a culprit must have
+    0.05 AS capped_share,      -- of the victim's time, which it would wait under its culprit's advised limit
     0.75 AS service_load,      -- of one CPU, which a service must want, unless it is asked about
     0.25 AS culprit_load,      -- of one CPU, which a culprit must use before a limit is advised
     0.10 AS shared_share,      -- of a wait for a limit, during which others used that limit too

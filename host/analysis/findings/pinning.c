@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-extern const char finding_helper_cpus_sql[];
+extern const char finding_helper_cpus_sql[], finding_wait_times_sql[];
 
 static const char *cpus_noun(const char *list)
 {
@@ -57,12 +57,13 @@ static char *spell_unpinning(Finding *finding)
 bool pinning_advise(Finding *finding)
 {
     const char *spare = finding_text(finding, "spare_cpus");
-    if (spare && is_repinned(finding)) {
+    if (!spare || (!is_repinned(finding) && finding_number(finding, "is_near") != 1))
+        return false;
+    finding_explain(finding, "pinning");
+    if (is_repinned(finding)) {
         finding_advise(finding, "Its pinning has been changed since. Record again to judge that");
         return true;
     }
-    if (!spare || finding_number(finding, "is_near") != 1)
-        return false;
     finding_advise(finding, "Let it use %s %s too, unless reserved", cpus_noun(spare), spare);
     if (tenant_row_has(finding->cases, finding->row, "kind", "vm") ||
         finding_number(finding, "is_pinned_by_cgroup") == 1)
@@ -75,6 +76,7 @@ bool pinning_advise(Finding *finding)
 
 void pinning_advise_on_helpers(Finding *finding, const char *role)
 {
+    finding_explain(finding, "pinning");
     finding_advise(finding, "Keep its emulator, I/O and vhost threads off its vCPUs' CPUs");
     if (g_strcmp0(role, "io") == 0) {
         finding_advise(finding, ". In libvirt, iothreadpin moves each I/O thread, and emulatorpin "
@@ -92,9 +94,9 @@ static void word_pinning(Finding *finding)
     double companions = finding_number(finding, "companions");
     finding_claim(finding, "%s", finding->name);
     describe(finding, finding->claim, "busy ");
-    finding_show(finding, "It queued there for %s, %.0f%% of the time that it wanted a CPU.",
+    finding_show(finding, "It queued there for %s, %.0f%% of the time that it wanted to run.",
                  finding_duration(finding, "queued_ns").text,
-                 finding_percent(finding, "queued_ns", "runnable_ns"));
+                 finding_percent(finding, "queued_ns", "wanted_ns"));
     if (companions > 0)
         finding_show(finding, " %.0f more %s pinned the same way.", companions,
                      companions > 1 ? "waiting tenants are" : "waiting tenant is");
@@ -103,4 +105,5 @@ static void word_pinning(Finding *finding)
                                 "its memory. Move it, or a neighbour, there with its memory");
 }
 
-DEFINE_RULE(pinning, "pinning", finding_pinning_sql);
+DEFINE_RULE(pinning, "pinning", finding_pinning_sql, .when = finding_wait_times_sql,
+            .explains = "unexplained-wait");

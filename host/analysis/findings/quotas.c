@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-extern const char finding_sharers_sql[];
+extern const char finding_sharers_sql[], finding_crowded_sql[], finding_wait_times_sql[];
 
 static bool case_has(const Finding *finding, const char *column, const char *text)
 {
@@ -19,12 +19,17 @@ static bool is_above(const Finding *finding)
 
 static void claim_held(Finding *finding, const char *limit, const char *cgroup)
 {
-    finding_claim(finding, "%s was held back by %s%s for %.0f%% of the time that it wanted a CPU.",
+    finding_claim(finding, "%s was held back by %s%s for %.0f%% of the time that it wanted to run.",
                   finding->name, limit, cgroup ?: "",
-                  finding_percent(finding, "held_ns", "runnable_ns"));
+                  finding_percent(finding, "held_ns", "wanted_ns"));
     finding_show(finding, "In %s it ran for %s and was throttled for %s.",
                  units_duration(finding->window_ns).text, finding_duration(finding, "cpu_ns").text,
                  finding_duration(finding, "held_ns").text);
+    finding->waited_for = g_strdup("quota");
+    if (finding_number(finding, "spells") > 0)
+        finding_show(finding, " That stalled it %s, for up to %s.",
+                     finding_times(finding, "spells").text,
+                     finding_duration(finding, "longest_ns").text);
     if (finding_number(finding, "limit_cpus") > 0)
         finding_show(finding, " The limit %s %g%% of %s CPU.",
                      finding_number(finding, "is_raised") == 1 ? "was" : "is",
@@ -32,12 +37,13 @@ static void claim_held(Finding *finding, const char *limit, const char *cgroup)
                      finding_text(finding, "limit_policy") ? "each" : "a");
 }
 
-// What was wanted and a tenth more; what is throttled in bursts needs more than its mean.
+// What was wanted and a tenth more. A burst wants a whole CPU for each thread, whatever the mean.
 static double enough_cpus(const Finding *finding)
 {
-    double cpus = fmax(1.1 * finding_number(finding, "wanted_ns") / finding->window_ns,
-                       2 * finding_number(finding, "limit_cpus"));
-    return fmin(ceil(cpus * 10) / 10, finding_number(finding, "host_cpus"));
+    double wanted = fmax(finding_number(finding, "demand_ns") / finding->window_ns,
+                         fmax(finding_number(finding, "threads"), 1));
+    double tenths = fmax(11 * wanted, 20 * finding_number(finding, "limit_cpus"));
+    return fmin(ceil(tenths) / 10, finding_number(finding, "host_cpus"));
 }
 
 // A container's or a service's cgroup is changed through its runtime, whoever was held by it.
@@ -56,6 +62,12 @@ static char *spell_raise(Finding *finding, double cpus)
                                finding_number(finding, "limit_period_us"));
 }
 
+static bool is_crowded(Finding *finding)
+{
+    g_autoptr(Table) others = finding_select(finding, finding_crowded_sql);
+    return others && table_length(others) > 0;
+}
+
 // cgroup v1 refuses a limit that is wider than one above it, and v2 takes it to no effect.
 static void advise_raising(Finding *finding)
 {
@@ -67,6 +79,11 @@ static void advise_raising(Finding *finding)
                        "It needs %g CPUs, but a cgroup above that limit allows only %.3g. If the "
                        "limits are not meant, raise both, the upper one first",
                        cpus, ceiling);
+    } else if (is_crowded(finding)) {
+        finding_advise(finding,
+                       "It needs %g CPUs, but those that it may use are full, so a higher "
+                       "limit would take from other tenants. Make room first",
+                       cpus);
     } else {
         finding_advise(finding, "If the limit is not meant, raise it to %g CPUs", cpus);
         finding->command = spell_raise(finding, cpus);
@@ -91,10 +108,11 @@ static void advise_on_own_limit(Finding *finding)
     finding_advise(finding, "No other tenant is to blame. ");
     // libvirt sets its limits inside a VM's cgroup, and Proxmox on it.
     if (case_has(finding, "kind", "vm") && finding_number(finding, "is_raised") != 1 &&
-        !is_above(finding) && (!(cgroup_bytes > 0) || case_has(finding, "runtime", "proxmox"))) {
+        !is_above(finding) && (!(cgroup_bytes > 0) || case_has(finding, "runtime", "proxmox")) &&
+        !is_crowded(finding)) {
         finding_advise(finding, "If the limit is not meant, lift it");
         finding->command = spell_lift(finding);
-    } else if (cgroup_bytes == 0) {
+    } else if (cgroup_bytes == 0 && !is_crowded(finding)) {
         finding_advise(finding, "The limit is on a cgroup inside it. If it is not meant, raise it");
     } else {
         advise_raising(finding);
@@ -155,6 +173,24 @@ static void claim_sharers(Finding *finding, const Table *sharers)
     finding_claim(finding, table_length(sharers) ? "." : " Many tenants share it.");
 }
 
+// The largest user is to blame, which may be the victim, unless all had much the same.
+static void blame_sharer(Finding *finding, const Table *sharers)
+{
+    if (table_length(sharers) == 0)
+        return;
+    size_t other = tenant_row_has(sharers, 0, "key", finding->key);
+    if (other < table_length(sharers))
+        finding->rival_key = g_strdup(table_text(sharers, other, "key"));
+    if (table_figure(sharers, 0, "stands_out") != 1)
+        return;
+    finding_blame(finding, table_text(sharers, 0, "name"), table_text(sharers, 0, "key"));
+    if (table_real(sharers, 0, "used_share") > 2.0 / 3 &&
+        !tenant_row_has(sharers, 0, "runtime", OWN_RUNTIME) &&
+        !tenant_row_has(sharers, 0, "kind", "host"))
+        finding_advise(finding, "A limit on %s alone would leave the others their part. ",
+                       finding->culprit);
+}
+
 static void word_shared_quota(Finding *finding)
 {
     claim_held(finding, "the shared CPU limit of the cgroup ",
@@ -163,16 +199,13 @@ static void word_shared_quota(Finding *finding)
     if (!sharers)
         return;
     claim_sharers(finding, sharers);
-    if (table_length(sharers) > 0) {
-        finding_blame(finding, table_text(sharers, 0, "name"), table_text(sharers, 0, "key"));
-        if (table_real(sharers, 0, "used_share") > 2.0 / 3 &&
-            !tenant_row_has(sharers, 0, "runtime", OWN_RUNTIME) &&
-            !tenant_row_has(sharers, 0, "kind", "host"))
-            finding_advise(finding, "A limit on %s alone would leave the others their part. ",
-                           finding->culprit);
-    }
+    blame_sharer(finding, sharers);
     advise_raising(finding);
 }
 
-DEFINE_RULE(own_quota, "own-quota", "SELECT * FROM fact_quota WHERE NOT is_shared");
-DEFINE_RULE(shared_quota, "shared-quota", "SELECT * FROM fact_quota WHERE is_shared");
+DEFINE_RULE(own_quota, "own-quota", "SELECT * FROM fact_quota WHERE NOT is_shared",
+            .when = finding_wait_times_sql, .explains = "stall", .subject = "CPU limits",
+            .blind = "SELECT 'not recorded' WHERE (SELECT max(quota_ns) FROM usage) IS NULL");
+DEFINE_RULE(shared_quota, "shared-quota", "SELECT * FROM fact_quota WHERE is_shared",
+            .when = finding_wait_times_sql, .explains = "stall",
+            .explains_in_culprit = "shared-quota");

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#define SET_PROPERTY "systemctl set-property --runtime "
-
 enum {
     DOCKER_PERIOD_US = 100000
 };
@@ -56,6 +54,7 @@ static const struct {
     const char *start;
     const char *lifetime;
 } lifetimes[] = {
+    { "virsh resume ", NULL },
     { "virsh ", "until the VM stops" },
     { "qm set ", "this persists" },
     { "docker update ", "this persists" },
@@ -71,9 +70,7 @@ static bool is_plain(const char *word)
     return *word && *word != '-' && !word[strspn(word, LETTERS_AND_DIGITS "-_.,/:@+")];
 }
 
-// Quoting cannot help a word that would pass for an option, nor one that we could not print as it
-// is.
-static char *quote(const char *word)
+char *remedy_quote(const char *word)
 {
     if (!word || !*word || *word == '-')
         return NULL;
@@ -105,7 +102,7 @@ static char *find_handle(const Runtime *runtime, const Table *tenants, size_t ro
     if (runtime->handle != BY_ID && is_own_name(tenants, row) &&
         (runtime->handle == BY_NAME || is_in_cgroup(name, table_text(tenants, row, "cgroup"))))
         return g_strdup(name);
-    return quote(table_text(tenants, row, "runtime_id"));
+    return remedy_quote(table_text(tenants, row, "runtime_id"));
 }
 
 static const Runtime *find_runtime(const char *name)
@@ -131,12 +128,18 @@ static bool is_hosts_to_change(const Table *tenants, size_t row)
            !(cgroup && (strstr(cgroup, "kubepods") || strstr(cgroup, "/user.slice/")));
 }
 
+char *remedy_handle(const Table *tenants, size_t row)
+{
+    const Runtime *runtime = find_runtime(table_text(tenants, row, "runtime"));
+    return runtime && is_hosts_to_change(tenants, row) ? find_handle(runtime, tenants, row) : NULL;
+}
+
 static char *spell(const Table *tenants, size_t row, Remedy remedy, double number, const char *list)
 {
     const Runtime *runtime = find_runtime(table_text(tenants, row, "runtime"));
-    if (!runtime || !runtime->commands[remedy] || !is_hosts_to_change(tenants, row))
+    if (!runtime || !runtime->commands[remedy])
         return NULL;
-    g_autofree char *handle = find_handle(runtime, tenants, row);
+    g_autofree char *handle = remedy_handle(tenants, row);
     if (!handle || (number < 0 && strstr(runtime->commands[remedy], "{vcpu}")))
         return NULL;
 
@@ -167,23 +170,33 @@ static bool is_unit(const char *cgroup)
                       g_str_has_suffix(cgroup, ".service"));
 }
 
+bool remedy_may_change_cgroup(const Table *tenants, size_t row, const char *cgroup)
+{
+    return table_figure(tenants, row, "parent") <= 0 && !strstr(cgroup, "kubepods") &&
+           !strstr(cgroup, ".service/");
+}
+
+char *remedy_unit(const Table *tenants, size_t row, const char *cgroup)
+{
+    if (table_figure(tenants, row, "has_systemd") != 1 || !is_unit(cgroup))
+        return NULL;
+    g_autofree char *name = g_path_get_basename(cgroup);
+    return remedy_quote(name);
+}
+
 char *remedy_limit_cgroup(const Table *tenants, size_t row, const char *cgroup, double cpus,
                           double period_us)
 {
     const char *mount = table_text(tenants, row, "cgroup_mount");
-    if (!mount || !(period_us > 0) || table_figure(tenants, row, "parent") > 0 ||
-        strstr(cgroup, "kubepods") || strstr(cgroup, ".service/"))
+    if (!mount || !(period_us > 0) || !remedy_may_change_cgroup(tenants, row, cgroup))
         return NULL;
-    // systemd would put back what it last set.
-    if (table_figure(tenants, row, "has_systemd") == 1 && is_unit(cgroup)) {
-        g_autofree char *name = g_path_get_basename(cgroup);
-        g_autofree char *unit = quote(name);
-        return unit ? g_strdup_printf(SET_PROPERTY "%s CPUQuota=%.0f%%", unit, 100 * cpus) : NULL;
-    }
+    g_autofree char *unit = remedy_unit(tenants, row, cgroup);
+    if (unit)
+        return g_strdup_printf(SET_PROPERTY "%s CPUQuota=%.0f%%", unit, 100 * cpus);
     bool is_v1 = table_figure(tenants, row, "cgroup_version") == 1;
     g_autofree char *path =
         g_strconcat(mount, cgroup, is_v1 ? "/cpu.cfs_quota_us" : "/cpu.max", NULL);
-    g_autofree char *file = quote(path);
+    g_autofree char *file = remedy_quote(path);
     return file ? g_strdup_printf("echo %.0f > %s", cpus * period_us, file) : NULL;
 }
 
@@ -224,7 +237,7 @@ const char *remedy_lifetime(const char *command)
 char *remedy_filter(const Table *tenants, size_t row, const char *option, const char *reason)
 {
     g_autofree char *tenant =
-        quote(table_text(tenants, row, is_own_name(tenants, row) ? "name" : "key"));
-    g_autofree char *exit = quote(reason);
+        remedy_quote(table_text(tenants, row, is_own_name(tenants, row) ? "name" : "key"));
+    g_autofree char *exit = remedy_quote(reason);
     return tenant ? g_strconcat(option, " ", tenant, exit ? " --exit " : NULL, exit, NULL) : NULL;
 }

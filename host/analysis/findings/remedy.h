@@ -5,6 +5,21 @@
 
 #include "host/analysis/table.h"
 
+#define SET_PROPERTY "systemctl set-property --runtime "
+
+// WORD as a shell takes it. Quoting cannot help a word that would pass for an option, nor one that
+// we could not print as it is.
+char *remedy_quote(const char *word);
+
+// The quoted name or id by which the tenant's runtime knows it: a domain, a container or a unit.
+char *remedy_handle(const Table *tenants, size_t row);
+
+// Whether a cgroup at or above the tenant's is root's to change, and no kubelet's or container's.
+bool remedy_may_change_cgroup(const Table *tenants, size_t row, const char *cgroup);
+
+// The quoted unit of such a cgroup, if systemd runs it, and so would undo a write to its files.
+char *remedy_unit(const Table *tenants, size_t row, const char *cgroup);
+
 // Sets the tenant's limit to so many CPUs.
 char *remedy_limit(const Table *tenants, size_t row, double cpus);
 

@@ -2,6 +2,68 @@
 
 #include "host/analysis/findings/remedy.h"
 
+#include <math.h>
+
+static Figure optional_figure(const Finding *finding, const char *column, Figure otherwise)
+{
+    double value = table_column(finding->cases, column) < 0 ? NAN : finding_number(finding, column);
+    return value >= 0 && value < 0x1p62 ? (Figure)value : otherwise;
+}
+
+Finding *finding_new(Analysis *analysis, const Rule *rule, Table *cases, size_t row)
+{
+    Span window = recording_window(analysis_recording(analysis));
+    Finding *finding = g_new(Finding, 1);
+    *finding = (Finding){
+        .analysis = analysis,
+        .rule = rule,
+        .cases = cases,
+        .row = row,
+        .name = g_strdup(table_text(cases, row, "name") ?: "[unknown]"),
+        .key = g_strdup(table_text(cases, row, "key")),
+        .is_vm = tenant_row_has(cases, row, "kind", "vm"),
+        .window_ns = window.end_ns - window.start_ns,
+        .impact = table_real(cases, row, "impact"),
+        .claim = g_string_new(NULL),
+        .evidence = g_string_new(NULL),
+        .advice = g_string_new(NULL),
+        .explains = g_string_new(rule->explains),
+        .excused = g_ptr_array_new_with_free_func(g_free),
+        .covers = g_string_new(NULL),
+    };
+    finding->span = (Span){ optional_figure(finding, "start_ns", window.start_ns),
+                            optional_figure(finding, "end_ns", window.end_ns) };
+    finding->lost_ns = fmax(finding->impact, 0) * finding->window_ns;
+    finding->is_critical =
+        !rule->is_note &&
+        optional_figure(finding, "is_critical", optional_figure(finding, "is_grave", 0));
+    return finding;
+}
+
+void finding_free(Finding *finding)
+{
+    g_free(finding->name);
+    g_free(finding->key);
+    g_string_free(finding->claim, true);
+    g_string_free(finding->evidence, true);
+    g_string_free(finding->advice, true);
+    g_free(finding->command);
+    g_free(finding->culprit);
+    g_free(finding->culprit_key);
+    g_free(finding->rival_key);
+    g_free(finding->waited_for);
+    g_string_free(finding->explains, true);
+    g_ptr_array_unref(finding->excused);
+    g_string_free(finding->covers, true);
+    g_free(finding);
+}
+
+bool codes_have(const char *codes, const char *code)
+{
+    g_auto(GStrv) each = g_strsplit(codes ?: "", " ", -1);
+    return g_strv_contains((const char *const *)each, code);
+}
+
 double finding_number(const Finding *finding, const char *column)
 {
     return table_real(finding->cases, finding->row, column);
@@ -15,6 +77,15 @@ const char *finding_text(const Finding *finding, const char *column)
 Quantity finding_duration(const Finding *finding, const char *column)
 {
     return units_duration(finding_number(finding, column));
+}
+
+Quantity finding_times(const Finding *finding, const char *column)
+{
+    double count = finding_number(finding, column);
+    Quantity times = { "once" };
+    if (count != 1)
+        g_snprintf(times.text, sizeof times.text, "%.0f times", count);
+    return times;
 }
 
 double finding_percent(const Finding *finding, const char *part, const char *whole)
@@ -32,6 +103,24 @@ void finding_blame(Finding *finding, const char *name, const char *key)
 {
     finding->culprit = g_strdup(name);
     finding->culprit_key = g_strdup(key);
+}
+
+void finding_explain(Finding *finding, const char *codes)
+{
+    g_string_append_printf(finding->explains, " %s", codes);
+}
+
+void finding_cover(Finding *finding, const char *codes)
+{
+    g_auto(GStrv) each = g_strsplit(codes, " ", -1);
+    for (char **code = each; *code; code++)
+        if (!g_str_equal(*code, finding->rule->code) && !codes_have(finding->covers->str, *code))
+            g_string_append_printf(finding->covers, "%s%s", finding->covers->len ? " " : "", *code);
+}
+
+void finding_excuse(Finding *finding, const char *key)
+{
+    g_ptr_array_add(finding->excused, g_strdup(key));
 }
 
 bool tenant_row_has(const Table *tenants, size_t row, const char *column, const char *text)
@@ -69,7 +158,13 @@ Table *finding_select(Finding *finding, const char *sql)
 
 char *finding_look(const Finding *finding, const char *view)
 {
-    return g_strconcat(analysis_report_command(finding->analysis), " --view ", view, NULL);
+    const char *report = analysis_report_command(finding->analysis);
+    // A command that records anew will not meet the same incident at the same time.
+    if (!finding->is_incident || !g_str_has_prefix(report, "virtprof report"))
+        return g_strconcat(report, " --view ", view, NULL);
+    return g_strdup_printf("%s --from %.12g --to %.12g --view %s", report,
+                           round(finding->span.start_ns / 1e7) / 100,
+                           round(finding->span.end_ns / 1e7) / 100, view);
 }
 
 char *finding_look_at_tenant(const Finding *finding, const char *view, const char *option,

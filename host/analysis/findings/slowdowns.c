@@ -101,8 +101,8 @@ static void word_halt_polling(Finding *finding)
                  finding_duration(finding, "run_ns").text,
                  finding_duration(finding, "poll_ns").text);
     finding_advise(finding,
-                   "Polling buys quick wake-ups. If CPU matters more, shorten it for every VM");
-    finding->command = g_strdup("echo 50000 > /sys/module/kvm/parameters/halt_poll_ns");
+                   "Polling buys quick wake-ups. If CPU matters more, shorten it for every "
+                   "VM, in /sys/module/kvm/parameters/halt_poll_ns");
 }
 
 static void word_migrations(Finding *finding)

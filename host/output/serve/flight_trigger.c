@@ -81,7 +81,7 @@ Table *flight_trigger_look(FlightTrigger *trigger, Recording *recording, int64_t
     if (!recording_set_window(recording, window, error))
         return NULL;
     g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
-    g_autoptr(Table) critical = analysis ? findings_list_critical(analysis, error) : NULL;
+    g_autoptr(Table) critical = analysis ? findings_list_incidents(analysis, error) : NULL;
     if (!critical)
         return NULL;
     int64_t gap_ns = (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * CPU_SHARE_DIVISOR;

@@ -1,0 +1,256 @@
+"""Incidents within a longer recording: their times, their culprits, and one finding for each."""
+
+import pytest
+
+from harness.stage import stage
+
+S = 1_000_000_000
+
+HOST = """
+meta stalls=1
+meta started_ns=1740834000s
+tenant id=1 name=host key=host kind=host
+tenant id=2 name=web-01 key=vm/2 kind=vm
+tenant id=3 name=batch key=container/3 kind=container runtime=docker runtime_id=c3
+tenant id=4 name=cron key=service/4 kind=service runtime=systemd runtime_id=cron.service
+vcpu id=5 tenant=2 vcpu=0
+process id=6 tenant=1 name=updatedb host_pid=66
+process id=7 tenant=4 name=backup host_pid=77
+frame id=8 space=host-user function=deflate
+stack id=9 frame=8
+"""
+WEB, BATCH, CRON = 2, 3, 4
+
+
+def runs(tenant, cpu_ms, **behind):
+    """One second of a tenant. BEHIND has the milliseconds that it waited behind each other one."""
+    role, waited = "vcpu" if tenant == WEB else "task", sum(behind.values())
+    lines = f"usage tenant={tenant} role={role} cpu_ns={cpu_ms}ms wait_ns={waited}ms quota_ns=0\n"
+    for name, ms in behind.items():
+        culprit = dict(host=1, web=WEB, batch=BATCH, cron=CRON)[name]
+        row = f"victim={tenant} culprit={culprit} wait_ns={ms}ms"
+        row += f" cause={'neighbour' if culprit in (WEB, BATCH) else 'host'}"
+        lines += f"blame role={role} {row}\nheavy_wait {row}\n"
+    return lines
+
+
+def calm(seconds):
+    return f"{runs(WEB, 1000)}seconds {seconds}\n"
+
+
+def cron_job(seconds):
+    sample = "victim_sample victim=2 tenant=4 process=7 stack=9 count=50\n"
+    return f"{runs(WEB, 500, cron=500)}{runs(CRON, 500, web=500)}{sample}seconds {seconds}\n"
+
+
+def stall(at_ms, length_ms, cause, more="", tenant=WEB, tid=50):
+    role = "role=vcpu vcpu=5" if tenant == WEB else "role=task"
+    return (
+        f"stall tenant={tenant} {role} host_tid={tid} began_ns={at_ms}ms cause={cause} {more}"
+        f" part_ns={length_ms}ms ends=1 duration_ns={length_ms}ms\n"
+    )
+
+
+def freeze(second):
+    at_ms = second * 1000 + 250
+    return (
+        runs(WEB, 600, host=400)
+        + "usage tenant=1 role=task cpu_ns=400ms wait_ns=0\n"
+        + stall(at_ms, 400, "host", "culprit=1 process=updatedb")
+        + f"stall_sample host_tid=50 began_ns={at_ms}ms process=6 stack=9 count=4\nseconds 1\n"
+    )
+
+
+@pytest.fixture
+def findings(tmp_path):
+    def findings(script, *options, host=HOST):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.data"
+        return stage(path, host + script).rows("findings", *options)
+
+    return findings
+
+
+def brief(rows):
+    columns = "code", "tenant", "culprit"
+    return [(*map(row.get, columns), row["start_ns"] / S, row["end_ns"] / S) for row in rows]
+
+
+@pytest.mark.parametrize("before, after", [(3, 1), (100, 200)])
+def test_a_short_job_is_the_culprit_and_no_victim(findings, before, after):
+    rows = findings(calm(before) + cron_job(2) + calm(after))
+    assert brief(rows) == [("host-work", "web-01", "cron", before, before + 2)]
+    assert rows[0]["finding"].startswith(f"From {before}.0 s (")
+    assert rows[0]["finding"].endswith(": 50% behind service cron (backup, in deflate).")
+    assert "cron went from 0.00 to 0.50 CPUs" in rows[0]["evidence"]
+    assert rows[0]["command"] == "systemctl set-property --runtime cron.service CPUQuota=5%"
+
+
+def test_the_job_that_began_the_trouble_blames_nobody_when_it_is_asked_about(findings):
+    [row] = findings(calm(3) + cron_job(2) + calm(5), "--tenant", "cron")
+    assert row["culprit"] is None and "its own demand rose" in row["evidence"]
+    assert row["command"].endswith(" --from 3 --to 5 --view processes --victim cron")
+
+
+def test_a_rise_is_seen_from_before_the_window(findings):
+    rows = findings(calm(10) + cron_job(10), "--from", "10")
+    assert brief(rows) == [("host-work", "web-01", "cron", 10, 20)]
+
+
+def test_an_incident_needs_no_detail_period_to_have_a_culprit(findings):
+    lines = (calm(13) + cron_job(2) + calm(5)).splitlines()
+    script = "\n".join(line for line in lines if not line.startswith("blame"))
+    assert brief(findings(script)) == [("host-work", "web-01", "cron", 13, 15)]
+
+
+def test_a_recording_with_no_list_of_heavy_waits_has_incidents_too(findings):
+    lines = (calm(30) + cron_job(2) + calm(30)).splitlines()
+    script = "\n".join(line for line in lines if not line.startswith("heavy_wait"))
+    rows = findings(script, host=HOST.replace("meta stalls=1", ""))
+    assert brief(rows) == [("host-work", "web-01", "cron", 30, 32)]
+
+
+def test_two_incidents_have_their_own_culprits(findings):
+    batch = f"{runs(WEB, 400, batch=600)}{runs(BATCH, 600, web=400)}seconds 3\n"
+    assert brief(findings(calm(5) + cron_job(2) + calm(10) + batch + calm(5))) == [
+        ("noisy-neighbour", "web-01", "batch", 17, 20),
+        ("host-work", "web-01", "cron", 5, 7),
+    ]
+
+
+def test_a_peak_within_steady_trouble_is_an_incident_of_its_own(findings):
+    steady = f"{runs(WEB, 850, batch=150)}{runs(BATCH, 150)}seconds 30\n"
+    peak = f"{runs(WEB, 400, batch=100, cron=500)}{runs(BATCH, 100)}{runs(CRON, 500)}seconds 2\n"
+    assert brief(findings(steady + peak + steady)) == [
+        ("host-work", "web-01", "cron", 30, 32),
+        ("noisy-neighbour", "web-01", None, 0, 62),
+    ]
+
+
+def test_a_passing_wait_is_no_incident(findings):
+    assert findings(f"{calm(10)}{runs(WEB, 700, batch=300)}seconds 1\n{calm(10)}") == []
+
+
+def test_more_incidents_than_are_judged_are_warned_of(tmp_path):
+    report = stage(tmp_path / "data", HOST + (calm(30) + cron_job(2)) * 25).report("findings")
+    assert len(report["rows"]) == 20 and "25 spells of trouble" in report["warnings"][0]
+
+
+def test_equals_contend_in_one_finding_with_no_culprit_and_no_cap(findings):
+    [row] = findings(f"{runs(WEB, 480, batch=520)}{runs(BATCH, 520, web=480)}seconds 5")
+    assert (row["tenant"], row["culprit"]) == ("web-01", None)
+    assert "They contend" in row["evidence"] and "batch lost 48%" in row["evidence"]
+    assert row["command"].startswith("virtprof report ")
+
+
+@pytest.mark.parametrize("weight, culprit", [(100, "batch"), (400, None)])
+def test_a_share_is_weighted(findings, weight, culprit):
+    script = f"tenant id=3 weight={weight}\n{runs(WEB, 200, batch=800)}{runs(BATCH, 800, web=200)}"
+    [row] = findings(script + "seconds 5")
+    assert (row["tenant"], row["culprit"]) == ("web-01", culprit)
+
+
+def test_what_a_large_tenant_uses_on_other_cpus_is_no_reason(findings):
+    placements = """placement tenant=2 cpu=0 run_ns=500ms wait_ns=500ms
+        placement tenant=3 cpu=0 run_ns=500ms wait_ns=0
+        placement tenant=3 cpu=1 run_ns=1s wait_ns=0\n"""
+    [row] = findings(f"{runs(WEB, 500, batch=500)}{runs(BATCH, 1500)}{placements}seconds 5")
+    assert row["culprit"] is None
+
+
+def test_a_culprit_on_the_host_is_named_by_its_process(findings):
+    sample = "victim_sample victim=2 tenant=1 process=6 stack=9 count=50\n"
+    [row] = findings(f"{calm(5)}{runs(WEB, 500, host=500)}{runs(1, 500)}{sample}seconds 2")
+    assert (row["culprit"], row["culprit_key"]) == ("updatedb", "host")
+    assert row["finding"].endswith("50% behind the host's updatedb (in deflate).")
+
+
+def test_the_service_that_lets_the_operator_in_is_never_capped(findings):
+    [row] = findings("tenant id=4 runtime_id=ssh.service\n" + calm(3) + cron_job(2))
+    assert row["culprit"] == "cron" and row["command"].startswith("virtprof report ")
+
+
+@pytest.mark.parametrize("gap", [1, 6])
+def test_three_freezes_are_one_finding_that_names_the_process(findings, gap):
+    seconds = [gap + (gap + 1) * n for n in range(3)]
+    rows = findings("".join(calm(gap) + freeze(second) for second in seconds))
+    assert brief(rows) == [("stall", "web-01", "updatedb", gap + 0.25, seconds[-1] + 0.65)]
+    assert rows[0]["finding"].endswith(
+        "web-01 stood still 3 times, for up to 400 ms, waiting for a CPU behind the host's updatedb"
+        " (in deflate)."
+    )
+
+
+@pytest.mark.parametrize("length_ms, codes", [(99, []), (100, ["stall"])])
+def test_a_single_stall_is_a_finding_from_100_ms(findings, length_ms, codes):
+    rows = findings(calm(60) + stall(60_100, length_ms, "memory") + calm(1) + calm(60))
+    assert [row["code"] for row in rows] == codes
+
+
+def test_a_containers_wait_for_its_own_files_is_no_stall(findings):
+    assert findings(runs(BATCH, 100) + stall(100, 300, "disk", tenant=BATCH) + "seconds 1") == []
+
+
+@pytest.mark.parametrize(
+    "source, expected",
+    [
+        ("neighbour culprit=3", [("noisy-neighbour", "stall")]),
+        ("host culprit=1", [("noisy-neighbour", None), ("stall", None)]),
+    ],
+)
+def test_a_wait_takes_in_only_the_stalls_that_are_part_of_it(findings, source, expected):
+    busy = runs(WEB, 500, batch=500) + runs(BATCH, 500)
+    rows = findings(f"{busy}{stall(100, 150, source)}seconds 1\n{busy}seconds 9")
+    assert [(row["code"], row["covers"]) for row in rows] == expected
+
+
+def test_bursts_that_a_limit_stretches_get_a_cpu_for_each_thread(findings):
+    """They are held for 3% of the window, which is under any threshold of load."""
+    script = "tenant id=3 quota_us=40000 period_us=100000\n"
+    for second in 0, 5, 10:
+        script += "usage tenant=3 role=task cpu_ns=120ms wait_ns=160ms quota_ns=160ms\n"
+        for tid in 51, 52:
+            script += stall(second * 1000 + 20, 80, "quota", tenant=BATCH, tid=tid)
+        script += "seconds 1\nseconds 4\n"
+    [row] = findings(script)
+    assert (row["code"], row["command"]) == ("own-quota", "docker update --cpus 2.2 batch")
+    assert "stalled it 3 times, for up to 80.0 ms" in row["evidence"]
+
+
+def test_no_higher_limit_is_advised_at_a_steady_tenants_cost(findings):
+    script = f"""{runs(WEB, 800)}usage tenant=3 role=task cpu_ns=200ms wait_ns=800ms quota_ns=800ms
+        cpu_time cpu=0 wall_ns=1s idle_ns=0
+        placement tenant=2 cpu=0 run_ns=800ms
+        seconds 2"""
+    [row] = findings(script)
+    assert row["command"] is None and "would take from other tenants" in row["advice"]
+
+
+def verdict(virtprof, tmp_path, script):
+    path = stage(tmp_path / "data", script).path
+    return virtprof("report", path, "--view", "findings").stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize("has_stalls", [True, False])
+def test_healthy_says_what_was_checked(virtprof, tmp_path, has_stalls):
+    host = HOST if has_stalls else HOST.replace("meta stalls=1", "")
+    checked, _, missed = verdict(virtprof, tmp_path, host + calm(2)).partition("Not checked:")
+    assert checked.startswith("Healthy. Checked: ") and "CPU waits" in checked
+    assert ("stalls" in checked, "stalls" in missed) == (has_stalls, not has_stalls)
+
+
+@pytest.mark.parametrize("second", [calm(1), cron_job(1)], ids=["healthy", "with-a-finding"])
+def test_lost_data_is_said_beside_the_verdict(virtprof, tmp_path, second):
+    script = f"{HOST}quality_count what=events_without_room count=7\n{second}"
+    assert "some threads were not followed" in verdict(virtprof, tmp_path, script)
+
+
+def test_the_summary_leads_with_lost_time_in_the_findings_own_whole(virtprof, tmp_path):
+    script = f"{HOST}{runs(WEB, 200, batch=250, cron=50)}{runs(BATCH, 500)}seconds 4"
+    lines = virtprof("report", stage(tmp_path / "data", script).path).stdout.splitlines()
+    assert [line.split() for line in lines[2:4]] == [
+        ["TENANT", "KIND", "WANTED", "LOST", "NEIGHBOUR", "HOST"],
+        ["web-01", "vm", "2.00", "s", "60.0%", "50.0%", "10.0%"],
+    ]
+    assert "60% of the time that it wanted to run: 50% behind container batch, 10%" in " ".join(
+        " ".join(lines).split()
+    )
