@@ -60,6 +60,7 @@ typedef struct {
     Hierarchy cpuset;
     Hierarchy memory;
     Hierarchy unified;
+    Hierarchy freezer; // of v1; v2 needs no controller for it
 } Hierarchies;
 
 static const Hierarchies *get_hierarchies(void)
@@ -69,10 +70,11 @@ static const Hierarchies *get_hierarchies(void)
     if (g_once_init_enter(&is_known)) {
         cgroup_set_logger(NULL, 0, NULL);
         cgroup_init();
-        hierarchies =
-            (Hierarchies){ find_hierarchy("cpu", "cpu"), find_hierarchy("blkio", "io"),
-                           find_hierarchy("cpuset", "cpuset"), find_hierarchy("memory", "memory"),
-                           (Hierarchy){ 0, find_bare_v2_mount() } };
+        hierarchies = (Hierarchies){
+            find_hierarchy("cpu", "cpu"),           find_hierarchy("blkio", "io"),
+            find_hierarchy("cpuset", "cpuset"),     find_hierarchy("memory", "memory"),
+            (Hierarchy){ 0, find_bare_v2_mount() }, find_hierarchy("freezer", "freezer")
+        };
         g_once_init_leave(&is_known, 1);
     }
     return &hierarchies;
@@ -252,6 +254,25 @@ GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top)
     if (pick.tids->len == 0)
         hierarchy_walk(hierarchy, top, pick_if_first, &pick);
     return pick.tids;
+}
+
+// CGROUPS is the text of the thread's /proc/PID/cgroup.
+static bool file_has(const Hierarchy *hierarchy, const char *cgroups, const char *file,
+                     const char *word)
+{
+    g_autofree char *path = hierarchy->mount ? hierarchy_pick_path(hierarchy, cgroups) : NULL;
+    char text[64];
+    return path && kernel_file_peek(text, sizeof text, "%s%s/%s", hierarchy->mount, path, file) &&
+           strstr(text, word);
+}
+
+bool hierarchy_is_frozen(const Hierarchy *hierarchy, const char *proc, pid_t host_tid)
+{
+    g_autofree char *cgroups = kernel_file_read(NULL, "%s/%d/cgroup", proc, host_tid);
+    const Hierarchy *v1 = &get_hierarchies()->freezer;
+    const Hierarchy *v2 = hierarchy->id ? hierarchy_get_unified() : hierarchy;
+    return cgroups && ((v1->id && file_has(v1, cgroups, "freezer.state", "FROZEN")) ||
+                       file_has(v2, cgroups, "cgroup.events", "frozen 1"));
 }
 
 CpuLimits hierarchy_read_own_limit(const Hierarchy *hierarchy, const char *path)

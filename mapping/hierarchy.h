@@ -63,6 +63,9 @@ GArray *hierarchy_list_threads(const Hierarchy *hierarchy, const char *path);
 // Those of the first cgroup that has any, from TOP down.
 GArray *hierarchy_pick_threads(const Hierarchy *hierarchy, const char *top);
 
+// Whether the freezer of cgroup v1 or v2 holds a thread.
+bool hierarchy_is_frozen(const Hierarchy *hierarchy, const char *proc, pid_t host_tid);
+
 CpuLimits hierarchy_read_limits(const Hierarchy *hierarchy, const char *path);
 
 // One cgroup's own limit, without its weight.

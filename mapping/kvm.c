@@ -96,20 +96,13 @@ static void add_from_descriptors(const Kvm *kvm, pid_t host_pid, GArray *vcpus)
     }
 }
 
-// A thread that is off the CPU shows the system call that it is in: "16 0xFD 0xae80 ...".
 static Vcpu *match_by_system_call(const Kvm *kvm, pid_t host_pid, pid_t host_tid, GArray *vcpus)
 {
-    char text[256];
-    if (!kernel_file_peek(text, sizeof text, "%s/%d/task/%d/syscall", kvm->proc, host_pid,
-                          host_tid))
+    SystemCall call;
+    if (!thread_read_system_call(kvm->proc, host_tid, &call) || call.number != SYS_ioctl ||
+        (uint32_t)call.arguments[1] != KVM_RUN)
         return NULL;
-    char *next = text;
-    uint64_t call = g_ascii_strtoull(next, &next, 10);
-    int fd = (int)g_ascii_strtoull(next, &next, 16);
-    uint32_t request = (uint32_t)g_ascii_strtoull(next, &next, 16);
-    if (call != SYS_ioctl || request != KVM_RUN)
-        return NULL;
-    return vcpus_find(vcpus, read_descriptor(kvm, host_pid, fd));
+    return vcpus_find(vcpus, read_descriptor(kvm, host_pid, (int)call.arguments[0]));
 }
 
 static Vcpu *match_by_name(const char *name, GArray *vcpus)

@@ -1,6 +1,5 @@
-// The child of libvirt_query.c. Its argument is the URI. To the socket that is its input it writes
-// strings that each end with a NUL: for every domain its XML and its addresses, then an empty one,
-// then the error, which is empty on success.
+// The child of libvirt_link.c. Its argument is the URI. Its input is a socket, on which it takes
+// requests, and sends their answers and libvirt's events. It ends with its connection.
 #pragma once
 
 #define LIBVIRT_CHILD_NAME "virtprof-virt"

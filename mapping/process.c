@@ -3,6 +3,8 @@
 #include "mapping/kernel_file.h"
 
 #include "base/clock.h"
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -16,6 +18,8 @@ enum {
 enum {
     STAT_STATE = 3,
     STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
     STAT_THREADS = 20,
     STAT_START_TIME = 22,
     STAT_GUEST_TIME = 43,
@@ -29,6 +33,11 @@ static uint64_t tick_ns(void)
 bool start_times_match(uint64_t a_ns, uint64_t b_ns)
 {
     return a_ns / tick_ns() == b_ns / tick_ns();
+}
+
+int64_t process_age_ns(uint64_t start_ns)
+{
+    return clock_now_ns(CLOCK_BOOTTIME) - (int64_t)start_ns;
 }
 
 // The number at POSITION, from 0, on a line of a status file; or its last one, if there are fewer.
@@ -81,7 +90,35 @@ bool thread_read_stat(const char *proc, pid_t host_tid, ThreadStat *stat)
     stat->thread_count = (int)fields[STAT_THREADS];
     stat->start_ns = fields[STAT_START_TIME] * tick_ns();
     stat->has_run_guest = fields[STAT_GUEST_TIME] > 0;
+    stat->runs_mostly_user_code = fields[STAT_USER_TIME] > fields[STAT_SYSTEM_TIME];
     return true;
+}
+
+// The file is "16 0xc 0xae80 ...", or "running".
+bool thread_read_system_call(const char *proc, pid_t host_tid, SystemCall *call)
+{
+    char text[256], *next = text;
+    if (!kernel_file_peek(text, sizeof text, "%s/%d/task/%d/syscall", proc, host_tid, host_tid))
+        return false;
+    call->number = g_ascii_strtoll(text, &next, 10);
+    if (next == text)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(call->arguments); i++)
+        call->arguments[i] = g_ascii_strtoull(next, &next, 16);
+    return true;
+}
+
+// glibc and Rust both wait for a lock while its word is 2.
+bool system_call_awaits_condition(const SystemCall *call)
+{
+    enum {
+        CONTENDED = 2
+    };
+    int operation = (int)call->arguments[1] & FUTEX_CMD_MASK;
+    uint32_t value = call->arguments[2];
+    bool has_timeout = call->arguments[3];
+    return call->number == SYS_futex && !has_timeout && value != CONTENDED &&
+           (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
 }
 
 GArray *process_list_threads(const char *proc, pid_t host_pid)

@@ -41,6 +41,11 @@ bool tenant_is_own(const Tenant *tenant)
     return g_strcmp0(tenant->runtime, OWN_RUNTIME) == 0;
 }
 
+bool tenant_has_state(const Tenant *tenant)
+{
+    return tenant->kind == TENANT_VM || tenant->kind == TENANT_CONTAINER;
+}
+
 // As QEMU, Firecracker, cloud-hypervisor, crosvm and kvmtool name them.
 int vcpu_index_from_name(const char *name)
 {

@@ -2,6 +2,8 @@
 // All of its text comes from outside, and may hold any bytes but NUL.
 #pragma once
 
+#include "mapping/vm_hardware.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -58,10 +60,13 @@ typedef struct Tenant {
 
     // For a VM only. One that is known by its cgroup alone has no process yet.
     pid_t host_pid;
-    pid_t inner_pid;       // in the process's own PID namespace
-    uint64_t start_ns;     // of the process, on CLOCK_BOOTTIME, rounded down to a clock tick
-    GArray *vcpus;         // of Vcpu, by index
-    GArray *workers;       // of VmWorker
+    pid_t inner_pid;   // in the process's own PID namespace
+    uint64_t start_ns; // of the process, on CLOCK_BOOTTIME, rounded down to a clock tick
+    GArray *vcpus;     // of Vcpu, by index
+    GArray *workers;   // of VmWorker
+    VmHardware hardware;
+    bool halts_in_kvm;     // so a vCPU that sleeps in the VMM is not merely idle
+    bool is_incoming;      // it was started to receive a migration
     struct Domain *domain; // what libvirt has said of it, or NULL
 } Tenant;
 
@@ -73,6 +78,9 @@ ThreadRole thread_role_from_name(const char *name);
 
 // Whether it is virtprof itself, whose cgroup is that of whatever started it.
 bool tenant_is_own(const Tenant *tenant);
+
+// Whether it is a VM or a container. Only those have a state.
+bool tenant_has_state(const Tenant *tenant);
 
 // The index that a thread's name gives it as a vCPU, or -1.
 int vcpu_index_from_name(const char *name);

@@ -2,9 +2,10 @@
 
 #include "mapping/error.h"
 #include "mapping/kernel_file.h"
-#include "mapping/libvirt_query.h"
+#include "mapping/libvirt_link.h"
 #include "mapping/own_tenant.h"
 #include "mapping/process.h"
+#include "mapping/tenant_states.h"
 #include "mapping/vm_domains.h"
 #include "mapping/vm_tenants.h"
 #include "mapping/vm_workers.h"
@@ -26,6 +27,7 @@ struct TenantMap {
     OwnTenant own;
     CgroupTenants *cgroups;
     VmTenants *vms;
+    TenantStates *states;
     VmDomains *domains;
     TenantId last_checked;
     TenantId newest_vm;
@@ -57,7 +59,8 @@ TenantMap *tenant_map_new_at(const char *root, const Hierarchy *hierarchy)
     map->own = own_tenant_init(map->registry, hierarchy, map->proc);
     map->cgroups = cgroup_tenants_new(map->registry, hierarchy, root);
     map->vms = vm_tenants_new(map->registry, map->cgroups, hierarchy, root);
-    map->domains = vm_domains_new(map->registry, *root ? NULL : LIBVIRT_SYSTEM_URI);
+    map->states = tenant_states_new(map->registry, hierarchy, map->proc);
+    map->domains = vm_domains_new(map->registry, map->states, *root ? NULL : LIBVIRT_SYSTEM_URI);
     search_workers(map);
     registry_watch(map->registry, on_tenant, map);
     map->worker_searches_due = 0;
@@ -86,6 +89,7 @@ void tenant_map_free(TenantMap *map)
     if (!map)
         return;
     vm_domains_free(map->domains);
+    tenant_states_free(map->states);
     vm_tenants_free(map->vms);
     cgroup_tenants_free(map->cgroups);
     own_tenant_clear(&map->own);
@@ -174,6 +178,7 @@ bool tenant_map_find_thread(TenantMap *map, pid_t host_tid, ThreadOwner *owner)
     if (stat.is_kernel_thread && find_worker(map, host_tid, owner))
         return true;
 
+    tenant_map_notice_thread(map, ids.host_pid, stat.name);
     *owner = (ThreadOwner){ find_by_process_or_cgroup(map, &ids, stat.start_ns), ROLE_TASK, NULL };
     if (owner->tenant->kind == TENANT_VM) {
         owner->vcpu = tenant_find_vcpu(owner->tenant, host_tid);
@@ -245,6 +250,38 @@ ThreadOwner tenant_map_add_vcpu(TenantMap *map, const VcpuSighting *sighting)
     return vm_tenants_add_vcpu(map->vms, sighting);
 }
 
+void tenant_map_notice_thread(TenantMap *map, pid_t host_pid, const char *thread_name)
+{
+    vm_tenants_notice(map->vms, host_pid, thread_name);
+}
+
+void tenant_map_notice_all(TenantMap *map)
+{
+    vm_tenants_notice_all(map->vms);
+}
+
+void tenant_map_look_at_state(TenantMap *map, const Tenant *tenant, const StateClues *clues)
+{
+    tenant_states_look(map->states, tenant, clues);
+}
+
+TenantState tenant_map_state(TenantMap *map, const Tenant *tenant)
+{
+    return tenant_states_get(map->states, tenant);
+}
+
+TenantState tenant_map_state_during(TenantMap *map, const Tenant *tenant, int64_t from_ns,
+                                    int64_t to_ns)
+{
+    return tenant_states_during(map->states, tenant, from_ns, to_ns);
+}
+
+void tenant_map_take_states(TenantMap *map, int64_t from_ns, int64_t to_ns, StateFunc *func,
+                            void *data)
+{
+    tenant_states_take(map->states, from_ns, to_ns, func, data);
+}
+
 void tenant_map_scan(TenantMap *map)
 {
     cgroup_tenants_scan(map->cgroups);
@@ -285,6 +322,16 @@ void tenant_map_await_names(TenantMap *map, int timeout_ms)
 void tenant_map_ask_libvirt(TenantMap *map)
 {
     vm_domains_ask(map->domains);
+}
+
+void tenant_map_poll_disks(TenantMap *map, const Tenant *vm)
+{
+    vm_domains_poll_disks(map->domains, vm);
+}
+
+int64_t tenant_map_libvirt_cpu_ns(const TenantMap *map)
+{
+    return vm_domains_cpu_ns(map->domains);
 }
 
 bool tenant_map_await_libvirt(TenantMap *map, int timeout_ms, GError **error)

@@ -9,6 +9,7 @@
 
 #include "mapping/hierarchy.h"
 #include "mapping/tenant.h"
+#include "mapping/tenant_state.h"
 
 typedef struct TenantMap TenantMap;
 
@@ -81,6 +82,41 @@ typedef struct {
 // Notes that a thread runs a vCPU, and adds its VM if that is new. It never fails, and may repeat.
 ThreadOwner tenant_map_add_vcpu(TenantMap *map, const VcpuSighting *sighting);
 
+// The kernel announces no QEMU that runs without KVM, so tell the map of each thread's name. That
+// costs a few comparisons, unless the name is one of QEMU's and the process is new.
+void tenant_map_notice_thread(TenantMap *map, pid_t host_pid, const char *thread_name);
+
+// For whoever sees no threads come: reads the name of every process.
+void tenant_map_notice_all(TenantMap *map);
+
+// States. libvirt announces those of its VMs; the rest are known only for a look at the tenant.
+// Times are on CLOCK_MONOTONIC.
+
+// What the scheduler and KVM show of a tenant.
+typedef struct {
+    int64_t since_ns;      // when a pause would have begun, if there is one now
+    int64_t until_ns;      // when the last would have ended, if there is none
+    bool is_logging_dirty; // KVM notes each page that the guest writes to
+} StateClues;
+
+// Reads a few files in /proc and the cgroups.
+void tenant_map_look_at_state(TenantMap *map, const Tenant *tenant, const StateClues *clues);
+
+// As it was last seen.
+TenantState tenant_map_state(TenantMap *map, const Tenant *tenant);
+
+// The state other than running that it was in for the longest part of a span which has just ended.
+// If none is known, this takes a look, unless there has just been one.
+TenantState tenant_map_state_during(TenantMap *map, const Tenant *tenant, int64_t from_ns,
+                                    int64_t to_ns);
+
+// Calls FUNC for each spell in the span that a tenant spent in a state other than running. It also
+// gives the BYTES by which each balloon has moved since the last call.
+typedef void StateFunc(const Tenant *tenant, TenantState state, int64_t state_ns, int64_t bytes,
+                       void *data);
+void tenant_map_take_states(TenantMap *map, int64_t from_ns, int64_t to_ns, StateFunc *func,
+                            void *data);
+
 // Keeping up
 
 // Walks the hierarchy: adds each tenant that has a thread, and ends those whose cgroup has gone.
@@ -95,15 +131,23 @@ void tenant_map_refresh(TenantMap *map);
 void tenant_map_await_names(TenantMap *map, int timeout_ms);
 
 // Asks libvirt again, in the background; each VM's `domain` then changes. The map does so by itself
-// when a VM of libvirt's appears.
+// when a VM of libvirt's appears, or libvirt says that one has changed.
 void tenant_map_ask_libvirt(TenantMap *map);
 
-// Waits for the answer, if one is due. It fails if none came in time, or libvirt gave an error.
+// Asks in the background for the counters of the disks in a VM's `domain`, which then change with
+// no event. VMs take turns, at 10 disks a second for the whole host after a burst of 256.
+void tenant_map_poll_disks(TenantMap *map, const Tenant *vm);
+
+// Waits for the answers that are due. It fails if they did not come in time, or libvirt is gone.
 bool tenant_map_await_libvirt(TenantMap *map, int timeout_ms, GError **error);
+
+// What libvirt has cost so far: its daemon's time for our requests, and that of the child that
+// makes them, until it has been reaped.
+int64_t tenant_map_libvirt_cpu_ns(const TenantMap *map);
 
 typedef enum {
     TENANT_ADDED,
-    TENANT_CHANGED, // its name, process, vCPUs, workers or domain
+    TENANT_CHANGED, // its name, process, vCPUs, workers, hardware or domain
     TENANT_GONE,
     TENANT_FORGOTTEN, // it is about to be freed
 } TenantEvent;

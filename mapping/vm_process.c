@@ -20,6 +20,7 @@ bool vm_process_read(const char *proc, const Hierarchy *hierarchy, pid_t host_ti
     *process = (VmProcess){
         .host_pid = ids.host_pid,
         .inner_pid = ids.pid,
+        .host_uid = ids.host_uid,
         .start_ns = leader.start_ns,
         .cgroup = g_steal_pointer(&cgroup),
         .arguments = vmm_arguments_parse(command, size),

@@ -7,6 +7,7 @@
 typedef struct {
     pid_t host_pid;
     pid_t inner_pid;
+    uid_t host_uid;
     uint64_t start_ns;
     char *cgroup; // may be NULL
     VmmArguments arguments;

@@ -1,7 +1,9 @@
 #include "mapping/vm_tenants.h"
 
+#include "mapping/kernel_file.h"
 #include "mapping/kvm.h"
 #include "mapping/process.h"
+#include "mapping/tcg.h"
 #include "mapping/uevents.h"
 #include "mapping/vm_process.h"
 
@@ -9,14 +11,19 @@ enum {
     // A new VM is looked at in each of its first refreshes, while its threads start. One that still
     // has no vCPU after that, as when it clears its memory, is looked at this seldom.
     EARLY_REFRESHES = 5,
+    // Any process can look like a QEMU without KVM. Beyond this many, they stay their tenants'.
+    MAX_NOTICED = 512,
+    NOTICED_CHECKS_PER_REFRESH = 16,
 };
 
-// A process that has made a VM. It becomes a tenant once it has a vCPU.
+// A process that has made a VM, or seems to be a QEMU. It becomes a tenant once it has a vCPU.
 typedef struct {
     VmProcess process;
     KvmHandle handle;
     Tenant *tenant;
     bool is_destroyed;
+    bool is_noticed; // by the name of a thread; KVM has not announced it
+    bool is_emulated;
     unsigned age; // in refreshes; since its end, if it ended before it became a tenant
 } Vm;
 
@@ -29,6 +36,7 @@ struct VmTenants {
     Uevents *events;
     GHashTable *by_pid; // a GPtrArray of each Vm that had the PID, latest last
     GPtrArray *young;   // those that are new, or not yet tenants
+    GQueue noticed;     // those whose end KVM will not announce, the next to be checked first
     VcpuId last_vcpu_id;
     bool has_missed_events;
 };
@@ -68,6 +76,7 @@ static void end_vm(VmTenants *vms, Vm *vm)
     if (!vm->is_destroyed && !vm->tenant)
         vm->age = 0;
     vm->is_destroyed = true;
+    g_queue_remove(&vms->noticed, vm);
     if (vm->tenant)
         registry_end(vms->registry, vm->tenant);
 }
@@ -94,6 +103,7 @@ static void drop_vm(VmTenants *vms, Vm *vm)
     void *key = GINT_TO_POINTER(vm->process.host_pid);
     GPtrArray *holders = g_hash_table_lookup(vms->by_pid, key);
     g_ptr_array_remove(vms->young, vm);
+    g_queue_remove(&vms->noticed, vm);
     g_ptr_array_remove(holders, vm);
     if (holders->len == 0)
         g_hash_table_remove(vms->by_pid, key);
@@ -119,6 +129,22 @@ static bool describe_by_cgroup(VmTenants *vms, const char *path, Tenant *draft)
     if (!draft->runtime_id)
         draft->runtime_id = g_strdup(owner->id);
     return true;
+}
+
+// It takes no right to run QEMU without KVM. So unless root started it on the host, its name says
+// whose it is, and nothing on its command line can lead a command to another's VM.
+static void qualify_emulated(const VmTenants *vms, const VmProcess *process, Tenant *draft)
+{
+    const Tenant *parent = registry_get(vms->registry, draft->parent);
+    bool is_roots = !parent && process->host_uid == 0;
+    if (!is_roots || !process->arguments.hardware.is_described)
+        draft->runtime = "qemu";
+    if (is_roots)
+        return;
+    g_autofree char *name = draft->name;
+    draft->name = parent ? g_strdup_printf("%s/%s", parent->name, name)
+                         : g_strdup_printf("user-%u/%s", process->host_uid, name);
+    g_clear_pointer(&draft->runtime_id, g_free);
 }
 
 // The VM's cgroup was seen before its process, and is a tenant already.
@@ -148,10 +174,16 @@ static void make_tenant(VmTenants *vms, Vm *vm, GArray *vcpus)
         .inner_pid = process->inner_pid,
         .start_ns = process->start_ns,
         .vcpus = vcpus,
+        .hardware = process->arguments.hardware,
+        .halts_in_kvm = process->arguments.halts_in_kvm && !vm->is_emulated,
+        .is_incoming = process->arguments.is_incoming,
     };
+    draft.hardware.is_emulated = vm->is_emulated;
     bool has_own_cgroup = process->cgroup && describe_by_cgroup(vms, process->cgroup, &draft);
     if (!draft.name)
         draft.name = g_strdup_printf("vm-%d", process->host_pid);
+    if (vm->is_emulated && !has_own_cgroup)
+        qualify_emulated(vms, process, &draft);
 
     Tenant *holder = has_own_cgroup ? cgroup_tenants_peek(vms->cgroups, draft.cgroup) : NULL;
     if (holder && !holder->host_pid && (!holder->is_gone || vm->is_destroyed)) {
@@ -208,13 +240,27 @@ static void read_again(const VmTenants *vms, Vm *vm)
     }
 }
 
+// Threads that have no names are told apart by what they do just now, so once is enough.
+static GArray *read_vcpus(const VmTenants *vms, Vm *vm)
+{
+    if (vm->is_emulated)
+        return tcg_read_named_vcpus(vms->proc, vm->process.host_pid);
+    GArray *vcpus = kvm_read_vcpus(vms->kvm, &vm->handle, vm->process.host_pid);
+    if (vcpus->len > 0 || vm->tenant || !vm->is_noticed)
+        return vcpus;
+    g_array_unref(vcpus);
+    vcpus = tcg_find_vcpus(vms->proc, &vm->process);
+    vm->is_emulated = vcpus->len > 0;
+    return vcpus;
+}
+
 static void check_vm(VmTenants *vms, Vm *vm)
 {
     if (!vm_process_is_alive(vms->proc, vm->process.host_pid, vm->process.start_ns))
         end_vm(vms, vm);
     if (vm->is_destroyed)
         return;
-    g_autoptr(GArray) vcpus = kvm_read_vcpus(vms->kvm, &vm->handle, vm->process.host_pid);
+    g_autoptr(GArray) vcpus = read_vcpus(vms, vm);
     if (!vm->tenant)
         read_again(vms, vm);
     note_vcpus(vms, vm, vcpus);
@@ -232,6 +278,9 @@ static Vm *find_or_add(VmTenants *vms, const KvmHandle *handle, pid_t host_tid)
     if (!vm || vm->is_destroyed)
         vm = add_vm(vms, &process);
     vm->handle = *handle;
+    vm->is_noticed = vm->is_emulated;
+    if (!vm->is_noticed)
+        g_queue_remove(&vms->noticed, vm);
     return vm;
 }
 
@@ -258,7 +307,7 @@ static void on_vm_destroyed(VmTenants *vms, const KvmHandle *handle)
                                  vm->process.host_pid != handle->creator_tid))
             continue;
         g_autoptr(GArray) left = kvm_read_vcpus(vms->kvm, &(KvmHandle){ 0 }, vm->process.host_pid);
-        if (left->len == 0 && vm->tenant)
+        if (left->len == 0 && vm->tenant && !vm->is_emulated)
             end_vm(vms, vm);
     }
 }
@@ -305,6 +354,7 @@ void vm_tenants_free(VmTenants *vms)
     registry_unwatch(vms->registry, on_tenant, vms);
     g_clear_pointer(&vms->events, uevents_free);
     g_ptr_array_unref(vms->young);
+    g_queue_clear(&vms->noticed);
     g_hash_table_unref(vms->by_pid);
     kvm_free(vms->kvm);
     g_free(vms->proc);
@@ -372,6 +422,46 @@ ThreadOwner vm_tenants_add_vcpu(VmTenants *vms, const VcpuSighting *sighting)
     return (ThreadOwner){ vm->tenant, ROLE_VCPU, vcpus_find(vm->tenant->vcpus, seen.kvm_id) };
 }
 
+void vm_tenants_notice(VmTenants *vms, pid_t host_pid, const char *thread_name)
+{
+    if (!tcg_may_own_thread(thread_name))
+        return;
+    Vm *vm = find_vm(vms, host_pid, 0, false);
+    if (vm && !vm->is_destroyed)
+        return;
+    g_auto(VmProcess) process = { 0 };
+    if (vms->noticed.length >= MAX_NOTICED ||
+        !vm_process_read(vms->proc, vms->hierarchy, host_pid, &process) ||
+        (vm && start_times_match(vm->process.start_ns, process.start_ns)))
+        return;
+    vm = add_vm(vms, &process);
+    vm->is_noticed = true;
+    g_queue_push_tail(&vms->noticed, vm);
+    check_vm(vms, vm);
+}
+
+void vm_tenants_notice_all(VmTenants *vms)
+{
+    g_autoptr(GArray) pids = kernel_directory_ids("%s", vms->proc);
+    for (unsigned i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        char name[MAX_THREAD_NAME_BYTES];
+        if (kernel_file_peek(name, sizeof name, "%s/%d/comm", vms->proc, pid))
+            vm_tenants_notice(vms, pid, g_strchomp(name));
+    }
+}
+
+static void check_some_noticed(VmTenants *vms)
+{
+    for (unsigned left = MIN(vms->noticed.length, NOTICED_CHECKS_PER_REFRESH); left > 0; left--) {
+        Vm *vm = g_queue_pop_head(&vms->noticed);
+        if (vm_process_is_alive(vms->proc, vm->process.host_pid, vm->process.start_ns))
+            g_queue_push_tail(&vms->noticed, vm);
+        else
+            end_vm(vms, vm);
+    }
+}
+
 void vm_tenants_check(VmTenants *vms, Tenant *tenant)
 {
     Vm *vm = vm_of(vms, tenant);
@@ -379,16 +469,25 @@ void vm_tenants_check(VmTenants *vms, Tenant *tenant)
         check_vm(vms, vm);
 }
 
+// What only has the name of a QEMU is looked at ever more seldom.
+static bool is_check_due(const Vm *vm)
+{
+    if (vm->age <= EARLY_REFRESHES)
+        return true;
+    return vm->is_noticed ? (vm->age & (vm->age - 1)) == 0 : vm->age % EARLY_REFRESHES == 0;
+}
+
 void vm_tenants_refresh(VmTenants *vms)
 {
     if (vms->has_missed_events)
         kvm_find_vms(vms->kvm, on_vm_found, vms);
     vms->has_missed_events = false;
+    check_some_noticed(vms);
 
     for (unsigned i = vms->young->len; i > 0; i--) {
         Vm *vm = vms->young->pdata[i - 1];
         vm->age++;
-        if (vm->age < EARLY_REFRESHES || vm->age % EARLY_REFRESHES == 0)
+        if (is_check_due(vm))
             check_vm(vms, vm);
         if (vm->age >= EARLY_REFRESHES && vm->tenant)
             g_ptr_array_remove_index(vms->young, i - 1);

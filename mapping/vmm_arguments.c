@@ -1,6 +1,6 @@
 #include "mapping/vmm_arguments.h"
 
-#include <stdbool.h>
+#include "mapping/qemu_options.h"
 
 enum {
     MAX_VALUE_BYTES = 255
@@ -32,22 +32,11 @@ static void set_value(char **field, const char *value)
     *field = g_strndup(value, MIN(strlen(value), (size_t)MAX_VALUE_BYTES));
 }
 
-// Takes one item off a QEMU option list, in which a doubled comma is a literal one.
-static char *take_item(const char **list)
-{
-    GString *item = g_string_new(NULL);
-    const char *next = *list;
-    for (; *next && (next[0] != ',' || next[1] == ','); next += *next == ',' ? 2 : 1)
-        g_string_append_c(item, *next);
-    *list = next + (*next == ',');
-    return g_string_free(item, false);
-}
-
 static void parse_name(const char *list, char **name)
 {
     for (bool is_first = true; *list; is_first = false) {
         bool has_key = list[strcspn(list, "=,")] == '=';
-        g_autofree char *item = take_item(&list);
+        g_autofree char *item = qemu_option_take_item(&list);
         if (g_str_has_prefix(item, "guest="))
             set_value(name, item + strlen("guest="));
         else if (is_first && !has_key)
@@ -55,29 +44,29 @@ static void parse_name(const char *list, char **name)
     }
 }
 
-static bool is_option(const char *argument, const char *name)
-{
-    return argument[0] == '-' && g_str_equal(argument + (argument[1] == '-' ? 2 : 1), name);
-}
-
 VmmArguments vmm_arguments_parse(const char *text, size_t size)
 {
     VmmArguments result = { .runtime = runtime_of(text) };
+    bool is_qemu = g_str_equal(result.runtime, "qemu");
+    result.halts_in_kvm = !g_str_equal(result.runtime, "kvm");
+    result.hardware.is_described = is_qemu;
     g_autofree char *short_id = NULL;
     const char *option = text;
     for (const char *value; (value = option + strlen(option) + 1) < text + size; option = value) {
-        if (is_option(option, "name"))
+        if (qemu_option_is(option, "name"))
             parse_name(value, &result.name);
-        else if (is_option(option, "uuid"))
+        else if (qemu_option_is(option, "uuid"))
             set_value(&result.id, value);
-        else if (is_option(option, "id"))
+        else if (qemu_option_is(option, "id"))
             set_value(&short_id, value);
+        else if (is_qemu)
+            qemu_option_apply(option, value, &result);
     }
     if (!short_id)
         return result;
 
     // Only Proxmox's QEMU has -id.
-    if (g_str_equal(result.runtime, "qemu"))
+    if (is_qemu)
         result.runtime = "proxmox";
     if (!result.name && g_str_equal(result.runtime, "firecracker"))
         set_value(&result.name, short_id);
@@ -98,7 +87,7 @@ uint32_t vmm_arguments_find_cid(const char *text, size_t size)
     const char *option = text;
     for (const char *value; (value = option + strlen(option) + 1) < text + size; option = value) {
         const char *key = strstr(value, "guest-cid");
-        if (key && is_option(option, "device") && strstr(value, "vhost-vsock")) {
+        if (key && qemu_option_is(option, "device") && strstr(value, "vhost-vsock")) {
             const char *number = key + strlen("guest-cid");
             return (uint32_t)g_ascii_strtoull(number + strspn(number, "=\": "), NULL, 0);
         }

@@ -35,6 +35,8 @@ static bool print_list(bool with_threads, Format format, GError **error)
     if (!map)
         return false;
     g_autoptr(GPtrArray) tenants = tenant_map_list(map);
+    if (!with_threads)
+        tenant_table_look_at_states(map, tenants);
     g_ptr_array_sort(tenants, compare_tenants);
 
     g_autoptr(Table) table = tenant_table_new("list", with_threads);

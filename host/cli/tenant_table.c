@@ -8,9 +8,11 @@
 enum {
     LIBVIRT_PATIENCE_MS = 500,
     NAMES_PATIENCE_MS = 500,
+    REASON_PATIENCE_MS = 3000,
 };
 
 #define TENANT_COLUMNS "tenant", "tenant_key", "kind", "runtime", "id", "parent"
+#define STATE_COLUMNS "state", "state_reason"
 #define THREAD_COLUMNS "host_pid", "host_tid", "pid", "tid", "user", "thread", "role", "vcpu"
 
 // clang-format off
@@ -20,6 +22,8 @@ static const Display tenant_layout[] = {
     { "runtime", "RUNTIME" },
     { "id", "ID" },
     { "parent", "PARENT" },
+    { "state", "STATE" },
+    { "state_reason", "WHY", .is_minor = true },
     { NULL },
 };
 
@@ -57,6 +61,7 @@ TenantMap *tenant_table_map_host(GError **error)
     TenantMap *map = tenant_map_new(error);
     if (!map)
         return NULL;
+    tenant_map_notice_all(map);
     tenant_map_scan(map);
     tenant_map_await_names(map, NAMES_PATIENCE_MS);
     if (has_openstack_instance(map))
@@ -67,7 +72,7 @@ TenantMap *tenant_table_map_host(GError **error)
 Table *tenant_table_new(const char *view, bool with_threads)
 {
     Table *table = table_new(view, with_threads ? COLUMNS(TENANT_COLUMNS, THREAD_COLUMNS)
-                                                : COLUMNS(TENANT_COLUMNS));
+                                                : COLUMNS(TENANT_COLUMNS, STATE_COLUMNS));
     table_set_layout(table, with_threads ? thread_layout : tenant_layout);
     return table;
 }
@@ -83,13 +88,40 @@ static void add_tenant_cells(Table *table, const Tenant *tenant, const char *par
     table_add_text(table, parent);
 }
 
-void tenant_table_add(Table *table, const TenantMap *map, const Tenant *tenant)
+static void add_identity(Table *table, const TenantMap *map, const Tenant *tenant)
 {
     const Tenant *parent = tenant_map_get(map, tenant->parent);
     add_tenant_cells(table, tenant, parent ? parent->name : NULL);
     if (geteuid() != 0)
         table_warn(table, "without root, other users' VMs and containers' names may be missing" HINT
                           "run it with sudo");
+}
+
+// A VM that is seen to run does. Only libvirt knows why another does not, and whether one without
+// KVM is paused or idle.
+void tenant_table_look_at_states(TenantMap *map, const GPtrArray *tenants)
+{
+    bool wants_libvirt = false;
+    for (unsigned i = 0; i < tenants->len; i++) {
+        const Tenant *tenant = tenants->pdata[i];
+        tenant_map_look_at_state(map, tenant, &(StateClues){ 0 });
+        wants_libvirt |=
+            tenant->kind == TENANT_VM &&
+            (tenant->hardware.is_emulated || tenant_map_state(map, tenant).kind != STATE_RUNNING);
+    }
+    if (wants_libvirt)
+        tenant_map_await_libvirt(map, REASON_PATIENCE_MS, NULL);
+}
+
+// Without root, what a VM's threads wait for cannot be read.
+void tenant_table_add(Table *table, TenantMap *map, const Tenant *tenant)
+{
+    add_identity(table, map, tenant);
+    TenantState state = tenant_map_state(map, tenant);
+    bool is_known = tenant_has_state(tenant) &&
+                    (state.kind != STATE_RUNNING || tenant->kind != TENANT_VM || geteuid() == 0);
+    table_add_text(table, is_known ? state_kind_name(state.kind) : NULL);
+    table_add_text(table, state_reason_name(state.reason));
 }
 
 // Whatever is 0 or NULL is unknown, but for the vCPU.
@@ -122,7 +154,7 @@ bool tenant_table_add_thread(Table *table, TenantMap *map, pid_t host_tid)
         !tenant_map_find_thread(map, host_tid, &owner))
         return false;
     g_autofree char *user = thread_read_user("/proc", &ids);
-    tenant_table_add(table, map, owner.tenant);
+    add_identity(table, map, owner.tenant);
     add_thread_cells(table, &(ThreadCells){ ids, user, stat.name, thread_role_name(owner.role),
                                             owner.vcpu ? owner.vcpu->index : UNKNOWN });
     return true;
@@ -130,7 +162,7 @@ bool tenant_table_add_thread(Table *table, TenantMap *map, pid_t host_tid)
 
 void tenant_table_add_vcpu(Table *table, const TenantMap *map, const Tenant *vm, const Vcpu *vcpu)
 {
-    tenant_table_add(table, map, vm);
+    add_identity(table, map, vm);
     add_thread_cells(table,
                      &(ThreadCells){ .ids = { .host_pid = vm->host_pid, .pid = vm->inner_pid },
                                      .role = thread_role_name(ROLE_VCPU),

@@ -9,8 +9,9 @@ TenantMap *tenant_table_map_host(GError **error);
 
 Table *tenant_table_new(const char *view, bool with_threads);
 
-// For a table without threads.
-void tenant_table_add(Table *table, const TenantMap *map, const Tenant *tenant);
+// For a table without threads, which has the states that were looked at.
+void tenant_table_look_at_states(TenantMap *map, const GPtrArray *tenants);
+void tenant_table_add(Table *table, TenantMap *map, const Tenant *tenant);
 
 // For a table with threads. It adds nothing if the thread has gone.
 bool tenant_table_add_thread(Table *table, TenantMap *map, pid_t host_tid);

@@ -4,7 +4,7 @@
 #include "host/collect/counters/event.h"
 #include "host/collect/trace_formats.h"
 #include "mapping/kernel_file.h"
-#include "mapping/libvirt_query.h"
+#include "mapping/libvirt_link.h"
 #include "mapping/tenant_map.h"
 
 #include <bpf/bpf.h>
@@ -178,34 +178,19 @@ static bool try_drop_reasons(GString *detail)
     return *names;
 }
 
-typedef struct {
-    GString *detail;
-    bool has_answered;
-} LibvirtTrial;
-
-static void on_libvirt(GPtrArray *domains, const GError *error, void *data)
+static void on_libvirt(const LibvirtMessage *message, void *detail)
 {
-    LibvirtTrial *trial = data;
-    trial->has_answered = domains;
-    if (domains)
-        g_string_printf(trial->detail, "running domains: %u", domains->len);
-    else
-        g_string_assign(trial->detail, error->message);
+    if (message->kind == LIBVIRT_CONNECTED)
+        g_string_printf(detail, "running domains: %d", message->domain_count);
 }
 
 static bool try_libvirt(GString *detail)
 {
-    LibvirtTrial trial = { detail };
+    g_autoptr(LibvirtLink) link = libvirt_link_new(LIBVIRT_SYSTEM_URI, on_libvirt, detail);
     g_autoptr(GError) error = NULL;
-    LibvirtQuery *query = libvirt_query_new(LIBVIRT_SYSTEM_URI, on_libvirt, &trial, &error);
-    if (!query) {
+    if (!libvirt_link_wait(link, LIBVIRT_TIMEOUT_MS, &error))
         g_string_assign(detail, error->message);
-        return false;
-    }
-    if (!libvirt_query_wait(query, LIBVIRT_TIMEOUT_MS))
-        g_string_printf(detail, "no answer within %d s", LIBVIRT_TIMEOUT_MS / 1000);
-    libvirt_query_free(query);
-    return trial.has_answered;
+    return !error;
 }
 
 static bool try_sshfs(GString *detail)

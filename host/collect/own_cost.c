@@ -1,11 +1,14 @@
-// What virtprof itself takes in user space and system calls, its children included.
+// What virtprof itself takes in user space and system calls, with its children, and what libvirt
+// spends on its requests.
 
 #include "host/collect/source.h"
 #include "mapping/kernel_file.h"
+#include "mapping/tenant_map.h"
 
 #include <sys/resource.h>
 
 typedef struct {
+    const Collection *collection;
     Writer *writer;
     int64_t cpu_ns;
     int64_t peak_bytes;
@@ -30,7 +33,8 @@ static void count_cpu(OwnCost *cost)
     struct rusage self, children;
     getrusage(RUSAGE_SELF, &self);
     getrusage(RUSAGE_CHILDREN, &children);
-    int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children);
+    int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children) +
+                     tenant_map_libvirt_cpu_ns(cost->collection->tenants);
     writer_count(cost->writer, "own_cpu_ns", MAX(cpu_ns - cost->cpu_ns, 0));
     cost->cpu_ns = cpu_ns;
 }
@@ -59,6 +63,7 @@ static void own_cost_finish(void *cost)
 static void *own_cost_open(Collection *collection, G_GNUC_UNUSED GError **error)
 {
     OwnCost *cost = g_new0(OwnCost, 1);
+    cost->collection = collection;
     cost->writer = collection->writer;
     return cost;
 }

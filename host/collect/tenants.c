@@ -14,6 +14,26 @@ typedef struct {
     unsigned scan_timer;
 } Tenants;
 
+static const char *model_or_null(const char *model)
+{
+    return *model ? model : NULL;
+}
+
+static void put_hardware(Writer *writer, const Tenant *vm)
+{
+    static const char *const balloons[] = {
+        [BALLOON_PLAIN] = "plain", [BALLOON_REPORTING] = "reporting"
+    };
+    const VmHardware *hardware = &vm->hardware;
+    writer_put(writer, "tenant", field_id("id", vm->id),
+               field_text("accelerator", hardware->is_emulated ? "tcg" : "kvm"),
+               field_figure("memory_bytes", hardware->memory_bytes ?: UNKNOWN),
+               field_text("emulated_disk", model_or_null(hardware->emulated_disk)),
+               field_text("emulated_nic", model_or_null(hardware->emulated_nic)),
+               field_figure("io_threads", hardware->is_described ? hardware->io_threads : UNKNOWN),
+               field_text("balloon", balloons[hardware->balloon]));
+}
+
 static void put_identity(Writer *writer, const Tenant *tenant)
 {
     g_autofree char *key = tenant_key(tenant);
@@ -22,6 +42,8 @@ static void put_identity(Writer *writer, const Tenant *tenant)
                field_text("runtime", tenant->runtime), field_text("runtime_id", tenant->runtime_id),
                field_id("parent", tenant->parent), field_id("host_pid", tenant->host_pid),
                field_text("cgroup", tenant->cgroup));
+    if (tenant->host_pid)
+        put_hardware(writer, tenant);
     for (unsigned i = 0; tenant->vcpus && i < tenant->vcpus->len; i++) {
         const Vcpu *vcpu = &g_array_index(tenant->vcpus, Vcpu, i);
         writer_put(writer, "vcpu", field_id("id", vcpu->id), field_id("tenant", tenant->id),

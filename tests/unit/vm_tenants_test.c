@@ -212,6 +212,92 @@ static void test_reused_pid_is_another_vm_and_the_first_is_forgotten_in_time(voi
     g_assert_cmpuint(count_vms(host), ==, 0);
 }
 
+static void test_hardware_comes_from_qemus_arguments(void)
+{
+    static const struct {
+        const char *command;
+        VmHardware hardware;
+    } cases[] = {
+        { "qemu -m 512 -drive file=a,if=virtio -drive file=b,media=cdrom -device ide-cd",
+          { .memory_bytes = 512 << 20 } },
+        { "qemu -m size=1.5G,maxmem=4G -drive file=a,,if=none -nic user,model=rtl8139",
+          { .memory_bytes = 1536 << 20, .emulated_disk = "ide", .emulated_nic = "rtl8139" } },
+        { "kvm -device lsi53c895a,id=s -device e1000-82545em -object iothread,id=a -device "
+          "virtio-balloon-pci",
+          { .io_threads = 1, BALLOON_PLAIN, "scsi", "e1000" } },
+        { "qemu -object {\"qom-type\":\"iothread\"} -object {\"qom-type\":\"secret\"} -device "
+          "{\"driver\":\"virtio-balloon-pci\",\"free-page-reporting\":true}",
+          { .io_threads = 1, BALLOON_REPORTING } },
+        { "qemu -name e1000 -m 1e99T -device {", { 0 } },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(FakeHost) host = fake_host_new();
+        add_vm(host, (FakeThread){ 50, .command = cases[i].command });
+        const VmHardware *found = &tenant_map_find_vm(fake_host_start(host), 50, 0)->hardware;
+        const VmHardware *expected = &cases[i].hardware;
+        g_assert_cmpint(found->memory_bytes, ==, expected->memory_bytes);
+        g_assert_cmpint(found->io_threads, ==, expected->io_threads);
+        g_assert_cmpint(found->balloon, ==, expected->balloon);
+        g_assert_cmpstr(found->emulated_disk, ==, expected->emulated_disk);
+        g_assert_cmpstr(found->emulated_nic, ==, expected->emulated_nic);
+        g_assert_false(found->is_emulated);
+    }
+}
+
+#define QEMU "qemu-system-x86"
+
+static void test_unnamed_vcpus_without_kvm_are_told_by_what_they_do(void)
+{
+    g_autoptr(FakeHost) host = fake_host_new();
+    fake_host_add_thread(host, (FakeThread){ 50, .name = QEMU, .command = "qemu -smp 2 -name a" });
+    // RCU, an I/O thread, an idle worker, a busy one, the vCPUs, and VNC.
+    const char *calls[] = { IN_CONDITION, IN_POLL,      IN_TIMED_CONDITION, NULL,
+                            NULL,         IN_CONDITION, IN_CONDITION };
+    for (int i = 0; i < (int)G_N_ELEMENTS(calls); i++)
+        fake_host_add_thread(host, (FakeThread){ 50, 51 + i, .name = QEMU, .system_call = calls[i],
+                                                 .runs_mostly_user_code = i != 3 });
+    tenant_map_notice_all(fake_host_start(host));
+    g_assert_cmpuint(count_vms(host), ==, 0); // it may be about to open /dev/kvm
+
+    scratch_write(host->files, "proc/50/maps", "7f0000000000-7f0040000000 rwxp 0 00:00 0\n", -1);
+    tenant_map_refresh(host->map);
+    g_assert_true(owner_of(host, 50).tenant->hardware.is_emulated);
+    g_assert_cmpuint(owner_of(host, 50).tenant->vcpus->len, ==, 2);
+    g_assert_cmpint(owner_of(host, 55).vcpu->index, ==, 0);
+    g_assert_cmpint(owner_of(host, 56).vcpu->index, ==, 1);
+
+    fake_host_end_thread(host, 50);
+    tenant_map_refresh(host->map);
+    g_assert_cmpuint(count_vms(host), ==, 0);
+}
+
+static void test_qemu_without_kvm_cannot_pose_as_anothers_vm(void)
+{
+    static const struct {
+        uid_t uid;
+        const char *cgroup;
+        const char *name;
+        const char *runtime;
+    } cases[] = {
+        { 0, "/system.slice/ssh.service", "web", "proxmox" },
+        { 64055, SCOPE "/libvirt/emulator", "web", "libvirt-qemu" },
+        { 1000, "/user.slice/user@1000.service" SCOPE, "user-1000/web", "qemu" },
+        { 0, "/lxc.payload.box" SCOPE, "box/web", "qemu" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(FakeHost) host = fake_host_new();
+        fake_host_add_thread(host, (FakeThread){ 50, .name = QEMU, .command = "kvm -id 7 -name web",
+                                                 .cgroup = cases[i].cgroup, .uid = cases[i].uid });
+        fake_host_add_thread(host, (FakeThread){ 50, 51, .name = "CPU 0/TCG" });
+        fake_host_start(host);
+        const Tenant *vm = owner_of(host, 51).tenant;
+        g_assert_cmpint(owner_of(host, 51).role, ==, ROLE_VCPU);
+        g_assert_cmpstr(vm->name, ==, cases[i].name);
+        g_assert_cmpstr(vm->runtime, ==, cases[i].runtime);
+        g_assert_cmpstr(vm->runtime_id, ==, strchr(vm->name, '/') ? NULL : "7");
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -233,5 +319,11 @@ int main(int argc, char **argv)
                     test_vm_that_is_gone_when_sighted_is_named_by_its_cgroup);
     g_test_add_func("/vm_tenants/reused-pid-is-another-vm-and-the-first-is-forgotten-in-time",
                     test_reused_pid_is_another_vm_and_the_first_is_forgotten_in_time);
+    g_test_add_func("/vm_tenants/hardware-comes-from-qemus-arguments",
+                    test_hardware_comes_from_qemus_arguments);
+    g_test_add_func("/vm_tenants/unnamed-vcpus-without-kvm-are-told-by-what-they-do",
+                    test_unnamed_vcpus_without_kvm_are_told_by_what_they_do);
+    g_test_add_func("/vm_tenants/qemu-without-kvm-cannot-pose-as-anothers-vm",
+                    test_qemu_without_kvm_cannot_pose_as_anothers_vm);
     return g_test_run();
 }

@@ -55,6 +55,7 @@ static void set_autoload(struct ledger_bpf *bpf, bool has_kvm, bool has_exits, b
 {
     bpf_program__set_autoload(bpf->progs.on_kvm_fpu, has_kvm);
     bpf_program__set_autoload(bpf->progs.on_kvm_halted, has_kvm);
+    bpf_program__set_autoload(bpf->progs.is_logging_dirty, has_kvm);
     bpf_program__set_autoload(bpf->progs.on_kvm_exit, has_exits);
     bpf_program__set_autoload(bpf->progs.on_kvm_entry, has_exits);
     bpf_program__set_autoload(bpf->progs.on_interrupt, has_exits && is_svm());

@@ -1,4 +1,5 @@
 // Feeds the scheduler's events to the state machine.
+#include "host/collect/ledger/dirty_log.bpf.h"
 #include "host/collect/ledger/realtime.bpf.h"
 #include "host/collect/ledger/recovery.bpf.h"
 

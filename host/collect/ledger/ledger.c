@@ -72,6 +72,11 @@ NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
     return name;
 }
 
+bool ledger_is_logging_dirty(const Ledger *ledger, pid_t vcpu_tid)
+{
+    return probe_is_logging_dirty(ledger->probe, vcpu_tid);
+}
+
 void ledger_watch(Ledger *ledger, const LedgerWatcher *watcher)
 {
     g_array_append_vals(ledger->watchers, watcher, 1);

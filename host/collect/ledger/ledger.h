@@ -20,6 +20,9 @@ Owner ledger_owner(Ledger *ledger, Slot slot);
 // None for 0.
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
 
+// Whether KVM notes each page of RAM that this vCPU's guest writes to, as it does for a migration.
+bool ledger_is_logging_dirty(const Ledger *ledger, pid_t vcpu_tid);
+
 // These are called from the default main context. Any may be NULL.
 typedef struct {
     void *data;

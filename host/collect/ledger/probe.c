@@ -72,6 +72,15 @@ void probe_check_awake(Probe *probe, Slot slot)
     run_program(probe->bpf->progs.check_awake, slot, 0);
 }
 
+bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid)
+{
+    const struct ledger_bpf *bpf = probe->late_bpf ?: probe->bpf;
+    uint64_t tid = vcpu_tid;
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &tid, .ctx_size_in = sizeof(tid));
+    return bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.is_logging_dirty), &options) == 0 &&
+           options.retval;
+}
+
 // Our own threads are passed over, since on our own CPU the program would run with interrupts on.
 void probe_follow_move(Probe *probe, uint32_t pid)
 {

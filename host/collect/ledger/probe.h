@@ -74,6 +74,8 @@ uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 // Corrects the state of a thread that seems awake, if it has gone to sleep unseen.
 void probe_check_awake(Probe *probe, Slot slot);
 
+bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid);
+
 // Gives the running threads of a process slots in the cgroups that they are now in.
 void probe_follow_move(Probe *probe, uint32_t pid);
 
