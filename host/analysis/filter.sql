@@ -34,3 +34,15 @@ FROM filter CROSS JOIN victim_sample AS s ON s.victim = filter.victim
 CROSS JOIN matching ON matching.id = s.tenant
 WHERE filter.victim IS NOT NULL
     AND (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE);
+
+-- On a host with several NUMA nodes: each node's share of a tenant's memory, and of its run time.
+-- What the shares have in common can be local, and the rest cannot.
+CREATE TEMP VIEW IF NOT EXISTS node_share AS
+SELECT tenant, node, total(bytes) / sum(total(bytes)) OVER one AS memory_share,
+    total(run_ns) / sum(total(run_ns)) OVER one AS run_share
+FROM (SELECT tenant, node, bytes, 0 AS run_ns FROM node_memory
+    UNION ALL
+    SELECT p.tenant, node, 0, run_ns FROM (SELECT DISTINCT tenant FROM node_memory) AS m
+    CROSS JOIN placement AS p ON p.tenant = m.tenant CROSS JOIN cpu USING (cpu))
+GROUP BY tenant, node
+WINDOW one AS (PARTITION BY tenant);

@@ -184,19 +184,14 @@ static bool read_vm(Footprint *footprint, const Tenant *vm)
     return true;
 }
 
-// On v1 the memory controller may have its threads under another path. Sets *IS_OWN.
-static char *locate_on_v1(TenantMap *tenants, const Tenant *tenant, bool *is_own)
+// On v1 the memory controller may have a tenant's threads under another path, or have them with
+// others' threads.
+static char *locate_on_v1(TenantMap *tenants, const Tenant *tenant)
 {
-    const Hierarchy *hierarchy = hierarchy_get_memory();
-    g_autoptr(GArray) own = hierarchy_pick_threads(tenant_map_hierarchy(tenants), tenant->cgroup);
-    char *cgroup =
-        own->len ? hierarchy_locate_thread(hierarchy, "/proc", g_array_index(own, pid_t, 0)) : NULL;
-    if (cgroup && !g_str_equal(cgroup, "/")) {
-        g_autoptr(GArray) all = hierarchy_list_threads(hierarchy, cgroup);
-        *is_own =
-            all->len == own->len && memcmp(all->data, own->data, own->len * sizeof(pid_t)) == 0;
-    }
-    return cgroup;
+    g_autoptr(GArray) tids = hierarchy_pick_threads(tenant_map_hierarchy(tenants), tenant->cgroup);
+    if (tids->len == 0)
+        return NULL;
+    return hierarchy_locate_thread(hierarchy_get_memory(), "/proc", g_array_index(tids, pid_t, 0));
 }
 
 bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tenant)
@@ -204,16 +199,16 @@ bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tena
     *footprint = (Footprint){ 0 };
     if (tenant->kind == TENANT_VM && tenant->host_pid)
         return read_vm(footprint, tenant);
+    const char *name = tenant->cgroup ? strrchr(tenant->cgroup, '/') : NULL;
+    if (!name)
+        return false;
 
     Charge charge;
     bool is_read = read_charge(&charge, tenant->cgroup);
-    char *cgroup = NULL;
-    if (is_read || !hierarchy_get_memory()->id) {
-        cgroup = g_strdup(tenant->cgroup);
-    } else if (tenant->cgroup) {
-        cgroup = locate_on_v1(tenants, tenant, &is_read);
-        is_read = is_read && read_charge(&charge, cgroup);
-    }
+    bool is_elsewhere = !is_read && hierarchy_get_memory()->id;
+    char *cgroup = is_elsewhere ? locate_on_v1(tenants, tenant) : g_strdup(tenant->cgroup);
+    if (is_elsewhere && cgroup && g_str_has_suffix(cgroup, name))
+        is_read = read_charge(&charge, cgroup);
     if (is_read) {
         *footprint = charge.footprint;
         footprint->pressure_ns = read_pressure_ns(tenant->cgroup);

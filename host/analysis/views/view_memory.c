@@ -1,0 +1,43 @@
+#include "host/analysis/views/view.h"
+
+// clang-format off
+DEFINE_VIEW(memory, "what each tenant has resident, in swap and on another node",
+    ROWS(.sql = view_memory_sql,
+         .when_empty = "no tenant's memory was read in this window, or memory was not measured",
+         .has_long_tail = true),
+    LAYOUT(
+        { "tenant", "TENANT" },
+        { "resident_bytes", "RESIDENT" },
+        { "swapped_bytes", "SWAPPED" },
+        { "huge_bytes", "HUGE", .is_minor = true },
+        { "merged_bytes", "MERGED", .is_minor = true },
+        { "balloon_bytes", "BALLOON", .is_minor = true },
+        { "remote_fraction", "REMOTE", .is_minor = true },
+        { "major_faults", "MAJ_FAULTS" },
+        { "pressure_ns", "PRESSURE", SHOW_SHARE, "span_ns" },
+        { "reclaim_bytes", "CAUSED_RECLAIM", .is_minor = true }),
+    DIFF(
+        "SELECT 1 FROM footprint LIMIT 1",
+        { "tenant" },
+        { { "resident_bytes", "resident_bytes", AS_TYPICAL },
+          { "swapped_bytes", "swapped_bytes", AS_TYPICAL },
+          { "remote_fraction", "remote_fraction", AS_TYPICAL },
+          { "major_faults", "major_faults_rate", PER_SECOND } },
+        LAYOUT({ "tenant", "TENANT" }, A_B_CHANGE("resident_bytes", "RESIDENT"),
+               A_B_CHANGE("swapped_bytes", "SWAPPED"),
+               { "change_major_faults_rate", "MAJ_FAULTS/S", SHOW_CHANGE })),
+    IN_TOP("Memory", 4),
+    ON_PAGE,
+    METRICS(
+        { "virtprof_memory_bytes", "Memory, by where or how it is kept.", { BY("tenant") }, "kind",
+          { { "resident", "resident_bytes" }, { "swapped", "swapped_bytes" },
+            { "huge", "huge_bytes" }, { "merged", "merged_bytes" },
+            { "balloon", "balloon_bytes" } },
+          .kind = FAMILY_LEVEL },
+        { "virtprof_remote_memory_ratio", "The share of memory on other nodes than it runs on.",
+          { BY("tenant") }, SUMS("remote_fraction"), .kind = FAMILY_LEVEL },
+        { "virtprof_major_faults_total", "Page faults that had to read from a disk or from swap.",
+          { BY("tenant") }, SUMS("major_faults") },
+        { "virtprof_memory_pressure_seconds_total",
+          "Time in which a thread stalled for memory, as its cgroup counts it.",
+          { BY("tenant") }, SUMS("pressure_ns") }));
