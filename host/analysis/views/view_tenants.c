@@ -1,7 +1,7 @@
 #include "host/analysis/views/view.h"
 
 // clang-format off
-DEFINE_VIEW(tenants, "CPU, wait and quota of each tenant",
+DEFINE_VIEW(tenants, "CPU, wait, quota and state of each tenant",
     ROWS(.sql = view_tenants_sql),
     LAYOUT(
         { "tenant", "TENANT" },
@@ -28,4 +28,7 @@ DEFINE_VIEW(tenants, "CPU, wait and quota of each tenant",
     ON_PAGE,
     METRICS(
         { "virtprof_cpu_seconds_total", "Time that a tenant's threads ran.",
-          { BY("tenant"), BY("kind") }, SUMS("cpu_ns"), .is_leading = true }));
+          { BY("tenant"), BY("kind") }, SUMS("cpu_ns"), .is_leading = true },
+        { "virtprof_vm_state", "1 for a VM's state: running, paused, migrating or ballooning.",
+          { BY("tenant"), BY("state") }, SUMS("1"), .where = "kind = 'vm'",
+          .kind = FAMILY_STATE }));
