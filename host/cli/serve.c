@@ -60,7 +60,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 
 static void *run_housekeeping(void *data)
 {
-    const Housekeeping *housekeeping = data;
+    Housekeeping *housekeeping = data;
     for (int64_t end_ns = 0; live_recording_await(housekeeping->live, &end_ns);)
         housekeeping_run(housekeeping);
     return NULL;
@@ -175,7 +175,7 @@ static int serve(const Command *command, int argc, char **argv)
         { "share-stacks", 0, 0, G_OPTION_ARG_NONE, &options.shares_stacks,
           "Serve stacks to every client, and not only to root on this host" },
         { "dir", 0, 0, G_OPTION_ARG_FILENAME, &options.folder,
-          "Keep a rolling recording here, and save the minutes around critical findings", "DIR" },
+          "Keep a rolling recording here, and save the minutes around incidents", "DIR" },
         { "max-size", 0, 0, G_OPTION_ARG_INT, &options.max_mib, "The most that DIR may hold (1024)",
           "MIB" },
         { "interval", 0, 0, G_OPTION_ARG_FILENAME, &interval, "How often to take a reading (10)",

@@ -16,7 +16,10 @@ enum {
     MAX_BYTES = 4 << 20,
     STEP_S = 10,
     WEB = 2,
-    BATCH = 3
+    BATCH = 3,
+    DB = 5000,
+    CRON,
+    OWN,
 };
 
 typedef struct {
@@ -35,12 +38,20 @@ static GPtrArray *saved_paths;
 
 static void note_save(const char *path)
 {
-    g_ptr_array_add(saved_paths, g_strdup(path));
+    if (!g_ptr_array_find_with_equal_func(saved_paths, path, g_str_equal, NULL))
+        g_ptr_array_add(saved_paths, g_strdup(path));
 }
 
 static void fail(const char *text)
 {
     g_error("%s", text);
+}
+
+static void add_container(Flight *flight, RowId id, const char *name, const char *runtime)
+{
+    writer_put(flight->writer, "tenant", field_id("id", id), field_text("name", name),
+               field_text("key", name), field_text("kind", "container"),
+               field_text("runtime", runtime));
 }
 
 static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
@@ -55,11 +66,11 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
     flight->housekeeping =
         (Housekeeping){ live, rolling, metrics_page_new(live, STEP_S * NS_PER_S),
                         flight_recorder_new(flight->folder, MAX_BYTES, rolling, note_save), fail };
-    for (RowId id = WEB; id <= BATCH; id++) {
-        const char *name = id == WEB ? "web" : "batch";
-        writer_put(flight->writer, "tenant", field_id("id", id), field_text("name", name),
-                   field_text("key", name), field_text("kind", "container"));
-    }
+    add_container(flight, WEB, "web", NULL);
+    add_container(flight, BATCH, "batch", NULL);
+    add_container(flight, DB, "db", NULL);
+    add_container(flight, CRON, "cron", NULL);
+    add_container(flight, OWN, "virtprof", "virtprof");
 }
 
 static void land(Flight *flight, G_GNUC_UNUSED const void *data)
@@ -200,6 +211,119 @@ static void test_a_burst_is_saved_once(Flight *flight, G_GNUC_UNUSED const void 
     g_assert_cmpint(extent.start_ns / NS_PER_S, <=, 160);
     g_assert_cmpint(extent.end_ns / NS_PER_S, >=, 270);
     g_assert_cmpint(extent.end_ns / NS_PER_S, <=, 310);
+}
+
+// Adds a stall that begins a second into the next step.
+static void add_stall(Flight *flight, RowId victim, RowId culprit, int duration_ms)
+{
+    Writer *writer = flight->writer;
+    NameId task = writer_name(writer, "task"), cause = writer_name(writer, "neighbour");
+    Figure duration_ns = duration_ms * (NS_PER_S / 1000);
+    writer_add(writer, &(UsageRow){ victim, task, STEP_S * NS_PER_S - duration_ns, duration_ns });
+    writer_add(writer, &(WaitRow){ victim, task, 1, 1, duration_ns });
+    writer_add(writer, &(BlameRow){ victim, task, cause, culprit, duration_ns });
+    writer_add(writer,
+               &(StallRow){ victim, .host_tid = victim, .began_ns = flight->now_ns + NS_PER_S,
+                            .role = task, .cause = cause, .culprit = culprit,
+                            .part_ns = duration_ns, .ends = 1, .duration_ns = duration_ns });
+}
+
+// The notes of the saved files, a line each.
+static char *read_notes(void)
+{
+    GString *notes = g_string_new(NULL);
+    for (unsigned i = 0; i < saved_paths->len; i++) {
+        g_autoptr(Recording) recording = recording_open(saved_paths->pdata[i], NULL);
+        g_autofree char *note = recording_meta_text(recording, "note");
+        g_string_append_printf(notes, "%s\n", note);
+    }
+    return g_string_free(notes, false);
+}
+
+static void assert_notes(const char *pattern)
+{
+    g_autofree char *notes = read_notes();
+    if (!g_regex_match_simple(pattern, notes, 0, 0))
+        g_error("%s does not match:\n%s", pattern, notes);
+}
+
+static void test_one_stall_is_saved_once(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    writer_set_meta(flight->writer, field_figure("started_ns", 1740834000 * NS_PER_S));
+    fly(flight, 100, 0, 0);
+    add_stall(flight, DB, CRON, 90);
+    fly(flight, 100, 0, 0);
+    g_assert_cmpuint(saved_paths->len, ==, 0);
+    add_stall(flight, DB, CRON, 200);
+    fly(flight, 200, 0, 0);
+    g_assert_cmpuint(saved_paths->len, ==, 1);
+    g_assert_true(g_str_has_suffix(saved_paths->pdata[0], "/20250301T130321Z-stall.data"));
+    assert_notes(
+        "^[^\n]*db [^\n]*culprit cron; seen with --from (180|190|200).00 --to 2[123]0.00.\n$");
+    Span extent = extent_of(saved_paths->pdata[0]);
+    g_assert_cmpint(extent.start_ns / NS_PER_S, <=, 140);
+    g_assert_cmpint(extent.end_ns / NS_PER_S, >=, 270);
+}
+
+static void test_an_incident_of_another_kind_has_its_own_file(Flight *flight,
+                                                              G_GNUC_UNUSED const void *data)
+{
+    fly(flight, 30, 90, 0);
+    add_stall(flight, DB, CRON, 200);
+    fly(flight, 30, 90, 0);
+    g_assert_cmpuint(saved_paths->len, ==, 2);
+    assert_notes("^[^\n]*web [^\n]*\n[^\n]*db [^\n]*culprit cron[^\n]*\n$");
+}
+
+static void test_an_incident_of_the_same_kind_draws_the_file_out(Flight *flight,
+                                                                 G_GNUC_UNUSED const void *data)
+{
+    add_stall(flight, DB, CRON, 200);
+    fly(flight, 30, 0, 0);
+    add_stall(flight, DB, BATCH, 200);
+    fly(flight, 200, 0, 0);
+    g_assert_cmpuint(saved_paths->len, ==, 1);
+    assert_notes("culprit cron.* Also: .*culprit batch");
+    g_assert_cmpint(extent_of(saved_paths->pdata[0]).end_ns / NS_PER_S, >=, 100);
+}
+
+static void test_stalls_that_keep_coming_are_saved_if_they_differ(Flight *flight,
+                                                                  G_GNUC_UNUSED const void *data)
+{
+    static const struct {
+        RowId culprit;
+        int duration_ms;
+        unsigned files;
+    } stalls[] = {
+        { CRON, 200, 1 }, { CRON, 200, 2 },  { CRON, 200, 3 }, { CRON, 200, 4 },
+        { CRON, 390, 4 }, { BATCH, 200, 5 }, { CRON, 400, 6 }, { CRON, 400, 6 },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(stalls); i++) {
+        add_stall(flight, DB, stalls[i].culprit, stalls[i].duration_ms);
+        fly(flight, 120, 0, 0);
+        g_assert_cmpuint(saved_paths->len, ==, stalls[i].files);
+    }
+}
+
+static void test_our_own_start_is_no_incident(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    add_stall(flight, DB, OWN, 200);
+    fly(flight, 60, 0, 0);
+    g_assert_cmpuint(saved_paths->len, ==, 0);
+    add_stall(flight, DB, OWN, 200);
+    fly(flight, 30, 0, 0);
+    assert_notes("culprit virtprof");
+}
+
+static void test_the_last_moments_are_judged(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    fly(flight, STEP_S, 0, 0);
+    add_stall(flight, DB, CRON, 200);
+    g_assert_true(writer_commit(flight->writer, flight->now_ns += 2 * NS_PER_S, true, NULL) &&
+                  writer_close(flight->writer, NULL));
+    live_recording_advance(flight->housekeeping.live, flight->now_ns, flight->now_ns);
+    housekeeping_finish(&flight->housekeeping);
+    assert_notes("culprit cron");
 }
 
 static void test_the_oldest_saved_go_first(Flight *flight, G_GNUC_UNUSED const void *data)
@@ -368,13 +492,22 @@ static void test_the_past_is_counted_before_it_goes(Flight *flight, G_GNUC_UNUSE
     g_assert_cmpint(scrape(flight, OBSERVED).time_ms, ==, 0);
 }
 
+static void test_an_incident_is_on_the_page(Flight *flight, G_GNUC_UNUSED const void *data)
+{
+    add_stall(flight, DB, CRON, 200);
+    fly(flight, STEP_S, 0, 0);
+    g_autoptr(GBytes) bytes = metrics_page_scrape(flight->housekeeping.page, NULL);
+    g_assert_nonnull(g_strstr_len(
+        g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
+        "virtprof_incident_impact_ratio{tenant=\"db\",code=\"stall\",culprit=\"cron\"} 0.020"));
+}
+
 static void add_crowd(Flight *flight)
 {
     flight->bystanders = 200;
     for (int i = 1; i <= flight->bystanders; i++) {
         g_autofree char *name = g_strdup_printf("box-%d", i);
-        writer_put(flight->writer, "tenant", field_id("id", BATCH + i), field_text("name", name),
-                   field_text("key", name), field_text("kind", "container"));
+        add_container(flight, BATCH + i, name, NULL);
     }
 }
 
@@ -464,6 +597,15 @@ int main(int argc, char **argv)
     ADD_FLIGHT("/flight/names outlast the past", test_names_outlast_the_past);
     ADD_FLIGHT("/flight/dropping an epoch keeps the file", test_dropping_an_epoch_keeps_the_file);
     ADD_FLIGHT("/flight/a burst is saved once", test_a_burst_is_saved_once);
+    ADD_FLIGHT("/flight/one stall is saved once", test_one_stall_is_saved_once);
+    ADD_FLIGHT("/flight/an incident of another kind has its own file",
+               test_an_incident_of_another_kind_has_its_own_file);
+    ADD_FLIGHT("/flight/an incident of the same kind draws the file out",
+               test_an_incident_of_the_same_kind_draws_the_file_out);
+    ADD_FLIGHT("/flight/stalls that keep coming are saved if they differ",
+               test_stalls_that_keep_coming_are_saved_if_they_differ);
+    ADD_FLIGHT("/flight/our own start is no incident", test_our_own_start_is_no_incident);
+    ADD_FLIGHT("/flight/the last moments are judged", test_the_last_moments_are_judged);
     ADD_FLIGHT("/flight/the oldest saved go first", test_the_oldest_saved_go_first);
     ADD_FLIGHT("/flight/an incident outlasts the live recording",
                test_an_incident_outlasts_the_live_recording);
@@ -476,6 +618,7 @@ int main(int argc, char **argv)
                test_brief_runs_go_first_and_then_the_oldest);
     ADD_FLIGHT("/flight/restarts keep the last full run", test_restarts_keep_the_last_full_run);
     ADD_FLIGHT("/page/the past is counted before it goes", test_the_past_is_counted_before_it_goes);
+    ADD_FLIGHT("/page/an incident is on the page", test_an_incident_is_on_the_page);
     ADD_FLIGHT("/page/a large page is made ahead", test_a_large_page_is_made_ahead);
     ADD_FLIGHT("/page/a page made ahead says when", test_a_page_made_ahead_says_when);
     g_test_add_data_func("/peer/IPv4", "127.0.0.1:0",

@@ -156,11 +156,15 @@ bool flight_folder_keep_run(const char *folder, int64_t max_bytes, const char *m
     return is_kept;
 }
 
-char *flight_folder_name_saved(const char *folder, const char *code)
+char *flight_folder_name_saved(const char *folder, int64_t time_s, const char *code)
 {
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *time = g_date_time_format(now, TIME_FORMAT);
-    return g_strdup_printf("%s/saved/%sZ-%s.data", folder, time, code);
+    for (;; time_s++) {
+        g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc(time_s);
+        g_autofree char *time = g_date_time_format(start, TIME_FORMAT);
+        g_autofree char *path = g_strdup_printf("%s/saved/%sZ-%s.data", folder, time, code);
+        if (!g_file_test(path, G_FILE_TEST_EXISTS))
+            return g_steal_pointer(&path);
+    }
 }
 
 bool flight_folder_trim_saved(const char *folder, int64_t max_bytes, const char *kept_path,

@@ -19,8 +19,8 @@ RollingLimits flight_folder_limits(int64_t max_bytes);
 bool flight_folder_keep_run(const char *folder, int64_t max_bytes, const char *moved_to,
                             GError **error);
 
-// The path at which to save a finding with this code that is seen now.
-char *flight_folder_name_saved(const char *folder, const char *code);
+// An unused path for an incident with this code that began at TIME_S since 1970.
+char *flight_folder_name_saved(const char *folder, int64_t time_s, const char *code);
 
 // Removes saved files until they fit, but never the one at KEPT_PATH.
 bool flight_folder_trim_saved(const char *folder, int64_t max_bytes, const char *kept_path,

@@ -2,94 +2,120 @@
 
 #include "host/analysis/findings.h"
 
-#define SAVE_GAP_NS (300 * NS_PER_S)     // between any two findings that are saved
-#define REPEAT_GAP_NS (21600 * NS_PER_S) // between two of the same, for the same tenant
+// A fault that lasts, or comes back, is saved once in this time. Each stall is an event of its own,
+// so a few that are alike are saved, and then any that has a new cause or is twice as long.
+#define REPEAT_GAP_NS (21600 * NS_PER_S)
 
 enum {
-    CPU_SHARE_DIVISOR = 400, // judging should take no more than one part in this many
+    MAX_LIKE_STALLS = 4
 };
 
-FlightTrigger flight_trigger_make(void)
+// Incidents that are alike.
+typedef struct {
+    int64_t saved_ns; // the first of them
+    int64_t seen_ns;  // the end of the last window that had one
+    unsigned saves;
+    int64_t longest_stall_ns;
+    GSList *causes; // of the stalls that were saved
+} History;
+
+struct FlightTrigger {
+    GHashTable *histories;
+};
+
+static void history_free(void *history)
 {
-    return (FlightTrigger){
-        .next_look_ns = MIN_LOOK_NS,
-        .repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-    };
+    g_slist_free(((History *)history)->causes);
+    g_free(history);
 }
 
-void flight_trigger_clear(FlightTrigger *trigger)
+FlightTrigger *flight_trigger_new(void)
 {
-    g_hash_table_unref(trigger->repeats);
+    FlightTrigger *trigger = g_new(FlightTrigger, 1);
+    trigger->histories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, history_free);
+    return trigger;
 }
 
-bool flight_trigger_is_due(const FlightTrigger *trigger, int64_t end_ns, int64_t horizon_ns)
+void flight_trigger_free(FlightTrigger *trigger)
 {
-    return (end_ns >= trigger->next_look_ns || horizon_ns > trigger->looked_ns) &&
-           end_ns >= trigger->next_save_ns;
+    g_hash_table_unref(trigger->histories);
+    g_free(trigger);
 }
 
-static gboolean is_over(G_GNUC_UNUSED void *finding, void *again_ns, void *now_ns)
+static gboolean is_forgotten(G_GNUC_UNUSED void *key, void *history, void *now_ns)
 {
-    return GPOINTER_TO_SIZE(again_ns) <= GPOINTER_TO_SIZE(now_ns);
+    return *(int64_t *)now_ns - ((History *)history)->saved_ns >= REPEAT_GAP_NS;
 }
 
-static char *finding_key(const Table *findings, size_t row)
+static History *need_history(FlightTrigger *trigger, const Table *incidents, size_t row)
 {
-    return g_strconcat(table_text(findings, row, "code"), " ", table_text(findings, row, "tenant"),
-                       NULL);
+    g_autofree char *key = g_strjoin("\n", table_text(incidents, row, "code"),
+                                     table_text(incidents, row, "tenant_key") ?: "",
+                                     table_text(incidents, row, "culprit_key") ?: "",
+                                     table_text(incidents, row, "culprit"), NULL);
+    History *history = g_hash_table_lookup(trigger->histories, key);
+    if (!history)
+        g_hash_table_insert(trigger->histories, g_steal_pointer(&key),
+                            history = g_new0(History, 1));
+    return history;
 }
 
-static bool has_news(const FlightTrigger *trigger, const Table *critical)
+typedef struct {
+    int64_t duration_ns; // 0 if there is none
+    const char *cause;   // interned
+} Stall;
+
+// Of the incident's long stalls that began from AFTER_NS on.
+static Stall find_longest_stall(Recording *recording, const Table *incidents, size_t row,
+                                int64_t after_ns)
 {
-    for (size_t row = 0; row < table_length(critical); row++) {
-        g_autofree char *key = finding_key(critical, row);
-        if (!g_hash_table_contains(trigger->repeats, key))
-            return true;
-    }
-    return false;
+    g_autoptr(sqlite3_stmt) query = recording_query(
+        recording,
+        "SELECT max(duration_ns), cause FROM tenant CROSS JOIN stall ON stall.tenant = tenant.id"
+        " WHERE key = :tenant AND duration_ns >= :long_ns AND began_ns >= :after_ns"
+        " AND began_ns < :end_ns AND began_ns + duration_ns > :start_ns",
+        FIELDS(field_text("tenant", table_text(incidents, row, "tenant_key")),
+               field_bits("long_ns", LONG_STALL_NS), field_bits("after_ns", after_ns),
+               field_bits("start_ns", table_figure(incidents, row, "start_ns")),
+               field_bits("end_ns", table_figure(incidents, row, "end_ns"))),
+        NULL);
+    if (!query || !recording_next(recording, query, NULL))
+        return (Stall){ 0 };
+    return (Stall){ sqlite3_column_int64(query, 0),
+                    g_intern_string((const char *)sqlite3_column_text(query, 1)) };
 }
 
-// Gives the worst critical finding that was not saved lately, if there is one. All the critical
-// ones will be in the same file, so they count as saved too.
-static Table *take_news(FlightTrigger *trigger, const Table *findings, int64_t now_ns)
+static bool is_news(const History *history, Stall stall)
 {
-    Table *worst = table_new_like(findings);
-    for (size_t row = 0; row < table_length(findings); row++) {
-        g_autofree char *key = finding_key(findings, row);
-        if (!g_str_equal(table_text(findings, row, "severity"), "critical") ||
-            g_hash_table_contains(trigger->repeats, key))
-            continue;
-        g_hash_table_insert(trigger->repeats, g_steal_pointer(&key),
-                            GSIZE_TO_POINTER(now_ns + REPEAT_GAP_NS));
-        if (table_length(worst) == 0) {
-            table_add_row(worst, findings, row);
-            trigger->next_save_ns = now_ns + SAVE_GAP_NS;
+    if (!history->saves)
+        return true;
+    return stall.duration_ns &&
+           (history->saves < MAX_LIKE_STALLS || !g_slist_find(history->causes, stall.cause) ||
+            stall.duration_ns >= 2 * history->longest_stall_ns);
+}
+
+static void remember(History *history, Stall stall, int64_t now_ns)
+{
+    if (!history->saves++)
+        history->saved_ns = now_ns;
+    history->longest_stall_ns = MAX(history->longest_stall_ns, stall.duration_ns);
+    history->causes = g_slist_prepend(history->causes, (char *)stall.cause);
+}
+
+Table *flight_trigger_take_news(FlightTrigger *trigger, Recording *recording,
+                                const Table *incidents)
+{
+    int64_t now_ns = recording_window(recording).end_ns;
+    g_hash_table_foreach_remove(trigger->histories, is_forgotten, &now_ns);
+    Table *news = table_new_like(incidents);
+    for (size_t row = 0; row < table_length(incidents); row++) {
+        History *history = need_history(trigger, incidents, row);
+        Stall stall = find_longest_stall(recording, incidents, row, history->seen_ns);
+        history->seen_ns = now_ns;
+        if (is_news(history, stall)) {
+            remember(history, stall, now_ns);
+            table_add_row(news, incidents, row);
         }
     }
-    return worst;
-}
-
-Table *flight_trigger_look(FlightTrigger *trigger, Recording *recording, int64_t start_ns,
-                           GError **error)
-{
-    int64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-    int64_t end_ns = recording_extent(recording).end_ns;
-    int64_t unseen_ns = MAX(trigger->looked_ns, start_ns);
-    Span window = { MAX(unseen_ns, end_ns - MAX_LOOK_GAP_NS - MIN_LOOK_NS), end_ns };
-    trigger->looked_ns = end_ns;
-    trigger->next_look_ns = end_ns + MAX_LOOK_GAP_NS;
-    if (!recording_set_window(recording, window, error))
-        return NULL;
-    g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
-    g_autoptr(Table) critical = analysis ? findings_list_incidents(analysis, error) : NULL;
-    if (!critical)
-        return NULL;
-    int64_t gap_ns = (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * CPU_SHARE_DIVISOR;
-    trigger->next_look_ns = end_ns + CLAMP(gap_ns, MIN_LOOK_NS, MAX_LOOK_GAP_NS);
-
-    g_hash_table_foreach_remove(trigger->repeats, is_over, GSIZE_TO_POINTER(end_ns));
-    if (!has_news(trigger, critical))
-        return table_new_like(critical);
-    g_autoptr(Table) findings = findings_compute(analysis, error);
-    return findings ? take_news(trigger, findings, end_ns) : NULL;
+    return news;
 }

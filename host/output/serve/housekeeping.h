@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/output/serve/flight_recorder.h"
+#include "host/output/serve/incident_watch.h"
 #include "host/output/serve/metrics_page.h"
 
 typedef struct {
@@ -11,10 +12,11 @@ typedef struct {
     MetricsPage *page;
     FlightRecorder *recorder; // may be NULL
     void (*on_fault)(const char *text);
+    IncidentWatch watch;
 } Housekeeping;
 
 // Call it after each interval, away from the collector's thread.
-void housekeeping_run(const Housekeeping *housekeeping);
+void housekeeping_run(Housekeeping *housekeeping);
 
-// Call it once the recording has been closed.
-void housekeeping_finish(const Housekeeping *housekeeping);
+// Call it once the recording has been closed, to judge and save its end.
+void housekeeping_finish(Housekeeping *housekeeping);

@@ -89,6 +89,13 @@ bool metrics_page_catch_up(MetricsPage *page, int64_t horizon_ns, GError **error
     return !is_due || update(page, end_ns, error);
 }
 
+void metrics_page_add_incidents(MetricsPage *page, const Table *incidents)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->update_lock);
+    metrics_add_incidents(page->metrics, incidents);
+    g_clear_pointer(&page->plain, g_bytes_unref);
+}
+
 int64_t metrics_page_end_ns(MetricsPage *page)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&page->ready_lock);

@@ -3,6 +3,7 @@
 // Any thread may call these.
 #pragma once
 
+#include "host/analysis/table.h"
 #include "host/output/serve/live_recording.h"
 
 typedef struct MetricsPage MetricsPage;
@@ -17,6 +18,9 @@ GBytes *metrics_page_scrape(MetricsPage *page, GError **error);
 // Call it after each interval. It counts at least up to HORIZON_NS, and prepares for a scrape that
 // is likely to come before the next interval ends.
 bool metrics_page_catch_up(MetricsPage *page, int64_t horizon_ns, GError **error);
+
+// These rows of the `findings` view are on the pages that are made from now on.
+void metrics_page_add_incidents(MetricsPage *page, const Table *incidents);
 
 // Up to where the recording has been counted.
 int64_t metrics_page_end_ns(MetricsPage *page);

@@ -1,0 +1,51 @@
+#include "host/output/serve/incident_watch.h"
+
+#include "host/analysis/findings.h"
+#include "host/analysis/findings/rule.h"
+
+// At its start virtprof has to find every tenant, and name all their code.
+#define START_UP_NS (30 * NS_PER_S)
+
+bool incident_watch_is_due(const IncidentWatch *watch, int64_t end_ns, int64_t horizon_ns)
+{
+    return end_ns - watch->looked_ns >= CLAMP(watch->gap_ns, MIN_LOOK_NS, MAX_LOOK_GAP_NS) ||
+           horizon_ns > watch->looked_ns;
+}
+
+static bool is_our_start(Analysis *analysis, const Table *incidents, size_t row)
+{
+    if (table_figure(incidents, row, "end_ns") > START_UP_NS)
+        return false;
+    g_autoptr(Table) own = analysis_select(
+        analysis, "SELECT 1 FROM tenant WHERE key = :culprit AND runtime = '" OWN_RUNTIME "'",
+        FIELDS(field_text("culprit", table_text(incidents, row, "culprit_key"))), NULL);
+    return own && table_length(own) > 0;
+}
+
+static Table *list_incidents(Recording *recording, GError **error)
+{
+    g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
+    g_autoptr(Table) all = analysis ? findings_list_incidents(analysis, error) : NULL;
+    if (!all)
+        return NULL;
+    Table *incidents = table_new_like(all);
+    for (size_t row = 0; row < table_length(all); row++)
+        if (!is_our_start(analysis, all, row))
+            table_add_row(incidents, all, row);
+    return incidents;
+}
+
+// A look that comes early reaches further back, since a moment's burst would pass for a lasting
+// fault in a window of its own.
+Table *incident_watch_look(IncidentWatch *watch, Recording *recording, int64_t start_ns,
+                           GError **error)
+{
+    int64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t end_ns = recording_extent(recording).end_ns;
+    Span window = { MAX(MIN(watch->looked_ns, end_ns - MIN_LOOK_NS), start_ns), end_ns };
+    watch->looked_ns = end_ns;
+    Table *incidents =
+        recording_set_window(recording, window, error) ? list_incidents(recording, error) : NULL;
+    watch->gap_ns = (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * CPU_SHARE_DIVISOR;
+    return incidents;
+}
