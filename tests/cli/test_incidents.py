@@ -203,6 +203,15 @@ def test_a_wait_takes_in_only_the_stalls_that_are_part_of_it(findings, source, e
     assert [(row["code"], row["covers"]) for row in rows] == expected
 
 
+def test_stalls_in_a_long_run_queue_blame_none_of_those_in_it(findings):
+    stalls = "".join(
+        stall(at_ms, 150, f"{cause} culprit={culprit}").replace("part_ns=150ms", "part_ns=9ms")
+        for at_ms, cause, culprit in [(100, "neighbour", BATCH), (500, "host", CRON)]
+    )
+    [row] = findings(stalls + calm(1))
+    assert row["culprit"] is None and row["finding"].endswith("behind many others.")
+
+
 def test_bursts_that_a_limit_stretches_get_a_cpu_for_each_thread(findings):
     """They are held for 3% of the window, which is under any threshold of load."""
     script = "tenant id=3 quota_us=40000 period_us=100000\n"

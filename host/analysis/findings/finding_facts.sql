@@ -23,14 +23,16 @@ SELECT * FROM (
 WHERE kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
     OR wanted_ns >= (SELECT service_load * duration_ns FROM threshold, window);
 
--- Their long stalls, each with the cause that took the most of it. A thread that is no vCPU sleeps
--- for its own I/O as a matter of course.
+-- Their long stalls, each with the cause that took the most of it. One in a long run queue has no
+-- single culprit. A thread that is no vCPU sleeps for its own I/O as a matter of course.
 DROP TABLE IF EXISTS temp.fact_stall;
 CREATE TEMP TABLE fact_stall AS
-SELECT id, host_tid, began_ns, length_ns, role, vcpu, cause, culprit, process, stack, has_ended,
+SELECT id, host_tid, began_ns, length_ns, role, vcpu, iif(is_crowd, 'neighbour', cause) AS cause,
+    iif(is_crowd, NULL, culprit) AS culprit, iif(is_crowd, NULL, process) AS process, stack, has_ended,
     max(0, began_ns + length_ns - max(began_ns, start_ns)) AS stalled_ns
 FROM window,
     (SELECT t.id, s.*, max(duration_ns) OVER one AS length_ns, max(ends) OVER one AS has_ended,
+        cause IN ('neighbour', 'host') AND 2 * part_ns < max(duration_ns) OVER one AS is_crowd,
         row_number() OVER (one ORDER BY part_ns DESC) AS rank
     FROM threshold, fact_tenant AS t CROSS JOIN stall AS s ON s.tenant = t.id
     WHERE duration_ns >= stall_ms * 1e6

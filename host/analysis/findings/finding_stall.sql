@@ -1,9 +1,9 @@
 -- One case for all the long stalls that a tenant had from one source. Threads that stall together
--- count as one time.
+-- count as one time. A victim whose waits are not explained is left to the warning that says so.
 WITH stalls AS (
     SELECT *, coalesce(began_ns >= max(began_ns + length_ns) OVER (PARTITION BY id, cause, culprit,
         process ORDER BY began_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 1) AS is_first
-    FROM fact_stall),
+    FROM fact_stall WHERE id IN fact_worst OR id NOT IN (SELECT id FROM fact_victim)),
 source AS (
     SELECT id, cause, culprit, process, sum(is_first) AS times, total(stalled_ns) AS stalled_ns,
         max(length_ns) AS longest_ns, began_ns, host_tid, role, vcpu, stack, has_ended
@@ -20,3 +20,5 @@ FROM threshold, window AS w, source AS s
 JOIN extent AS e ON e.id = s.id AND e.cause = s.cause AND e.culprit IS s.culprit
     AND e.process IS s.process
 JOIN fact_tenant AS t ON t.id = s.id
+ORDER BY longest_ns DESC, s.id
+LIMIT (SELECT stall_cases FROM threshold)

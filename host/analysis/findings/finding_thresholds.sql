@@ -8,6 +8,7 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     3 AS incident_gap_s,       -- of calm, after which more trouble is another incident
     100 AS stall_ms,           -- the length of a single stall that is a finding
     1000 AS critical_stall_ms, -- and that is a critical one
+    200 AS stall_cases,        -- how many findings of stalls there may be, the longest first
     3 AS tail_spells,          -- stalls for a CPU limit, which count however small their load
     0.10 AS rise_load,         -- of one CPU, by which a culprit's use must rise
     1.35 AS over_share,        -- times the victim's use, for its weight, which a culprit must have

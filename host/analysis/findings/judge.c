@@ -24,6 +24,14 @@ typedef struct {
     GHashTable *scripts; // of rules, which have been run in the present window
 } Judge;
 
+static bool move_window(const Judge *judge, Span span, GError **error)
+{
+    if (!recording_set_window(judge->recording, span, error))
+        return false;
+    recording_has_losses(judge->recording); // finds the damage, so that queries can go around it
+    return true;
+}
+
 static bool gather_before(const Judge *judge, GError **error)
 {
     Recording *recording = judge->recording;
@@ -31,11 +39,9 @@ static bool gather_before(const Judge *judge, GError **error)
     if (!recording_run(recording, "DELETE FROM fact_before", error))
         return false;
     if (!analysis_has_row(judge->analysis, "SELECT 1 FROM fact_worst") ||
-        !recording_set_window(recording, (Span){ now.start_ns - BEFORE_NS, now.start_ns - 1 },
-                              NULL))
+        !move_window(judge, (Span){ now.start_ns - BEFORE_NS, now.start_ns - 1 }, NULL))
         return true;
-    return recording_run(recording, finding_before_sql, error) &&
-           recording_set_window(recording, now, error);
+    return recording_run(recording, finding_before_sql, error) && move_window(judge, now, error);
 }
 
 static bool gather_facts(const Judge *judge, GError **error)
@@ -132,7 +138,7 @@ static bool judge_spell(const Judge *judge, GArray *incidents, GError **error)
         g_array_remove_index(incidents, i);
     }
     // A damaged recording may have rows for a time that it has no interval for.
-    if (!recording_set_window(judge->recording, spell.span, NULL))
+    if (!move_window(judge, spell.span, NULL))
         return true;
     if (!gather_facts(judge, error))
         return false;
@@ -179,8 +185,7 @@ static bool judge_incidents(const Judge *judge, GArray *incidents, Table *table,
     bool is_judged = true;
     while (is_judged && incidents->len > 0)
         is_judged = judge_spell(judge, incidents, error);
-    return recording_set_window(judge->recording, judge->window, is_judged ? error : NULL) &&
-           is_judged;
+    return move_window(judge, judge->window, is_judged ? error : NULL) && is_judged;
 }
 
 GPtrArray *judge_window(Analysis *analysis, bool with_notes, Table *table, GError **error)

@@ -85,10 +85,16 @@ static void resolve_windows(GPtrArray *own, Finding *outer)
     }
 }
 
+static bool is_part_of(const Finding *stall, const Finding *wait)
+{
+    return g_strcmp0(stall->waited_for, wait->waited_for) == 0 ||
+           (is_same(stall->waited_for, MANY_RIVALS) && codes_have(RIVAL_CODES, wait->rule->code));
+}
+
 // A stall is the same trouble as a wait only if both were for the same thing.
 static bool would_explain(const Finding *a, const Finding *b)
 {
-    if ((is_stall(a) || is_stall(b)) && g_strcmp0(a->waited_for, b->waited_for) != 0)
+    if ((is_stall(a) && !is_part_of(a, b)) || (is_stall(b) && !is_part_of(b, a)))
         return false;
     return a->rule != b->rule && codes_have(a->explains->str, b->rule->code);
 }

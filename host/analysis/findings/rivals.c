@@ -71,10 +71,12 @@ void rivals_claim(Finding *finding, const Table *rivals)
             finding_claim_tenant(finding, rivals, row);
         rest -= percent;
     }
-    if (table_length(rivals) == 0)
+    if (table_length(rivals) == 0) {
+        finding->waited_for = g_strdup(MANY_RIVALS);
         finding_claim(finding, "%.0f%% behind many others", rest);
-    else if (rest >= 1)
+    } else if (rest >= 1) {
         finding_claim(finding, ", %.0f%% behind others", rest);
+    }
     finding_claim(finding, ".");
 }
 

@@ -17,6 +17,9 @@
 #define RIVAL_CODES "noisy-neighbour host-work"
 #define WAIT_CODES RIVAL_CODES " own-threads unexplained-wait pinning"
 
+// What a tenant waited for, where that was no tenant in particular.
+#define MANY_RIVALS "many"
+
 typedef struct Finding Finding;
 
 typedef struct {

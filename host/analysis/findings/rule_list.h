@@ -6,6 +6,7 @@
 #define EACH_RULE(X) \
     /* The states of a VM */ \
     /* Memory */ \
+    X(host_memory) X(remote_memory) \
     /* Storage */ \
     X(disk_neighbour) X(disk_limit) \
     /* Exits and packets */ \

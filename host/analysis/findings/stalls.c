@@ -13,12 +13,10 @@ typedef struct {
     const char *view;
 } StallCause;
 
-#define KEEP_APART "Keep the two on different CPUs"
-
 // The last is for any other.
 static const StallCause causes[] = {
-    { "neighbour", "", "waiting for a CPU", " behind ", KEEP_APART, "stalls" },
-    { "host", "", "waiting for a CPU", " behind ", KEEP_APART, "stalls" },
+    { "neighbour", "", "waiting for a CPU", " behind ", "Give it a less crowded CPU", "stalls" },
+    { "host", "", "waiting for a CPU", " behind ", "Give it a less crowded CPU", "stalls" },
     { "self", "self", "waiting for a CPU behind its own threads", NULL,
       "Give it more CPUs, unless that thread is meant to give way", "stalls" },
     { "quota", "quota", "held back by a CPU limit", NULL, "If the limit is not meant, raise it",
@@ -59,6 +57,8 @@ static void claim_source(Finding *finding, const StallCause *cause, const Table 
         const char *name =
             rival_claim(finding, culprits, finding_text(finding, "process"), function);
         finding_blame(finding, name, table_text(culprits, 0, "key"));
+    } else if (cause->waited_for && !*cause->waited_for) {
+        finding_claim(finding, " behind many others");
     } else if (function) {
         finding_claim(finding, " (in %s)", function);
     }
@@ -93,16 +93,18 @@ static void word_stall(Finding *finding)
                   finding_duration(finding, "longest_ns").text);
     claim_source(finding, cause, culprits);
     show_stalls(finding);
-    finding_advise(finding, "%s", cause->advice);
     if (cause->waited_for) {
         finding->waited_for =
-            g_strdup(*cause->waited_for ? cause->waited_for : finding->culprit_key);
+            g_strdup(*cause->waited_for ? cause->waited_for : finding->culprit_key ?: MANY_RIVALS);
         finding_explain(finding, WAIT_CODES);
     }
     if (cause->waited_for && finding->culprit)
         finding_advise(finding,
-                       ", and see whether %s has a real-time policy or a far higher weight",
+                       "Keep the two on different CPUs, and see whether %s has a real-time policy "
+                       "or a far higher weight",
                        finding_text(finding, "process") ?: finding->culprit);
+    else
+        finding_advise(finding, "%s", cause->advice);
     finding_advise(finding, ". To see more");
     finding->command = finding_look_at_tenant(finding, cause->view, "--tenant", NULL);
 }
