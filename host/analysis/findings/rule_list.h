@@ -5,6 +5,7 @@
 // clang-format off
 #define EACH_RULE(X) \
     /* The states of a VM */ \
+    X(vm_paused) X(vm_migrating) X(vm_ballooning) X(no_kvm) \
     /* Memory */ \
     X(host_memory) X(remote_memory) \
     /* Storage */ \
