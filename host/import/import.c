@@ -104,7 +104,9 @@ static bool play_event(Import *import, const TraceEvent *original)
     TraceEvent event = *original;
     event.time_ns = import->now_ns;
     KnownThread *current = trace_threads_learn(import->threads, &event);
-    profile_add(import->profile, &event, current);
+    SampleRow sample = profile_add(import->profile, &event, current);
+    if (sample.count)
+        timing_add_sample(import->timing, &event, &sample);
     timing_add(import->timing, &event, current);
     return true;
 }
@@ -145,6 +147,7 @@ static bool release_held(Import *import)
         import->provenance.origin_ns = import->has_begun ? events[i].time_ns : 0;
     }
     timing_begin(import->timing, coverage_judge(import->coverage, events, count));
+    timing_preview(import->timing, events, count);
     sampled_events_choose(import->events, events, count);
     seat_first_threads(import, events, count);
     bool is_played = true;
@@ -299,6 +302,7 @@ static bool finish(Import *import)
     count_losses(import);
     profile_finish(import->profile, note);
     guest_names_finish(import->guests);
+    timing_finish(import->timing);
     if (!end_interval(import, MAX(import->now_ns, import->interval_start_ns + 1)))
         return false;
     if (import->gaps || timing_misses_wakeups(import->timing))

@@ -113,6 +113,8 @@ static LineHead parse_time(const char *at, LineHeadKind kind, TraceEvent *event)
     if (!g_ascii_isdigit(*at)) {
         size_t length = word_length(at);
         head.is_guest = kind == LINE_HEAD_PERF && (memchr(at, 'G', length) || *at == 'g');
+        // These flags mark a hard or soft interrupt, or an NMI.
+        event->is_threads_own = kind == LINE_HEAD_FTRACE && strcspn(at, "hHszZ \t") == length;
         skip_word(&at);
     }
     if (kind == LINE_HEAD_PERF && is_date(at)) {

@@ -155,17 +155,18 @@ static void place_in_guest(Profile *profile, const TraceSample *sample, SampleRo
     profile->guest_samples++;
 }
 
-static void add_sample(Profile *profile, const TraceSample *sample, KnownThread *thread)
+static SampleRow add_sample(Profile *profile, const TraceSample *sample, KnownThread *thread)
 {
     const Owner *owner = trace_threads_owner(profile->threads, thread);
     if (!sampled_events_add(profile->events, sample, owner->tenant))
-        return;
+        return (SampleRow){ 0 };
     SampleRow row = { .tenant = owner->tenant, .vcpu = owner->vcpu, .count = 1 };
     if (sample->is_guest)
         place_in_guest(profile, sample, &row);
     else
         place_in_host(profile, sample, thread, owner, &row);
     writer_add(profile->writer, &row);
+    return row;
 }
 
 static void add_build_id(Profile *profile, const TraceMap *map)
@@ -228,11 +229,11 @@ static void add_process_event(Profile *profile, const TraceEvent *event)
         resolver_exec(profile->resolver, pid, event->time_ns);
 }
 
-void profile_add(Profile *profile, const TraceEvent *event, KnownThread *current)
+SampleRow profile_add(Profile *profile, const TraceEvent *event, KnownThread *current)
 {
     if (event->kind == TRACE_SAMPLE)
-        add_sample(profile, &event->sample, current);
-    else if (event->kind == TRACE_MAP && event->map.is_kernel)
+        return add_sample(profile, &event->sample, current);
+    if (event->kind == TRACE_MAP && event->map.is_kernel)
         add_kernel_map(profile, &event->map);
     else if (event->kind == TRACE_MAP)
         add_user_map(profile, event);
@@ -243,6 +244,7 @@ void profile_add(Profile *profile, const TraceEvent *event, KnownThread *current
         add_build_id(profile, &event->map);
     else if (event->kind == TRACE_FORK || event->kind == TRACE_COMM || event->kind == TRACE_EXIT)
         add_process_event(profile, event);
+    return (SampleRow){ 0 };
 }
 
 static void identify_kernel(Profile *profile)

@@ -21,7 +21,8 @@ Profile *profile_new(const ProfileSources *sources);
 void profile_free(Profile *profile);
 
 // Takes samples, and what the file says of processes and their code. It ignores other events.
-void profile_add(Profile *profile, const TraceEvent *event, KnownThread *current);
+// Returns the row that a sample became; any other has a count of 0.
+SampleRow profile_add(Profile *profile, const TraceEvent *event, KnownThread *current);
 
 // Names the host's frames, and notes the files that it lacked for that.
 void profile_finish(Profile *profile, ImportNote *note);

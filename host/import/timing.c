@@ -16,6 +16,7 @@ struct Timing {
     Mode mode;
     bool is_whole;
     bool has_vcpus;
+    bool expects_wakeups;
     bool has[TRACE_KIND_COUNT];
     bool cpu_is_traced[TRACE_MAX_CPUS];
     uint32_t cpu_count;      // 0 if unknown
@@ -60,6 +61,9 @@ static void update_owner(KnownThread *thread, void *data)
         replay_set_owner(timing->replay, thread->id.tid, owner);
     thread->told_owner = *owner;
     timing->has_vcpus |= owner->vcpu != 0;
+    const KnownThread *leader = trace_threads_find(timing->trace_threads, thread->id.pid);
+    replay_set_names(timing->replay, thread->id.tid, thread->id.comm,
+                     leader && *leader->id.comm ? leader->id.comm : thread->id.comm);
 }
 
 static void forget_owner(KnownThread *thread, G_GNUC_UNUSED void *data)
@@ -78,6 +82,33 @@ void timing_begin(Timing *timing, bool is_whole)
     timing->replay = replay_new(timing->writer);
 }
 
+// A hidden thread is switched to, and makes no event: not even the switch by which it leaves.
+void timing_preview(Timing *timing, const TraceEvent *events, size_t count)
+{
+    g_autofree int32_t *arrived = g_new0(int32_t, TRACE_MAX_CPUS);
+    g_autoptr(GHashTable) traced = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) left = g_hash_table_new(NULL, NULL);
+    for (const TraceEvent *event = events; event < events + count; event++) {
+        if (event->kind > TRACE_LOST || !trace_is_cpu(event->cpu))
+            continue;
+        if (event->kind == TRACE_LOST) {
+            arrived[event->cpu] = 0;
+            continue;
+        }
+        timing->expects_wakeups |= event->kind == TRACE_WAKEUP || event->kind == TRACE_WAKING;
+        g_hash_table_add(traced, GINT_TO_POINTER(event->current.tid));
+        if (event->kind != TRACE_SWITCH)
+            continue;
+        g_hash_table_add(left, GINT_TO_POINTER(arrived[event->cpu]));
+        arrived[event->cpu] = event->sched.thread.tid;
+    }
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, left);
+    for (void *tid; g_hash_table_iter_next(&each, &tid, NULL);)
+        if (!g_hash_table_contains(traced, tid))
+            replay_hide(timing->replay, GPOINTER_TO_INT(tid));
+}
+
 void timing_seat(Timing *timing, int32_t cpu, int32_t tid)
 {
     timing->cpu_is_traced[cpu] = true;
@@ -87,8 +118,8 @@ void timing_seat(Timing *timing, int32_t cpu, int32_t tid)
 static void play_switch(Timing *timing, const TraceEvent *event, KnownThread *current)
 {
     static const Leave leaves[] = {
-        [TRACE_RUNNABLE] = LEAVE_RUNNABLE,
-        [TRACE_ASLEEP] = LEAVE_ASLEEP,
+        [TRACE_RUNNABLE] = LEAVE_RUNNABLE, [TRACE_ASLEEP] = LEAVE_ASLEEP,
+        [TRACE_BLOCKED] = LEAVE_BLOCKED,   [TRACE_STOPPED] = LEAVE_STOPPED,
         [TRACE_DEAD] = LEAVE_DEAD,
     };
     if (event->sched.state == TRACE_DEAD) {
@@ -106,6 +137,8 @@ static void play_move(Timing *timing, const TraceEvent *event)
     int32_t tid = event->sched.thread.tid, cpu = event->sched.cpu;
     trace_threads_see(timing->trace_threads, &event->sched.thread);
     replay_running(timing->replay, event->time_ns, event->cpu, event->current.tid);
+    if (event->is_threads_own && event->kind != TRACE_MIGRATE)
+        replay_waker(timing->replay, tid, event->current.tid);
     if (!trace_is_cpu(cpu) || !timing->cpu_is_traced[cpu])
         replay_lose_thread(timing->replay, tid);
     else if (event->kind == TRACE_MIGRATE)
@@ -175,6 +208,12 @@ void timing_add(Timing *timing, const TraceEvent *event, KnownThread *current)
     play(timing, event, current);
 }
 
+void timing_add_sample(Timing *timing, const TraceEvent *event, const SampleRow *row)
+{
+    if (timing->mode == MODE_REPLAY)
+        replay_sample(timing->replay, event->time_ns, event->cpu, event->current.tid, row);
+}
+
 void timing_lose(Timing *timing, int32_t cpu)
 {
     if (trace_is_cpu(cpu))
@@ -238,6 +277,7 @@ static Unknowns find_unknowns(const Timing *timing)
         .halts = !has[TRACE_KVM_EXIT],
         .vmm = !has[TRACE_KVM_USERSPACE_EXIT] && !has[TRACE_KVM_FPU],
         .poll = !has[TRACE_KVM_VCPU_WAKEUP],
+        .blocks = timing_misses_wakeups(timing) && !timing->expects_wakeups,
     };
 }
 
@@ -271,6 +311,16 @@ void timing_explain(const Timing *timing, ImportNote *note)
 bool timing_misses_wakeups(const Timing *timing)
 {
     return timing->mode == MODE_REPLAY && !timing->has[TRACE_WAKEUP] && !timing->has[TRACE_WAKING];
+}
+
+void timing_finish(Timing *timing)
+{
+    replay_finish(timing->replay);
+    if (timing->mode != MODE_REPLAY)
+        return;
+    writer_set_meta(timing->writer, field_figure("stalls", 1));
+    if (!timing_misses_wakeups(timing))
+        writer_set_meta(timing->writer, field_figure("knows_blocked", 1));
 }
 
 void timing_flush(Timing *timing, int64_t end_ns)

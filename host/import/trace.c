@@ -60,10 +60,17 @@ TraceState trace_state_from_bits(uint64_t bits)
 {
     enum {
         SLEEP_BITS = 0xff,
-        EXIT_BITS = 0x30
+        UNINTERRUPTIBLE = 0x2,
+        STOP_BITS = 0xc,
+        EXIT_BITS = 0x30,
+        OLD_NO_LOAD = 0x400, // marks an idle kernel thread, until Linux 4.14
     };
     if (bits & EXIT_BITS)
         return TRACE_DEAD;
+    if (bits & STOP_BITS)
+        return TRACE_STOPPED;
+    if (bits & UNINTERRUPTIBLE && !(bits & OLD_NO_LOAD))
+        return TRACE_BLOCKED;
     return bits & SLEEP_BITS ? TRACE_ASLEEP : TRACE_RUNNABLE;
 }
 

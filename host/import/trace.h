@@ -69,6 +69,8 @@ typedef struct {
 typedef enum {
     TRACE_RUNNABLE,
     TRACE_ASLEEP,
+    TRACE_BLOCKED, // uninterruptibly
+    TRACE_STOPPED,
     TRACE_DEAD,
 } TraceState;
 
@@ -130,7 +132,8 @@ typedef struct {
     int32_t cpu;
     int64_t time_ns;
     TraceThread current;
-    uint64_t cgroup_id; // of the current thread, or 0
+    bool is_threads_own; // the file shows that it was made outside any interrupt
+    uint64_t cgroup_id;  // of the current thread, or 0
     union {
         struct {
             TraceThread thread; // the next one, the one woken or moved, or the parent of a fork

@@ -88,6 +88,10 @@ static TraceState take_state(const char **at)
         return trace_state_from_bits(bits);
     if (letters[0] == 'R')
         return TRACE_RUNNABLE;
+    if (letters[0] == 'D' && !memchr(letters, 'N', *at - letters))
+        return TRACE_BLOCKED;
+    if (letters[0] == 'T' || letters[0] == 't')
+        return TRACE_STOPPED;
     return letters[0] == 'X' || letters[0] == 'Z' || letters[0] == 'x' ? TRACE_DEAD : TRACE_ASLEEP;
 }
 

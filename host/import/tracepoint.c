@@ -19,6 +19,7 @@ static const struct {
     { KIND(TRACE_SWITCH), FIELD_TID, "next_pid" },
     { WAKES | KIND(TRACE_MIGRATE), FIELD_COMM, "comm" },
     { WAKES | KIND(TRACE_MIGRATE), FIELD_TID, "pid" },
+    { WAKES, FIELD_CONTEXT, "common_flags", true },
     { WAKES, FIELD_CPU, "target_cpu" },
     { KIND(TRACE_MIGRATE), FIELD_CPU, "dest_cpu" },
     { KIND(TRACE_KVM_ENTRY) | KIND(TRACE_KVM_EXIT), FIELD_VCPU_ID, "vcpu_id", true },
@@ -126,6 +127,11 @@ static int32_t vcpu_id(const Record *record)
 
 static void decode_sched(const Record *record, TraceEvent *event)
 {
+    enum {
+        INTERRUPT_FLAGS = 0x08 | 0x10 | 0x40, // TRACE_FLAG_HARDIRQ, _SOFTIRQ and _NMI
+    };
+    event->is_threads_own =
+        has(record, FIELD_CONTEXT) && !(number(record, FIELD_CONTEXT) & INTERRUPT_FLAGS);
     event->sched.thread = (TraceThread){ .tid = number(record, FIELD_TID), .pid = TRACE_UNKNOWN };
     read_comm(record, FIELD_COMM, &event->sched.thread);
     if (event->kind == TRACE_SWITCH) {

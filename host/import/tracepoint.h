@@ -6,6 +6,7 @@
 typedef enum {
     FIELD_OWN_COMM,
     FIELD_OWN_TID,
+    FIELD_CONTEXT,
     FIELD_COMM,
     FIELD_TID,
     FIELD_STATE,

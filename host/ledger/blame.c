@@ -10,7 +10,15 @@ enum {
     MOST_PER_VICTIM = 64,
 };
 
-// A row of the Tally: the weight of a victim's samples with one cause and culprit.
+// A wait is heavy if it takes these parts of its interval, and of its tenant's runnable time.
+enum {
+    HEAVY_INTERVAL_DIVISOR = 20,
+    HEAVY_RUNNABLE_DIVISOR = 10,
+    HEAVY_VICTIMS = 64,
+    HEAVY_CULPRITS = 4,
+};
+
+// A row of a Tally: the weight of a victim's samples with one cause and culprit.
 typedef struct {
     RowId victim;
     int64_t role;  // a ThreadRole
@@ -33,18 +41,31 @@ typedef struct {
 struct Blame {
     Writer *writer;
     Tally *weights;
-    NameId causes[CAUSE_UNATTRIBUTED];
+    Tally *recent_weights; // of this interval, with all roles as one
+    Tally *recent_times;   // of UsageRow, likewise
+    NameId causes[CAUSE_COUNT];
     NameId roles[ROLE_VHOST + 1];
 };
 
+typedef void AddRow(Blame *blame, const Weight *of, Cause cause, RowId culprit, int64_t wait_ns);
+
+const char *blame_cause_name(Cause cause)
+{
+    static const char *const names[CAUSE_COUNT] = {
+        "neighbour", "self", "host", "wakeup", "forced-idle", "unattributed", "quota",
+    };
+    return names[cause];
+}
+
 Blame *blame_new(Writer *writer)
 {
-    static const char *const causes[] = { "neighbour", "self", "host", "wakeup", "forced-idle" };
     Blame *blame = g_new0(Blame, 1);
     blame->writer = writer;
     blame->weights = tally_new(series_get(SERIES_BLAME));
-    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++)
-        blame->causes[i] = writer_name(writer, causes[i]);
+    blame->recent_weights = tally_new(series_get(SERIES_BLAME));
+    blame->recent_times = tally_new(series_get(SERIES_USAGE));
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
+        blame->causes[cause] = writer_name(writer, blame_cause_name(cause));
     for (size_t i = 0; i < G_N_ELEMENTS(blame->roles); i++)
         blame->roles[i] = writer_name(writer, thread_role_name(i));
     return blame;
@@ -53,14 +74,20 @@ Blame *blame_new(Writer *writer)
 void blame_free(Blame *blame)
 {
     tally_free(blame->weights);
+    tally_free(blame->recent_weights);
+    tally_free(blame->recent_times);
     g_free(blame);
 }
 
-void blame_add_wait(Blame *blame, const Owner *victim, int64_t wait_ns)
+void blame_add_times(Blame *blame, const Owner *victim, const BudgetRow *times)
 {
-    if (wait_ns)
+    int64_t queued_ns = times->wait_ns - times->quota_ns;
+    if (queued_ns)
         tally_add(blame->weights,
-                  (int64_t[]){ victim->tenant, victim->role, WHOLE_WAIT, 0, wait_ns });
+                  (int64_t[]){ victim->tenant, victim->role, WHOLE_WAIT, 0, queued_ns });
+    UsageRow usage = { victim->tenant, 0, times->run_ns, times->wait_ns, times->quota_ns };
+    if (victim->kind != TENANT_HOST && (usage.cpu_ns || usage.wait_ns))
+        tally_add(blame->recent_times, (const int64_t *)&usage);
 }
 
 Cause blame_cause(const Owner *victim, const Owner *culprit)
@@ -76,6 +103,7 @@ void blame_add_sample(Blame *blame, const Owner *victim, Cause cause, RowId culp
 {
     tally_add(blame->weights,
               (int64_t[]){ victim->tenant, victim->role, cause, culprit, weight_ns });
+    tally_add(blame->recent_weights, (int64_t[]){ victim->tenant, 0, cause, culprit, weight_ns });
 }
 
 static int by_falling_weight(const void *left, const void *right)
@@ -95,24 +123,18 @@ static int64_t take_part(Rest *rest, int64_t weight_ns)
     return part_ns;
 }
 
-static void add_row(Blame *blame, const Weight *of, Cause cause, RowId culprit, int64_t wait_ns)
+static void divide_wait(Blame *blame, const Weight *whole, Weight *weights, size_t count,
+                        unsigned named_count, AddRow *add_row)
 {
-    if (wait_ns && cause != CAUSE_UNATTRIBUTED)
-        writer_add(blame->writer, &(BlameRow){ of->victim, blame->roles[of->role],
-                                               blame->causes[cause], culprit, wait_ns });
-}
-
-// WHOLE is followed by COUNT weights.
-static void flush_victim(Blame *blame, Weight *whole, size_t count, unsigned named_count)
-{
-    Weight *weights = whole + 1;
     Rest rest = { .wait_ns = whole->weight_ns };
     for (size_t i = 0; i < count; i++)
         rest.weight_ns += weights[i].weight_ns;
-    qsort(weights, count, sizeof *weights, by_falling_weight);
+    if (count)
+        qsort(weights, count, sizeof *weights, by_falling_weight);
 
-    int64_t folded_ns[CAUSE_UNATTRIBUTED + 1] = { 0 };
-    for (const Weight *each = weights; each < weights + count; each++) {
+    int64_t folded_ns[CAUSE_COUNT] = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        const Weight *each = &weights[i];
         int64_t part_ns = take_part(&rest, each->weight_ns);
         if (each->culprit && named_count) {
             add_row(blame, whole, each->cause, each->culprit, part_ns);
@@ -121,11 +143,73 @@ static void flush_victim(Blame *blame, Weight *whole, size_t count, unsigned nam
             folded_ns[each->cause] += part_ns;
         }
     }
-    for (Cause cause = 0; cause < CAUSE_UNATTRIBUTED; cause++)
+    folded_ns[CAUSE_UNATTRIBUTED] += rest.wait_ns;
+    for (Cause cause = 0; cause < CAUSE_COUNT; cause++)
         add_row(blame, whole, cause, 0, folded_ns[cause]);
 }
 
-void blame_flush(Blame *blame)
+// An interval
+
+static void add_heavy_row(Blame *blame, const Weight *of, Cause cause, RowId culprit,
+                          int64_t wait_ns)
+{
+    if (wait_ns)
+        writer_add(blame->writer,
+                   &(HeavyWaitRow){ of->victim, blame->causes[cause], culprit, wait_ns });
+}
+
+static double lost_share(const UsageRow *times)
+{
+    return (double)times->wait_ns / ((double)times->wait_ns + (double)times->cpu_ns);
+}
+
+static int by_falling_share(const void *left, const void *right)
+{
+    double a = lost_share(*(const UsageRow *const *)left);
+    double b = lost_share(*(const UsageRow *const *)right);
+    return (b > a) - (b < a);
+}
+
+static void divide_heavy_wait(Blame *blame, const UsageRow *times)
+{
+    size_t first = tally_find(blame->recent_weights, times->tenant);
+    size_t count = tally_find(blame->recent_weights, times->tenant + 1) - first;
+    g_autofree Weight *weights =
+        g_memdup2(tally_row(blame->recent_weights, first), count * sizeof(Weight));
+    Weight whole = { .victim = times->tenant, .weight_ns = times->wait_ns - times->quota_ns };
+    divide_wait(blame, &whole, weights, count, HEAVY_CULPRITS, add_heavy_row);
+    add_heavy_row(blame, &whole, CAUSE_QUOTA, 0, times->quota_ns);
+}
+
+void blame_flush_interval(Blame *blame, int64_t length_ns)
+{
+    g_autoptr(GPtrArray) victims = g_ptr_array_new();
+    for (size_t i = 0; i < tally_count(blame->recent_times); i++) {
+        const UsageRow *times = (const UsageRow *)tally_row(blame->recent_times, i);
+        if (times->wait_ns > length_ns / HEAVY_INTERVAL_DIVISOR &&
+            lost_share(times) * HEAVY_RUNNABLE_DIVISOR >= 1)
+            g_ptr_array_add(victims, (void *)times);
+    }
+    g_ptr_array_sort(victims, by_falling_share);
+    if (victims->len)
+        tally_sort(blame->recent_weights);
+    for (unsigned i = 0; i < MIN(victims->len, HEAVY_VICTIMS); i++)
+        divide_heavy_wait(blame, victims->pdata[i]);
+    tally_clear(blame->recent_weights);
+    tally_clear(blame->recent_times);
+}
+
+// A detail period
+
+static void add_blame_row(Blame *blame, const Weight *of, Cause cause, RowId culprit,
+                          int64_t wait_ns)
+{
+    if (wait_ns && cause != CAUSE_UNATTRIBUTED)
+        writer_add(blame->writer, &(BlameRow){ of->victim, blame->roles[of->role],
+                                               blame->causes[cause], culprit, wait_ns });
+}
+
+void blame_flush_detail(Blame *blame)
 {
     tally_sort(blame->weights);
     size_t count = tally_count(blame->weights), victims = 0;
@@ -141,6 +225,7 @@ void blame_flush(Blame *blame)
                weights[end].role == weights[first].role)
             end++;
         if (weights[first].cause == WHOLE_WAIT)
-            flush_victim(blame, &weights[first], end - first - 1, named_count);
+            divide_wait(blame, &weights[first], &weights[first + 1], end - first - 1, named_count,
+                        add_blame_row);
     }
 }

@@ -1,5 +1,5 @@
-// Divides up each victim's wait over a detail period. The totals are exact; samples give the
-// proportions.
+// Divides up each victim's wait over a detail period, and a heavy wait over a single interval. The
+// totals are exact; samples give the proportions.
 #pragma once
 
 #include "host/ledger/owner.h"
@@ -10,8 +10,8 @@ typedef struct Blame Blame;
 Blame *blame_new(Writer *writer);
 void blame_free(Blame *blame);
 
-// WAIT_NS leaves out quota.
-void blame_add_wait(Blame *blame, const Owner *victim, int64_t wait_ns);
+// Takes the run time, wait and quota of one of the victim's threads.
+void blame_add_times(Blame *blame, const Owner *victim, const BudgetRow *times);
 
 typedef enum {
     CAUSE_NEIGHBOUR,
@@ -20,11 +20,16 @@ typedef enum {
     CAUSE_WAKEUP,
     CAUSE_FORCED_IDLE,
     CAUSE_UNATTRIBUTED,
+    CAUSE_QUOTA,
+    CAUSE_COUNT,
 } Cause;
+
+const char *blame_cause_name(Cause cause);
 
 Cause blame_cause(const Owner *victim, const Owner *culprit);
 void blame_add_sample(Blame *blame, const Owner *victim, Cause cause, RowId culprit,
                       int64_t weight_ns);
 
-// Adds the rows, and starts afresh.
-void blame_flush(Blame *blame);
+// These add the rows of an interval, and of a detail period, and start afresh.
+void blame_flush_interval(Blame *blame, int64_t length_ns);
+void blame_flush_detail(Blame *blame);

@@ -3,6 +3,12 @@
 #include "host/ledger/blame.h"
 #include "host/ledger/exit_sums.h"
 #include "host/ledger/machine.h"
+#include "host/ledger/wait_counts.h"
+
+// A reading copies the log finely for only so many open stalls.
+enum {
+    FINE_STALLS = 256,
+};
 
 typedef struct {
     uint64_t state_ns[THREAD_ENDED];
@@ -24,6 +30,8 @@ typedef struct {
     ThreadState state;
     unsigned cpu;
     Totals totals;
+    Waits waits;
+    uint64_t open_wait_ns;
     OpenExit exit;
 } Reading;
 
@@ -35,6 +43,7 @@ typedef struct {
     unsigned cpu;
     uint64_t read_ns;
     Totals recorded;
+    Waits waits;
     Owner owner;
     uint64_t owner_interval; // in which the owner was last asked for
     uint64_t placed_run_ns;
@@ -56,8 +65,12 @@ struct Deltas {
     GArray *readings;
     GArray *exit_readings;
     GArray *samples;
-    GArray *waits; // the samples of kind SAMPLE_SPAN
+    GArray *waits;  // the samples of kind SAMPLE_SPAN
+    GArray *blocks; // of StallPiece, with no victim yet
+    unsigned open_stalls;
     Blame *blame;
+    WaitCounts *wait_counts;
+    Stalls *stalls;
     ExitSums *exits;
     NameId roles[ROLE_VHOST + 1];
     uint64_t interval;
@@ -75,7 +88,10 @@ Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks)
         .exit_readings = g_array_new(false, false, sizeof(ExitReading)),
         .samples = g_array_new(false, false, sizeof(WaitSample)),
         .waits = g_array_new(false, false, sizeof(WaitSample)),
+        .blocks = g_array_new(false, false, sizeof(StallPiece)),
         .blame = blame_new(writer),
+        .wait_counts = wait_counts_new(writer),
+        .stalls = stalls_new(writer, &callbacks->stalls, callbacks->data),
         .exits = exit_sums_new(writer),
         .interval = 1,
     };
@@ -91,7 +107,10 @@ void deltas_free(Deltas *deltas)
     g_array_unref(deltas->exit_readings);
     g_array_unref(deltas->samples);
     g_array_unref(deltas->waits);
+    g_array_unref(deltas->blocks);
     blame_free(deltas->blame);
+    wait_counts_free(deltas->wait_counts);
+    stalls_free(deltas->stalls);
     exit_sums_free(deltas->exits);
     g_free(deltas);
 }
@@ -133,7 +152,29 @@ void emit_wait_sample(SamplingSettings *sampling, const WaitSample *sample)
 
 void deltas_add_sample(Deltas *deltas, const WaitSample *sample)
 {
-    g_array_append_vals(sample->kind == SAMPLE_SPAN ? deltas->waits : deltas->samples, sample, 1);
+    if (sample->kind == SAMPLE_CARRY)
+        wait_counts_carry(deltas->wait_counts, sample);
+    else
+        g_array_append_vals(sample->kind == SAMPLE_SPAN ? deltas->waits : deltas->samples, sample,
+                            1);
+}
+
+void deltas_add_block(Deltas *deltas, const Block *block)
+{
+    if (block->end_ns < block->start_ns + STALL_NS)
+        return;
+    StallPiece piece = {
+        .slot = block->slot,
+        .start_ns = block->start_ns,
+        .end_ns = block->end_ns,
+        .is_last = block->is_over,
+        .is_block = true,
+        .cause = block->cause,
+        .culprit = block->culprit,
+        .stack = block->stack,
+    };
+    g_strlcpy(piece.process, block->process ?: "", sizeof(piece.process));
+    g_array_append_val(deltas->blocks, piece);
 }
 
 bool deltas_want_thread(const Deltas *deltas, Slot slot, const Schedule *schedule)
@@ -166,14 +207,27 @@ static void take_back(Totals *totals, uint64_t late_ns)
     }
 }
 
-void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *original, Cpu *cpu,
-                        uint64_t time_ns, uint64_t throttle_clock)
+static void read_open_stall(Deltas *deltas, Slot slot, const Schedule *schedule, const Cpu *cpu,
+                            const Wait *wait)
+{
+    if (!waits_have_stall(&schedule->waits, wait->end_ns))
+        return;
+    WaitSample piece = { .slot = slot, .stall.is_forced = deltas->open_stalls++ >= FINE_STALLS };
+    stall_copy(schedule, cpu, &deltas->sampling, wait, &piece);
+}
+
+static void read_thread(Deltas *deltas, Slot slot, const Thread *original, Cpu *cpu,
+                        uint64_t time_ns, uint64_t throttle_clock, uint64_t sure_ns)
 {
     Thread thread = *original;
     Schedule *schedule = &thread.schedule;
+    uint64_t open_wait_ns = 0;
     if (schedule->state == THREAD_WAITING) {
         Wait wait = wait_settle(schedule, cpu, time_ns, throttle_clock);
         wait_report(schedule, slot, cpu, &deltas->sampling, &wait);
+        wait.end_ns = greater(sure_ns, schedule->since_ns);
+        read_open_stall(deltas, slot, schedule, cpu, &wait);
+        open_wait_ns = wait.end_ns - schedule->waits.start_ns;
     }
     schedule_settle(schedule, time_ns);
     budget_enter(&thread.budget, thread_run_ns(&thread, time_ns), thread.budget.phase);
@@ -187,6 +241,8 @@ void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *original, Cpu *
         .totals.poll_ns = thread.budget.poll_ns,
         .totals.switches = schedule->switches,
         .totals.migrations = schedule->migrations,
+        .waits = schedule->waits,
+        .open_wait_ns = open_wait_ns,
         .exit = { thread.budget.exit, thread_exit_times(&thread) },
     };
     memcpy(reading.totals.state_ns, schedule->state_ns, sizeof(reading.totals.state_ns));
@@ -196,6 +252,18 @@ void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *original, Cpu *
     if (schedule->state != THREAD_ENDED)
         take_back(&reading.totals, excess(schedule->since_ns, time_ns));
     g_array_append_val(deltas->readings, reading);
+}
+
+void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *thread, Cpu *cpu, uint64_t time_ns,
+                        uint64_t throttle_clock)
+{
+    read_thread(deltas, slot, thread, cpu, time_ns, throttle_clock, time_ns);
+}
+
+void deltas_read_doubtful_thread(Deltas *deltas, Slot slot, const Thread *thread, Cpu *cpu,
+                                 uint64_t time_ns, uint64_t sure_ns)
+{
+    read_thread(deltas, slot, thread, cpu, time_ns, 0, sure_ns);
 }
 
 void deltas_read_exits(Deltas *deltas, const ExitCounts *counts, ExitCounts *recorded)
@@ -221,6 +289,8 @@ static void begin_interval(Deltas *deltas, uint64_t time_ns, bool begins_detail)
     g_array_set_size(deltas->readings, 0);
     g_array_set_size(deltas->exit_readings, 0);
     g_array_set_size(deltas->waits, 0);
+    g_array_set_size(deltas->blocks, 0);
+    deltas->open_stalls = 0;
     deltas->sampling.cut_ns = time_ns;
     if (begins_detail)
         deltas->sampling.detail_ns = time_ns;
@@ -234,11 +304,14 @@ void deltas_open(Deltas *deltas, uint64_t time_ns)
         Account *account = find_account(deltas, reading->slot);
         mark_read(account, reading, time_ns);
         account->recorded = reading->totals;
+        account->waits = reading->waits;
         account->placed_run_ns = reading->totals.state_ns[THREAD_RUNNING];
         account->placed_wait_ns = reading->totals.state_ns[THREAD_WAITING];
         account->exit = reading->exit;
     }
     g_array_set_size(deltas->samples, 0);
+    wait_counts_open(deltas->wait_counts);
+    stalls_open(deltas->stalls, time_ns);
     begin_interval(deltas, time_ns, true);
 }
 
@@ -305,8 +378,11 @@ static void record_thread(Deltas *deltas, const Reading *reading, const Interval
     mark_read(account, reading, end->time_ns);
 
     BudgetRow budget = record_times(recorded, &reading->totals);
-    blame_add_wait(deltas->blame, owner, budget.wait_ns - budget.quota_ns);
+    blame_add_times(deltas->blame, owner, &budget);
     mark_unknowns(&budget, end);
+    if (owner->is_emulated)
+        budget.halted_ns = budget.blocked_ns = budget.guest_ns = budget.exit_ns = budget.vmm_ns =
+            budget.poll_ns = UNKNOWN;
     budget.vcpu = owner->vcpu;
     if (budget.vcpu && budget.wall_ns)
         writer_add(deltas->writer, &budget);
@@ -322,6 +398,18 @@ static void record_thread(Deltas *deltas, const Reading *reading, const Interval
     };
     if (usage.cpu_ns || usage.wait_ns || usage.switches || usage.migrations)
         writer_add(deltas->writer, &usage);
+}
+
+static void record_waits(Deltas *deltas, const Reading *reading)
+{
+    Account *account = find_account(deltas, reading->slot);
+    WaitRow row = {
+        .tenant = account->owner.tenant,
+        .role = deltas->roles[account->owner.role],
+        .wait_max_ns = (Figure)reading->open_wait_ns,
+    };
+    wait_counts_record(deltas->wait_counts, &row, reading->slot, &reading->waits, &account->waits);
+    stalls_count_waits(deltas->stalls, row.stalls);
 }
 
 // Detail
@@ -374,21 +462,57 @@ static void place_rest(Deltas *deltas, Account *account)
     place(deltas, account, account->cpu, G_MAXINT64, G_MAXINT64);
 }
 
+typedef struct {
+    Cause cause;
+    RowId tenant;
+} Culprit;
+
+static Culprit find_culprit(Deltas *deltas, const Owner *victim, Slot slot, int64_t weight_ns)
+{
+    if (slot == SLOT_UNKNOWN)
+        return (Culprit){ CAUSE_UNATTRIBUTED };
+    if (slot == SLOT_IDLE || slot == SLOT_FORCED_IDLE)
+        return (Culprit){ slot == SLOT_IDLE ? CAUSE_WAKEUP : CAUSE_FORCED_IDLE };
+    const DeltaCallbacks *callbacks = &deltas->callbacks;
+    Owner owner = find_owned_account(deltas, slot)->owner;
+    if (owner.kind == TENANT_HOST && callbacks->find_client) {
+        Owner client = callbacks->find_client(callbacks->data, slot, victim->tenant, weight_ns);
+        owner = client.tenant ? client : owner;
+    }
+    return (Culprit){ blame_cause(victim, &owner), owner.tenant };
+}
+
 static void record_blame(Deltas *deltas, Owner victim, const WaitSample *sample)
 {
-    Slot slot = sample->blame.culprit;
-    Cause cause = CAUSE_UNATTRIBUTED;
-    RowId tenant = 0;
-    if (slot == SLOT_IDLE) {
-        cause = CAUSE_WAKEUP;
-    } else if (slot == SLOT_FORCED_IDLE) {
-        cause = CAUSE_FORCED_IDLE;
-    } else if (slot != SLOT_UNKNOWN) {
-        const Owner *culprit = &find_owned_account(deltas, slot)->owner;
-        cause = blame_cause(&victim, culprit);
-        tenant = culprit->tenant;
+    int64_t weight_ns = (int64_t)sample->blame.weight_ns;
+    Culprit culprit = find_culprit(deltas, &victim, sample->blame.culprit, weight_ns);
+    blame_add_sample(deltas->blame, &victim, culprit.cause, culprit.tenant, weight_ns);
+}
+
+static void record_stall(Deltas *deltas, Owner victim, const WaitSample *sample)
+{
+    Culprit culprit = sample->stall.is_quota
+                          ? (Culprit){ CAUSE_QUOTA }
+                          : find_culprit(deltas, &victim, sample->stall.culprit, 0);
+    stalls_add(deltas->stalls, &(StallPiece){
+                                   .slot = sample->slot,
+                                   .victim = victim,
+                                   .start_ns = sample->stall.start_ns,
+                                   .end_ns = sample->stall.end_ns,
+                                   .is_last = sample->stall.is_last,
+                                   .cause = blame_cause_name(culprit.cause),
+                                   .culprit = culprit.tenant,
+                                   .runner = culprit.tenant ? sample->stall.culprit : SLOT_UNKNOWN,
+                               });
+}
+
+static void record_blocks(Deltas *deltas)
+{
+    for (unsigned i = 0; i < deltas->blocks->len; i++) {
+        StallPiece *piece = &g_array_index(deltas->blocks, StallPiece, i);
+        piece->victim = find_owned_account(deltas, piece->slot)->owner;
+        stalls_add(deltas->stalls, piece);
     }
-    blame_add_sample(deltas->blame, &victim, cause, tenant, (int64_t)sample->blame.weight_ns);
 }
 
 // A wait that ended just after a reading may be sampled twice.
@@ -429,6 +553,10 @@ static void record_samples(Deltas *deltas)
             record_blame(deltas, account->owner, sample);
             continue;
         }
+        if (sample->kind == SAMPLE_STALL) {
+            record_stall(deltas, account->owner, sample);
+            continue;
+        }
         place(deltas, account, sample->cpu, sample->placement.run_ns, sample->placement.wait_ns);
         if (is_placement_ahead(account, sample))
             g_array_index(deltas->samples, WaitSample, kept++) = *sample;
@@ -444,16 +572,21 @@ static void close_detail(Deltas *deltas)
 {
     for (unsigned slot = 0; slot < deltas->accounts->len; slot++)
         place_rest(deltas, find_account(deltas, slot));
-    blame_flush(deltas->blame);
+    blame_flush_detail(deltas->blame);
     exit_sums_flush(deltas->exits);
 }
 
 void deltas_flush(Deltas *deltas, const IntervalEnd *end)
 {
     const Reading *readings = (const Reading *)deltas->readings->data;
-    for (unsigned i = 0; i < deltas->readings->len; i++)
+    for (unsigned i = 0; i < deltas->readings->len; i++) {
         record_thread(deltas, &readings[i], end);
+        record_waits(deltas, &readings[i]);
+    }
     record_samples(deltas);
+    record_blocks(deltas);
+    stalls_flush(deltas->stalls);
+    blame_flush_interval(deltas->blame, (int64_t)excess(end->time_ns, deltas->sampling.cut_ns));
     for (unsigned i = 0; i < deltas->exit_readings->len; i++)
         record_exits(deltas, &g_array_index(deltas->exit_readings, ExitReading, i));
     for (unsigned i = 0; i < deltas->readings->len; i++) {

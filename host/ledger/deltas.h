@@ -5,9 +5,7 @@
 // nothing of the callbacks; then deltas_flush().
 #pragma once
 
-#include "host/ledger/owner.h"
-#include "host/ledger/state.h"
-#include "host/recording/writer.h"
+#include "host/ledger/stalls.h"
 
 typedef struct Deltas Deltas;
 
@@ -18,6 +16,10 @@ typedef struct {
     void (*on_wait_sample)(void *data, RowId tenant, int cpu, int64_t start_ns,
                            int64_t end_ns); // or NULL
     void *data;
+    StallCallbacks stalls;
+    // The tenant for which a thread of the host's worked when it kept VICTIM waiting, or an owner
+    // with no tenant. WEIGHT_NS is that of the sample, and 0 for a stall. It may be NULL.
+    Owner (*find_client)(void *data, Slot culprit, RowId victim, int64_t weight_ns);
 } DeltaCallbacks;
 
 Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks);
@@ -26,6 +28,21 @@ void deltas_free(Deltas *deltas);
 // For the state machine in user space. The samples that it emits with these settings are added.
 SamplingSettings *deltas_sampling(Deltas *deltas);
 void deltas_add_sample(Deltas *deltas, const WaitSample *sample);
+
+// A thread's sleep against its will, which its slot and start identify.
+typedef struct {
+    Slot slot;
+    uint64_t start_ns;
+    uint64_t end_ns; // or else the time of the reading
+    bool is_over;
+    const char *cause; // a constant
+    RowId culprit;
+    const char *process; // the culprit's, which is copied; or NULL
+    RowId stack;         // whose innermost frame is the function to show
+} Block;
+
+// Makes a stall of a long block. Call it for each reading while the block is open, and at its end.
+void deltas_add_block(Deltas *deltas, const Block *block);
 
 // Whether a thread needs reading: one that has slept since its last reading has nothing to add,
 // unless it is a vCPU.
@@ -36,6 +53,10 @@ bool deltas_want_thread(const Deltas *deltas, Slot slot, const Schedule *schedul
 void deltas_read_thread(Deltas *deltas, Slot slot, const Thread *thread, Cpu *cpu, uint64_t time_ns,
                         uint64_t throttle_clock);
 
+// The same for a thread that may have stopped waiting unseen, at any time after SURE_NS.
+void deltas_read_doubtful_thread(Deltas *deltas, Slot slot, const Thread *thread, Cpu *cpu,
+                                 uint64_t time_ns, uint64_t sure_ns);
+
 // Takes what COUNTS have gained over RECORDED, and makes them equal. They are due when a detail
 // period ends, and when their thread does.
 void deltas_read_exits(Deltas *deltas, const ExitCounts *counts, ExitCounts *recorded);
@@ -43,11 +64,12 @@ void deltas_read_exits(Deltas *deltas, const ExitCounts *counts, ExitCounts *rec
 // Makes what has been read so far the zero from which everything counts.
 void deltas_open(Deltas *deltas, uint64_t time_ns);
 
-// The parts of a vCPU's budget that a trace may have no events for.
+// What a trace may have no events for: parts of a vCPU's budget, and the ends of blocks.
 typedef struct {
     bool halts;
     bool vmm;
     bool poll;
+    bool blocks;
 } Unknowns;
 
 typedef struct {

@@ -23,6 +23,7 @@ void emit_wait_sample(SamplingSettings *sampling, const WaitSample *sample);
 #define VERIFIED_ONCE __attribute__((noinline))
 #else
 #define UNROLLED
+#define ROLLED
 #define VERIFIED_ONCE MACHINE
 #endif
 
@@ -30,6 +31,14 @@ enum {
     BLAME_INSTANTS = 4,
     EXIT_KEY_SHIFT = 40,
     EXIT_PROBES = 32,
+};
+
+// A stall's part of the log is copied at so many instants. A CPU earns a piece in each
+// STALL_PIECE_NS, and can save up those of STALL_BURST_NS.
+enum {
+    STALL_INSTANTS = 16,
+    STALL_PIECE_NS = 5000000,
+    STALL_BURST_NS = 2000000000,
 };
 
 // An idle CPU that a thread is woken onto may be slow to answer. One that goes idle while a thread
@@ -89,6 +98,12 @@ MACHINE void cpu_switch(Cpu *cpu, __u64 time_ns, Slot next)
     __asm__ volatile("" ::: "memory");
     cpu->log_end++;
     cpu->current = next;
+}
+
+MACHINE __u64 cpu_unknown_ns(const Cpu *cpu, __u64 time_ns)
+{
+    bool is_unknown = cpu->current <= SLOT_HIDDEN && cpu->log_end;
+    return cpu->unknown_ns + (is_unknown ? excess(time_ns, cpu_last_switch_ns(cpu)) : 0);
 }
 
 // Why a thread that could run from FROM_NS to TO_NS was behind the idle task at a log's POSITION.
@@ -204,17 +219,23 @@ MACHINE void wait_blame(Schedule *schedule, Slot slot, const Cpu *cpu, SamplingS
     }
 }
 
-// Splits the quota off a wait that ends, or that a reading cuts. THROTTLE_CLOCK is the time for
-// which its group has been throttled so far.
-MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 throttle_clock)
+// THROTTLE_CLOCK is the time for which the waiter's group has been throttled so far.
+MACHINE __u64 wait_quota_ns(const Schedule *schedule, __u64 time_ns, __u64 throttle_clock)
+{
+    if (!schedule->throttle_group)
+        return 0;
+    return lesser(excess(throttle_clock, schedule->throttle_start),
+                  excess(time_ns, schedule->since_ns));
+}
+
+MACHINE Wait wait_split(const Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 throttle_clock)
 {
     Wait wait = { .start_ns = schedule->since_ns, .end_ns = greater(time_ns, schedule->since_ns) };
     __u64 length_ns = wait.end_ns - wait.start_ns;
-    if (!schedule->throttle_group || throttle_clock <= schedule->throttle_start)
+    wait.quota_ns = wait_quota_ns(schedule, time_ns, throttle_clock);
+    if (!wait.quota_ns)
         return wait;
 
-    wait.quota_ns = lesser(throttle_clock - schedule->throttle_start, length_ns);
-    schedule->quota_ns += wait.quota_ns;
     const ThrottleMark *mark = cpu_throttle_mark(cpu, schedule->throttle_group);
     if (mark->group != schedule->throttle_group)
         return wait;
@@ -226,6 +247,13 @@ MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 thro
     }
     wait.head_ns = lesser(excess(mark->time_ns, wait.start_ns), length_ns - wait.quota_ns);
     return wait;
+}
+
+// Splits the quota off a wait that ends, or that a reading cuts.
+MACHINE Wait wait_settle(Schedule *schedule, Cpu *cpu, __u64 time_ns, __u64 throttle_clock)
+{
+    schedule->quota_ns += wait_quota_ns(schedule, time_ns, throttle_clock);
+    return wait_split(schedule, cpu, time_ns, throttle_clock);
 }
 
 MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, SamplingSettings *sampling,
@@ -241,11 +269,169 @@ MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Sampling
     wait_blame(schedule, slot, cpu, sampling, wait);
 }
 
-// False if wait_report() would have nothing to say, as it has of most waits.
+// The histogram of waits
+
+// Where a quarter of the octave from 512 begins.
+MACHINE __u64 wait_quarter_low(__u64 quarter)
+{
+    return quarter == 0 ? 512 : quarter == 1 ? 609 : quarter == 2 ? 724 : 861;
+}
+
+// The buckets are true quarters of an octave, from 1024 ns. The first and the last take the rest.
+MACHINE __u64 wait_bucket(__u64 time_ns)
+{
+    time_ns = lesser(greater(time_ns, 1023), (1ull << 34) - 1);
+    __u64 shift = bucket_index(time_ns) / 4 - 8;
+    __u64 bucket = 4 * shift - 3;
+    UNROLLED
+    for (__u64 quarter = 1; quarter < 4; quarter++) {
+        // The sign bit stands in for a branch that could not be predicted.
+        __u64 is_past = wait_quarter_low(quarter) - 1 - (time_ns >> shift);
+        __asm__("" : "+r"(is_past));
+        bucket += is_past >> 63;
+    }
+    return lesser(bucket, WAIT_BUCKETS - 1);
+}
+
+MACHINE __u64 wait_bucket_low_ns(__u64 bucket)
+{
+    return bucket ? wait_quarter_low((bucket + 3) % 4) << (bucket + 3) / 4 : 0;
+}
+
+MACHINE bool waits_have_stall(const Waits *waits, __u64 time_ns)
+{
+    return time_ns >= waits->start_ns + STALL_NS;
+}
+
+// Whether the present wait is the thread's longest since the last reading.
+MACHINE bool waits_have_longest(const Waits *waits, const SamplingSettings *sampling, __u64 time_ns)
+{
+    return waits->longest_end_ns <= sampling->cut_ns ||
+           time_ns > waits->start_ns + waits->longest_ns;
+}
+
+VERIFIED_ONCE int waits_carry(struct Waits *waits, Slot slot, struct SamplingSettings *sampling,
+                              __u64 bucket)
+{
+    if (!waits || !sampling)
+        return 0;
+    WaitSample sample = { .kind = SAMPLE_CARRY, .slot = slot };
+    sample.carry.bucket = bucket;
+    sample.carry.number = ++waits->carries;
+    emit_wait_sample(sampling, &sample);
+    return 0;
+}
+
+// Counts the present wait, which has ended.
+MACHINE void waits_count(Waits *waits, Slot slot, SamplingSettings *sampling, __u64 end_ns)
+{
+    __u64 length_ns = excess(end_ns, waits->start_ns);
+    if (waits_have_longest(waits, sampling, end_ns)) {
+        waits->longest_ns = length_ns;
+        waits->longest_end_ns = end_ns;
+    }
+    waits->stalls += length_ns >= STALL_NS;
+    __u64 bucket = wait_bucket(length_ns);
+    if (!++waits->counts[bucket])
+        waits_carry(waits, slot, sampling, bucket);
+}
+
+// Stalls
+
+// Copies who ran during the part of a stall that was spent on one CPU, and that no reading has had.
+// PIECE comes with its slot and flags. Returns how many pieces it took.
+MACHINE __u64 stall_copy(const Schedule *schedule, const Cpu *cpu, SamplingSettings *sampling,
+                         const Wait *wait, WaitSample *piece)
+{
+    bool is_last = piece->stall.is_last;
+    piece->kind = SAMPLE_STALL;
+    piece->stall.is_last = false;
+    piece->stall.start_ns = schedule->waits.start_ns;
+    // What came before this CPU is the first piece, unless it was itself long enough to be copied.
+    piece->stall.culprit = schedule->waits.earlier_culprit;
+    piece->stall.end_ns =
+        waits_have_stall(&schedule->waits, schedule->since_ns) ? 0 : schedule->since_ns;
+
+    __u64 from_ns = greater(schedule->since_ns, excess(sampling->cut_ns, STALL_NS));
+    __u64 count = piece->stall.is_forced ? 1 : STALL_INSTANTS;
+    __u64 step_ns = excess(wait->end_ns, from_ns) / count;
+    __u64 throttled_ns = wait->start_ns + wait->head_ns, resumed_ns = throttled_ns + wait->quota_ns;
+    __u64 pieces = 1;
+    ROLLED
+    for (__u64 i = 0; i < count; i++, from_ns += step_ns) {
+        __u64 instant_ns = from_ns + step_ns / 2;
+        bool is_head = instant_ns < throttled_ns;
+        bool is_quota = instant_ns < wait->start_ns || (!is_head && instant_ns < resumed_ns);
+        Slot culprit = is_quota ? SLOT_UNKNOWN
+                                : cpu_find_culprit(cpu, schedule->log_start, instant_ns,
+                                                   is_head ? wait->start_ns : resumed_ns,
+                                                   is_head ? throttled_ns : wait->end_ns);
+        if ((culprit != piece->stall.culprit || is_quota != piece->stall.is_quota) &&
+            piece->stall.end_ns > piece->stall.start_ns) {
+            emit_wait_sample(sampling, piece);
+            pieces++;
+        }
+        piece->stall.culprit = culprit;
+        piece->stall.is_quota = is_quota;
+        piece->stall.end_ns = from_ns + step_ns;
+    }
+    piece->stall.end_ns = wait->end_ns;
+    piece->stall.is_last = is_last;
+    emit_wait_sample(sampling, piece);
+    return pieces;
+}
+
+// A busy CPU soon overwrites its log, so it is copied as the thread leaves the queue. Of a CPU with
+// too many stalls, only each thread's longest is taken, and those whose start may have been.
+MACHINE void stall_report(const Schedule *schedule, Slot slot, Cpu *cpu, SamplingSettings *sampling,
+                          const Wait *wait, bool is_over)
+{
+    const Waits *waits = &schedule->waits;
+    bool is_forced = cpu->copied_ns > wait->end_ns + STALL_BURST_NS;
+    if (is_forced && !waits_have_longest(waits, sampling, wait->end_ns) &&
+        waits->start_ns == schedule->since_ns)
+        return;
+    WaitSample piece = { .slot = slot };
+    piece.stall.is_last = is_over;
+    piece.stall.is_forced = is_forced;
+    __u64 pieces = stall_copy(schedule, cpu, sampling, wait, &piece);
+    if (!is_forced)
+        cpu->copied_ns = greater(cpu->copied_ns, wait->end_ns) + pieces * STALL_PIECE_NS;
+}
+
+// For a thread that is about to leave CPU's queue: for another's, or else its wait IS_OVER. A wait
+// that goes on may yet become a stall, and so remembers who took the largest part of it.
+MACHINE void stall_follow(Schedule *schedule, Slot slot, Cpu *cpu, SamplingSettings *sampling,
+                          const Wait *wait, bool is_over)
+{
+    Waits *waits = &schedule->waits;
+    __u64 since_ns = schedule->since_ns, half_ns = (wait->end_ns - since_ns) / 2;
+    if (waits_have_stall(waits, wait->end_ns))
+        stall_report(schedule, slot, cpu, sampling, wait, is_over);
+    else if (is_over || 2 * half_ns < since_ns - waits->start_ns)
+        return;
+    else if (wait->quota_ns > half_ns)
+        waits->earlier_culprit = SLOT_UNKNOWN;
+    else
+        waits->earlier_culprit =
+            cpu_find_culprit(cpu, schedule->log_start, since_ns + half_ns, since_ns, wait->end_ns);
+}
+
+// The thread leaves the queue, likewise.
+MACHINE void wait_leave(Schedule *schedule, Slot slot, const Cpu *cpu, SamplingSettings *sampling,
+                        const Wait *wait, bool is_over)
+{
+    wait_report(schedule, slot, cpu, sampling, wait);
+    if (is_over)
+        waits_count(&schedule->waits, slot, sampling, wait->end_ns);
+}
+
+// False if a wait that ends needs nothing but waits_count(), which is so for most waits.
 MACHINE bool wait_may_be_reported(const Schedule *schedule, const Cpu *cpu,
                                   const SamplingSettings *sampling, __u64 end_ns)
 {
     return cpu->last_sample_ns > schedule->since_ns || wait_is_first(schedule, sampling) ||
+           waits_have_stall(&schedule->waits, end_ns) ||
            wait_is_drawn(sampling, end_ns, end_ns - schedule->since_ns);
 }
 
@@ -299,17 +485,19 @@ MACHINE void schedule_enter(Schedule *schedule, const Change *change)
 
 MACHINE void schedule_begin(Schedule *schedule, const Change *change)
 {
-    schedule->since_ns = change->time_ns;
+    schedule->since_ns = schedule->waits.start_ns = change->time_ns;
     schedule->cpu = change->cpu;
     schedule_enter(schedule, change);
 }
 
-// For a thread that keeps its CPU. One that is waiting has had wait_settle() first.
+// For a thread that keeps its CPU. One that is waiting has had wait_leave() first.
 MACHINE void schedule_change_in_place(Schedule *schedule, const Change *change)
 {
     schedule_settle(schedule, change->time_ns);
     if (schedule->state == THREAD_RUNNING && change->state != THREAD_RUNNING)
         schedule->switches++;
+    if (schedule->state != THREAD_WAITING)
+        schedule->waits.start_ns = schedule->since_ns;
     schedule_enter(schedule, change);
 }
 

@@ -8,5 +8,6 @@ typedef struct {
     RowId tenant;
     TenantKind kind;
     ThreadRole role;
-    RowId vcpu; // for ROLE_VCPU
+    RowId vcpu;       // for ROLE_VCPU
+    bool is_emulated; // that vCPU runs without KVM
 } Owner;

@@ -10,14 +10,34 @@ typedef struct {
 } ExitAccount;
 
 typedef struct {
+    uint64_t time_ns;
+    RowId process;
+    RowId stack;
+} TaskSample;
+
+// A sleep against a thread's will, as far as it lies in the present interval.
+typedef struct {
+    Block block; // with no cause if there is none
+    uint64_t from_ns;
+    Slot waker;
+} TracedBlock;
+
+typedef struct {
     Slot slot;
     pid_t tid;
     bool has_begun;
+    bool is_traced; // it has made an event
+    bool is_hidden;
+    bool has_vmm_events;
+    char name[16];
+    char process[16];
     Owner owner;
     Thread thread;
     uint64_t left_ns; // when it last left a CPU, and when it came back
     uint64_t arrived_ns;
-    GArray *exits; // NULL until its first exit ends
+    GArray *exits;   // NULL until its first exit ends
+    GArray *samples; // of this interval; NULL until its first
+    TracedBlock open;
 } Task;
 
 // The last switch on a CPU.
@@ -37,9 +57,14 @@ struct Replay {
     uint64_t flushed_ns;
     uint64_t switches;                 // since then
     uint64_t seen_ns[REPLAY_MAX_CPUS]; // when each CPU last showed who was running
+    uint64_t gap_ns[REPLAY_MAX_CPUS];  // when it last did so after a switch that went unseen
     uint64_t busy_ns[REPLAY_MAX_CPUS]; // up to its last switch, or the last flush
     Departure departures[REPLAY_MAX_CPUS];
+    GArray *blocks; // the TracedBlocks that have ended since the flush
+    uint64_t counted_gaps;
+    uint64_t counted_unknown_ns;
     bool has_entries;
+    bool is_finished;
     Unknowns unknowns;
 };
 
@@ -68,11 +93,45 @@ static NameId find_exit_name(void *data, ExitReason reason)
     return writer_name(replay->writer, reason_name(reason));
 }
 
+static pid_t find_host_tid(void *data, Slot slot)
+{
+    const Task *task = task_at(data, slot);
+    return task ? task->tid : 0;
+}
+
+static NameId store_name(const Replay *replay, const char *name)
+{
+    return *name ? writer_epoch_name(replay->writer, name) : 0;
+}
+
+static NameId find_process_name(void *data, Slot slot)
+{
+    return store_name(data, task_at(data, slot)->process);
+}
+
+static void add_stall_samples(void *data, const StallSpan *span)
+{
+    const Replay *replay = data;
+    const GArray *samples = task_at(replay, span->runner)->samples;
+    unsigned first = 0, end = 0;
+    for (unsigned i = 0; samples && i < samples->len; i++) {
+        first += g_array_index(samples, TaskSample, i).time_ns < span->start_ns;
+        end += g_array_index(samples, TaskSample, i).time_ns < span->end_ns;
+    }
+    for (unsigned step = stall_sample_step(end - first), i = first + step / 2; i < end; i += step) {
+        const TaskSample *sample = &g_array_index(samples, TaskSample, i);
+        writer_add(replay->writer, &(StallSampleRow){ span->row.host_tid, span->row.began_ns,
+                                                      sample->process, sample->stack, 1 });
+    }
+}
+
 static void task_free(void *data)
 {
     Task *task = data;
-    if (task && task->exits)
-        g_array_unref(task->exits);
+    if (!task)
+        return;
+    g_clear_pointer(&task->exits, g_array_unref);
+    g_clear_pointer(&task->samples, g_array_unref);
     g_free(task);
 }
 
@@ -80,8 +139,14 @@ Replay *replay_new(Writer *writer)
 {
     Replay *replay = g_new0(Replay, 1);
     replay->writer = writer;
-    replay->deltas =
-        deltas_new(writer, &(DeltaCallbacks){ find_owner, find_exit_name, NULL, replay });
+    DeltaCallbacks callbacks = {
+        .owner = find_owner,
+        .exit_name = find_exit_name,
+        .stalls = { find_host_tid, find_process_name, add_stall_samples },
+        .data = replay,
+    };
+    replay->deltas = deltas_new(writer, &callbacks);
+    replay->blocks = g_array_new(false, false, sizeof(TracedBlock));
     replay->tasks = g_ptr_array_new_with_free_func(task_free);
     g_ptr_array_set_size(replay->tasks, SLOT_FIRST);
     replay->free_slots = g_array_new(false, false, sizeof(Slot));
@@ -94,6 +159,7 @@ void replay_free(Replay *replay)
     deltas_free(replay->deltas);
     g_ptr_array_unref(replay->tasks);
     g_array_unref(replay->free_slots);
+    g_array_unref(replay->blocks);
     g_hash_table_unref(replay->by_tid);
     for (int i = 0; i < REPLAY_MAX_CPUS; i++)
         g_free(replay->cpus[i]);
@@ -112,12 +178,17 @@ static Slot take_slot(Replay *replay)
     return slot;
 }
 
+static Task *peek_task(const Replay *replay, pid_t tid)
+{
+    return g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
+}
+
 // NULL for the idle task.
 static Task *find_task(Replay *replay, pid_t tid)
 {
     if (tid <= 0)
         return NULL;
-    Task *task = g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
+    Task *task = peek_task(replay, tid);
     if (task)
         return task;
     task = g_new(Task, 1);
@@ -134,6 +205,22 @@ void replay_set_owner(Replay *replay, pid_t tid, const Owner *owner)
         task->owner = *owner;
 }
 
+void replay_set_names(Replay *replay, pid_t tid, const char *thread, const char *process)
+{
+    Task *task = peek_task(replay, tid);
+    if (!task)
+        return;
+    g_strlcpy(task->name, thread, sizeof(task->name));
+    g_strlcpy(task->process, process, sizeof(task->process));
+}
+
+void replay_hide(Replay *replay, pid_t tid)
+{
+    Task *task = find_task(replay, tid);
+    if (task)
+        task->is_hidden = true;
+}
+
 // Moves the clock on, but never back. Returns false for a CPU that is out of range.
 static bool begin_event(Replay *replay, int64_t time_ns, int cpu)
 {
@@ -145,23 +232,44 @@ static bool begin_event(Replay *replay, int64_t time_ns, int cpu)
     return true;
 }
 
-static void change_state(Replay *replay, Task *task, ThreadState state, unsigned cpu)
+static void end_block(Replay *replay, Task *task, uint64_t time_ns)
+{
+    if (!task->open.block.cause)
+        return;
+    task->open.block.end_ns = time_ns;
+    task->open.block.is_over = true;
+    g_array_append_val(replay->blocks, task->open);
+    task->open = (TracedBlock){ 0 };
+}
+
+// The state that the thread leaves is known to have lasted only until SURE_NS.
+static void change_state_after(Replay *replay, Task *task, ThreadState state, unsigned cpu,
+                               uint64_t sure_ns)
 {
     Schedule *schedule = &task->thread.schedule;
     SamplingSettings *sampling = deltas_sampling(replay->deltas);
     Change change = { replay->now_ns, state, cpu, replay->cpus[cpu]->log_end };
-    if (!task->has_begun)
-        schedule_begin(schedule, &change);
-    task->has_begun = true;
-
     sequence_open(&schedule->sequence);
     if (schedule->state == THREAD_WAITING) {
         Cpu *waited_on = replay->cpus[schedule->cpu];
-        Wait wait = wait_settle(schedule, waited_on, replay->now_ns, 0);
-        wait_report(schedule, task->slot, waited_on, sampling, &wait);
+        Wait wait = wait_settle(schedule, waited_on, sure_ns, 0);
+        stall_follow(schedule, task->slot, waited_on, sampling, &wait, state != THREAD_WAITING);
+        wait_leave(schedule, task->slot, waited_on, sampling, &wait, state != THREAD_WAITING);
     }
     schedule_change(schedule, task->slot, sampling, &change);
     sequence_close(&schedule->sequence);
+    end_block(replay, task, sure_ns);
+}
+
+static void change_state(Replay *replay, Task *task, ThreadState state, unsigned cpu)
+{
+    Schedule *schedule = &task->thread.schedule;
+    if (task->has_begun) {
+        change_state_after(replay, task, state, cpu, replay->now_ns);
+        return;
+    }
+    schedule_begin(schedule, &(Change){ replay->now_ns, state, cpu, replay->cpus[cpu]->log_end });
+    task->has_begun = true;
 }
 
 static ThreadState sleeping_state(const Task *task)
@@ -184,32 +292,90 @@ static void hand_over(Replay *replay, int number, Slot next)
     cpu_switch(replay->cpus[number], replay->now_ns, next);
 }
 
+// Gaps
+
+// The thread is taken to sleep from SURE_NS on, when it was last known to be as it is. The clock
+// goes back for a moment, though never past anything that has been recorded.
+static void lose_task(Replay *replay, Task *task, uint64_t sure_ns)
+{
+    const Schedule *schedule = &task->thread.schedule;
+    uint64_t now_ns = replay->now_ns;
+    sure_ns = greater(sure_ns, schedule->since_ns);
+    replay->now_ns = greater(sure_ns, replay->flushed_ns);
+    if (schedule->state == THREAD_RUNNING)
+        hand_over(replay, schedule->cpu, SLOT_UNKNOWN);
+    change_state_after(replay, task, sleeping_state(task), schedule->cpu, sure_ns);
+    replay->now_ns = now_ns;
+}
+
+// Whoever was last seen on the CPU has left it since.
+static void begin_gap(Replay *replay, int number)
+{
+    Cpu *cpu = replay->cpus[number];
+    Task *seen = task_at(replay, cpu->current);
+    cpu->gaps += cpu->current != SLOT_UNKNOWN;
+    if (seen) {
+        seen->is_hidden = !seen->is_traced;
+        lose_task(replay, seen, replay->seen_ns[number]);
+    } else if (cpu->current == SLOT_IDLE) {
+        cpu_switch(cpu, greater(replay->seen_ns[number], replay->flushed_ns), SLOT_UNKNOWN);
+    }
+}
+
+// A thread that has never made an event may be a hidden one, and have run in a gap. That it seems
+// to have stalled then proves nothing.
+static void doubt_stall(Replay *replay, Task *task)
+{
+    const Schedule *schedule = &task->thread.schedule;
+    if (task->is_traced || schedule->state != THREAD_WAITING ||
+        !waits_have_stall(&schedule->waits, replay->now_ns))
+        return;
+    const Cpu *cpu = replay->cpus[schedule->cpu];
+    if (replay->gap_ns[schedule->cpu] > schedule->since_ns ||
+        (cpu->current == SLOT_UNKNOWN && cpu->log_end))
+        lose_task(replay, task, 0);
+}
+
+// Switches
+
 static void put_on_cpu(Replay *replay, Task *task, int number)
 {
     if (task) {
         const Schedule *schedule = &task->thread.schedule;
         if (task->has_begun && schedule->state == THREAD_RUNNING)
-            hand_over(replay, schedule->cpu, SLOT_UNKNOWN);
+            begin_gap(replay, schedule->cpu);
+        doubt_stall(replay, task);
         change_state(replay, task, THREAD_RUNNING, number);
         task->arrived_ns = replay->now_ns;
     }
     hand_over(replay, number, task ? task->slot : SLOT_IDLE);
+    if (task && task->is_hidden)
+        begin_gap(replay, number);
 }
 
-// Makes a thread the one on a CPU. If another was, that one left unseen, and is taken to sleep.
+// Makes a thread the one on a CPU. If another was, the switches in between went unseen.
 static Task *catch_up(Replay *replay, int number, pid_t tid)
 {
     Cpu *cpu = replay->cpus[number];
-    Task *seen = task_at(replay, cpu->current);
-    replay->seen_ns[number] = replay->now_ns;
-    if (seen ? seen->tid == tid : cpu->current == SLOT_IDLE && tid <= 0)
-        return seen;
-    Task *task = find_task(replay, tid);
-    if (seen)
-        change_state(replay, seen, sleeping_state(seen), number);
-    if (!cpu->log_end)
+    Task *task = task_at(replay, cpu->current);
+    bool is_there = task ? task->tid == tid : cpu->current == SLOT_IDLE && tid <= 0;
+    if (!is_there)
+        task = find_task(replay, tid);
+    if (task) {
+        task->is_traced = true;
+        task->is_hidden = false;
+    }
+    if (!is_there && !cpu->log_end) {
         cpu->current = task ? task->slot : SLOT_IDLE;
-    put_on_cpu(replay, task, number);
+    } else if (!is_there) {
+        begin_gap(replay, number);
+        replay->gap_ns[number] = replay->now_ns;
+        if (task && task->has_begun && task->thread.schedule.state != THREAD_RUNNING)
+            lose_task(replay, task, replay->seen_ns[number]);
+    }
+    if (!is_there)
+        put_on_cpu(replay, task, number);
+    replay->seen_ns[number] = replay->now_ns;
     return task;
 }
 
@@ -221,6 +387,47 @@ void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid)
     const Departure *last = &replay->departures[cpu];
     if (tid != last->prev || replay->now_ns >= last->tail_end_ns)
         catch_up(replay, cpu, tid);
+}
+
+void replay_sample(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const SampleRow *sample)
+{
+    Task *task =
+        begin_event(replay, time_ns, cpu) ? task_at(replay, replay->cpus[cpu]->current) : NULL;
+    if (!task || task->tid != tid)
+        return;
+    replay->seen_ns[cpu] = replay->now_ns;
+    if (!task->samples)
+        task->samples = g_array_new(false, false, sizeof(TaskSample));
+    g_array_append_vals(task->samples,
+                        &(TaskSample){ replay->now_ns, sample->process, sample->stack }, 1);
+}
+
+// Why a thread that has just left its CPU sleeps against its will, or NULL. Outside KVM_RUN a vCPU
+// may well sleep because its VMM chose to.
+static const char *find_block_cause(const Task *task, Leave how)
+{
+    const Budget *budget = &task->thread.budget;
+    bool is_in_kvm = task->has_vmm_events && budget->exit && budget->phase == PHASE_EXIT &&
+                     task->thread.schedule.state == THREAD_BLOCKED;
+    if (how == LEAVE_STOPPED)
+        return "paused";
+    return how == LEAVE_BLOCKED || (how == LEAVE_ASLEEP && is_in_kvm) ? "other" : NULL;
+}
+
+static void leave_cpu(Replay *replay, Task *task, Leave how, int cpu)
+{
+    ThreadState state = how == LEAVE_RUNNABLE ? THREAD_WAITING
+                        : how == LEAVE_DEAD   ? THREAD_ENDED
+                        : how == LEAVE_ASLEEP ? sleeping_state(task)
+                                              : THREAD_BLOCKED;
+    change_state(replay, task, state, cpu);
+    task->left_ns = replay->now_ns;
+    task->open = (TracedBlock){
+        .block = { task->slot, replay->now_ns, .cause = find_block_cause(task, how) },
+        .from_ns = replay->now_ns,
+    };
+    if (how == LEAVE_DEAD)
+        g_hash_table_remove(replay->by_tid, GINT_TO_POINTER(task->tid));
 }
 
 // Every wait of an interval is blamed, until it has had so many that a sample of the short ones
@@ -245,19 +452,26 @@ void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave h
     replay->departures[cpu] = (Departure){ prev, replay->now_ns + TAIL_NS };
     pace_blame(replay, replay->switches + 1);
     Task *task = catch_up(replay, cpu, prev);
-    if (task) {
-        ThreadState state = how == LEAVE_DEAD ? THREAD_ENDED : THREAD_WAITING;
-        change_state(replay, task, how == LEAVE_ASLEEP ? sleeping_state(task) : state, cpu);
-        task->left_ns = replay->now_ns;
-        if (how == LEAVE_DEAD)
-            g_hash_table_remove(replay->by_tid, GINT_TO_POINTER(prev));
-    }
+    if (task)
+        leave_cpu(replay, task, how, cpu);
     put_on_cpu(replay, find_task(replay, next), cpu);
+}
+
+// Whoever lets a stopped thread go on need not be the one that stopped it.
+void replay_waker(Replay *replay, pid_t tid, pid_t waker)
+{
+    Task *task = peek_task(replay, tid);
+    const Task *other = task && task->open.block.cause ? peek_task(replay, waker) : NULL;
+    if (other && other != task && !task->open.waker &&
+        strcmp(task->open.block.cause, "paused") != 0)
+        task->open.waker = other->slot;
 }
 
 void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid)
 {
     Task *task = begin_event(replay, time_ns, target_cpu) ? find_task(replay, tid) : NULL;
+    if (task)
+        doubt_stall(replay, task);
     if (task && schedule_is_asleep(&task->thread.schedule))
         change_state(replay, task, THREAD_WAITING, target_cpu);
 }
@@ -265,6 +479,8 @@ void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid)
 void replay_migrate(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid)
 {
     Task *task = begin_event(replay, time_ns, target_cpu) ? find_task(replay, tid) : NULL;
+    if (task)
+        doubt_stall(replay, task);
     if (task && task->thread.schedule.state == THREAD_WAITING)
         change_state(replay, task, THREAD_WAITING, target_cpu);
 }
@@ -317,8 +533,10 @@ void replay_kvm_exit(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const 
 void replay_kvm_vmm(Replay *replay, int64_t time_ns, int cpu, pid_t tid, bool in_vmm)
 {
     Task *task = begin_kvm_event(replay, time_ns, cpu, tid);
-    if (task)
-        thread_set_phase(&task->thread, replay->now_ns, in_vmm ? PHASE_VMM : PHASE_EXIT);
+    if (!task)
+        return;
+    task->has_vmm_events = true;
+    thread_set_phase(&task->thread, replay->now_ns, in_vmm ? PHASE_VMM : PHASE_EXIT);
 }
 
 // A halt polls first, so that is all of it up to the thread's leaving the CPU.
@@ -342,25 +560,21 @@ static bool is_awake(const Task *task)
     return state == THREAD_RUNNING || state == THREAD_WAITING;
 }
 
-// The clock goes back for a moment, though never past anything that has been recorded.
 static void end_spans(Replay *replay, Task *task, uint64_t time_ns)
 {
-    const Schedule *schedule = &task->thread.schedule;
-    uint64_t now_ns = replay->now_ns;
-    replay->now_ns = greater(time_ns, greater(schedule->since_ns, replay->flushed_ns));
+    uint64_t end_ns = greater(time_ns, greater(task->thread.schedule.since_ns, replay->flushed_ns));
     if (task->thread.budget.exit)
-        thread_vm_entry_or_exit(&task->thread, replay->now_ns, 0, find_exit_counts(task));
-    if (schedule->state == THREAD_RUNNING)
-        hand_over(replay, schedule->cpu, SLOT_UNKNOWN);
-    change_state(replay, task, THREAD_BLOCKED, schedule->cpu);
-    replay->now_ns = now_ns;
+        thread_vm_entry_or_exit(&task->thread, end_ns, 0, find_exit_counts(task));
+    lose_task(replay, task, time_ns);
 }
 
 void replay_lose_thread(Replay *replay, pid_t tid)
 {
-    Task *task = g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
+    Task *task = peek_task(replay, tid);
     if (is_awake(task) && task->thread.schedule.state == THREAD_WAITING)
         end_spans(replay, task, replay->now_ns);
+    else if (task)
+        end_block(replay, task, replay->now_ns);
 }
 
 void replay_lose_cpu(Replay *replay, int cpu)
@@ -369,6 +583,8 @@ void replay_lose_cpu(Replay *replay, int cpu)
         Task *task = task_at(replay, slot);
         if (is_awake(task) && task->thread.schedule.cpu == cpu)
             end_spans(replay, task, replay->seen_ns[cpu]);
+        else if (task) // Its wake-up may have been lost.
+            end_block(replay, task, replay->seen_ns[cpu]);
     }
 }
 
@@ -379,12 +595,61 @@ void replay_set_unknowns(Replay *replay, Unknowns unknowns)
     replay->unknowns = unknowns;
 }
 
+void replay_finish(Replay *replay)
+{
+    replay->is_finished = true;
+}
+
+// A block becomes a stall only at its end, which proves it and tells its waker.
+static void record_block(Replay *replay, TracedBlock *traced)
+{
+    Block *block = &traced->block;
+    const Owner *owner = &task_at(replay, block->slot)->owner;
+    const Task *waker = task_at(replay, traced->waker);
+    if (replay->unknowns.blocks)
+        return;
+    block->culprit = waker ? waker->owner.tenant : 0;
+    block->process = waker ? waker->process : NULL;
+    if (block->is_over || replay->is_finished)
+        deltas_add_block(replay->deltas, block);
+    if (block->end_ns <= traced->from_ns)
+        return;
+    writer_add(replay->writer,
+               &(BlockedRow){ .tenant = owner->tenant,
+                              .role = writer_name(replay->writer, thread_role_name(owner->role)),
+                              .vcpu = owner->vcpu,
+                              .cause = writer_name(replay->writer, block->cause),
+                              .culprit = block->culprit,
+                              .thread = waker ? store_name(replay, waker->name) : 0,
+                              .host_tid = waker ? waker->tid : 0,
+                              .blocked_ns = (Figure)(block->end_ns - traced->from_ns) });
+}
+
+static void read_open_block(Replay *replay, TracedBlock *open)
+{
+    if (!open->block.cause)
+        return;
+    open->block.end_ns = replay->now_ns;
+    record_block(replay, open);
+    open->from_ns = replay->now_ns;
+    open->waker = SLOT_UNKNOWN; // whose slot may now go to another thread
+}
+
+// Only its next event will tell whether a CPU has switched unseen since its last.
+static uint64_t find_sure_ns(const Replay *replay, int number)
+{
+    bool is_sure = replay->is_finished && replay->cpus[number]->current != SLOT_UNKNOWN;
+    return is_sure ? replay->now_ns : replay->seen_ns[number];
+}
+
 static void read_task(Replay *replay, Task *task, bool ends_detail)
 {
     const Schedule *schedule = &task->thread.schedule;
+    read_open_block(replay, &task->open);
     if (task->owner.vcpu || deltas_want_thread(replay->deltas, task->slot, schedule))
-        deltas_read_thread(replay->deltas, task->slot, &task->thread, replay->cpus[schedule->cpu],
-                           replay->now_ns, 0);
+        deltas_read_doubtful_thread(replay->deltas, task->slot, &task->thread,
+                                    replay->cpus[schedule->cpu], replay->now_ns,
+                                    find_sure_ns(replay, schedule->cpu));
     if (!task->exits || !(ends_detail || schedule->state == THREAD_ENDED))
         return;
     for (unsigned i = 0; i < task->exits->len; i++) {
@@ -393,13 +658,39 @@ static void read_task(Replay *replay, Task *task, bool ends_detail)
     }
 }
 
+static void count_gain(Replay *replay, const char *what, uint64_t *counted, uint64_t total)
+{
+    Figure gain = take_gain(counted, total, G_MAXINT64);
+    if (gain)
+        writer_count(replay->writer, what, gain);
+}
+
+static void read_cpus(Replay *replay)
+{
+    uint64_t gaps = 0, unknown_ns = 0;
+    for (int number = 0; number < REPLAY_MAX_CPUS; number++) {
+        const Cpu *cpu = replay->cpus[number];
+        if (!cpu)
+            continue;
+        replay->busy_ns[number] += busy_until_now_ns(replay, cpu);
+        gaps += cpu->gaps;
+        unknown_ns += cpu_unknown_ns(cpu, replay->now_ns);
+    }
+    count_gain(replay, "switches_missed", &replay->counted_gaps, gaps);
+    count_gain(replay, "trace_unknown_ns", &replay->counted_unknown_ns, unknown_ns);
+}
+
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
     replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
-    for (int number = 0; number < REPLAY_MAX_CPUS; number++) {
-        if (replay->cpus[number])
-            replay->busy_ns[number] += busy_until_now_ns(replay, replay->cpus[number]);
+    for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
+        if (task_at(replay, slot))
+            doubt_stall(replay, task_at(replay, slot));
     }
+    read_cpus(replay);
+    for (unsigned i = 0; i < replay->blocks->len; i++)
+        record_block(replay, &g_array_index(replay->blocks, TracedBlock, i));
+    g_array_set_size(replay->blocks, 0);
     replay->flushed_ns = replay->now_ns;
     pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
@@ -414,7 +705,9 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
                                  .unknowns = replay->unknowns });
 
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
-        const Task *task = task_at(replay, slot);
+        Task *task = task_at(replay, slot);
+        if (task)
+            g_clear_pointer(&task->samples, g_array_unref);
         if (task && task->thread.schedule.state == THREAD_ENDED) {
             deltas_forget(replay->deltas, slot);
             g_clear_pointer(&replay->tasks->pdata[slot], task_free);

@@ -1,6 +1,6 @@
 // Runs the ledger's state machine in user space, over events from a trace, and adds the same rows
-// as the live ledger: usage, budget, blame, placement, exit and exit_bucket. A trace does not show
-// throttling, so quota_ns is unknown. Events may be missing, or slightly out of order.
+// as the live ledger. A trace does not show throttling, so quota_ns is unknown. Events may be
+// slightly out of order, or missing: the time in which a switch went unseen is then nobody's.
 //
 // Times are on any one clock. TID 0 is the idle task. A thread's time counts from its first event.
 #pragma once
@@ -20,9 +20,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
 // Says whose a thread is, for all its time since the last flush. Until then it is the host's.
 void replay_set_owner(Replay *replay, pid_t tid, const Owner *owner);
 
+// Likewise for the names of a thread that has had events, and of its process.
+void replay_set_names(Replay *replay, pid_t tid, const char *thread, const char *process);
+
+// Says that the kernel traces nothing while this thread runs, so that it always leaves unseen.
+void replay_hide(Replay *replay, pid_t tid);
+
 typedef enum {
     LEAVE_RUNNABLE,
     LEAVE_ASLEEP,
+    LEAVE_BLOCKED, // uninterruptibly
+    LEAVE_STOPPED,
     LEAVE_DEAD, // its TID may now be used again
 } Leave;
 
@@ -30,9 +38,15 @@ void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave h
 void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 void replay_migrate(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid);
 
+// Comes before the wake-up of TID, if that was WAKER's doing and not an interrupt's.
+void replay_waker(Replay *replay, pid_t tid, pid_t waker);
+
 // Any other event shows who is running, which recovers from a gap; a negative TID is unknown, and
 // shows nothing. The KVM events below do so themselves.
 void replay_running(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
+
+// A sample may show the code behind a stall, and that its thread still runs.
+void replay_sample(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const SampleRow *sample);
 
 void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid);
 // REASON is a name from exit_names.h.
@@ -49,6 +63,9 @@ void replay_lose_cpu(Replay *replay, int cpu);
 
 // From now on these figures are unknown. At first none is.
 void replay_set_unknowns(Replay *replay, Unknowns unknowns);
+
+// No events follow. A stall that is open at the next flush is taken to last until then.
+void replay_finish(Replay *replay);
 
 // Adds the rows of the interval that ends at TIME_NS. The caller then commits it.
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail);

@@ -52,6 +52,22 @@ typedef struct ExitTimes {
     __u64 sleep_ns; // halt polling included
 } ExitTimes;
 
+enum {
+    STALL_NS = 20000000, // a wait or block of this length is a stall
+    WAIT_BUCKETS = 96,
+};
+
+// A thread's waits, each of which lasts until it runs, on whichever CPU.
+typedef struct Waits {
+    __u64 start_ns;   // of the present one
+    __u64 longest_ns; // of those that have ended since the last reading
+    __u64 longest_end_ns;
+    Slot earlier_culprit; // of the present one, on the CPUs that it has left
+    __u16 stalls;
+    __u16 carries; // out of the counts, which are narrow since every thread has them
+    __u16 counts[WAIT_BUCKETS];
+} Waits;
+
 // Written only under the lock of the thread's run queue.
 typedef struct Schedule {
     __u32 sequence; // odd while a change is under way
@@ -67,6 +83,7 @@ typedef struct Schedule {
     __u64 log_start;      // the CPU's log position then
     __u64 blamed_ns;      // when a wait was last sampled
     __u64 placed_ns;      // run and wait time, as of the last migration
+    Waits waits;
 } Schedule;
 
 // Written only by the thread itself. It keeps time by the thread's run time, so that a switch has
@@ -112,6 +129,7 @@ typedef struct Cpu {
     __u64 last_sample_ns; // the sampler sets this, to hear of the waits that span a sample
     __u64 unknown_ns;     // the run time of SLOT_UNKNOWN and SLOT_HIDDEN
     __u64 gaps;           // in the stream of switches
+    __u64 copied_ns;      // when the pieces that stalls have taken of the log will be paid for
     // As globals, each of these two would make every exit touch a further page.
     __u32 exit_mask;
     __u32 has_entries; // into a guest; some back ends of KVM trace none
@@ -138,6 +156,8 @@ typedef enum {
     SAMPLE_BLAME,     // who ran at one instant of a wait
     SAMPLE_PLACEMENT, // the thread has left a CPU for another
     SAMPLE_SPAN,      // a wait during which the sampler took a sample
+    SAMPLE_STALL,     // who ran in a piece of a stall, which begins where the one before ended
+    SAMPLE_CARRY,     // one of the thread's counts of waits has wrapped
 } WaitSampleKind;
 
 typedef struct WaitSample {
@@ -158,6 +178,18 @@ typedef struct WaitSample {
             __u64 start_ns;
             __u64 end_ns;
         } wait;
+        struct {
+            __u64 start_ns; // of the whole stall
+            __u64 end_ns;
+            Slot culprit;
+            bool is_quota; // and so there is no culprit
+            bool is_last;
+            bool is_forced; // taken though its CPU has too many stalls
+        } stall;
+        struct {
+            __u16 bucket;
+            __u16 number; // Waits.carries, with this one
+        } carry;
     };
 } WaitSample;
 

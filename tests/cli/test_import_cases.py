@@ -29,8 +29,10 @@ def test_blame_holds_when_waits_are_too_many_to_follow_each(tmp_path):
 
 def test_a_switch_that_only_another_event_shows_is_counted(tmp_path):
     trace = switch(0, 0, "R", 7) + switch(10, 7, "R", 9) + switch(20, 9, "R", 7)
-    row = imported(tmp_path, trace + wakeup(30, 8, waker=9)).row("tenants", tenant="vm-7")
-    assert (row["switches"], row["cpu_ns"]) == (2, 20 * MS)
+    recording = imported(tmp_path, trace + wakeup(30, 8, waker=9))
+    row = recording.row("tenants", tenant="vm-7")
+    assert (row["switches"], row["cpu_ns"]) == (2, 10 * MS)
+    assert recording.quality("trace_unknown_ns") == 10 * MS
 
 
 def test_the_idle_task_never_waits(tmp_path):

@@ -25,6 +25,9 @@ typedef struct {
         int cpu;
         int64_t run_ns;
         int64_t wait_ns;
+        int64_t waits;
+        int64_t present_wait_ns;
+        int64_t longest_wait_ns;
         int64_t behind_ns[FIRST_TID + THREADS];
     } threads[FIRST_TID + THREADS];
 } World;
@@ -61,8 +64,12 @@ static void pass_time(World *world)
         int running = world->running[world->threads[tid].cpu];
         if (running == tid) {
             world->threads[tid].run_ns += step_ns;
+            world->threads[tid].present_wait_ns = 0;
         } else if (world->threads[tid].is_awake) {
             world->threads[tid].wait_ns += step_ns;
+            world->threads[tid].present_wait_ns += step_ns;
+            world->threads[tid].longest_wait_ns =
+                MAX(world->threads[tid].longest_wait_ns, world->threads[tid].present_wait_ns);
             world->threads[tid].behind_ns[running] += step_ns;
         }
     }
@@ -84,6 +91,7 @@ static void act_soundly(World *world)
         replay_migrate(world->replay, world->now_ns, world->threads[tid].cpu = pick(world, CPUS),
                        tid);
     } else {
+        world->threads[tid].waits++;
         replay_switch(world->replay, world->now_ns, cpu, prev, LEAVE_RUNNABLE,
                       world->running[cpu] = tid);
     }
@@ -160,6 +168,10 @@ static void test_sound_events_give_the_true_figures(const void *seed)
     g_assert_cmpint(audit_figure(world.writer, usage, "cpu_ns", tid), ==,
                     world.threads[tid].run_ns);
     g_assert_cmpint(audit_figure(world.writer, usage, "wait_ns", tid), ==, wait_ns);
+    const char *waits = "SELECT %s FROM wait WHERE tenant = %d";
+    g_assert_cmpint(audit_figure(world.writer, waits, "waits", tid), ==, world.threads[tid].waits);
+    g_assert_cmpint(audit_figure(world.writer, waits, "wait_max_ns", tid), ==,
+                    world.threads[tid].longest_wait_ns);
     const char *blame = "SELECT total(wait_ns) FROM blame WHERE victim = %d AND culprit = %d";
     for (int culprit = FIRST_TID; culprit < FIRST_TID + THREADS; culprit++) {
         g_assert_cmpfloat_with_epsilon(audit_figure(world.writer, blame, tid, culprit),
@@ -174,9 +186,11 @@ static void test_any_events_keep_the_totals_balanced(const void *seed)
     world_begin(&world, GPOINTER_TO_UINT(seed));
     play(&world, act_wildly);
     assert_totals_balance(&world);
-    // Nobody is blamed for a CPU whose thread has been seen elsewhere, until its next event.
+    // Nobody is blamed for the time in which a switch went unseen, which here is most of it.
     assert_none(&world, "usage AS u WHERE (SELECT total(wait_ns) FROM blame "
-                        "WHERE victim = u.tenant) NOT BETWEEN wait_ns / 2 AND wait_ns");
+                        "WHERE victim = u.tenant) NOT BETWEEN 1 AND wait_ns");
+    assert_none(&world, "wait AS w WHERE wait_max_ns > "
+                        "(SELECT wait_ns FROM usage WHERE tenant = w.tenant)");
     assert_none(&world, "budget_over_time "
                         "WHERE run_ns IS NOT guest_ns + exit_ns + vmm_ns + poll_ns");
     assert_none(&world, "exit_over_time WHERE count + handling_ns + wait_ns + sleep_ns IS NULL");

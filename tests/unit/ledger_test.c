@@ -229,13 +229,25 @@ static Owner own_tenant(G_GNUC_UNUSED void *data, Slot slot)
     return (Owner){ slot, TENANT_VM, ROLE_VCPU, slot };
 }
 
+static pid_t own_tid(G_GNUC_UNUSED void *data, Slot slot)
+{
+    return (pid_t)slot;
+}
+
+static NameId no_name(G_GNUC_UNUSED void *data, G_GNUC_UNUSED Slot slot)
+{
+    return 0;
+}
+
+static const DeltaCallbacks callbacks = { own_tenant, .stalls = { own_tid, no_name } };
+
 // The victim waits from 0 on: 10 ms behind the hog, 70 out of quota while the CPU idles, and 20
 // behind the napper. The window opens at OPEN_MS, and a reading falls at 50 ms.
 static void test_quota_is_cut_at_each_edge(const void *data)
 {
     const int64_t open_ns = GPOINTER_TO_INT(data) * MS, group = 0x1000;
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &callbacks);
     g_autofree Cpu *cpu = g_new0(Cpu, 1);
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_WAITING, .throttle_group = group });
@@ -267,7 +279,7 @@ static void test_quota_is_cut_at_each_edge(const void *data)
 static void test_a_late_copy_adds_no_wall_time(void)
 {
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &callbacks);
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
     schedule_change(&thread.schedule, VICTIM, NULL, &(Change){ 130 * MS, THREAD_BLOCKED });
@@ -283,7 +295,7 @@ static void test_a_late_copy_adds_no_wall_time(void)
 static void test_placements_after_a_copy_keep_their_cpus(void)
 {
     g_autoptr(Writer) writer = writer_new(NULL, NULL, NULL);
-    Deltas *deltas = deltas_new(writer, &(DeltaCallbacks){ own_tenant });
+    Deltas *deltas = deltas_new(writer, &callbacks);
     Thread thread = { 0 };
     schedule_begin(&thread.schedule, &(Change){ .state = THREAD_RUNNING });
     deltas_read_thread(deltas, VICTIM, &thread, NULL, 10 * MS, 0);

@@ -271,7 +271,8 @@ int seed(struct bpf_iter__task *context)
         return 0;
 
     __u64 now_ns = bpf_ktime_get_ns();
-    LiveThread found = {};
+    static LiveThread found; // too large for the stack
+    found = (LiveThread){};
     seed_vcpu(&found, task);
     if (*entry == SLOT_UNKNOWN) {
         Change change = { now_ns, sleeping_state(&found), number };

@@ -7,6 +7,7 @@
 #include "host/ledger/deltas.h"
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
+#include "mapping/kernel_file.h"
 
 // The period of blame doubles while samples come faster than this, and halves when they are few.
 enum {
@@ -38,6 +39,7 @@ struct Ledger {
     GArray *cooling_slots;      // by the one before
     uint64_t ended_count;       // the kernel's, at the last reading
     uint64_t sample_count;      // in this interval, of the samples that the period bounds
+    uint64_t *checked_ns;       // by CPU: the reading at which it was last asked who runs there
     Losses losses;
     Losses recorded_losses;
     GArray *watchers;
@@ -108,6 +110,31 @@ static void on_wait_sample(void *data, RowId tenant, int cpu, int64_t start_ns, 
     CALL_WATCHERS(ledger, on_wait, tenant, cpu, start_ns, end_ns);
 }
 
+static pid_t find_host_tid(void *data, Slot slot)
+{
+    return (pid_t)((Ledger *)data)->probe->threads[slot].identity.tid;
+}
+
+// A thread's own name stands in for that of a process that has gone.
+static NameId find_process_name(void *data, Slot slot)
+{
+    const Ledger *ledger = data;
+    const Identity *identity = &ledger->probe->threads[slot].identity;
+    char name[64];
+    if (identity->tid != identity->pid &&
+        kernel_file_peek(name, sizeof(name), "/proc/%u/comm", identity->pid))
+        g_strchomp(name);
+    else
+        g_snprintf(name, sizeof(name), "%.15s", identity->name);
+    return *name ? writer_epoch_name(ledger->collection->writer, name) : 0;
+}
+
+static void on_stall_span(void *data, const StallSpan *span)
+{
+    const Ledger *ledger = data;
+    CALL_WATCHERS(ledger, on_stall, span, find_host_tid(data, span->runner));
+}
+
 static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
 {
     Ledger *ledger = data;
@@ -136,6 +163,18 @@ static int on_event(void *data, void *record, G_GNUC_UNUSED size_t size)
 
 // Reading
 
+// A thread that seems stalled may have come on its CPU unseen, if that has not switched since.
+static void check_stall(Ledger *ledger, const Schedule *seen, uint64_t time_ns)
+{
+    unsigned cpu = seen->cpu;
+    if (seen->state != THREAD_WAITING || !waits_have_stall(&seen->waits, time_ns) ||
+        ledger->checked_ns[cpu] == time_ns)
+        return;
+    ledger->checked_ns[cpu] = time_ns;
+    if (cpu_last_switch_ns(&ledger->probe->cpus[cpu]) + SUSPECT_SPAN_NS < time_ns)
+        probe_check_cpu(ledger->probe, cpu);
+}
+
 // Returns whether it is a thread that has had exits, and has now ended.
 static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
 {
@@ -146,6 +185,7 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
         return false;
 
     const Schedule *seen = &live->thread.schedule;
+    check_stall(ledger, seen, time_ns);
     if (!schedule_is_asleep(seen) && probe->cpus[seen->cpu].gaps &&
         seen->since_ns + SUSPECT_SPAN_NS < time_ns)
         probe_check_awake(probe, slot);
@@ -355,6 +395,7 @@ static void free_ledger(void *state)
     deltas_free(ledger->deltas);
     g_hash_table_unref(ledger->exit_names);
     g_free(ledger->recorded_exits);
+    g_free(ledger->checked_ns);
     g_array_unref(ledger->ended_slots);
     g_array_unref(ledger->cooling_slots);
     g_array_unref(ledger->watchers);
@@ -366,8 +407,14 @@ static void *open_ledger(Collection *collection, GError **error)
     Ledger *ledger = g_new0(Ledger, 1);
     ledger->collection = collection;
     ledger->owners = owners_new(collection->tenants);
-    ledger->deltas = deltas_new(collection->writer, &(DeltaCallbacks){ find_owner, find_exit_name,
-                                                                       on_wait_sample, ledger });
+    DeltaCallbacks callbacks = {
+        .owner = find_owner,
+        .exit_name = find_exit_name,
+        .on_wait_sample = on_wait_sample,
+        .stalls = { find_host_tid, find_process_name, on_stall_span },
+        .data = ledger,
+    };
+    ledger->deltas = deltas_new(collection->writer, &callbacks);
     ledger->exit_names = g_hash_table_new(NULL, NULL);
     ledger->ended_slots = g_array_new(false, false, sizeof(Slot));
     ledger->cooling_slots = g_array_new(false, false, sizeof(Slot));
@@ -380,6 +427,8 @@ static void *open_ledger(Collection *collection, GError **error)
     }
     ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->deltas);
     ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
+    ledger->checked_ns = g_new0(uint64_t, ledger->probe->cpu_count);
+    writer_set_meta(collection->writer, field_figure("stalls", 1));
     if (!ledger->probe->knows_quota)
         writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
                                         "quota is blamed on whoever ran meanwhile");

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "host/collect/source.h"
-#include "host/ledger/owner.h"
-#include "host/ledger/state.h"
+#include "host/ledger/stalls.h"
 
 struct bpf_object;
 
@@ -35,6 +34,8 @@ typedef struct {
     // the ledger's flush it has had all up to that reading; a wait that was open then comes in
     // pieces, which never overlap.
     void (*on_wait)(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
+    // During the ledger's flush: the thread that took most of a listed stall.
+    void (*on_stall)(void *data, const StallSpan *span, pid_t runner_tid);
 } LedgerWatcher;
 
 // Call it in start().

@@ -20,9 +20,7 @@ Losses losses_read(const Probe *probe, uint64_t time_ns)
     for (unsigned i = 0; i < probe->cpu_count; i++) {
         const Cpu *cpu = &probe->cpus[i];
         gaps += cpu->gaps;
-        unknown_ns += cpu->unknown_ns;
-        if (cpu->current <= SLOT_HIDDEN && cpu->log_end)
-            unknown_ns += excess(time_ns, cpu_last_switch_ns(cpu));
+        unknown_ns += cpu_unknown_ns(cpu, time_ns);
     }
     const Counters *counters = probe->counters;
     return (Losses){ { gaps, counters->slots_refused, counters->lost_samples, counters->lost_events,

@@ -82,17 +82,21 @@ bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid)
 }
 
 // Our own threads are passed over, since on our own CPU the program would run with interrupts on.
+void probe_check_cpu(Probe *probe, unsigned cpu)
+{
+    if (probe->threads[probe->cpus[cpu].current].identity.pid == (uint32_t)getpid())
+        return;
+    uint64_t nothing[3] = { 0 };
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = nothing, .ctx_size_in = sizeof(nothing),
+                .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+    bpf_prog_test_run_opts(bpf_program__fd(probe->bpf->progs.on_cgroup_attach), &options);
+}
+
 void probe_follow_move(Probe *probe, uint32_t pid)
 {
-    uint64_t nothing[3] = { 0 };
-    for (unsigned i = 0; i < probe->cpu_count; i++) {
-        const Identity *running = &probe->threads[probe->cpus[i].current].identity;
-        if (running->pid != pid || pid == (uint32_t)getpid())
-            continue;
-        LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = nothing, .ctx_size_in = sizeof(nothing),
-                    .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = i);
-        bpf_prog_test_run_opts(bpf_program__fd(probe->bpf->progs.on_cgroup_attach), &options);
-    }
+    for (unsigned i = 0; i < probe->cpu_count; i++)
+        if (probe->threads[probe->cpus[i].current].identity.pid == pid)
+            probe_check_cpu(probe, i);
 }
 
 void probe_check_core_scheduling(Probe *probe)

@@ -76,6 +76,9 @@ void probe_check_awake(Probe *probe, Slot slot);
 
 bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid);
 
+// Corrects the ledger's idea of who runs on a CPU, if a switch there was hidden.
+void probe_check_cpu(Probe *probe, unsigned cpu);
+
 // Gives the running threads of a process slots in the cgroups that they are now in.
 void probe_follow_move(Probe *probe, uint32_t pid);
 

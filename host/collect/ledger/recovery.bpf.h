@@ -35,7 +35,7 @@ static __always_inline __u64 recover_departure(Slot slot, const LiveThread *live
     if (BPF_CORE_READ(task, __state) == TASK_DEAD || BPF_CORE_READ(task, pid) != live->identity.tid)
         end_slot(slot, left_ns);
     else
-        apply_change(slot, &(Change){ left_ns, sleeping_state(live), schedule->cpu }, false);
+        apply_state(slot, left_ns, sleeping_state(live), schedule->cpu, false);
     return left_ns;
 }
 
@@ -53,7 +53,7 @@ __noinline int recover_sleep(Slot slot, __u64 now_ns)
     if (!task || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || sequence != schedule->sequence)
         return 0;
     if (schedule->state == THREAD_WAITING && arrived_ns > schedule->since_ns)
-        apply_change(slot, &(Change){ arrived_ns, THREAD_RUNNING, schedule->cpu }, true);
+        apply_state(slot, arrived_ns, THREAD_RUNNING, schedule->cpu, true);
     if (schedule->state == THREAD_RUNNING)
         recover_departure(slot, live, now_ns);
     return 0;
@@ -121,5 +121,5 @@ __noinline int recover_cpu(__u32 number, Slot slot, __u64 now_ns)
     if (cpu->log_end)
         cpu_switch(cpu, arrived_ns, slot);
     cpu->current = slot;
-    return apply_change(slot, &(Change){ arrived_ns, THREAD_RUNNING, number }, true);
+    return apply_state(slot, arrived_ns, THREAD_RUNNING, number, true);
 }

@@ -30,8 +30,9 @@ static __noinline void emit_wait_sample(__attribute__((unused)) SamplingSettings
                                         const WaitSample *sample)
 {
     __u64 unread_bytes = bpf_ringbuf_query(&wait_samples, BPF_RB_AVAIL_DATA);
-    bool yields =
-        sample->kind == SAMPLE_BLAME && sample->blame.is_forced && unread_bytes > ring_bytes / 2;
+    bool is_forced = (sample->kind == SAMPLE_BLAME && sample->blame.is_forced) ||
+                     (sample->kind == SAMPLE_STALL && sample->stall.is_forced);
+    bool yields = is_forced && unread_bytes > ring_bytes / 2;
     if (yields ||
         bpf_ringbuf_output(&wait_samples, (void *)sample, sizeof(*sample), BPF_RB_NO_WAKEUP) != 0)
         __sync_fetch_and_add(&counters.lost_samples, 1);

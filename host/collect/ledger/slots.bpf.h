@@ -23,7 +23,28 @@ static __always_inline bool may_hold_quota(const Schedule *waiter, bool knows_th
 // no chain here is more than four deep.
 
 // KNOWS_THROTTLING says whether a wait that ends here may have held any quota.
-__noinline int apply_change(Slot slot, const struct Change *change, bool knows_throttling)
+__noinline int follow_stall(Slot slot, const struct Change *change, bool knows_throttling)
+{
+    LiveThread *live = ledger_thread(slot);
+    if (!live || !change)
+        return 0;
+    Schedule *schedule = &live->thread.schedule;
+    bool is_over = change->state != THREAD_WAITING;
+    if (schedule->state != THREAD_WAITING ||
+        (is_over && !waits_have_stall(&schedule->waits, change->time_ns)))
+        return 0;
+    __u64 clock = 0;
+    if (may_hold_quota(schedule, knows_throttling))
+        clock = throttle_clock(schedule->throttle_group, change->time_ns);
+    Cpu *cpu = ledger_cpu(schedule->cpu);
+    if (!cpu)
+        return 0;
+    Wait wait = wait_split(schedule, cpu, change->time_ns, clock);
+    stall_follow(schedule, slot, cpu, &sampling, &wait, is_over);
+    return 0;
+}
+
+__noinline int make_change(Slot slot, const struct Change *change, bool knows_throttling)
 {
     LiveThread *live = ledger_thread(slot);
     if (!live || !change)
@@ -39,27 +60,44 @@ __noinline int apply_change(Slot slot, const struct Change *change, bool knows_t
                 count_lost_clock(schedule->throttle_group);
         }
         Wait wait = wait_settle(schedule, cpu, change->time_ns, clock);
-        wait_report(schedule, slot, cpu, &sampling, &wait);
+        wait_leave(schedule, slot, cpu, &sampling, &wait, change->state != THREAD_WAITING);
     }
     schedule_change(schedule, slot, &sampling, change);
     sequence_close(&schedule->sequence);
     return 0;
 }
 
-// The same, for a change on CPU. Most changes move no thread and make no sample, and those are made
+// The two come one after the other, since one frame for both would be too large.
+static __always_inline int apply_change(Slot slot, const Change *change, bool knows_throttling)
+{
+    follow_stall(slot, change, knows_throttling);
+    return make_change(slot, change, knows_throttling);
+}
+
+// For any state but THREAD_WAITING. A caller's uses of this share their room on the stack.
+static __always_inline int apply_state(Slot slot, __u64 time_ns, ThreadState state, __u32 cpu,
+                                       bool knows_throttling)
+{
+    return apply_change(slot, &(Change){ time_ns, state, cpu }, knows_throttling);
+}
+
+// As apply_change(), on CPU. Most changes move no thread and make no sample, and those are made
 // without a call: where returns are guarded against speculation, it costs as much as the work.
 static __always_inline void apply_usual_change(Slot slot, LiveThread *live, const Cpu *cpu,
                                                const Change *change, bool knows_throttling)
 {
     Schedule *schedule = &live->thread.schedule;
+    bool is_waiting = schedule->state == THREAD_WAITING;
     if (schedule->cpu != change->cpu ||
-        (schedule->state == THREAD_WAITING &&
-         (may_hold_quota(schedule, knows_throttling) ||
+        (is_waiting &&
+         (change->state != THREAD_RUNNING || may_hold_quota(schedule, knows_throttling) ||
           wait_may_be_reported(schedule, cpu, &sampling, change->time_ns)))) {
         apply_change(slot, change, knows_throttling);
         return;
     }
     sequence_open(&schedule->sequence);
+    if (is_waiting)
+        waits_count(&schedule->waits, slot, &sampling, change->time_ns);
     schedule_change_in_place(schedule, change);
     sequence_close(&schedule->sequence);
 }
@@ -74,8 +112,7 @@ static __always_inline int end_slot(Slot slot, __u64 time_ns)
         __sync_val_compare_and_swap(entry, slot, SLOT_UNKNOWN);
     live->task = 0;
     __sync_fetch_and_add(&counters.ended_slots, 1);
-    Change change = { .time_ns = time_ns, .state = THREAD_ENDED, .cpu = live->thread.schedule.cpu };
-    return apply_change(slot, &change, true);
+    return apply_state(slot, time_ns, THREAD_ENDED, live->thread.schedule.cpu, true);
 }
 
 static __always_inline Slot take_slot(void)

@@ -34,6 +34,7 @@ Sample *sample_new_in_kernel(uint64_t address)
 void sample_free(Sample *sample)
 {
     g_clear_pointer(&sample->victims, g_array_unref);
+    g_clear_pointer(&sample->stalls, g_array_unref);
     g_free(sample->user_state);
     g_free(sample->guest_walk);
     g_free(sample);
@@ -65,6 +66,13 @@ void sample_add_victim(Sample *sample, RowId victim, Figure count)
     g_array_append_vals(sample->victims, &(VictimCount){ victim, count }, 1);
 }
 
+void sample_add_stall(Sample *sample, const StallSampleRow *stall)
+{
+    if (!sample->stalls)
+        sample->stalls = g_array_new(false, false, sizeof(StallSampleRow));
+    g_array_append_vals(sample->stalls, stall, 1);
+}
+
 void sample_write(const Sample *sample, Writer *writer)
 {
     NameId space = writer_name(writer, space_names[sample->space]);
@@ -84,5 +92,10 @@ void sample_write(const Sample *sample, Writer *writer)
                                                .reason = sample->reason,
                                                .stack = sample->stack,
                                                .count = each.count * sample->weight });
+    }
+    for (unsigned i = 0; sample->stalls && i < sample->stalls->len; i++) {
+        const StallSampleRow *stall = &g_array_index(sample->stalls, StallSampleRow, i);
+        writer_add(writer, &(StallSampleRow){ stall->host_tid, stall->began_ns, sample->process,
+                                              sample->stack, 1 });
     }
 }

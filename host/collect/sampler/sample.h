@@ -46,6 +46,7 @@ typedef struct {
     RowId process;
     RowId stack;
     GArray *victims; // of VictimCount; NULL if there are none
+    GArray *stalls;  // of StallSampleRow, with only the stall's keys; likewise
 
     uint64_t addresses[]; // of both chains
 } Sample;
@@ -68,8 +69,9 @@ void sample_set_guest(Sample *sample, uint64_t address);
 bool sample_is_guest(const Sample *sample);
 
 void sample_add_victim(Sample *sample, RowId victim, Figure count);
+void sample_add_stall(Sample *sample, const StallSampleRow *stall);
 
-// Adds its row, and one for each victim.
+// Adds its row, and one for each victim and stall.
 void sample_write(const Sample *sample, Writer *writer);
 
 // Takes over the sample.

@@ -47,6 +47,7 @@ typedef struct {
     GArray *arrivals;
     GPtrArray *samples; // of this interval, in order of time
     GArray *waits;
+    GArray *stall_runners;
     int64_t admitted_ns; // every arrival before this has been admitted
     bool is_urgent;      // one of the others cannot wait
     int64_t uptime_s;    // at the last drain
@@ -135,6 +136,13 @@ static void on_record(const union perf_event *record, int64_t time_ns, void *dat
 static void on_wait(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns)
 {
     g_array_append_vals(((Sampler *)data)->waits, &(Wait){ tenant, cpu, start_ns, end_ns }, 1);
+}
+
+static void on_stall(void *data, const StallSpan *span, pid_t runner_tid)
+{
+    if (runner_tid)
+        g_array_append_vals(((Sampler *)data)->stall_runners, &(StallRunner){ *span, runner_tid },
+                            1);
 }
 
 static int compare_arrivals(const void *a, const void *b)
@@ -312,6 +320,7 @@ static void sampler_free(void *state)
     process_rows_free(sampler->processes);
     g_array_unref(sampler->arrivals);
     g_array_unref(sampler->waits);
+    g_array_unref(sampler->stall_runners);
     g_ptr_array_unref(sampler->samples);
     g_free(sampler);
 }
@@ -325,7 +334,8 @@ static void *sampler_open(Collection *collection, GError **error)
                           .processes = process_rows_new(collection->writer),
                           .arrivals = g_array_new(false, false, sizeof(Arrival)),
                           .samples = g_ptr_array_new(),
-                          .waits = g_array_new(false, false, sizeof(Wait)) };
+                          .waits = g_array_new(false, false, sizeof(Wait)),
+                          .stall_runners = g_array_new(false, false, sizeof(StallRunner)) };
     sampler->modules = kernel_modules_read();
     resolver_set_modules(collection->resolver, sampler->modules);
     if (!open_rings(sampler, error)) {
@@ -346,7 +356,7 @@ static void sampler_start(void *state)
         return;
     start_bpf(sampler);
     ledger_watch(sampler->collection->ledger,
-                 &(LedgerWatcher){ sampler, on_slots_due, on_kvm_loaded, on_wait });
+                 &(LedgerWatcher){ sampler, on_slots_due, on_kvm_loaded, on_wait, on_stall });
 }
 
 static void sampler_stop(void *state)
@@ -371,10 +381,12 @@ static void sampler_flush(void *state, const Tick *tick)
     admit_until(sampler, collection->origin_ns + tick->end_ns);
     victims_match(sampler->samples, sampler->waits,
                   MAX(MIN_VICTIM_BUDGET, VICTIMS_PER_SAMPLE * sampler->samples->len));
+    victims_match_stalls(sampler->samples, sampler->stall_runners);
     for (unsigned i = 0; i < sampler->samples->len; i++)
         sample_release(collection, sampler->samples->pdata[i]);
     g_ptr_array_set_size(sampler->samples, 0);
     g_array_set_size(sampler->waits, 0);
+    g_array_set_size(sampler->stall_runners, 0);
 
     sampler->is_over = tick->is_last;
     if (tick->is_last)

@@ -104,3 +104,18 @@ void victims_match(const GPtrArray *samples, const GArray *waits, size_t budget)
     for (unsigned i = 0; i < spans->len; i++)
         pick_from_span(&g_array_index(spans, Span, i), MAX(budget / g_hash_table_size(victims), 1));
 }
+
+void victims_match_stalls(const GPtrArray *samples, const GArray *runners)
+{
+    for (unsigned i = 0; i < runners->len; i++) {
+        const StallRunner *runner = &g_array_index(runners, StallRunner, i);
+        g_autoptr(GPtrArray) taken = g_ptr_array_new();
+        size_t end = count_before(samples, (int64_t)runner->span.end_ns);
+        for (size_t at = count_before(samples, (int64_t)runner->span.start_ns); at < end; at++)
+            if (((Sample *)samples->pdata[at])->thread.host_tid == runner->runner_tid)
+                g_ptr_array_add(taken, samples->pdata[at]);
+        for (unsigned step = stall_sample_step(taken->len), at = step / 2; at < taken->len;
+             at += step)
+            sample_add_stall(taken->pdata[at], &runner->span.row);
+    }
+}

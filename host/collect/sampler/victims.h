@@ -6,6 +6,7 @@
 #pragma once
 
 #include "host/collect/sampler/sample.h"
+#include "host/ledger/stalls.h"
 
 // From start_ns up to end_ns, on the samples' clock. It may reach outside the interval.
 typedef struct {
@@ -18,3 +19,11 @@ typedef struct {
 // Adds victims to SAMPLES, which are in order of time: BUDGET in all at most, or one for each
 // victim.
 void victims_match(const GPtrArray *samples, const GArray *waits, size_t budget);
+
+typedef struct {
+    StallSpan span;
+    pid_t runner_tid;
+} StallRunner;
+
+// Adds each stall to a few of the samples that were taken of its runner.
+void victims_match_stalls(const GPtrArray *samples, const GArray *runners);
