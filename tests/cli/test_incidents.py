@@ -126,6 +126,15 @@ def test_a_peak_within_steady_trouble_is_an_incident_of_its_own(findings):
     ]
 
 
+@pytest.mark.parametrize("pause", [2, 6])
+def test_a_job_that_keeps_coming_back_never_makes_the_steady_vm_a_culprit(findings, pause):
+    job = f"{runs(WEB, 500, batch=500)}{runs(BATCH, 500, web=500)}seconds 2\n"
+    script = calm(pause) + (job + calm(pause)) * 30
+    rows = findings(script, "--from", str(pause), "--to", str(30 * (pause + 2)))
+    assert {(row["tenant"], row["culprit"]) for row in rows} == {("web-01", "batch")}
+    assert not any(row["culprit"] for row in findings(job + script, "--tenant", "batch"))
+
+
 def test_a_passing_wait_is_no_incident(findings):
     assert findings(f"{calm(10)}{runs(WEB, 700, batch=300)}seconds 1\n{calm(10)}") == []
 

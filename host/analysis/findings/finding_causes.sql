@@ -58,9 +58,16 @@ SELECT victim, id, wait_ns, host_ns, weight, own_load, indirect_load, load_befor
 FROM threshold, window, used;
 
 -- Contention is mutual, so blame needs a reason. A victim that began the trouble itself has none.
+-- Nor has one whose trouble came and went, since its rival had the CPU to itself in between.
 DROP TABLE IF EXISTS temp.fact_rival;
 CREATE TEMP TABLE fact_rival AS
-WITH reasoned AS (
+WITH
+fitful AS MATERIALIZED (
+    SELECT victim FROM threshold, window,
+        (SELECT DISTINCT victim, end_ns - start_ns AS length_ns, start_ns AS time_ns
+        FROM heavy_wait_over_time WHERE victim IN fact_worst)
+    GROUP BY victim HAVING total(length_ns) < steady_share * duration_ns),
+reasoned AS (
     SELECT r.*, v.load_there AS victim_load, v.weight AS victim_weight,
         v.has_risen AS has_victim_risen, r.load_there / r.weight AS weighted_load,
         CASE
@@ -69,7 +76,7 @@ WITH reasoned AS (
             WHEN r.has_risen AND NOT v.has_risen THEN 'rise'
             WHEN t.runtime = 'virtprof' THEN 'measuring'
             WHEN t.policy NOT NULL THEN 'policy'
-            WHEN v.has_risen AND NOT r.has_risen THEN NULL
+            WHEN v.has_risen AND NOT r.has_risen OR r.victim IN fitful THEN NULL
             WHEN r.load_there / r.weight > over_share * v.load_there / v.weight THEN 'share'
         END AS reason
     FROM threshold, fact_contender AS r

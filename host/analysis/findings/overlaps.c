@@ -61,7 +61,8 @@ static bool is_within(const Finding *inner, const Finding *outer)
            overlap(inner, outer) >= length(inner);
 }
 
-// A window gives way to the incidents that make it up. Else it takes in those that are no worse.
+// A window gives way to the incidents that make it up, or that can blame its rival. Else it takes
+// in those that are no worse.
 static void resolve_windows(GPtrArray *own, Finding *outer)
 {
     Finding *first = NULL;
@@ -74,6 +75,12 @@ static void resolve_windows(GPtrArray *own, Finding *outer)
         }
     }
     if (first && lost_ns >= MOST * outer->lost_ns) {
+        replace(outer, first);
+        return;
+    }
+    if (first && !outer->culprit && is_same(first->culprit_key, outer->rival_key)) {
+        finding_show(first, " In all it lost %s in %s, mostly to the same.",
+                     units_duration(outer->lost_ns).text, units_duration(length(outer)).text);
         replace(outer, first);
         return;
     }
