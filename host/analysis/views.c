@@ -7,6 +7,8 @@
     X(tenants) \
     X(vcpus) \
     X(steal) \
+    X(waits) \
+    X(stalls) \
     X(exits) \
     X(processes) \
     X(functions) \
@@ -14,6 +16,8 @@
     X(timeline) \
     X(findings) \
     X(guests) \
+    X(memory) \
+    X(unmaps) \
     X(disks) \
     X(nets) \
     X(interrupts) \

@@ -9,13 +9,15 @@
     X(ledger_source)                                                                               \
     X(fallback_source)                                                                             \
     X(tenant_settings_source)                                                                      \
+    X(tenant_states_source)                                                                        \
     X(disks_source)                                                                                \
     X(nets_source)                                                                                 \
     X(interrupts_source)                                                                           \
     X(resolver_source)                                                                             \
     X(guests_source)                                                                               \
     X(sampler_source)                                                                              \
-    X(counters_source)
+    X(counters_source)                                                                             \
+    X(memory_source)
 
 #define DECLARE(source) extern const Source source;
 #define ADDRESS(source) &(source),

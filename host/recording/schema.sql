@@ -85,6 +85,7 @@ CREATE TABLE guest_resource (
     last INTEGER,
     name TEXT           -- as in its /proc/ioports or /proc/iomem
 );
+CREATE INDEX guest_resource_by_tenant ON guest_resource (tenant);
 
 -- From here on a row belongs to the epoch in which its id was made (see writer_epoch).
 

@@ -262,7 +262,7 @@ SERIES(25, SERIES_DISK_THROTTLE, DiskThrottleRow, "disk_throttle", EACH_INTERVAL
     SUM(wait_ns))
 
 // A VM's completed requests to one of its disks, as its VMM timed them or was timed making them.
-SERIES(26, SERIES_STORAGE, StorageRow, "storage", EACH_INTERVAL,
+SERIES(26, SERIES_STORAGE, StorageRow, "guest_disk", EACH_INTERVAL,
     ID(tenant)
     NAME(disk)    // libvirt's target, such as vda; else the name of the VMM's file
     NAME(op)      // read, write or flush
