@@ -202,14 +202,9 @@ bool libvirt_link_is_broken(const LibvirtLink *link)
     return link->fault;
 }
 
-int64_t libvirt_link_daemon_cpu_ns(const LibvirtLink *link)
-{
-    return link->daemon_cpu_ns;
-}
-
-int64_t libvirt_link_child_cpu_ns(const LibvirtLink *link)
+LibvirtCpu libvirt_link_cpu(const LibvirtLink *link)
 {
     clockid_t clock;
-    return link->child > 0 && clock_getcpuclockid(link->child, &clock) == 0 ? clock_now_ns(clock)
-                                                                            : 0;
+    bool has_child = link->child > 0 && clock_getcpuclockid(link->child, &clock) == 0;
+    return (LibvirtCpu){ link->daemon_cpu_ns, has_child ? clock_now_ns(clock) : 0 };
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mapping/libvirt_message.h"
+#include "mapping/tenant_map.h"
 
 #define LIBVIRT_SYSTEM_URI "qemu:///system"
 
@@ -30,6 +31,4 @@ bool libvirt_link_wait(LibvirtLink *link, int timeout_ms, GError **error);
 // A link that has broken stays so. FUNC has then had a LIBVIRT_FAILED.
 bool libvirt_link_is_broken(const LibvirtLink *link);
 
-// The CPU time that the daemon has spent on our requests, and that of the child.
-int64_t libvirt_link_daemon_cpu_ns(const LibvirtLink *link);
-int64_t libvirt_link_child_cpu_ns(const LibvirtLink *link);
+LibvirtCpu libvirt_link_cpu(const LibvirtLink *link);

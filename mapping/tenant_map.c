@@ -329,9 +329,9 @@ void tenant_map_poll_disks(TenantMap *map, const Tenant *vm)
     vm_domains_poll_disks(map->domains, vm);
 }
 
-int64_t tenant_map_libvirt_cpu_ns(const TenantMap *map)
+LibvirtCpu tenant_map_libvirt_cpu(const TenantMap *map)
 {
-    return vm_domains_cpu_ns(map->domains);
+    return vm_domains_cpu(map->domains);
 }
 
 bool tenant_map_await_libvirt(TenantMap *map, int timeout_ms, GError **error)

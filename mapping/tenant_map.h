@@ -141,9 +141,12 @@ void tenant_map_poll_disks(TenantMap *map, const Tenant *vm);
 // Waits for the answers that are due. It fails if they did not come in time, or libvirt is gone.
 bool tenant_map_await_libvirt(TenantMap *map, int timeout_ms, GError **error);
 
-// What libvirt has cost so far: its daemon's time for our requests, and that of the child that
-// makes them, until it has been reaped.
-int64_t tenant_map_libvirt_cpu_ns(const TenantMap *map);
+typedef struct {
+    int64_t daemon_ns; // for all of our requests so far
+    int64_t child_ns;  // of the child that makes them now; those before it have been reaped
+} LibvirtCpu;
+
+LibvirtCpu tenant_map_libvirt_cpu(const TenantMap *map);
 
 typedef enum {
     TENANT_ADDED,

@@ -241,7 +241,7 @@ static void on_message(const LibvirtMessage *message, void *data)
 static void disconnect(VmDomains *domains)
 {
     if (domains->link)
-        domains->former_cpu_ns += libvirt_link_daemon_cpu_ns(domains->link);
+        domains->former_cpu_ns += libvirt_link_cpu(domains->link).daemon_ns;
     g_clear_pointer(&domains->link, libvirt_link_free);
 }
 
@@ -342,9 +342,9 @@ void vm_domains_refresh(VmDomains *domains)
             ask(domains, vm, LIBVIRT_GET_JOB, NULL);
 }
 
-int64_t vm_domains_cpu_ns(const VmDomains *domains)
+LibvirtCpu vm_domains_cpu(const VmDomains *domains)
 {
-    const LibvirtLink *link = domains->link;
-    return domains->former_cpu_ns +
-           (link ? libvirt_link_daemon_cpu_ns(link) + libvirt_link_child_cpu_ns(link) : 0);
+    LibvirtCpu cpu = domains->link ? libvirt_link_cpu(domains->link) : (LibvirtCpu){ 0 };
+    cpu.daemon_ns += domains->former_cpu_ns;
+    return cpu;
 }

@@ -15,4 +15,4 @@ void vm_domains_ask(VmDomains *domains);
 void vm_domains_poll_disks(VmDomains *domains, const Tenant *tenant);
 bool vm_domains_await(VmDomains *domains, int timeout_ms, GError **error);
 void vm_domains_refresh(VmDomains *domains);
-int64_t vm_domains_cpu_ns(const VmDomains *domains);
+LibvirtCpu vm_domains_cpu(const VmDomains *domains);

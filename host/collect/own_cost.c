@@ -11,6 +11,7 @@ typedef struct {
     const Collection *collection;
     Writer *writer;
     int64_t cpu_ns;
+    int64_t libvirtd_ns;
     int64_t peak_bytes;
 } OwnCost;
 
@@ -33,10 +34,13 @@ static void count_cpu(OwnCost *cost)
     struct rusage self, children;
     getrusage(RUSAGE_SELF, &self);
     getrusage(RUSAGE_CHILDREN, &children);
-    int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children) +
-                     tenant_map_libvirt_cpu_ns(cost->collection->tenants);
+    LibvirtCpu libvirt = tenant_map_libvirt_cpu(cost->collection->tenants);
+    int64_t cpu_ns = cpu_ns_of(&self) + cpu_ns_of(&children) + libvirt.child_ns + libvirt.daemon_ns;
     writer_count(cost->writer, "own_cpu_ns", MAX(cpu_ns - cost->cpu_ns, 0));
     cost->cpu_ns = cpu_ns;
+    if (libvirt.daemon_ns > cost->libvirtd_ns)
+        writer_count(cost->writer, "libvirtd_cpu_ns", libvirt.daemon_ns - cost->libvirtd_ns);
+    cost->libvirtd_ns = libvirt.daemon_ns;
 }
 
 // Counts are summed over a window, so the peak is stored as its rises.

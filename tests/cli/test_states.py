@@ -68,6 +68,11 @@ def test_starting_and_getting_memory_back_are_no_trouble(staged):
     assert staged(state("paused", "starting"), deflating).rows("findings") == []
 
 
+def test_a_vm_that_started_in_the_window_is_running(staged):
+    recording = staged(state("paused", "starting"), CALM, CALM)
+    assert recording.row("tenants", tenant="web")["state"] == "running"
+
+
 def test_a_migration_is_blamed_on_nobody(staged):
     rows = """usage tenant=2 role=vcpu cpu_ns=400ms wait_ns=600ms quota_ns=0 switches=100
         budget vcpu=5 wall_ns=1s run_ns=400ms wait_ns=600ms guest_ns=100ms exit_ns=300ms

@@ -48,7 +48,7 @@ SELECT tenant AS id, state, reason, total(state_ns) AS state_ns, total(bytes) AS
     sum(times) AS times,
     min(iif(begins AND NOT ends, i.end_ns - state_ns, i.start_ns)) AS start_ns,
     max(iif(ends AND NOT begins, i.start_ns + state_ns, i.end_ns)) AS end_ns,
-    max(i.start_ns + state_ns >= w.end_ns) AS goes_on,
+    max(i.end_ns >= w.end_ns AND state_ns >= 0.99 * (i.end_ns - i.start_ns)) AS goes_on,
     min(total(state_ns) / duration_ns, 1) AS impact
 FROM window AS w, by_interval AS i JOIN reasoned USING (tenant, state, spell)
 WHERE place = 1

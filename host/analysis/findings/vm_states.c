@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-extern const char finding_state_thresholds_sql[], finding_state_facts_sql[], finding_pauser_sql[];
+extern const char finding_state_thresholds_sql[], finding_state_facts_sql[], finding_pauser_sql[],
+    finding_states_unseen_sql[];
 
 #define FROM_SPELLS .thresholds = finding_state_thresholds_sql, .facts = finding_state_facts_sql
 
@@ -111,9 +112,8 @@ static void word_vm_paused(Finding *finding)
 }
 
 DEFINE_RULE(vm_paused, "vm-paused", finding_vm_paused_sql, FROM_SPELLS,
-            .explains = "vcpu-blocked stall", .subject = "pauses",
-            .blind = "SELECT 'not recorded' WHERE NOT EXISTS"
-                     " (SELECT * FROM meta WHERE key = 'states')");
+            .explains = "vcpu-blocked stall", .subject = "VM states",
+            .blind = finding_states_unseen_sql);
 
 // Migrations
 

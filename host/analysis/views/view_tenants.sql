@@ -19,7 +19,9 @@ spell AS MATERIALIZED (
     SELECT tenant, state, reason FROM (
         SELECT *, row_number() OVER (PARTITION BY tenant
             ORDER BY all_ns DESC, state, reason IN ('unknown', 'dirty-logging'), state_ns DESC) AS place
-        FROM (SELECT *, sum(state_ns) OVER (PARTITION BY tenant, state) AS all_ns FROM state))
+        FROM (SELECT s.*, sum(state_ns) OVER (PARTITION BY tenant, state) AS all_ns
+            FROM window, state AS s
+            WHERE reason NOT IN ('starting', 'shutdown') OR 2 * state_ns >= duration_ns))
     WHERE place = 1)
 SELECT name AS tenant, key AS tenant_key, kind, runtime, runtime_id AS id,
     iif(rows, s.cpu_ns, zero.cpu_ns) AS cpu_ns,

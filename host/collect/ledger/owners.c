@@ -74,11 +74,20 @@ static Owner sight_vcpu(Owners *owners, const Identity *identity)
     return (Owner){ found.tenant->id, TENANT_VM, ROLE_VCPU, found.vcpu->id };
 }
 
+typedef struct {
+    char text[sizeof((Identity){ 0 }.name) + 1];
+} ThreadName;
+
+static ThreadName name_of(const Identity *identity)
+{
+    ThreadName name = { 0 };
+    memcpy(name.text, identity->name, sizeof(identity->name));
+    return name;
+}
+
 static ThreadRole role_by_name(const Identity *identity)
 {
-    char name[sizeof(identity->name) + 1] = "";
-    memcpy(name, identity->name, sizeof(identity->name));
-    return thread_role_from_name(name);
+    return thread_role_from_name(name_of(identity).text);
 }
 
 static Owner look_up(Owners *owners, const Identity *identity)
@@ -87,11 +96,12 @@ static Owner look_up(Owners *owners, const Identity *identity)
     if (worker)
         return (Owner){ worker->vm, TENANT_VM, worker->role };
 
+    tenant_map_notice_thread(owners->tenants, (pid_t)identity->pid, name_of(identity).text);
     const Tenant *tenant =
         tenant_map_find_vm(owners->tenants, (pid_t)identity->pid, identity->process_start_ns);
     const Vcpu *vcpu = tenant ? tenant_find_vcpu(tenant, (pid_t)identity->tid) : NULL;
     if (vcpu)
-        return (Owner){ tenant->id, TENANT_VM, ROLE_VCPU, vcpu->id };
+        return (Owner){ tenant->id, TENANT_VM, ROLE_VCPU, vcpu->id, tenant->hardware.is_emulated };
     if (!tenant)
         tenant = tenant_map_find_own(owners->tenants, (pid_t)identity->pid,
                                      (pid_t)identity->parent_pid, identity->process_start_ns);
