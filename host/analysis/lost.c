@@ -1,7 +1,5 @@
 #include "host/analysis/lost.h"
 
-#include <glib.h>
-
 extern const char view_steal_sql[], lost_blocked_sql[];
 
 char *lost_select(void)
@@ -10,4 +8,11 @@ char *lost_select(void)
         "SELECT victim AS tenant, victim_key AS tenant_key, role, cause, culprit,"
         " culprit_key, wait_ns AS lost_ns FROM (%s) UNION ALL %s",
         view_steal_sql, lost_blocked_sql);
+}
+
+bool lost_define(Analysis *analysis, GError **error)
+{
+    g_autofree char *select = lost_select();
+    g_autofree char *create = g_strconcat("CREATE TEMP VIEW IF NOT EXISTS lost AS ", select, NULL);
+    return recording_run(analysis_recording(analysis), create, error);
 }

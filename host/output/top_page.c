@@ -1,16 +1,24 @@
 #include "host/output/top_page.h"
 
+#include "host/analysis/findings.h"
 #include "host/analysis/views.h"
 #include "host/output/grid.h"
 
-// A tenant stands out when it waits for this much of a CPU.
+// A tenant stands out when it loses this much of a CPU, or has a long stall.
 static const double TROUBLE_LOAD = 0.1;
+
+enum {
+    PLAIN_WIDTH = 80, // of an overview without its minor columns
+    MINOR_WIDTH = 8,
+    MAX_FINDINGS = 2,
+};
 
 static const char *const help[] = {
     "Up Down PgUp PgDn   choose a tenant, or scroll (also k and j)",
-    "Enter               open it: vCPUs, culprits, exits, hot functions",
+    "Enter               open it: findings, stalls, culprits, memory, hot functions",
     "Esc                 go back, or drop the filter",
-    "c w t e n           sort by CPU, wait, throttling (quota), exits or name",
+    "c  l  x  n          sort by CPU, lost time, longest stall or name",
+    "w  t  e             sort by wait, throttling (quota) or exits, and show that",
     "s  r                sort by the next column; reverse the order",
     "/                   show only the names that contain some text",
     "Space               pause, or go on (also p)",
@@ -18,9 +26,10 @@ static const char *const help[] = {
     "Home End            in a recording, go to its start or its end",
     "?  q                this help; quit",
     "",
-    "100% is one CPU. WAIT is time runnable but not running, over all threads.",
-    "STEAL is the part of it in vCPUs, and QUOTA the part due to its own limit.",
-    "CULPRIT is who or what it waited for most.",
+    "100% is one CPU. LOST is time that its threads waited for a CPU or were blocked.",
+    "WAIT is the part in which they waited, STEAL the part of that in vCPUs, and",
+    "QUOTA the part due to a CPU limit. These need a wide terminal, or their key.",
+    "STALL is its longest stall. CAUSE and CULPRIT are what and who cost it most.",
 };
 
 static void clear_line(void *line)
@@ -48,15 +57,38 @@ void top_page_add_text(GArray *page, const char *text, Style style, unsigned wid
         add_line(page, *line, style);
 }
 
-void top_page_add_tenants(GArray *page, const Table *overview, unsigned width)
+// Minor columns go by the terminal's width and not by the names in the rows, or they would come and
+// go from one refresh to the next. That by which the rows are sorted always stays.
+static Grid *lay_out_overview(Table *overview, const char *sorted_by, unsigned width)
 {
-    g_autoptr(Grid) grid = grid_new(overview, width);
-    add_line(page, grid_heading(grid), STYLE_HEADING);
-    for (size_t row = 0; row < table_length(overview); row++) {
-        bool waits =
-            table_real(overview, row, "wait_ns") >= TROUBLE_LOAD * table_duration(overview);
-        add_line(page, grid_row(grid, row), waits ? STYLE_TROUBLE : STYLE_PLAIN);
+    const Display *whole = table_layout(overview);
+    g_autoptr(GArray) layout = g_array_new(true, true, sizeof(Display));
+    unsigned used = PLAIN_WIDTH;
+    for (const Display *display = whole; display->column; display++) {
+        if (!display->is_minor || !g_strcmp0(display->column, sorted_by) ||
+            (used += MINOR_WIDTH) <= width)
+            g_array_append_vals(layout,
+                                &(Display){ display->column, display->heading, display->show }, 1);
     }
+    table_set_layout(overview, (const Display *)layout->data);
+    Grid *grid = grid_new(overview, width);
+    table_set_layout(overview, whole);
+    return grid;
+}
+
+static bool is_in_trouble(const Table *overview, size_t row)
+{
+    return table_real(overview, row, "lost_ns") >= TROUBLE_LOAD * table_duration(overview) ||
+           table_figure(overview, row, "stall_ns") >= LONG_STALL_NS;
+}
+
+void top_page_add_tenants(GArray *page, Table *overview, const char *sorted_by, unsigned width)
+{
+    g_autoptr(Grid) grid = lay_out_overview(overview, sorted_by, width);
+    add_line(page, grid_heading(grid), STYLE_HEADING);
+    for (size_t row = 0; row < table_length(overview); row++)
+        add_line(page, grid_row(grid, row),
+                 is_in_trouble(overview, row) ? STYLE_TROUBLE : STYLE_PLAIN);
 }
 
 static void add_section(GArray *page, const char *title, Table *table, unsigned width)
@@ -76,14 +108,15 @@ static void add_section(GArray *page, const char *title, Table *table, unsigned 
     table_set_layout(table, NULL);
 }
 
-// Adds what the analysis's filter lets through: the worst finding, and a section for each view.
+// Adds what the analysis's filter lets through: the worst findings, and a section for each view.
 static bool add_details(GArray *page, Analysis *analysis, unsigned width, GError **error)
 {
     g_autoptr(Table) findings = view_table(analysis, "findings", error);
     if (!findings)
         return false;
-    if (table_length(findings) > 0 && !g_str_equal(table_text(findings, 0, "severity"), "note"))
-        top_page_add_text(page, table_text(findings, 0, "finding"), STYLE_TROUBLE, width);
+    for (size_t row = 0; row < MIN(table_length(findings), MAX_FINDINGS); row++)
+        if (!g_str_equal(table_text(findings, row, "severity"), "note"))
+            top_page_add_text(page, table_text(findings, row, "finding"), STYLE_TROUBLE, width);
     for (const View *const *view = all_views; *view; view++) {
         const TopSection *section = (*view)->top;
         if (!section)
@@ -98,10 +131,10 @@ static bool add_details(GArray *page, Analysis *analysis, unsigned width, GError
     return true;
 }
 
-bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview, size_t row,
+bool top_page_add_tenant(GArray *page, Analysis *analysis, Table *overview, size_t row,
                          unsigned width, GError **error)
 {
-    g_autoptr(Grid) grid = grid_new(overview, width);
+    g_autoptr(Grid) grid = lay_out_overview(overview, NULL, width);
     add_line(page, grid_heading(grid), STYLE_HEADING);
     add_line(page, grid_row(grid, row), STYLE_PLAIN);
 

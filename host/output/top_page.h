@@ -19,11 +19,11 @@ typedef struct {
 // An array of Line, which frees their text.
 GArray *top_page_new(void);
 
-// Adds the heading, and a line for each row of an overview.
-void top_page_add_tenants(GArray *page, const Table *overview, unsigned width);
+// Adds the heading, and a line for each row of an overview. SORTED_BY is a column, or NULL.
+void top_page_add_tenants(GArray *page, Table *overview, const char *sorted_by, unsigned width);
 
-// Adds one row of the overview, with its findings, vCPUs, culprits, exits and hot functions.
-bool top_page_add_tenant(GArray *page, Analysis *analysis, const Table *overview, size_t row,
+// Adds one row of the overview, with its findings and its rows of the views.
+bool top_page_add_tenant(GArray *page, Analysis *analysis, Table *overview, size_t row,
                          unsigned width, GError **error);
 
 void top_page_add_help(GArray *page, const GPtrArray *warnings, unsigned width);

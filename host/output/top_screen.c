@@ -18,8 +18,9 @@ static const struct {
     const char *label;
     const char *column; // NULL for the overview's own order
 } orders[] = {
-    { 0, "CPU+wait", NULL },      { 'c', "CPU", "cpu_ns" },  { 'w', "wait", "wait_ns" },
-    { 't', "quota", "quota_ns" }, { 'e', "exits", "exits" }, { 'n', "name", "tenant" },
+    { 0, "CPU+lost", NULL },      { 'c', "CPU", "cpu_ns" },   { 'l', "lost", "lost_ns" },
+    { 'x', "stall", "stall_ns" }, { 'w', "wait", "wait_ns" }, { 't', "quota", "quota_ns" },
+    { 'e', "exits", "exits" },    { 'n', "name", "tenant" },
 };
 
 struct TopScreen {
@@ -28,6 +29,8 @@ struct TopScreen {
     Table *overview; // NULL until the first interval is in
     Table *listed;   // its rows that pass the filter, in order
     GArray *page;
+    char *stall;      // the latest long one, which would otherwise be gone within a second
+    int64_t stall_ns; // the start of the window that had it
 
     size_t order;
     bool is_reversed;
@@ -48,9 +51,14 @@ static bool shows_list(const TopScreen *screen)
     return !screen->shows_tenant && !screen->shows_help;
 }
 
-static int body_lines(void)
+static bool shows_stall(const TopScreen *screen)
 {
-    return MAX(LINES - FRAME_LINES, 1);
+    return screen->stall && shows_list(screen) && LINES > FRAME_LINES + 1;
+}
+
+static int body_lines(const TopScreen *screen)
+{
+    return MAX(LINES - FRAME_LINES - shows_stall(screen), 1);
 }
 
 static int find_row(const Table *table, const char *key)
@@ -100,7 +108,7 @@ static void make_page(TopScreen *screen)
     else if (screen->shows_tenant)
         add_chosen_tenant(screen);
     else
-        top_page_add_tenants(screen->page, screen->listed, COLS);
+        top_page_add_tenants(screen->page, screen->listed, orders[screen->order].column, COLS);
 }
 
 static void draw_title(const TopScreen *screen)
@@ -142,17 +150,20 @@ static void draw(TopScreen *screen)
 {
     int length = (int)screen->page->len - 1;
     if (shows_list(screen))
-        screen->scroll = CLAMP(screen->scroll, screen->chosen - body_lines() + 1, screen->chosen);
-    screen->scroll = CLAMP(screen->scroll, 0, MAX(length - body_lines(), 0));
+        screen->scroll =
+            CLAMP(screen->scroll, screen->chosen - body_lines(screen) + 1, screen->chosen);
+    screen->scroll = CLAMP(screen->scroll, 0, MAX(length - body_lines(screen), 0));
 
     erase();
     draw_title(screen);
-    for (int y = 0; y <= MIN(length, body_lines()); y++) {
+    for (int y = 0; y <= MIN(length, body_lines(screen)); y++) {
         int index = y ? y + screen->scroll : 0;
         const Line *line = &g_array_index(screen->page, Line, index);
         terminal_draw(1 + y, line->text, line->style,
                       shows_list(screen) && index == screen->chosen + 1);
     }
+    if (shows_stall(screen))
+        terminal_draw(LINES - 2, screen->stall, STYLE_TROUBLE, false);
     draw_foot(screen);
     refresh();
 }
@@ -166,7 +177,7 @@ static void choose(TopScreen *screen, int row)
         screen->chosen_key = g_strdup(table_text(screen->listed, screen->chosen, "tenant_key"));
 }
 
-static int key_distance(int key)
+static int key_distance(const TopScreen *screen, int key)
 {
     switch (key) {
     case -KEY_UP:
@@ -176,9 +187,9 @@ static int key_distance(int key)
     case 'j':
         return 1;
     case -KEY_PPAGE:
-        return -body_lines();
+        return -body_lines(screen);
     case -KEY_NPAGE:
-        return body_lines();
+        return body_lines(screen);
     default:
         return 0;
     }
@@ -262,7 +273,7 @@ TopRequest top_screen_read_keys(TopScreen *screen)
 {
     TopRequest request = TOP_NOTHING;
     for (int key; request == TOP_NOTHING && (key = terminal_read_key());) {
-        int distance = screen->is_typing ? 0 : key_distance(key);
+        int distance = screen->is_typing ? 0 : key_distance(screen, key);
         request = screen->is_typing ? TOP_NOTHING : key_request(key);
         if (distance && shows_list(screen))
             choose(screen, screen->chosen + distance);
@@ -275,6 +286,18 @@ TopRequest top_screen_read_keys(TopScreen *screen)
     return request;
 }
 
+// A replay may go back to before it.
+static void remember_stall(TopScreen *screen)
+{
+    int64_t start_ns = recording_window(analysis_recording(screen->analysis)).start_ns;
+    g_autofree char *stall = overview_stall(screen->analysis);
+    if (!stall && start_ns >= screen->stall_ns)
+        return;
+    g_free(screen->stall);
+    screen->stall = stall ? escape_text(stall) : NULL;
+    screen->stall_ns = start_ns;
+}
+
 bool top_screen_show(TopScreen *screen, Analysis *analysis, const char *place, GError **error)
 {
     g_clear_pointer(&screen->overview, table_free);
@@ -283,6 +306,7 @@ bool top_screen_show(TopScreen *screen, Analysis *analysis, const char *place, G
     screen->overview = overview_compute(analysis, error);
     g_autofree char *title = overview_title(analysis);
     screen->title = place ? g_strdup_printf("%s  %s", place, title) : g_strdup(title);
+    remember_stall(screen);
     make_page(screen);
     draw(screen);
     return screen->overview;
@@ -326,5 +350,6 @@ void top_screen_free(TopScreen *screen)
     g_string_free(screen->filter, true);
     g_free(screen->chosen_key);
     g_free(screen->title);
+    g_free(screen->stall);
     g_free(screen);
 }

@@ -13,6 +13,7 @@ from selenium.webdriver.common.by import By
 
 from harness.pprof import Profile
 from harness.program import PATIENCE
+from harness.scenes import calm, frozen, scene
 from harness.stage import stage, word
 
 HOSTILE = b"=</script><script>window.owned=1</script><img src=x>\"';\n\x1b[2J\xff"
@@ -202,6 +203,33 @@ def test_the_page_shows_the_recording(open_page, recording):
     step = page.find_element(By.CSS_SELECTOR, ".track > div")
     assert step.get_attribute("title") == "0 s: ran 45.0%, waited 55.0%"
     assert texts(page, "#exits tr:nth-child(2) td")[:3] == ["web-01", "io", "900.0"]
+
+
+@pytest.mark.slow
+def test_the_page_shows_stalls_and_incidents_at_their_times(open_page, tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "JST-9")
+    page = open_page(stage(tmp_path / "a.data", scene() + calm(5) + frozen(5300) + calm(4)))
+    assert "2025-03-01 22:00:00 JST" in texts(page, "#when")[0]
+    stall = ["22:00:05.300", "400 ms", "web-01", "vCPU 0", "paused", "batch", "cron", "-"]
+    assert texts(page, "#stalls td") == stall
+    assert texts(page, "#tenants tr:nth-child(2) td")[3:] == ["4.0%", "400 ms", "paused"]
+    assert texts(page, "#blame th") == ["batch (paused)"]
+    step = page.find_elements(By.CSS_SELECTOR, ".track > div")[5]
+    assert step.get_attribute("title") == "5 s: ran 60.0%, waited 0.0%, was blocked 40.0%"
+    for selector in ".mark", ".band":
+        node = page.find_element(By.CSS_SELECTOR, selector)
+        box, line = node.rect, node.find_element(By.XPATH, "..").rect
+        place = [(box["x"] - line["x"]) / line["width"], box["width"] / line["width"]]
+        assert place == pytest.approx([0.53, 0.04], abs=0.005)
+
+
+@pytest.mark.slow
+def test_the_page_vouches_only_for_what_was_measured(open_page, virtprof, tmp_path):
+    recording = stage(tmp_path / "a.data", scene() + calm(10))
+    page = open_page(recording)
+    verdict = virtprof("report", recording.path, "--view", "findings").stdout
+    assert texts(page, "#findings p")[0].split() == verdict.split()
+    assert texts(page, "#stalls p") == ["Stalls were not measured."]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness.scenes import calm, contended, crowd, hostile_scene, scene
+from harness.scenes import calm, contended, crowd, frozen, hostile_scene, scene
 from harness.stage import stage
 from harness.terminal import Terminal
 
@@ -33,8 +33,40 @@ def in_order(*names):
 
 def test_each_tenant_has_its_load_culprit_and_exit_rate(top):
     top.expect(r"^PAUSED  1/3 at 0 s  10.0 s of kvm-7, from 2025-03-01 13:00:00 UTC")
-    top.expect(r"^web-01 +vm +31.0% +72.0% +70.0% +10.0% +107 +batch$")
-    top.expect(r"^batch +container +60.0% +3.0% +- +0.0% +- +web-01$")
+    top.expect(r"^web-01 +vm +31.0% +72.0% +- +neighbour +batch$")
+    top.press("e")
+    top.expect(r"^web-01 +vm +31.0% +72.0% +107 +- +neighbour +batch$")
+    top.resize(112, 24)
+    top.expect(r"^web-01 +vm +31.0% +72.0% +72.0% +70.0% +10.0% +107 +- +neighbour +batch$")
+    top.expect(r"^batch +container +60.0% +3.0% +3.0% +- +0.0% +- +- +neighbour +web-01$")
+
+
+def test_a_stall_shows_with_its_cause_and_is_remembered(tmp_path):
+    recording = stage(tmp_path / "data", scene() + calm(2) + frozen(2300) + calm(2))
+    told = r"At 13:00:02 web-01 stalled for 400 ms \(paused: cron in batch\)\nq quit"
+    with Terminal(tmp_path, "top", recording.path) as top:
+        top.expect(FOOT)
+        top.press("Right")
+        top.expect(rf"^web-01 +vm +60.0% +40.0% +400 ms +paused +batch\n(.*\n)*{told}")
+        top.press("Enter")
+        top.expect(r"^Stalls\n.*\n.*400 ms .*paused +batch +cron")
+        top.press("Escape", "Right")
+        top.expect(rf"^web-01 +vm +100.0% +0.0% .*\n(.*\n)*{told}")
+        top.press("Home")
+        top.expect(r"1/3(.*\n)*\nq quit")
+
+
+def test_the_main_cause_is_that_of_all_its_culprits_together(virtprof, tmp_path):
+    script = """
+        usage tenant=2 role=vcpu cpu_ns=100ms wait_ns=800ms quota_ns=300ms
+        blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=260ms
+        blame victim=2 role=vcpu cause=neighbour culprit=4 wait_ns=240ms
+        blocked_time tenant=2 role=vcpu vcpu=5 cause=disk blocked_ns=100ms
+        seconds 1
+    """
+    recording = stage(tmp_path / "data", scene() + script)
+    row = virtprof("top", recording.path, "--format", "json").json["rows"][0]
+    assert (row["lost_ns"], row["cause"], row["culprit"]) == (900_000_000, "neighbour", "batch")
 
 
 def test_sorting_and_filtering(top):

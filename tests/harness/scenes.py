@@ -84,3 +84,15 @@ def crowd(count):
         f"usage tenant={100 + n} role=task cpu_ns=1ms wait_ns={200_000 + n}us quota_ns=0\n"
         for n in range(count)
     )
+
+
+def frozen(began_ms):
+    """A second in which the container stops the VM for 400 ms, and it otherwise runs."""
+    return f"""
+        usage tenant=2 role=vcpu cpu_ns=600ms wait_ns=0 quota_ns=0
+        wait tenant=2 role=vcpu waits=1 stalls=0 wait_max_ns=0
+        blocked_time tenant=2 role=vcpu vcpu=5 cause=paused culprit=3 thread=cron blocked_ns=400ms
+        stall tenant=2 role=vcpu vcpu=5 host_tid=401 began_ns={began_ms}ms cause=paused culprit=3 \
+            process=cron part_ns=400ms duration_ns=400ms ends=1
+        seconds 1
+    """

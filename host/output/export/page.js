@@ -2,10 +2,11 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const duration_ns = data.tenants.duration_ns;
 const hostInfo = new Map(data.host_info.rows.map((row) => [row.key, row.value]));
+const clock = new Clock(hostInfo.get("started_ns"), data.zone_offset);
 const flameGraph = new FlameGraph(data.flame);
 
 // Every other table in the data goes under "More".
-const CHARTED = ["findings", "tenants", "exits", "host_info"];
+const CHARTED = ["findings", "overview", "lost", "stalls", "exits", "host_info"];
 
 /** @param {string} heading @param {string} name */
 function textColumn(heading, name) {
@@ -27,8 +28,7 @@ function drawPreamble() {
     document.title = plain(`virtprof: ${title}`);
     document.getElementById("title").textContent = plain(title);
 
-    const start = new Date((hostInfo.get("started_ns") + data.start_ns) / 1e6);
-    const from = isNaN(start) ? "" : ` from ${start.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+    const from = clock.isKnown ? ` from ${clock.dateAndTime(data.start_ns).slice(0, 19)} ${data.zone}` : "";
     const facts = [`${spell("duration_ns", duration_ns)}${from}`, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
         hostInfo.get("cpu_model"), data.filters];
     document.getElementById("when").textContent = plain(facts.filter(Boolean).join(" · "));
@@ -47,11 +47,13 @@ function findingList(findings) {
     const item = (row) => {
         // The advice ends with its command.
         const advice = row.command ? [row.advice.slice(0, -row.command.length), element("code", row.command)] : [row.advice];
-        const node = element("div.finding", element("p", row.finding), element("p.faint", row.evidence), element("p", ...advice));
+        const node = element("div.finding", element("p", element("span.code", row.code), row.finding),
+            element("p.faint", row.evidence), element("p", ...advice));
         node.classList.add(row.severity);
         return node;
     };
-    return firstFew(findings, 4, (shown) => element("div", ...shown.map(item)));
+    return element("div", firstFew(findings, 4, (shown) => element("div", ...shown.map(item))),
+        data.gaps ? element("p.faint", data.gaps) : null);
 }
 
 /** @param {(name: string) => Object[]} rowsOf */
@@ -85,16 +87,23 @@ function chosenTenants() {
 function drawTenants() {
     const isShown = chosenTenants();
     const rowsOf = (name) => data[name].rows.filter((row) => isShown(row.victim_key ?? row.tenant_key));
-    const loads = new Map(data.timeline.map(([key, cpu, wait]) => [key, { cpu, wait }]));
+    const loads = new Map(data.timeline.map(([key, cpu, wait, blocked]) => [key, { cpu, wait, blocked }]));
     const tracks = rowsOf("tenants").filter((row) => loads.has(row.tenant_key))
         .map((row) => ({ name: row.tenant, ...loads.get(row.tenant_key) }));
+    const incidents = rowsOf("findings").filter((row) => row.severity !== "note");
+    const measuresStalls = data.overview.rows.some((row) => row.stall_ns !== null);
 
-    fill("findings", rowsOf("findings"), findingList, "Nothing stands out.");
-    fill("tenants", rowsOf("tenants"), (rows) => table(rows, [
-        textColumn("tenant", "tenant"), textColumn("kind", "kind"), loadColumn("CPU", "cpu_ns"),
-        loadColumn("wait", "wait_ns"), loadColumn("of it, quota", "quota_ns"), numberColumn("samples", "samples"),
+    fill("findings", rowsOf("findings"), findingList,
+        data.findings.rows.length ? "No finding is about these tenants." : data.verdict);
+    fill("tenants", rowsOf("overview"), (rows) => table(rows, [
+        textColumn("tenant", "tenant"), textColumn("kind", "kind_and_state"), loadColumn("CPU", "cpu_ns"),
+        loadColumn("lost", "lost_ns"), numberColumn("longest stall", "stall_ns"), textColumn("main cause", "cause"),
     ]), "No tenant has that name.");
-    fill("blame", rowsOf("steal"), (rows) => heatMap(rows, duration_ns), "No wait was measured.");
+    fill("blame", rowsOf("lost"), (rows) => heatMap(rows, duration_ns), "No lost time was measured.");
+    fill("when-lost", [...incidents, ...rowsOf("stalls")],
+        (rows) => stallLanes(rows, clock, data.start_ns, duration_ns), "None was found.");
+    fill("stalls", rowsOf("stalls"), (rows) => stallTable(rows, clock),
+        measuresStalls ? "No thread stalled for 20 ms or more." : "Stalls were not measured.");
     fill("budgets", rowsOf("vcpus"), budgetBars, "No vCPU was seen.");
     fill("timeline", tracks, (rows) => timeline(rows, data.start_ns, duration_ns), "No CPU time was measured.");
     fill("exits", rowsOf("exits"), (rows) => table(rows, [

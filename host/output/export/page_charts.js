@@ -1,59 +1,59 @@
 
 const HEAT_COLUMNS = 12;
 const BUDGET_PARTS = ["guest", "exit", "vmm", "poll", "run", "wait", "quota", "halted", "blocked"];
-const CAUSE_HEADINGS = {
+const WAIT_HEADINGS = {
     neighbour: "other neighbours", host: "other host work", self: "its own threads",
     quota: "its quota", wakeup: "waking up", unattributed: "unattributed",
     "shared-quota": "a shared quota", "forced-idle": "a CPU held idle",
 };
+const BLOCKED_HEADINGS = {
+    memory: "memory", disk: "a disk", "vmm-lock": "its VMM's lock", paused: "being paused",
+    migration: "migration", other: "other blocking",
+};
 
 /**
- * Sums the rows' waits by a key, largest first.
+ * Sums the rows' lost time by a key, largest first.
  * @param {Object[]} rows @param {(row: Object) => string} keyOf
  */
-function waitsBy(rows, keyOf) {
-    const groups = new Map();
-    for (const row of rows) {
-        const key = keyOf(row);
-        if (!groups.has(key))
-            groups.set(key, { key, wait_ns: 0, rows: [] });
-        groups.get(key).wait_ns += row.wait_ns;
-        groups.get(key).rows.push(row);
-    }
-    return [...groups.values()].sort((a, b) => b.wait_ns - a.wait_ns);
+function lossesBy(rows, keyOf) {
+    return [...groupBy(rows, keyOf)]
+        .map(([key, own]) => ({ key, rows: own, lost_ns: own.reduce((sum, row) => sum + row.lost_ns, 0) }))
+        .sort((a, b) => b.lost_ns - a.lost_ns);
 }
 
-/** The largest culprits get a column each, and the rest go by cause. */
+/** The largest culprits get a column each, apart from what they blocked, and the rest go by cause. */
 function heatColumns(rows) {
     const hasCulprit = (row) => row.culprit_key !== null && row.cause !== "self";
-    const largest = waitsBy(rows.filter(hasCulprit), (row) => row.culprit_key).slice(0, HEAT_COLUMNS);
-    const names = new Map(largest.map((group) => [`:${group.key}`, group.rows[0].culprit]));
-    const keyOf = (row) => hasCulprit(row) && names.has(`:${row.culprit_key}`) ? `:${row.culprit_key}` : row.cause;
-    const columns = waitsBy(rows, keyOf).map(({ key }) => ({ key, heading: names.get(key) ?? CAUSE_HEADINGS[key] ?? key }));
-    return { columns, keyOf };
+    const how = (row) => Object.hasOwn(BLOCKED_HEADINGS, row.cause) ? ` (${row.cause})` : "";
+    const culpritKey = (row) => `${how(row)}:${row.culprit_key}`;
+    const largest = lossesBy(rows.filter(hasCulprit), culpritKey).slice(0, HEAT_COLUMNS);
+    const headings = new Map([...Object.entries({ ...WAIT_HEADINGS, ...BLOCKED_HEADINGS }),
+        ...largest.map(({ key, rows: [row] }) => [key, row.culprit + how(row)])]);
+    const keyOf = (row) => hasCulprit(row) && headings.has(culpritKey(row)) ? culpritKey(row) : row.cause;
+    return { columns: lossesBy(rows, keyOf).map(({ key }) => ({ key, heading: headings.get(key) ?? key })), keyOf };
 }
 
-/** @param {Object[]} steal @param {number} duration_ns */
-function heatMap(steal, duration_ns) {
-    return firstFew(waitsBy(steal, (row) => row.victim_key), 12, (victims) => {
+/** @param {Object[]} lost @param {number} duration_ns */
+function heatMap(lost, duration_ns) {
+    return firstFew(lossesBy(lost, (row) => row.tenant_key), 12, (victims) => {
         const { columns, keyOf } = heatColumns(victims.flatMap((victim) => victim.rows));
-        const cells = victims.map((victim) => new Map(waitsBy(victim.rows, keyOf).map((g) => [g.key, g.wait_ns])));
+        const cells = victims.map((victim) => new Map(lossesBy(victim.rows, keyOf).map((g) => [g.key, g.lost_ns])));
         // A quiet host stays pale, and one tenant with many threads does not wash out the rest.
         const longest = Math.max(...cells.map((row) => Math.max(...row.values())));
         const hottest = Math.min(Math.max(longest, 0.25 * duration_ns), duration_ns);
 
-        const cell = (victim, column, wait_ns) => {
-            const points = 100 * wait_ns / duration_ns;
-            const node = element("td.number", points < 0.05 ? "" : points.toFixed(points < 10 ? 1 : 0));
-            node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(wait_ns / hottest, 1)}%, var(--panel))`;
-            return titled(node, `${victim} waited ${spell("wait_ns", wait_ns)}: ${column.heading}`);
+        const cell = (victim, column, lost_ns) => {
+            const share = 100 * lost_ns / duration_ns;
+            const node = element("td.number", share < 0.05 ? "" : share.toFixed(share < 10 ? 1 : 0));
+            node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(lost_ns / hottest, 1)}%, var(--panel))`;
+            return titled(node, `${victim} lost ${spell("lost_ns", lost_ns)}: ${column.heading}`);
         };
         return element("div",
             element(columns.length > 5 ? "table.heat.crowded" : "table.heat",
                 element("tr", element("td"), ...columns.map((c) => titled(element("th", c.heading), c.heading))),
-                ...victims.map(({ rows: [{ victim }] }, i) => element("tr", titled(element("td", victim), victim),
-                    ...columns.map((column) => cell(victim, column, cells[i].get(column.key) ?? 0))))),
-            element("p.faint", "Each row is a tenant's wait, in percent of the time, summed over its threads."));
+                ...victims.map(({ rows: [{ tenant }] }, i) => element("tr", titled(element("td", tenant), tenant),
+                    ...columns.map((column) => cell(tenant, column, cells[i].get(column.key) ?? 0))))),
+            element("p.faint", "In percent of the time, summed over each tenant's threads."));
     });
 }
 
@@ -79,24 +79,25 @@ function budgetBars(vcpus) {
 }
 
 /**
- * @param {{name: string, cpu: number[], wait: number[]}[]} tracks In thousandths of a CPU.
+ * @param {{name: string, cpu: number[], wait: number[], blocked: number[]}[]} tracks In thousandths of a CPU.
  * @param {number} start_ns @param {number} duration_ns
  */
 function timeline(tracks, start_ns, duration_ns) {
     const time = (part) => `${((start_ns + part * duration_ns) / 1e9).toFixed(duration_ns < 1e10 ? 1 : 0)} s`;
-    const row = ({ name, cpu, wait }) => {
-        const top = Math.max(100, ...cpu.map((load, step) => load + wait[step]));
+    const row = ({ name, cpu, wait, blocked }) => {
+        const top = Math.max(100, ...cpu.map((load, step) => load + wait[step] + blocked[step]));
         const piece = (kind, load) => {
             const node = element(`div.${kind}`);
             node.style.height = percent(load / top);
             return node;
         };
-        const steps = cpu.map((load, step) => titled(element("div", piece("run", load), piece("wait", wait[step])),
-            `${time(step / cpu.length)}: ran ${percent(load / 1000)}, waited ${percent(wait[step] / 1000)}`));
+        const steps = cpu.map((load, step) => titled(
+            element("div", piece("run", load), piece("wait", wait[step]), piece("blocked", blocked[step])),
+            `${time(step / cpu.length)}: ran ${percent(load / 1000)}, waited ${percent(wait[step] / 1000)}`
+                + (blocked[step] ? `, was blocked ${percent(blocked[step] / 1000)}` : "")));
         return element("tr", titled(element("td", name), name), element("td.wide", element("div.track", ...steps)),
             titled(element("td.faint.number", `${Math.round(top / 10)}%`), "The top of the scale"));
     };
-    const axis = () => element("div.axis.faint", ...[0, 0.5, 1].map((part) => element("span", time(part))));
-    return element("div", legend(["run", "wait"]), firstFew(tracks, 8, (shown) =>
-        element("table", ...shown.map(row), element("tr", element("td"), element("td.wide", axis())))));
+    return element("div", legend(["run", "wait", "blocked"]), firstFew(tracks, 8, (shown) =>
+        element("table", ...shown.map(row), axisRow([0, 0.5, 1].map(time)))));
 }

@@ -1,6 +1,10 @@
 #include "host/output/export/page_data.h"
 
+#include "host/analysis/findings.h"
+#include "host/analysis/lost.h"
+#include "host/analysis/overview.h"
 #include "host/analysis/views.h"
+#include "host/analysis/wall_clock.h"
 #include "host/output/escape.h"
 #include "host/output/export/flame.h"
 #include "host/output/output.h"
@@ -11,6 +15,7 @@
 enum {
     TIMELINE_STEPS = 120,
     MAX_FLAME_NODES = 200000,
+    MAX_STALLS = 2000,
 };
 
 static void write_text(FILE *out, const char *text)
@@ -27,17 +32,56 @@ static bool write_member(FILE *out, const char *name, Table *taken, GError **err
     return table && output_json(out, table, error);
 }
 
+static bool write_selection(FILE *out, const char *name, Analysis *analysis, const char *sql,
+                            GError **error)
+{
+    return write_member(out, name, analysis_select(analysis, sql, NULL, 0, error), error);
+}
+
+// Stalls are the only rows that grow with the length of a recording. The longest come first.
+static Table *select_view(Analysis *analysis, const View *view, GError **error)
+{
+    Table *table = view_rows(analysis, view, error);
+    if (table && g_str_equal(view->name, "stalls") && table_length(table) > MAX_STALLS) {
+        table_warn(table, "this page has the longest %d of %zu stalls", MAX_STALLS,
+                   table_length(table));
+        table_truncate(table, MAX_STALLS);
+    }
+    return table;
+}
+
 static bool write_tables(FILE *out, Analysis *analysis, GError **error)
 {
     for (const View *const *view = all_views; *view; view++)
         if ((*view)->is_on_page &&
-            !write_member(out, (*view)->name, view_table(analysis, (*view)->name, error), error))
+            !write_member(out, (*view)->name, select_view(analysis, *view, error), error))
             return false;
-    return write_member(out, "host_info",
-                        analysis_select(analysis,
-                                        "SELECT key, value FROM meta WHERE value NOT NULL", NULL, 0,
-                                        error),
-                        error);
+    return write_member(out, "overview", overview_compute(analysis, error), error) &&
+           lost_define(analysis, error) &&
+           write_selection(out, "lost", analysis, "SELECT * FROM lost", error) &&
+           write_selection(out, "host_info", analysis,
+                           "SELECT key, value FROM meta WHERE value NOT NULL", error);
+}
+
+// The findings give times of day in the zone of the export, so the whole page does.
+static void write_texts(FILE *out, Analysis *analysis)
+{
+    Recording *recording = analysis_recording(analysis);
+    int64_t start_ns = recording_window(recording).start_ns;
+    g_autofree char *zone = wall_clock_format(recording, start_ns, "%Z");
+    g_autofree char *offset = wall_clock_format(recording, start_ns, "%:z");
+    g_autofree char *verdict = findings_verdict(analysis);
+    g_autofree char *gaps = verdict_gaps(analysis);
+    const char *const pairs[][2] = {
+        { "zone", zone },
+        { "zone_offset", offset },
+        { "verdict", verdict },
+        { "gaps", gaps },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
+        fprintf(out, ",\"%s\": ", pairs[i][0]);
+        write_text(out, pairs[i][1]);
+    }
 }
 
 // The window, cut into steps of equal length.
@@ -48,9 +92,17 @@ typedef struct {
     unsigned steps;
 } Timeline;
 
+enum {
+    PART_CPU,
+    PART_WAIT,
+    PART_BLOCKED,
+    PART_COUNT
+};
+
+static const char *const part_columns[PART_COUNT] = { "cpu_ns", "wait_ns", "blocked_ns" };
+
 typedef struct {
-    double cpu_ns[TIMELINE_STEPS];
-    double wait_ns[TIMELINE_STEPS];
+    double parts_ns[PART_COUNT][TIMELINE_STEPS];
 } Track;
 
 // An interval's time is spread over the steps that it overlaps.
@@ -65,41 +117,52 @@ static void timeline_add(Timeline *timeline, const Table *table, size_t row)
         ((double)table_figure(table, row, "start_ns") - timeline->start_ns) / timeline->step_ns;
     double to =
         ((double)table_figure(table, row, "end_ns") - timeline->start_ns) / timeline->step_ns;
-    double cpu_ns = (double)MAX(table_figure(table, row, "cpu_ns"), 0);
-    double wait_ns = (double)MAX(table_figure(table, row, "wait_ns"), 0);
-    for (unsigned step = CLAMP(from, 0, timeline->steps);
-         from < to && step < MIN(to, timeline->steps); step++) {
-        double part = (MIN(to, step + 1) - MAX(from, step)) / (to - from);
-        track->cpu_ns[step] += part * cpu_ns;
-        track->wait_ns[step] += part * wait_ns;
+    for (int part = 0; part < PART_COUNT; part++) {
+        bool is_there = table_column(table, part_columns[part]) >= 0;
+        double time_ns = is_there ? (double)table_figure(table, row, part_columns[part]) : 0;
+        for (unsigned step = CLAMP(from, 0, timeline->steps);
+             time_ns > 0 && from < to && step < MIN(to, timeline->steps); step++)
+            track->parts_ns[part][step] +=
+                time_ns * (MIN(to, step + 1) - MAX(from, step)) / (to - from);
     }
+}
+
+static bool timeline_add_view(Timeline *timeline, Analysis *analysis, const View *view,
+                              GError **error)
+{
+    g_autoptr(Table) table = view_pages(analysis, view, error);
+    if (!table)
+        return false;
+    GError *fault = NULL;
+    do
+        for (size_t row = 0; row < table_length(table); row++)
+            timeline_add(timeline, table, row);
+    while (table_turn_page(table, &fault));
+    return ended_without(fault, error);
 }
 
 // In thousandths of a CPU.
 static void write_loads(FILE *out, const Timeline *timeline, const double *time_ns)
 {
     for (unsigned step = 0; step < timeline->steps; step++)
-        fprintf(out, "%c%.0f", step ? ',' : '[', 1000 * time_ns[step] / timeline->step_ns);
+        fprintf(out, "%s%.0f", step ? "," : ",[", 1000 * time_ns[step] / timeline->step_ns);
     fputc(']', out);
 }
 
-// "timeline": [[key, cpu by step, wait by step], ...]
+// "timeline": [[key, cpu by step, wait by step, blocked by step], ...]
 static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
 {
-    g_autoptr(Table) table = view_pages(analysis, view_find("timeline", NULL), error);
-    if (!table)
-        return false;
+    static const View blocked = {
+        "blocked", .sql = "SELECT start_ns, end_ns, key AS tenant_key, blocked_ns FROM"
+                          " blocked_time_over_time AS b CROSS JOIN shown ON shown.id = b.tenant"
+    };
     Span window = recording_window(analysis_recording(analysis));
     g_autoptr(GHashTable) tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     double length_ns = (double)MAX(window.end_ns - window.start_ns, 1);
     unsigned steps = CLAMP(length_ns / 1e9 + 0.5, 1, TIMELINE_STEPS);
     Timeline timeline = { tenants, (double)window.start_ns, length_ns / steps, steps };
-    GError *fault = NULL;
-    do
-        for (size_t row = 0; row < table_length(table); row++)
-            timeline_add(&timeline, table, row);
-    while (table_turn_page(table, &fault));
-    if (!ended_without(fault, error))
+    if (!timeline_add_view(&timeline, analysis, view_find("timeline", NULL), error) ||
+        !timeline_add_view(&timeline, analysis, &blocked, error))
         return false;
 
     fprintf(out, ",\"start_ns\": %" PRId64 ", \"timeline\": [", window.start_ns);
@@ -109,10 +172,8 @@ static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
     for (bool is_first = true; g_hash_table_iter_next(&iterator, &key, &track); is_first = false) {
         fputs(is_first ? "[" : ",[", out);
         write_text(out, key);
-        fputc(',', out);
-        write_loads(out, &timeline, ((Track *)track)->cpu_ns);
-        fputc(',', out);
-        write_loads(out, &timeline, ((Track *)track)->wait_ns);
+        for (int part = 0; part < PART_COUNT; part++)
+            write_loads(out, &timeline, ((Track *)track)->parts_ns[part]);
         fputc(']', out);
     }
     fputs("],\n", out);
@@ -202,8 +263,10 @@ bool page_data_write(FILE *out, Analysis *analysis, GError **error)
 {
     fputc('{', out);
     write_filters(out, analysis_filter(analysis));
-    if (!write_tables(out, analysis, error) || !write_timeline(out, analysis, error) ||
-        !write_flame(out, analysis, error))
+    if (!write_tables(out, analysis, error))
+        return false;
+    write_texts(out, analysis);
+    if (!write_timeline(out, analysis, error) || !write_flame(out, analysis, error))
         return false;
     fputc('}', out);
     return true;

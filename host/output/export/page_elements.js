@@ -58,6 +58,27 @@ function spell(column, value) {
     return Number.isInteger(value) ? String(value) : value.toFixed(2);
 }
 
+/**
+ * Keeps the order of the rows.
+ * @param {Object[]} rows @param {(row: Object) => *} keyOf @returns {Map<*, Object[]>}
+ */
+function groupBy(rows, keyOf) {
+    const groups = new Map();
+    for (const row of rows) {
+        const key = keyOf(row);
+        if (!groups.has(key))
+            groups.set(key, []);
+        groups.get(key).push(row);
+    }
+    return groups;
+}
+
+/** The last row of a chart whose second column is time. @param {string[]} times */
+function axisRow(times) {
+    return element("tr", element("td"),
+        element("td.wide", element("div.axis.faint", ...times.map((time) => element("span", time)))));
+}
+
 /** @param {string[]} classes */
 function legend(classes) {
     return element("p.legend", ...classes.map((name) => element("span", element(`i.${name}`), name)));
@@ -80,11 +101,11 @@ function firstFew(items, count, draw) {
 
 /**
  * @typedef {{heading: string, text: (row: Object) => string, isNumber?: boolean}} Column
- * @param {Object[]} rows @param {Column[]} columns
+ * @param {Object[]} rows @param {Column[]} columns @param {number} [count] Of the rows that show at first.
  */
-function table(rows, columns) {
+function table(rows, columns, count = 12) {
     const cell = (tag, column, text) => titled(element(column.isNumber ? `${tag}.number` : tag, text), text);
-    return firstFew(rows, 12, (shown) => element("table.plain",
+    return firstFew(rows, count, (shown) => element("table.plain",
         element("tr", ...columns.map((column) => cell("th", column, column.heading))),
         ...shown.map((row) => element("tr", ...columns.map((column) => cell("td", column, column.text(row)))))));
 }
