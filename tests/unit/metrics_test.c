@@ -163,6 +163,99 @@ static void test_rows_past_the_limit_are_summed(void)
     g_assert_nonnull(strstr(page, RECEIVED("[other]", "800")));
 }
 
+#define WAITS(suffix) "virtprof_wait_duration_seconds_" suffix "{tenant=\"web\",role=\"vcpu\""
+
+static void test_waits_make_a_histogram(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(
+        WEB "usage tenant=2 role=vcpu wait_ns=400ms\n"
+            "wait tenant=2 role=vcpu waits=111\n"
+            "wait_bucket tenant=2 role=vcpu low_ns=57344 high_ns=65536 count=100\n"
+            "wait_bucket tenant=2 role=vcpu low_ns=65536 high_ns=81920 count=10\n"
+            "wait_bucket tenant=2 role=vcpu low_ns=335544320 high_ns=402653184 count=1\n"
+            "seconds 2\n");
+    g_autofree char *page = scrape(metrics, script);
+    g_assert_nonnull(strstr(page, "# TYPE virtprof_wait_duration_seconds histogram\n"));
+    g_assert_nonnull(strstr(page, WAITS("bucket") ",le=\"6.5536e-05\"} 200\n"));
+    g_assert_nonnull(strstr(page, WAITS("bucket") ",le=\"0.000262144\"} 220\n"));
+    g_assert_nonnull(strstr(page, WAITS("bucket") ",le=\"0.067108864\"} 220\n"));
+    g_assert_nonnull(strstr(page, WAITS("bucket") ",le=\"+Inf\"} 222\n"));
+    g_assert_nonnull(strstr(page, WAITS("sum") "} 0.800000000\n"));
+    g_assert_nonnull(strstr(page, WAITS("count") "} 222\n"));
+}
+
+// The next second has this much of a stall that began at BEGAN_MS.
+static void add_stall(GString *script, int began_ms, int duration_ms, bool ends)
+{
+    g_string_append_printf(
+        script,
+        "stall tenant=2 host_tid=7 role=vcpu cause=disk began_ns=%dms part_ns=1ms"
+        " duration_ns=%dms ends=%d\nseconds 1\n",
+        began_ms, duration_ms, ends);
+}
+
+#define STALLS(suffix) "virtprof_stall_duration_seconds_" suffix "{tenant=\"web\",cause=\"disk\""
+#define LONGEST "virtprof_longest_stall_seconds{tenant=\"web\",cause=\"disk\",culprit=\"\"} "
+
+static void test_a_stall_across_scrapes_counts_once(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB);
+    add_stall(script, 700, 300, false);
+    g_autofree char *open = scrape(metrics, script);
+    add_stall(script, 700, 800, true);
+    g_autofree char *ended = scrape(metrics, script);
+    g_assert_nonnull(strstr(open, LONGEST "0.300000000\n"));
+    g_assert_null(strstr(open, STALLS("count")));
+    g_assert_nonnull(strstr(ended, STALLS("bucket") ",le=\"0.5\"} 0\n"));
+    g_assert_nonnull(strstr(ended, STALLS("bucket") ",le=\"1\"} 1\n"));
+    g_assert_nonnull(strstr(ended, STALLS("sum") "} 0.800000000\n"));
+    g_assert_nonnull(strstr(ended, STALLS("count") "} 1\n"));
+}
+
+static void test_a_peak_holds_for_five_minutes(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(WEB);
+    add_stall(script, 0, 900, true);
+    g_free(scrape(metrics, script));
+    add_stall(g_string_append(script, "seconds 199\n"), 200000, 150, true);
+    g_autofree char *soon = scrape(metrics, script);
+    g_autofree char *later = scrape(metrics, g_string_append(script, "seconds 200\n"));
+    g_autofree char *last = scrape(metrics, g_string_append(script, "seconds 101\n"));
+    g_assert_nonnull(strstr(soon, LONGEST "0.900000000\n"));
+    g_assert_nonnull(strstr(later, LONGEST "0.150000000\n"));
+    g_assert_null(strstr(last, LONGEST));
+}
+
+#define RESIDENT "virtprof_memory_bytes{tenant=\"web\",kind=\"resident\"} "
+
+static void test_a_level_falls_and_holds_between_readings(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script =
+        g_string_new(WEB "footprint tenant=2 readings=1 resident_bytes=8192\nseconds 3\n");
+    g_autofree char *first = scrape(metrics, script);
+    g_string_append(script, "footprint tenant=2 readings=1 resident_bytes=4096\nseconds 2\n");
+    g_free(scrape(metrics, script));
+    g_autofree char *unread = scrape(metrics, g_string_append(script, "seconds 120\n"));
+    g_assert_nonnull(strstr(first, RESIDENT "8192\n"));
+    g_assert_nonnull(strstr(unread, RESIDENT "4096\n"));
+}
+
+static void test_a_vm_has_one_state(void)
+{
+    g_autoptr(Metrics) metrics = metrics_new();
+    g_autoptr(GString) script = g_string_new(
+        WEB "meta states=1\nstate tenant=2 state=paused reason=user state_ns=1s\nseconds 2\n");
+    g_autofree char *paused = scrape(metrics, script);
+    g_autofree char *resumed = scrape(metrics, g_string_append(script, "seconds 2\n"));
+    g_assert_nonnull(strstr(paused, "virtprof_vm_state{tenant=\"web\",state=\"paused\"} 1\n"));
+    g_assert_nonnull(strstr(resumed, "virtprof_vm_state{tenant=\"web\",state=\"running\"} 1\n"));
+    g_assert_cmpuint(count_of(resumed, "virtprof_vm_state{"), ==, 1);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -177,5 +270,12 @@ int main(int argc, char **argv)
                     test_nobody_is_blamed_for_its_own_use_of_a_shared_quota);
     g_test_add_func("/metrics/dead interfaces give way", test_dead_interfaces_give_way);
     g_test_add_func("/metrics/rows past the limit are summed", test_rows_past_the_limit_are_summed);
+    g_test_add_func("/metrics/waits make a histogram", test_waits_make_a_histogram);
+    g_test_add_func("/metrics/a stall across scrapes counts once",
+                    test_a_stall_across_scrapes_counts_once);
+    g_test_add_func("/metrics/a peak holds for five minutes", test_a_peak_holds_for_five_minutes);
+    g_test_add_func("/metrics/a level falls and holds between readings",
+                    test_a_level_falls_and_holds_between_readings);
+    g_test_add_func("/metrics/a VM has one state", test_a_vm_has_one_state);
     return g_test_run();
 }
