@@ -13,11 +13,8 @@ DEVICE_CODE = {"address_space_rw", "address_space_read_full", "memory_region_dis
 def test_qemus_vcpu_loop_stands_above_its_device_code(lab, virtprof):
     lab.web.pin([lab.cpu])
     lab.web.run(["ports", 1])
-    recording = lab.record(
-        *("-F", 49, "--call-graph", "dwarf"),
-        seconds=None,
-        during=lambda: lab.web.run(["ports", 15000]),
-    )
+    lab.web.start(["ports", 10**12])
+    recording = lab.record("-F", 49, "--call-graph", "dwarf", seconds=12)
     stacks = programs.stacks(virtprof, recording, "--tenant", "web-01", "--exit", "io")
     in_device = {stack: count for stack, count in stacks.items() if DEVICE_CODE & set(stack)}
     under_loop = sum(
