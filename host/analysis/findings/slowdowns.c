@@ -77,22 +77,6 @@ static void word_smt_sibling(Finding *finding)
     finding->command = finding_look(finding, "cpus");
 }
 
-static void word_vcpu_blocked(Finding *finding)
-{
-    finding_claim(finding,
-                  "%s's vCPU %.0f was blocked on the host for %.0f%% of the time, which "
-                  "shows as no steal.",
-                  finding->name, finding_number(finding, "vcpu"),
-                  finding_percent(finding, "blocked_ns", "wall_ns"));
-    finding_show(finding, "In %s it ran for %s, and slept for %s without having halted.",
-                 finding_duration(finding, "wall_ns").text,
-                 finding_duration(finding, "run_ns").text,
-                 finding_duration(finding, "blocked_ns").text);
-    finding_advise(finding, "Unless it was paused, look for host swap, slow storage behind its "
-                            "memory, or a stalled emulator. To see in which exits it slept");
-    finding->command = finding_look_at_tenant(finding, "exits", "--tenant", NULL);
-}
-
 static void word_halt_polling(Finding *finding)
 {
     finding_claim(finding, "%s burned %.0f%% of a CPU in halt polling, while the guest was idle.",
@@ -131,7 +115,6 @@ static void word_short_slices(Finding *finding)
 
 DEFINE_RULE(exit_storm, "exit-storm", finding_exit_storm_sql);
 DEFINE_RULE(lock_holder, "lock-holder", finding_lock_holder_sql);
-DEFINE_RULE(vcpu_blocked, "vcpu-blocked", finding_vcpu_blocked_sql);
 DEFINE_NOTE(smt_sibling, "smt-sibling", finding_smt_sibling_sql);
 DEFINE_NOTE(halt_polling, "halt-polling", finding_halt_polling_sql);
 DEFINE_NOTE(migrations, "migrations", finding_migrations_sql);

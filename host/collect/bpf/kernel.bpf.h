@@ -88,6 +88,16 @@ struct hlist_head {
     struct hlist_node *first;
 };
 
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
 struct thread_info {
     __u32 cpu;
 };
@@ -133,7 +143,11 @@ struct kvm_vcpu {
     int vcpu_id;
     int mode;
     struct pid *pid;
+    struct kvm_run *run;
     struct rcuwait wait;
+    struct {
+        __u32 queued;
+    } async_pf;
     struct kvm_vcpu_stat stat;
 };
 
@@ -146,6 +160,14 @@ static __always_inline struct cgroup_subsys_state *css_set_state(struct css_set 
     void *states = (void *)set + bpf_core_field_offset(struct css_set, subsys);
     bpf_probe_read_kernel(&state, sizeof(state), states + controller * sizeof(state));
     return state;
+}
+
+// The task's id in its innermost PID namespace. The result is for BPF_CORE_READ() only.
+static __always_inline struct upid *task_inner_upid(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    return (void *)pid + bpf_core_field_offset(pid->numbers) +
+           BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
 }
 
 // The vCPU that a task has loaded, or NULL. The result is for BPF_CORE_READ() only.

@@ -79,3 +79,11 @@ GByteArray *iterator_read(const struct bpf_link *link)
     close(fd);
     return output;
 }
+
+bool iterator_run(const struct bpf_program *program)
+{
+    struct bpf_link *link = bpf_program__attach_iter(program, NULL);
+    g_autoptr(GByteArray) output = link ? iterator_read(link) : NULL;
+    bpf_link__destroy(link);
+    return output;
+}

@@ -23,6 +23,9 @@ void take_lost_count(Writer *writer, const char *what, __u64 *counter);
 // Runs an iterator to its end, and gives what it wrote. NULL with errno set on failure.
 GByteArray *iterator_read(const struct bpf_link *link);
 
+// For a program that iterates over all tasks, and writes nothing. Sets errno on failure.
+bool iterator_run(const struct bpf_program *program);
+
 // A ring's size has to be a power of two.
 static inline unsigned round_up_to_power(unsigned number)
 {

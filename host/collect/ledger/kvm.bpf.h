@@ -6,6 +6,9 @@
 
 enum {
     IN_GUEST_MODE = 1,
+    EXIT_UNKNOWN = 0, // KVM_EXIT_*; their header has a struct kvm_run of its own
+    EXIT_HLT = 5,
+    EXIT_INTR = 10,
     USUAL_REASON_OFFSET = 8,
     USUAL_ISA_OFFSET = 24,
 };
@@ -34,6 +37,8 @@ static __always_inline struct kvm_vcpu *adopt_vcpu(LiveThread *live, struct task
         return NULL;
     live->vcpu = (__u64)vcpu;
     live->halted_task = (__u64)vcpu + bpf_core_field_offset(struct kvm_vcpu, wait.task);
+    live->queued_faults = (__u64)vcpu + bpf_core_field_offset(struct kvm_vcpu, async_pf.queued);
+    live->kvm_run = (__u64)BPF_CORE_READ(vcpu, run);
     live->kvm_poll_ns = read_poll_ns(vcpu);
     live->identity.kvm_id = BPF_CORE_READ(vcpu, vcpu_id);
     barrier();
@@ -49,14 +54,25 @@ static __always_inline void seed_vcpu(LiveThread *live, struct task_struct *task
             BPF_CORE_READ(vcpu, mode) == IN_GUEST_MODE ? PHASE_GUEST : PHASE_EXIT;
 }
 
-// It needs none of KVM's types, since the scheduler's hooks may be loaded before KVM is.
-static __always_inline ThreadState sleeping_state(const LiveThread *live)
+// These two need none of KVM's types, since the scheduler's hooks may be loaded before KVM is.
+static __always_inline bool is_in_kvm_halt(const LiveThread *live)
 {
-    if (!live->halted_task || live->thread.budget.phase == PHASE_VMM)
-        return THREAD_BLOCKED;
     __u64 task;
     bpf_probe_read_kernel(&task, sizeof(task), (void *)live->halted_task);
-    return task ? THREAD_HALTED : THREAD_BLOCKED;
+    return task;
+}
+
+// KVM also halts a vCPU that waits for a page. Or it tells the guest, which halts if it has nothing
+// else to do. Neither is idleness.
+static __always_inline ThreadState sleeping_state(const LiveThread *live)
+{
+    if (!live->halted_task)
+        return THREAD_BLOCKED;
+    if (live->thread.budget.phase == PHASE_VMM)
+        return live->kvm_return == RETURN_HALT ? THREAD_HALTED : THREAD_BLOCKED;
+    __u32 faults;
+    bpf_probe_read_kernel(&faults, sizeof(faults), (void *)live->queued_faults);
+    return !faults && is_in_kvm_halt(live) ? THREAD_HALTED : THREAD_BLOCKED;
 }
 
 // Returns the index of the entry, or one past the table.
@@ -163,6 +179,23 @@ int BPF_PROG(on_interrupt)
     return 0;
 }
 
+// A run that was asked to return at once keeps the reason of the run before, if there was one.
+static __always_inline KvmReturn read_kvm_return(const LiveThread *live)
+{
+    struct {
+        __u8 request_interrupt_window;
+        __u8 immediate_exit;
+        __u8 padding[6];
+        __u32 exit_reason;
+    } run;
+    bpf_probe_read_kernel(&run, sizeof(run), (void *)live->kvm_run);
+    if (run.exit_reason == EXIT_HLT)
+        return RETURN_HALT;
+    if (run.exit_reason == EXIT_INTR || (run.immediate_exit && run.exit_reason != EXIT_UNKNOWN))
+        return RETURN_KICK;
+    return RETURN_REQUEST;
+}
+
 // KVM loads the guest's FPU state as KVM_RUN begins, and puts it away as it returns.
 SEC("raw_tp/kvm_fpu")
 int BPF_PROG(on_kvm_fpu, int is_loading)
@@ -174,6 +207,8 @@ int BPF_PROG(on_kvm_fpu, int is_loading)
         return 0;
     if (!live->vcpu && adopt_vcpu(live, task))
         emit_event(&(LedgerEvent){ .kind = EVENT_VCPU, .slot = slot }, sizeof(LedgerEvent));
+    if (!is_loading && live->kvm_run)
+        live->kvm_return = read_kvm_return(live);
     thread_set_phase(&live->thread, bpf_ktime_get_ns(), is_loading ? PHASE_EXIT : PHASE_VMM);
     return 0;
 }

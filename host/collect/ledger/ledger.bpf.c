@@ -7,10 +7,6 @@ struct task_struct___with_cpu {
     unsigned int cpu;
 } __attribute__((preserve_access_index));
 
-struct bpf_iter__task {
-    struct task_struct *task;
-} __attribute__((preserve_access_index));
-
 static __always_inline __u32 task_cpu(struct task_struct *task)
 {
     if (bpf_core_field_exists(task->thread_info.cpu))
@@ -63,6 +59,8 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
             watch_realtime(address_of(task), realtime_group(task, number), number, now_ns);
     }
     apply_usual_change(slot, live, cpu, &change, false);
+    if (may_matter(task, live))
+        begin_sleep(slot);
     if (state == TASK_DEAD && !is_preempted)
         end_slot(slot, now_ns);
 }
@@ -146,6 +144,10 @@ static __always_inline int wake(struct task_struct *task)
             recover_sleep(slot, now_ns);
         if (live->task && !schedule_is_asleep(&live->thread.schedule))
             return 0;
+    }
+    if (live && is_sleep_sampled(live, now_ns) && live->task == (__u64)task) {
+        find_wchan(live, task);
+        emit_sleep(slot, now_ns);
     }
     if (!is_up_to_date(live, task)) {
         slot = renew_slot(address_of(task), slot, number, now_ns);
@@ -281,6 +283,8 @@ int seed(struct bpf_iter__task *context)
         else if (task->__state == TASK_RUNNING)
             change = change_to_waiting(task, number, cpu, now_ns);
         Slot slot = begin_slot(address_of(task), &change);
+        if (change.state == THREAD_BLOCKED)
+            seed_sleep(slot, task, &found);
         if (__sync_val_compare_and_swap(entry, SLOT_UNKNOWN, slot) || task->__state == TASK_DEAD)
             end_slot(slot, now_ns);
         else if (change.state == THREAD_RUNNING)

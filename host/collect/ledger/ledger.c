@@ -1,5 +1,6 @@
 #include "host/collect/ledger/ledger.h"
 
+#include "host/collect/ledger/blocks.h"
 #include "host/collect/ledger/losses.h"
 #include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
@@ -33,6 +34,7 @@ struct Ledger {
     Owners *owners;
     Deltas *deltas;
     Overflow *overflow;
+    Blocks *blocks;
     GHashTable *exit_names;     // NameId by ExitReason
     ExitCounts *recorded_exits; // beside the probe's
     GArray *ended_slots;        // found so by the last reading
@@ -139,6 +141,10 @@ static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
 {
     Ledger *ledger = data;
     const WaitSample *sample = record;
+    if (sample->kind == SAMPLE_SLEEP) {
+        blocks_add_sample(ledger->blocks, record);
+        return 0;
+    }
     ledger->sample_count += sample->kind == SAMPLE_PLACEMENT ||
                             (sample->kind == SAMPLE_BLAME && !sample->blame.is_forced);
     deltas_add_sample(ledger->deltas, sample);
@@ -190,7 +196,7 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
         seen->since_ns + SUSPECT_SPAN_NS < time_ns)
         probe_check_awake(probe, slot);
 
-    Thread thread = probe_copy_thread(probe, slot);
+    Thread thread = probe_copy_thread(probe, slot).thread;
     const Schedule *schedule = &thread.schedule;
     uint64_t throttle_clock = 0;
     if (schedule->state == THREAD_WAITING && schedule->throttle_group)
@@ -219,8 +225,10 @@ static void take_reading(Ledger *ledger, uint64_t time_ns, bool ends_detail)
     bool are_exits_due = ends_detail;
     ledger->ended_count = probe->counters->ended_slots;
     probe_check_core_scheduling(probe);
-    for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(probe); slot < end; slot++)
+    for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(probe); slot < end; slot++) {
         are_exits_due |= read_thread(ledger, slot, time_ns);
+        blocks_read(ledger->blocks, slot, time_ns);
+    }
     overflow_read(ledger->overflow, time_ns);
     probe->sampling->cut_ns = time_ns;
     if (ends_detail)
@@ -269,6 +277,7 @@ static void release_slots(Ledger *ledger)
         release_exits(ledger);
     for (unsigned i = 0; i < due->len; i++) {
         deltas_forget(ledger->deltas, slots[i]);
+        blocks_forget(ledger->blocks, slots[i]);
         owners_forget(ledger->owners, slots[i]);
         probe_release_slot(ledger->probe, slots[i]);
     }
@@ -304,6 +313,7 @@ static IntervalEnd describe_end(const Probe *probe, uint64_t time_ns, bool ends_
 static void record_reading(Ledger *ledger, const IntervalEnd *end)
 {
     probe_drain(ledger->probe);
+    blocks_flush(ledger->blocks, end->time_ns);
     deltas_flush(ledger->deltas, end);
     overflow_flush(ledger->overflow);
     losses_record(&ledger->losses, &ledger->recorded_losses, ledger->collection->writer,
@@ -373,6 +383,7 @@ static void start_ledger(void *state)
     probe_drain(ledger->probe); // of the samples from before the window, which opening drops
     ledger->sample_count = 0;
     deltas_open(ledger->deltas, time_ns);
+    blocks_open(ledger->blocks, time_ns);
     overflow_open(ledger->overflow);
     ledger->recorded_losses = ledger->losses;
     ledger->watch_timer = g_timeout_add(WATCH_MS, on_watch_timer, ledger);
@@ -389,6 +400,7 @@ static void free_ledger(void *state)
 {
     Ledger *ledger = state;
     g_clear_handle_id(&ledger->watch_timer, g_source_remove);
+    g_clear_pointer(&ledger->blocks, blocks_free);
     g_clear_pointer(&ledger->overflow, overflow_free);
     g_clear_pointer(&ledger->probe, probe_free);
     owners_free(ledger->owners);
@@ -426,22 +438,26 @@ static void *open_ledger(Collection *collection, GError **error)
         return NULL;
     }
     ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->deltas);
+    ledger->blocks = blocks_new(collection, ledger->probe, ledger->deltas);
     ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     ledger->checked_ns = g_new0(uint64_t, ledger->probe->cpu_count);
     writer_set_meta(collection->writer, field_figure("stalls", 1));
     if (!ledger->probe->knows_quota)
         writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
                                         "quota is blamed on whoever ran meanwhile");
+    collection->ledger = ledger;
     // A tenant can be named only while it lives, and some will not see the first reading.
     for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(ledger->probe); slot < end; slot++)
-        ledger_owner(ledger, slot);
-    return collection->ledger = ledger;
+        if (ledger_owner(ledger, slot).role == ROLE_VCPU)
+            blocks_adopt_vcpu(ledger->blocks, slot);
+    return ledger;
 }
 
 const Source ledger_source = {
     .name = "ledger",
     .provides = PART_LEDGER | PART_USAGE_ROWS,
     .needs = PART_TENANTS,
+    .uses = PART_RESOLVER,
     .open = open_ledger,
     .start = start_ledger,
     .read = read_ledger,

@@ -1,6 +1,7 @@
 #include "host/collect/ledger/probe.h"
 
 #include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
 #include "host/collect/ledger/ledger.skel.h"
 
 #include <bpf/bpf.h>
@@ -37,12 +38,12 @@ static uint64_t load_sequences(const Thread *thread)
 
 // A writer may be held up in mid-change, as when this host's own hypervisor takes its CPU. A torn
 // copy is then out by one span, which the next reading makes good.
-Thread probe_copy_thread(const Probe *probe, Slot slot)
+LiveThread probe_copy_thread(const Probe *probe, Slot slot)
 {
     const Thread *thread = &probe->threads[slot].thread;
     for (int tries = 1;; tries++) {
         uint64_t before = load_sequences(thread);
-        Thread copy = *thread;
+        LiveThread copy = probe->threads[slot];
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         bool is_whole = !(before & (1ull << 32 | 1)) && before == load_sequences(thread);
         if (is_whole || tries == COPY_TRIES)
@@ -79,6 +80,16 @@ bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid)
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &tid, .ctx_size_in = sizeof(tid));
     return bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.is_logging_dirty), &options) == 0 &&
            options.retval;
+}
+
+void probe_find_wchans(Probe *probe)
+{
+    iterator_run(probe->bpf->progs.find_wchans);
+}
+
+void probe_name_holder(Probe *probe, Slot waiter, uint32_t owner)
+{
+    run_program(probe->bpf->progs.tell_holder, waiter, owner);
 }
 
 // Our own threads are passed over, since on our own CPU the program would run with interrupts on.

@@ -67,7 +67,7 @@ Slot probe_slot_end(const Probe *probe);
 bool probe_has_entries(const Probe *probe);
 
 // Copies a thread between changes.
-Thread probe_copy_thread(const Probe *probe, Slot slot);
+LiveThread probe_copy_thread(const Probe *probe, Slot slot);
 
 uint64_t probe_throttle_clock(Probe *probe, uint64_t group, uint64_t time_ns);
 
@@ -78,6 +78,12 @@ bool probe_is_logging_dirty(const Probe *probe, pid_t vcpu_tid);
 
 // Corrects the ledger's idea of who runs on a CPU, if a switch there was hidden.
 void probe_check_cpu(Probe *probe, unsigned cpu);
+
+// Finds where each blocked thread sleeps, and each holder of a lock. It visits every thread.
+void probe_find_wchans(Probe *probe);
+
+// Says who owns the lock that a vCPU waits for, by the TID that their process knows.
+void probe_name_holder(Probe *probe, Slot waiter, uint32_t owner);
 
 // Gives the running threads of a process slots in the cgroups that they are now in.
 void probe_follow_move(Probe *probe, uint32_t pid);

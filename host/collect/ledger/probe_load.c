@@ -131,17 +131,15 @@ static bool attach(Probe *probe, struct ledger_bpf *bpf)
 #define ATTACH(name) (bpf->links.name = bpf_program__attach(bpf->progs.name))
     return ATTACH(on_cgroup_mkdir) && ATTACH(on_cgroup_rmdir) && ATTACH(on_rename) &&
            ATTACH(on_migrate) && ATTACH(on_switch) && ATTACH(on_wakeup) && ATTACH(on_wakeup_new) &&
-           ATTACH(on_cgroup_attach) && (probe->awaits_kvm || kvm_hooks_attach(&probe->kvm, bpf));
+           ATTACH(on_cgroup_attach) && ATTACH(on_signal) && ATTACH(on_freeze) &&
+           (probe->awaits_kvm || kvm_hooks_attach(&probe->kvm, bpf));
 #undef ATTACH
 }
 
 static bool seed(struct ledger_bpf *bpf)
 {
-    struct bpf_link *link = bpf_program__attach_iter(bpf->progs.seed, NULL);
     update_run_queue_clock();
-    g_autoptr(GByteArray) output = link ? iterator_read(link) : NULL;
-    bpf_link__destroy(link);
-    return output;
+    return iterator_run(bpf->progs.seed);
 }
 
 static void set_up_first(Probe *probe, struct ledger_bpf *bpf, int hierarchy_id)

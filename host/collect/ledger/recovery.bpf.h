@@ -3,7 +3,7 @@
 // tell what happened to those.
 #pragma once
 
-#include "host/collect/ledger/kvm.bpf.h"
+#include "host/collect/ledger/blocks.bpf.h"
 
 // Turns a stamp of the task's run queue into our time.
 static __always_inline __u64 time_of_stamp(struct task_struct *task, __u64 stamp, __u64 now_ns)
@@ -93,6 +93,8 @@ __noinline int recover_wait(Slot slot, __u32 number, __u64 now_ns)
     if (live->thread.schedule.state == THREAD_RUNNING)
         recover_departure(slot, live, now_ns);
     __u64 queued_ns = queued_time(task, now_ns);
+    if (is_sleep_sampled(live, queued_ns))
+        emit_sleep(slot, queued_ns);
     Change change = { queued_ns, THREAD_WAITING, number, excess(cpu->log_end, LOG_LENGTH / 2) };
     return apply_change(slot, &change, false);
 }

@@ -24,20 +24,25 @@ static __always_inline void emit_event(void *item, __u64 size)
         __sync_fetch_and_add(&counters.lost_events, 1);
 }
 
-// User space takes the samples at each reading, and is woken only if they pile up before then.
-// Forced samples come as fast as threads are made, so they leave half of the ring to the others.
-static __noinline void emit_wait_sample(__attribute__((unused)) SamplingSettings *to,
-                                        const WaitSample *sample)
+// User space takes the samples at each reading, and is woken only if they pile up before then. One
+// that YIELDS leaves half of the ring to the others.
+static __always_inline void emit_sample(const void *sample, __u64 size, bool yields)
 {
     __u64 unread_bytes = bpf_ringbuf_query(&wait_samples, BPF_RB_AVAIL_DATA);
-    bool is_forced = (sample->kind == SAMPLE_BLAME && sample->blame.is_forced) ||
-                     (sample->kind == SAMPLE_STALL && sample->stall.is_forced);
-    bool yields = is_forced && unread_bytes > ring_bytes / 2;
-    if (yields ||
-        bpf_ringbuf_output(&wait_samples, (void *)sample, sizeof(*sample), BPF_RB_NO_WAKEUP) != 0)
+    if ((yields && unread_bytes > ring_bytes / 2) ||
+        bpf_ringbuf_output(&wait_samples, (void *)sample, size, BPF_RB_NO_WAKEUP) != 0)
         __sync_fetch_and_add(&counters.lost_samples, 1);
     if (!counters.is_reader_woken && unread_bytes > ring_bytes / 4) {
         counters.is_reader_woken = true;
         emit_event(&(LedgerEvent){ .kind = EVENT_MANY_SAMPLES }, sizeof(LedgerEvent));
     }
+}
+
+// Forced samples come as fast as threads are made.
+static __noinline void emit_wait_sample(__attribute__((unused)) SamplingSettings *to,
+                                        const WaitSample *sample)
+{
+    bool is_forced = (sample->kind == SAMPLE_BLAME && sample->blame.is_forced) ||
+                     (sample->kind == SAMPLE_STALL && sample->stall.is_forced);
+    emit_sample(sample, sizeof(*sample), is_forced);
 }

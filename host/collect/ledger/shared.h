@@ -1,7 +1,7 @@
 // What the ledger's BPF program and its loader share, beyond the state machine's own types.
 #pragma once
 
-#include "host/ledger/state.h"
+#include "host/collect/ledger/sleep.h"
 
 // What user space needs to tell whose thread this is, even after it has gone.
 typedef struct Identity {
@@ -21,9 +21,14 @@ typedef struct LiveThread {
     __u64 halted_task; // where KVM keeps the task while its vCPU is halted
     Thread thread;
     __u64 vcpu;
-    __u64 kvm_poll_ns; // KVM's own count, as last seen
-    __u64 holder;      // the cgroup among whose slots this one counts
+    __u64 kvm_poll_ns;   // KVM's own count, as last seen
+    __u64 holder;        // the cgroup among whose slots this one counts
+    __u64 queued_faults; // where KVM counts the vCPU's outstanding asynchronous page faults
+    __u64 kvm_run;
+    __u32 kvm_return;
     Identity identity;
+    Sleep sleep;
+    BlockTotals blocks;
 } __attribute__((aligned(64))) LiveThread;
 
 enum {

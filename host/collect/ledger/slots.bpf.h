@@ -17,6 +17,22 @@ static __always_inline bool may_hold_quota(const Schedule *waiter, bool knows_th
     return group && (knows_throttling || (kernel_throttles_tasks() && !(group & REALTIME_GROUP)));
 }
 
+// Whatever change comes after a block ends it, so a lost wake-up leaves none open.
+static __always_inline void end_block(LiveThread *live, __u64 time_ns)
+{
+    const Schedule *schedule = &live->thread.schedule;
+    __u64 kind = live->sleep.kind;
+    barrier_var(kind);
+    if (!kind || kind >= BLOCK_KINDS)
+        return;
+    live->sleep.kind = BLOCK_NONE;
+    if (schedule->state != THREAD_BLOCKED)
+        return;
+    live->blocks.blocked_ns[kind] += excess(time_ns, schedule->since_ns);
+    live->blocks.sleeps[kind]++;
+    live->blocks.sleeps[BLOCK_NONE]++;
+}
+
 // The functions that are not static are so that the verifier walks them once, not once for each way
 // of reaching them. It takes their pointers to be possibly NULL, and wants the struct's own name.
 // Older verifiers allow a chain of calls 512 bytes of stack, with each frame rounded up to 32, so
@@ -51,6 +67,7 @@ __noinline int make_change(Slot slot, const struct Change *change, bool knows_th
         return 0;
     Schedule *schedule = &live->thread.schedule;
     sequence_open(&schedule->sequence);
+    end_block(live, change->time_ns);
     Cpu *cpu = schedule->state == THREAD_WAITING ? ledger_cpu(schedule->cpu) : NULL;
     if (cpu) {
         __u64 clock = 0;
@@ -88,7 +105,7 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
 {
     Schedule *schedule = &live->thread.schedule;
     bool is_waiting = schedule->state == THREAD_WAITING;
-    if (schedule->cpu != change->cpu ||
+    if (schedule->cpu != change->cpu || live->sleep.kind ||
         (is_waiting &&
          (change->state != THREAD_RUNNING || may_hold_quota(schedule, knows_throttling) ||
           wait_may_be_reported(schedule, cpu, &sampling, change->time_ns)))) {
@@ -154,6 +171,9 @@ static __always_inline void inherit(LiveThread *heir, const LiveThread *old)
 {
     heir->vcpu = old->vcpu;
     heir->halted_task = old->halted_task;
+    heir->queued_faults = old->queued_faults;
+    heir->kvm_run = old->kvm_run;
+    heir->kvm_return = old->kvm_return;
     heir->kvm_poll_ns = old->kvm_poll_ns;
     heir->identity.kvm_id = old->identity.kvm_id;
     heir->identity.is_vcpu = old->identity.is_vcpu;

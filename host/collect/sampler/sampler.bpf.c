@@ -42,15 +42,6 @@ DEFINE_MAP(guest_views, HASH, ViewKey, GuestView, 1);
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct upid {
-    int nr;
-};
-
-struct pid {
-    unsigned int level;
-    struct upid numbers[1];
-};
-
 struct cred {
     struct {
         unsigned int val;
@@ -76,22 +67,14 @@ struct bpf_perf_event_data_kern {
 
 #pragma clang attribute pop
 
-// The process's id in its innermost PID namespace.
-static __always_inline __u32 inner_pid(struct task_struct *leader)
-{
-    struct pid *pid = BPF_CORE_READ(leader, thread_pid);
-    struct upid *upid = (void *)pid + bpf_core_field_offset(pid->numbers) +
-                        BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
-    return BPF_CORE_READ(upid, nr);
-}
-
 static __always_inline void describe_task(SampleRecord *record, struct task_struct *task)
 {
     struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    struct upid *inner = task_inner_upid(leader);
     __u64 ids = bpf_get_current_pid_tgid();
     record->host_pid = ids >> 32;
     record->host_tid = ids;
-    record->pid = inner_pid(leader);
+    record->pid = BPF_CORE_READ(inner, nr);
     record->host_uid = BPF_CORE_READ((struct task_struct___sampler *)task, real_cred, euid.val);
     record->start_ns = BPF_CORE_READ(leader, start_boottime);
     BPF_CORE_READ_INTO(&record->name, leader, comm);
