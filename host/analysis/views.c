@@ -9,6 +9,7 @@
     X(steal) \
     X(waits) \
     X(stalls) \
+    X(blocked) \
     X(exits) \
     X(processes) \
     X(functions) \
