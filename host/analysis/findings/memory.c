@@ -189,7 +189,7 @@ DEFINE_RULE(host_memory, "host-memory", finding_host_memory_sql,
     .thresholds = finding_memory_thresholds_sql,
     .explains = "vcpu-blocked stall exit-storm",
     .subject = "memory",
-    .blind = "SELECT 'not recorded' WHERE NOT EXISTS "
+    .blind = "SELECT 'not recorded', NULL WHERE NOT EXISTS "
              "(SELECT * FROM meta WHERE key = 'measures_memory') "
              "UNION ALL SELECT 'needs BPF', 'VMs in swap' WHERE NOT EXISTS "
              "(SELECT * FROM meta WHERE key = 'knows_blocked' AND value)");

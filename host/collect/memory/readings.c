@@ -150,7 +150,7 @@ static void set_levels(FootprintRow *row, const Readings *readings, const Entry 
     if (row->huge_bytes == UNKNOWN && is_walk_valid && entry->walk.huge_bytes != UNKNOWN)
         row->huge_bytes = entry->walk.huge_bytes + footprint->hugetlb_bytes;
     row->merged_bytes = read_merged_bytes(readings, tenant);
-    row->balloon_bytes = UNKNOWN;
+    row->balloon_bytes = tenant->domain ? tenant->domain->balloon_bytes : UNKNOWN;
     row->huge_readings = row->huge_bytes != UNKNOWN;
     row->merged_readings = row->merged_bytes != UNKNOWN;
     row->balloon_readings = row->balloon_bytes != UNKNOWN;

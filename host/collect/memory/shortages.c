@@ -211,13 +211,18 @@ static Competitor describe(const Shortages *shortages, const Pool *pool, TenantI
     return competitor;
 }
 
-// A VM inside a service or a container is counted in that one's cgroup too.
-static bool are_one(const TenantMemory *victim, const TenantMemory *other)
+// A tenant whose cgroup holds the victim too, as a service may a VM, is a rival only with the rest.
+static void add_rival(GArray *rivals, Competitor rival, const TenantMemory *memory,
+                      const TenantMemory *victim)
 {
-    return victim == other || victim->tenant->parent == other->tenant->id ||
-           (victim->footprint.has_own_cgroup &&
-            cgroup_is_within(tenant_memory_cgroup(victim), tenant_memory_cgroup(other)) &&
-            other->footprint.has_own_cgroup);
+    if (memory && memory->footprint.has_own_cgroup &&
+        cgroup_is_within(tenant_memory_cgroup(victim), tenant_memory_cgroup(memory))) {
+        if (victim->footprint.has_own_cgroup)
+            return;
+        rival.resident_bytes -= (double)victim->footprint.resident_bytes;
+    }
+    if (memory != victim)
+        g_array_append_val(rivals, rival);
 }
 
 // All use the host's memory, so there only one that has most of it is a rival for just holding it.
@@ -234,18 +239,14 @@ static GArray *list_rivals(const Shortages *shortages, const Pool *pool, const T
     GArray *rivals = g_array_new(false, false, sizeof(Competitor));
     FOR_EACH_VALUE(User, user, pool->users) {
         const TenantMemory *memory = readings_find(shortages->readings, user->tenant);
-        if (memory ? !are_one(victim, memory) : user->tenant == HOST_TENANT) {
-            Competitor rival = describe(shortages, pool, user->tenant);
-            g_array_append_val(rivals, rival);
-        }
+        if (memory || user->tenant == HOST_TENANT)
+            add_rival(rivals, describe(shortages, pool, user->tenant), memory, victim);
     }
     for (const GList *link = readings_list(shortages->readings); link; link = link->next) {
         const TenantMemory *memory = link->data;
-        if (is_holder(shortages, pool, memory) && !are_one(victim, memory) &&
-            !g_hash_table_contains(pool->users, &memory->tenant->id)) {
-            Competitor rival = describe(shortages, pool, memory->tenant->id);
-            g_array_append_val(rivals, rival);
-        }
+        if (is_holder(shortages, pool, memory) &&
+            !g_hash_table_contains(pool->users, &memory->tenant->id))
+            add_rival(rivals, describe(shortages, pool, memory->tenant->id), memory, victim);
     }
     return rivals;
 }
