@@ -113,8 +113,6 @@ struct kvm___memory {
 
 #pragma clang attribute pop
 
-typedef struct task_struct___memory Task;
-
 __u64 lost_reclaims;
 __u64 lost_unmaps;
 bool has_reclaims; // these two spare user space the draining of an empty map
@@ -130,16 +128,16 @@ static __always_inline Slot current_slot(void)
     return ledger_current_slot(cpu ? cpu->current : SLOT_UNKNOWN);
 }
 
-static __always_inline Task *current_task(void)
+static __always_inline struct task_struct___memory *current_task(void)
 {
-    return (Task *)bpf_get_current_task();
+    return (struct task_struct___memory *)bpf_get_current_task();
 }
 
 // What the running thread is reclaiming for, or NULL. Reclaim that was asked for through
 // memory.reclaim or madvise() answers no shortage, and gives NULL too.
 static __always_inline struct scan_control *current_shortage(void)
 {
-    Task *task = current_task();
+    struct task_struct___memory *task = current_task();
     void *state = BPF_CORE_READ(task, reclaim_state);
     if (!state)
         return NULL;
@@ -170,7 +168,7 @@ static __always_inline bool is_under_limit(struct mem_cgroup *limit)
 // The kernel's threads allocate for others, as when they bring a guest's page back from swap.
 static __always_inline void count_reclaim(__u64 limit, bool is_allocator, __u64 pages)
 {
-    Task *task = current_task();
+    struct task_struct___memory *task = current_task();
     bool is_to_blame = is_allocator && !(BPF_CORE_READ(task, flags) & PF_KTHREAD);
     ReclaimKey key = { limit, is_to_blame ? current_slot() : SLOT_UNKNOWN };
     ReclaimSums *sums = map_lookup_or_add(&reclaim_sums, &key, &(ReclaimSums){ 0 });
@@ -327,7 +325,7 @@ static __always_inline UnmapCause find_own_cause(struct mmu_notifier_range *rang
 
 static __always_inline UnmapCause find_cause(struct mmu_notifier_range *range, bool is_own)
 {
-    Task *task = current_task();
+    struct task_struct___memory *task = current_task();
     __u32 tid = bpf_get_current_pid_tgid(), flags = BPF_CORE_READ(task, flags);
     const __u32 *reason = bpf_map_lookup_elem(&migrate_reasons, &tid);
     if (reason && *reason == MR_COMPACTION)
@@ -354,7 +352,7 @@ int BPF_PROG(on_unmap, unsigned long start, unsigned long end)
     if (!bytes)
         return 0;
 
-    Task *task = current_task();
+    struct task_struct___memory *task = current_task();
     struct mm_struct *mm = BPF_CORE_READ(kvm, mm);
     bool is_own = BPF_CORE_READ(task, mm) == mm;
     UnmapKey key = { .host_pid = BPF_CORE_READ(mm, owner, tgid),
