@@ -9,6 +9,9 @@ from harness.recording import Recording
 
 TABLES = ["cpu", "tenant", "vcpu", "process", "module", "frame", "stack"]
 SERIES = ["usage", "budget", "cpu_time", "blame", "placement", "sample", "victim_sample"]
+SERIES += ["wait", "wait_bucket", "heavy_wait", "blocked_time", "footprint"]
+META = ["sample_hz", "stalls", "knows_blocked", "measures_memory", "states"]
+NOT_SUMS = ["low_ns", "high_ns", "wait_max_ns"]
 DETAIL_SECONDS = 10
 
 
@@ -24,6 +27,7 @@ def line(table, row):
 def per_second(row, seconds):
     """The stage repeats a row each second, so a count is rounded up."""
     sums = [name for name in row if name.endswith("_ns") or name in ("count", "switches")]
+    sums = [name for name in sums if name not in NOT_SUMS]
     return {**row, **{name: -(-row[name] // seconds) for name in sums if row[name]}}
 
 
@@ -43,7 +47,8 @@ def generate_hour(host, model, seconds):
 
     script, path, chance = host.new_path("script"), host.new_path("data"), random.Random(1)
     with script.open("w") as file:
-        file.write("meta sample_hz=99\n")
+        meta = {row["key"]: row["value"] for row in read_table(model, "meta")}
+        file.writelines(line("meta", {key: meta[key]}) for key in META if key in meta)
         file.writelines(line(name, row) for name in TABLES for row in read_table(model, name))
         for _ in range(seconds // DETAIL_SECONDS):
             file.write(fixed)
