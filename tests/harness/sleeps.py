@@ -112,7 +112,7 @@ class LockVm:
         assert self._process.stdout.readline() == b"begun\n"
 
     def await_end(self):
-        assert self._process.stdout.readline().startswith(b"took")
+        assert self._process.stdout.readline() == b"done\n"
 
     def release(self):
         self._say("")

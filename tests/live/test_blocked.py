@@ -32,7 +32,7 @@ SECONDS = 1.2
 BLOCK_CAUSES = {"memory", "disk", "vmm-lock", "paused", "migration", "other"}
 
 
-def is_in_disk_wait(tid):
+def is_uninterruptible(tid):
     return state(tid) == "D"
 
 
@@ -60,6 +60,17 @@ def hold_lock(host, _):
     vm.sleep.end()
 
 
+def spin_with_lock(host, _):
+    vm = LockVm(host, "busy")
+    yield vm
+    vm.sleep = Sleep(vm.tids, is_on_futex)
+    vm.begin("spin")
+    with vm.sleep:
+        yield
+    vm.release()
+    vm.sleep.end()
+
+
 def stop_holder(host, _):
     vm = LockVm(host, "debugged")
     yield vm
@@ -81,7 +92,7 @@ def flush_under_lock(host, disk):
         yield vm
         vm.sleep = Sleep(vm.tids, is_on_futex)
         vm.begin(f"sync {disk.path}")
-        await_all(is_in_disk_wait, [vm.pid], "the flush to wait")
+        await_all(is_uninterruptible, [vm.pid], "the flush to wait")
         with vm.sleep:
             yield
             vm.holders_wchan = read(vm.pid, "wchan")
@@ -134,6 +145,22 @@ def freeze_container(host, _):
     box.sleep.end()
 
 
+def await_vfork(host, _):
+    """The child opens a FIFO before its exec."""
+    os.mkfifo(fifo := host.new_path("fifo"))
+    actions = f"[(os.POSIX_SPAWN_OPEN, 0, '{fifo}', os.O_RDONLY, 0)]"
+    code = f"import os; os.posix_spawn('/bin/true', ['true'], {{}}, file_actions={actions})"
+    box = host.process([sys.executable, "-c", code], cgroup="lxc.payload.parent")
+    box.name = "parent"
+    await_all(lambda tid: read(tid, f"task/{tid}/children"), [box.pid], "the child")
+    try:
+        await_all(is_uninterruptible, [box.pid], "the parent to wait")
+        yield box
+        yield
+    finally:
+        fifo.write_text("")
+
+
 def throttle_reader(host, disk):
     script = (
         f"read _; dd status=none if={disk.path} of=/dev/null bs=4k count=1 iflag=direct; read _"
@@ -148,7 +175,7 @@ def throttle_reader(host, disk):
         start_ns = time.monotonic_ns()
         os.write(box.process.stdin.fileno(), b"\n")
         await_all(Path.read_text, [children], "dd to start")
-        with Sleep([int(children.read_text())], is_in_disk_wait) as box.sleep:
+        with Sleep([int(children.read_text())], is_uninterruptible) as box.sleep:
             yield
     finally:
         limit_bytes(disk, box.cgroup, "read", 0)
@@ -158,12 +185,14 @@ def throttle_reader(host, disk):
 
 SCENES = [
     hold_lock,
+    spin_with_lock,
     stop_holder,
     flush_under_lock,
     hang_for_good,
     park_vcpus,
     stop_container,
     freeze_container,
+    await_vfork,
     throttle_reader,
 ]
 
@@ -222,6 +251,13 @@ def test_a_vcpu_behind_the_lock_names_its_holder(staged, name, holders_cause):
 
 
 @everywhere
+def test_a_holder_that_is_awake_is_named_and_has_no_function(staged):
+    vm = staged.busy
+    where = dict(tenant=vm.name, cause="vmm-lock", host_tid=vm.pid, function=None)
+    assert vm.sleep.fits(staged.recording.total("blocked", "blocked_ns", **where))
+
+
+@everywhere
 def test_a_vm_that_hung_before_the_recording_is_blocked_throughout(staged):
     recording, vm = staged.recording, staged.hung
     where = dict(tenant=vm.name, role="vcpu", cause="vmm-lock")
@@ -250,6 +286,11 @@ def test_a_wait_for_a_file_is_for_the_disk(staged):
     where = dict(tenant=box.name, cause="disk")
     assert box.sleep.fits(recording.total("blocked", "blocked_ns", **where))
     assert largest(recording, "blocked", "blocked_ns", **where)["function"] == box.sleep.wchan
+
+
+@everywhere
+def test_a_parent_that_waits_for_its_vfork_child_is_not_blocked(staged):
+    assert staged.recording.total("blocked", "blocked_ns", tenant="parent") < SECONDS * 1e9
 
 
 @everywhere

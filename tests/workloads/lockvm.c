@@ -2,13 +2,12 @@
 // mode. Each vCPU takes the lock at every exit. Once they all run, it prints "ready" and their
 // TIDs, and then obeys one command on each line of its input:
 //
-//     nap MS         sleep with the lock
-//     spin MS        stay busy with it
 //     sync FILE      write to the file and flush it, with the lock
-//     hold           keep the lock until the next line
+//     hold           sleep with the lock until the next line
+//     spin           stay busy with it until the next line
 //     pause          call the vCPUs back, and park them until the next line
 //
-// It prints "begun" once a command has begun, and then "took" and the nanoseconds that it lasted.
+// It prints "begun" once a command has begun, and "done" at its end.
 //
 //     lockvm [-name NAME] [-vcpus N] [-halt] [-unstarted]
 //
@@ -19,6 +18,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <linux/kvm.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,7 +27,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -55,13 +54,6 @@ static int must(int result, const char *what)
     if (result < 0)
         err(1, "%s", what);
     return result;
-}
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static void count_in(int *count)
@@ -171,20 +163,16 @@ static void obey(const char *command, const char *argument)
     char line[16];
     if (strcmp(command, "pause") == 0)
         park_vcpus();
-    int64_t start_ns = now_ns();
     puts("begun");
-    if (strcmp(command, "nap") == 0)
-        usleep(1000 * atoi(argument));
-    else if (strcmp(command, "sync") == 0)
+    while (strcmp(command, "spin") == 0 && !poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, 0))
+        continue;
+    if (strcmp(command, "sync") == 0)
         sync_file(argument);
-    else if (strcmp(command, "spin") == 0)
-        while (now_ns() < start_ns + 1000000 * atoll(argument)) {
-        }
     else if (!fgets(line, sizeof(line), stdin))
         exit(0);
     is_paused = false;
     pthread_cond_broadcast(&changed);
-    printf("took %lld\n", (long long)(now_ns() - start_ns));
+    puts("done");
 }
 
 int main(int argc, char **argv)

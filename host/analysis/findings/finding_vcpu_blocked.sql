@@ -17,14 +17,15 @@ ranked AS (
     FROM part),
 blocked_vcpu AS (
     SELECT v.tenant AS id, v.vcpu, lost_ns, wall_ns, run_ns,
-        run_ns + wait_ns + max(lost_ns, coalesce(blocked_ns, 0)) AS wanted_ns, cause, cause_ns, thread,
-        ranked.host_tid, thread_cause, function, part_ns
+        run_ns + wait_ns + (SELECT sum(b.blocked_ns) FROM blocked_time AS b
+            WHERE b.tenant = v.tenant AND b.vcpu = v.id) AS wanted_ns,
+        cause, thread, ranked.host_tid, thread_cause, function, part_ns
     FROM ranked CROSS JOIN budget USING (vcpu) CROSS JOIN vcpu AS v ON v.id = ranked.vcpu
     WHERE rank = 1 AND v.tenant IN subject
     UNION ALL
     -- With no causes, a vCPU that is paused, or whose VMM handles HLT, is known by hardly running.
     SELECT id, vcpu, blocked_ns, wall_ns, run_ns, run_ns + wait_ns + blocked_ns, NULL, NULL, NULL,
-        NULL, NULL, NULL, NULL
+        NULL, NULL, NULL
     FROM threshold, fact_vcpu
     WHERE run_ns >= wait_load * wall_ns AND NOT EXISTS (SELECT * FROM causes))
 SELECT b.*, max(1.0 * lost_ns / wall_ns) AS impact,

@@ -13,6 +13,7 @@ enum {
     TASK_UNINTERRUPTIBLE = 0x2,
     TASK_STOPPED = 0x4,
     TASK_TRACED = 0x8,
+    TASK_WAKEKILL = 0x100,
     TASK_NOLOAD = 0x400,
     TASK_FROZEN = 0x8000,
     PF_FROZEN = 0x10000, // in place of TASK_FROZEN, before Linux 6.1
@@ -184,12 +185,22 @@ static __always_inline BlockKind uninterruptible_kind(const Sleeper *sleeper)
     return kind == BLOCK_FLUSH || is_stored_file(task, sleeper->arguments[0]) ? kind : BLOCK_OTHER;
 }
 
+// After vfork() a parent waits for its child, whose time counts already.
+static __always_inline bool awaits_child(const Sleeper *sleeper)
+{
+    int call = sleeper->call;
+    return sleeper->state & TASK_WAKEKILL &&
+           (call == __NR_vfork || call == __NR_clone || call == __NR_clone3);
+}
+
 // For any thread but a vCPU inside KVM_RUN.
 static __always_inline BlockKind thread_kind(const Sleeper *sleeper)
 {
     if ((sleeper->state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) != TASK_UNINTERRUPTIBLE)
         return BLOCK_NONE;
-    return is_in_memstall(sleeper->task) ? BLOCK_MEMORY : uninterruptible_kind(sleeper);
+    if (is_in_memstall(sleeper->task))
+        return BLOCK_MEMORY;
+    return awaits_child(sleeper) ? BLOCK_NONE : uninterruptible_kind(sleeper);
 }
 
 // Inside KVM_RUN, all I/O is for the guest's memory.
