@@ -135,7 +135,8 @@ SERIES(12, SERIES_DISK, DiskRow, "disk", EACH_INTERVAL,
     SUM(flushes)      // those that move no data; they are in none of the sums above
     SUM(flush_ns)     // from submission until they complete
     SUM(async_writes) // the writes that nobody waits for, as in background writeback
-    SUM(async_ns))    // their part of queue_ns and device_ns
+    SUM(async_ns)     // their part of queue_ns and device_ns
+    SUM(span_ns))     // of the intervals in which any request completed
 
 // One bucket of the histogram of queue plus device time.
 SERIES(13, SERIES_DISK_BUCKET, DiskBucketRow, "disk_bucket", EACH_DETAIL_PERIOD,
