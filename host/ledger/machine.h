@@ -338,6 +338,39 @@ MACHINE void waits_count(Waits *waits, Slot slot, SamplingSettings *sampling, __
 
 // Stalls
 
+// One of the equal parts in which a stall is copied.
+typedef struct StallStep {
+    __u64 log_start;
+    __u64 from_ns;
+    __u64 length_ns;
+} StallStep;
+
+// Adds a step to the piece, and moves on to the next. Returns 1 if it had to begin a new piece.
+// Within the loop, its branches would be more than older verifiers follow.
+VERIFIED_ONCE __u32 stall_take_step(const struct Cpu *cpu, struct SamplingSettings *sampling,
+                                    const struct Wait *wait, struct WaitSample *piece,
+                                    struct StallStep *step)
+{
+    if (!sampling || !wait || !piece || !step)
+        return 0;
+    __u64 instant_ns = step->from_ns + step->length_ns / 2;
+    __u64 throttled_ns = wait->start_ns + wait->head_ns, resumed_ns = throttled_ns + wait->quota_ns;
+    bool is_head = instant_ns < throttled_ns;
+    bool is_quota = instant_ns < wait->start_ns || (!is_head && instant_ns < resumed_ns);
+    Slot culprit = is_quota ? SLOT_UNKNOWN
+                            : cpu_find_culprit(cpu, step->log_start, instant_ns,
+                                               is_head ? wait->start_ns : resumed_ns,
+                                               is_head ? throttled_ns : wait->end_ns);
+    bool is_new = (culprit != piece->stall.culprit || is_quota != piece->stall.is_quota) &&
+                  piece->stall.end_ns > piece->stall.start_ns;
+    if (is_new)
+        emit_wait_sample(sampling, piece);
+    piece->stall.culprit = culprit;
+    piece->stall.is_quota = is_quota;
+    piece->stall.end_ns = step->from_ns += step->length_ns;
+    return is_new;
+}
+
 // Copies who ran during the part of a stall that was spent on one CPU, and that no reading has had.
 // PIECE comes with its slot and flags. Returns how many pieces it took.
 MACHINE __u64 stall_copy(const Schedule *schedule, const Cpu *cpu, SamplingSettings *sampling,
@@ -354,27 +387,11 @@ MACHINE __u64 stall_copy(const Schedule *schedule, const Cpu *cpu, SamplingSetti
 
     __u64 from_ns = greater(schedule->since_ns, excess(sampling->cut_ns, STALL_NS));
     __u64 count = piece->stall.is_forced ? 1 : STALL_INSTANTS;
-    __u64 step_ns = excess(wait->end_ns, from_ns) / count;
-    __u64 throttled_ns = wait->start_ns + wait->head_ns, resumed_ns = throttled_ns + wait->quota_ns;
+    StallStep step = { schedule->log_start, from_ns, excess(wait->end_ns, from_ns) / count };
     __u64 pieces = 1;
     ROLLED
-    for (__u64 i = 0; i < count; i++, from_ns += step_ns) {
-        __u64 instant_ns = from_ns + step_ns / 2;
-        bool is_head = instant_ns < throttled_ns;
-        bool is_quota = instant_ns < wait->start_ns || (!is_head && instant_ns < resumed_ns);
-        Slot culprit = is_quota ? SLOT_UNKNOWN
-                                : cpu_find_culprit(cpu, schedule->log_start, instant_ns,
-                                                   is_head ? wait->start_ns : resumed_ns,
-                                                   is_head ? throttled_ns : wait->end_ns);
-        if ((culprit != piece->stall.culprit || is_quota != piece->stall.is_quota) &&
-            piece->stall.end_ns > piece->stall.start_ns) {
-            emit_wait_sample(sampling, piece);
-            pieces++;
-        }
-        piece->stall.culprit = culprit;
-        piece->stall.is_quota = is_quota;
-        piece->stall.end_ns = from_ns + step_ns;
-    }
+    for (__u64 i = 0; i < count; i++)
+        pieces += stall_take_step(cpu, sampling, wait, piece, &step);
     piece->stall.end_ns = wait->end_ns;
     piece->stall.is_last = is_last;
     emit_wait_sample(sampling, piece);
