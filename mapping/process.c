@@ -108,16 +108,18 @@ bool thread_read_system_call(const char *proc, pid_t host_tid, SystemCall *call)
     return true;
 }
 
-// glibc and Rust both wait for a lock while its word is 2.
+// glibc and Rust both wait for a lock while its word is 2. From 2.41 that of glibc's conditions may
+// be 2 as well, but only they name a clock.
 bool system_call_awaits_condition(const SystemCall *call)
 {
     enum {
         CONTENDED = 2
     };
     int operation = (int)call->arguments[1] & FUTEX_CMD_MASK;
-    uint32_t value = call->arguments[2];
+    bool is_for_lock =
+        (uint32_t)call->arguments[2] == CONTENDED && !(call->arguments[1] & FUTEX_CLOCK_REALTIME);
     bool has_timeout = call->arguments[3];
-    return call->number == SYS_futex && !has_timeout && value != CONTENDED &&
+    return call->number == SYS_futex && !has_timeout && !is_for_lock &&
            (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
 }
 

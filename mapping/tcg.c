@@ -22,11 +22,11 @@ static int index_from_name(const char *name)
 
 bool tcg_may_own_thread(const char *name)
 {
-    return g_str_has_prefix(name, "qemu-system-") || g_str_equal(name, "qemu-kvm") ||
-           g_str_equal(name, "kvm") || index_from_name(name) >= 0;
+    return g_str_has_prefix(name, "qemu-system-") || g_str_has_prefix(name, "qemu:") ||
+           g_str_equal(name, "qemu-kvm") || g_str_equal(name, "kvm") || index_from_name(name) >= 0;
 }
 
-GArray *tcg_read_named_vcpus(const char *proc, pid_t host_pid)
+static GArray *read_named_vcpus(const char *proc, pid_t host_pid)
 {
     GArray *vcpus = g_array_new(false, false, sizeof(Vcpu));
     g_autoptr(GArray) tids = process_list_threads(proc, host_pid);
@@ -74,10 +74,9 @@ static bool behaves_as_vcpu(const char *proc, pid_t host_tid)
 
 // QEMU starts its vCPUs in order, and before the threads of its displays. Unless all are found, it
 // is not known which one is missing; but for some guests QEMU has only one, of its own accord.
-static void add_by_behaviour(const char *proc, const VmProcess *process, GArray *vcpus)
+static void add_by_behaviour(const char *proc, const VmProcess *process, unsigned wanted,
+                             GArray *vcpus)
 {
-    const VmmArguments *arguments = &process->arguments;
-    unsigned wanted = arguments->has_one_thread ? 1 : MAX(arguments->cpu_count, 1);
     g_autoptr(GArray) tids = process_list_threads(proc, process->host_pid);
     for (unsigned i = EARLY_THREADS; i < MIN(tids->len, MOST_THREADS_READ) && vcpus->len < wanted;
          i++) {
@@ -90,10 +89,13 @@ static void add_by_behaviour(const char *proc, const VmProcess *process, GArray 
     vcpus_number(vcpus);
 }
 
-GArray *tcg_find_vcpus(const char *proc, const VmProcess *process)
+GArray *tcg_read_vcpus(const char *proc, const VmProcess *process, unsigned known)
 {
-    GArray *vcpus = tcg_read_named_vcpus(proc, process->host_pid);
-    if (vcpus->len == 0 && has_code_buffer(proc, process->host_pid))
-        add_by_behaviour(proc, process, vcpus);
-    return vcpus;
+    GArray *vcpus = read_named_vcpus(proc, process->host_pid);
+    const VmmArguments *arguments = &process->arguments;
+    unsigned wanted = arguments->has_one_thread ? 1 : MAX(arguments->cpu_count, 1);
+    if (vcpus->len > 0 || known >= wanted || !has_code_buffer(proc, process->host_pid))
+        return vcpus;
+    add_by_behaviour(proc, process, wanted, vcpus);
+    return vcpus->len > known ? vcpus : g_array_set_size(vcpus, 0);
 }

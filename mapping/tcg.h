@@ -8,7 +8,7 @@
 // Whether a thread's name is one that such a QEMU would have.
 bool tcg_may_own_thread(const char *name);
 
-// These give the process's vCPUs (Vcpu) as kvm_read_vcpus() does. The first knows only the threads
-// that QEMU has named, which it does with -name debug-threads=on.
-GArray *tcg_read_named_vcpus(const char *proc, pid_t host_pid);
-GArray *tcg_find_vcpus(const char *proc, const VmProcess *process);
+// The process's vCPUs (Vcpu), as kvm_read_vcpus() gives them. QEMU names their threads only with
+// -name debug-threads=on. Other threads are told apart by what they do just now, which is less
+// sure, so those are given only if there are more than the KNOWN number.
+GArray *tcg_read_vcpus(const char *proc, const VmProcess *process, unsigned known);

@@ -240,16 +240,15 @@ static void read_again(const VmTenants *vms, Vm *vm)
     }
 }
 
-// Threads that have no names are told apart by what they do just now, so once is enough.
 static GArray *read_vcpus(const VmTenants *vms, Vm *vm)
 {
     if (vm->is_emulated)
-        return tcg_read_named_vcpus(vms->proc, vm->process.host_pid);
+        return tcg_read_vcpus(vms->proc, &vm->process, vm->tenant->vcpus->len);
     GArray *vcpus = kvm_read_vcpus(vms->kvm, &vm->handle, vm->process.host_pid);
     if (vcpus->len > 0 || vm->tenant || !vm->is_noticed)
         return vcpus;
     g_array_unref(vcpus);
-    vcpus = tcg_find_vcpus(vms->proc, &vm->process);
+    vcpus = tcg_read_vcpus(vms->proc, &vm->process, 0);
     vm->is_emulated = vcpus->len > 0;
     return vcpus;
 }

@@ -3,4 +3,5 @@ SELECT 'not recorded', NULL WHERE NOT EXISTS (SELECT * FROM meta WHERE key = 'st
 UNION ALL
 SELECT 'no BPF', 'migrations without libvirt'
 WHERE NOT EXISTS (SELECT * FROM meta WHERE key = 'knows_blocked' AND value)
-    AND EXISTS (SELECT * FROM shown WHERE kind = 'vm' AND runtime != 'libvirt-qemu' AND id IN present)
+    AND EXISTS (SELECT * FROM shown
+        WHERE accelerator = 'kvm' AND runtime != 'libvirt-qemu' AND id IN present)
