@@ -5,7 +5,8 @@ SELECT id, name, key, kind, wanted_ns, lost_ns, count(*) OVER () AS tenants,
         max(0.05, coalesce(lost_ns, 0) * (kind != 'host') / max(wanted_ns, duration_ns)) DESC,
         kind IN ('vm', 'container') DESC, wanted_ns DESC, name, key) AS rank
 FROM window,
-    (SELECT *, cpu_ns + coalesce(wait_ns, 0) + blocked_ns AS wanted_ns, wait_ns + blocked_ns AS lost_ns
+    (SELECT *, cpu_ns + coalesce(wait_ns, 0) + blocked_ns AS wanted_ns,
+        iif(blocked_ns > 0, coalesce(wait_ns, 0), wait_ns) + blocked_ns AS lost_ns
     FROM (SELECT t.id, name, key, kind, total(cpu_ns) AS cpu_ns, sum(1.0 * wait_ns) AS wait_ns,
             (SELECT total(blocked_ns) FROM blocked_time AS b
                 WHERE b.tenant = t.id AND b.role IN ('vcpu', 'task')) AS blocked_ns

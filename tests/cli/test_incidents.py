@@ -195,6 +195,14 @@ def test_a_single_stall_is_a_finding_from_100_ms(findings, length_ms, codes):
     assert [row["code"] for row in rows] == codes
 
 
+def test_a_stopped_vm_loses_only_its_vcpus_time_and_its_function_is_not_the_culprits(findings):
+    stop = "culprit=3 process=sh stack=9"
+    helper = stall(100, 200, "paused", stop, tid=51).replace("role=vcpu vcpu=5", "role=emulator")
+    blocked = "blocked_time tenant=2 role=vcpu cause=paused blocked_ns=200ms\n"
+    [row] = findings(f"{stall(100, 200, 'paused', stop)}{helper}{blocked}{runs(WEB, 800)}seconds 1")
+    assert row["impact_fraction"] == 0.2 and row["finding"].endswith("by container batch (sh).")
+
+
 def test_a_containers_wait_for_its_own_files_is_no_stall(findings):
     assert findings(runs(BATCH, 100) + stall(100, 300, "disk", tenant=BATCH) + "seconds 1") == []
 
@@ -254,6 +262,7 @@ def test_healthy_says_what_was_checked(virtprof, tmp_path, has_stalls):
     checked, _, missed = verdict(virtprof, tmp_path, host + calm(2)).partition("Not checked:")
     assert checked.startswith("Healthy. Checked: ") and "CPU waits" in checked
     assert ("stalls" in checked, "stalls" in missed) == (has_stalls, not has_stalls)
+    assert "not readable" not in missed
 
 
 @pytest.mark.parametrize("second", [calm(1), cron_job(1)], ids=["healthy", "with-a-finding"])
@@ -262,12 +271,18 @@ def test_lost_data_is_said_beside_the_verdict(virtprof, tmp_path, second):
     assert "some threads were not followed" in verdict(virtprof, tmp_path, script)
 
 
+def test_a_tenant_that_never_ran_leads_the_summary(virtprof, tmp_path):
+    script = f"{HOST}blocked_time tenant=3 role=task cause=paused blocked_ns=1s\n{calm(2)}"
+    lines = virtprof("report", stage(tmp_path / "data", script).path).stdout.splitlines()
+    assert lines[3].split() == "batch container 2.00 s 2.00 s 100.0% 100.0%".split()
+
+
 def test_the_summary_leads_with_lost_time_in_the_findings_own_whole(virtprof, tmp_path):
     script = f"{HOST}{runs(WEB, 200, batch=250, cron=50)}{runs(BATCH, 500)}seconds 4"
     lines = virtprof("report", stage(tmp_path / "data", script).path).stdout.splitlines()
     assert [line.split() for line in lines[2:4]] == [
-        ["TENANT", "KIND", "WANTED", "LOST", "NEIGHBOUR", "HOST"],
-        ["web-01", "vm", "2.00", "s", "60.0%", "50.0%", "10.0%"],
+        ["TENANT", "KIND", "WANTED", "LOST", "SHARE", "NEIGHBOUR", "HOST"],
+        ["web-01", "vm", "2.00", "s", "1.20", "s", "60.0%", "50.0%", "10.0%"],
     ]
     assert "60% of the time that it wanted to run: 50% behind container batch, 10%" in " ".join(
         " ".join(lines).split()

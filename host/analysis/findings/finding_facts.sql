@@ -37,7 +37,8 @@ FROM window,
     FROM threshold, fact_tenant AS t CROSS JOIN stall AS s ON s.tenant = t.id
     WHERE duration_ns >= stall_ms * 1e6
     WINDOW one AS (PARTITION BY t.id, host_tid, began_ns))
-WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other'));
+WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other'))
+    AND (role IN ('vcpu', 'task') OR cause NOT IN ('memory', 'vmm-lock', 'paused', 'migration'));
 CREATE INDEX temp.fact_stall_by_id ON fact_stall (id);
 
 -- The pinnings that were in force in the window, or after it, and are no more.

@@ -1,11 +1,11 @@
--- The lost data that could have hidden a finding.
-WITH loss (what, words) AS (VALUES
-    ('events_lost', 'the trace lost events'),
-    ('events_without_room', 'some threads were not followed'),
-    ('throttle_clocks_lost', 'some waits for CPU limits were not timed'),
-    ('stalls_unlisted', 'some shorter stalls were only counted'),
-    ('exits_lost', 'some exits were lost'),
-    ('disk_requests_lost', 'some disk requests were lost'),
-    ('interrupts_lost', 'some interrupts were lost'))
+-- The lost data that could have hidden a finding. A few of many events could not.
+WITH loss (what, words, kept) AS (VALUES
+    ('events_lost', 'the trace lost events', 0),
+    ('events_without_room', 'some threads were not followed', 0),
+    ('throttle_clocks_lost', 'some waits for CPU limits were not timed', 0),
+    ('exits_lost', 'some exits were lost', (SELECT total(count) FROM exit)),
+    ('disk_requests_lost', 'some disk requests were lost',
+        (SELECT total(reads + writes) FROM disk)),
+    ('interrupts_lost', 'some interrupts were lost', 0))
 SELECT group_concat(words, '; ') AS words
-FROM loss JOIN quality_count USING (what) WHERE count > 0
+FROM threshold, loss JOIN quality_count USING (what) WHERE count > lost_share * kept

@@ -37,6 +37,6 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     20 AS drop_count,          -- which they must also come to
     0.10 AS interrupt_share,   -- of a tenant's run time on a CPU, spent in interrupts
     50 AS few_samples,         -- of the busiest tenant
-    0.05 AS lost_share,        -- of the samples
+    0.05 AS lost_share,        -- of the samples, exits or disk requests
     2 AS steal_span_s,         -- of a guest's readings, before they are compared
     0.10 AS steal_gap;         -- of a VM's vCPU time, between its steal and our wait

@@ -84,12 +84,13 @@ void rivals_show_reason(Finding *finding, const Table *rivals)
 {
     if (table_length(rivals) == 0)
         return;
-    const char *name = table_text(rivals, 0, "name");
+    const char *name = tenant_row_has(rivals, 0, "kind", "host") ? "the host's own work"
+                                                                 : table_text(rivals, 0, "name");
     if (has_reason(rivals, "rise")) {
         finding_show(finding, " As that began, %s went from %.2f to %.2f CPUs.", name,
                      table_real(rivals, 0, "load_before"), table_real(rivals, 0, "load"));
     } else if (has_reason(rivals, "share")) {
-        finding_show(finding, " %s is over its share: it had %.2f CPUs there to %s's %.2f", name,
+        finding_show(finding, " Over its share, %s had %.2f CPUs there to %s's %.2f", name,
                      table_real(rivals, 0, "load_there"), finding->name,
                      table_real(rivals, 0, "victim_load"));
         if (table_real(rivals, 0, "weight") != table_real(rivals, 0, "victim_weight"))

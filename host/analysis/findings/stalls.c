@@ -52,6 +52,12 @@ static void claim_source(Finding *finding, const StallCause *cause, const Table 
     const char *function =
         functions && table_length(functions) > 0 ? table_text(functions, 0, "function") : NULL;
     finding_claim(finding, ", %s", cause->words);
+    // A block's function is where the victim slept, but for a lock, where it is the holder's.
+    if (function && !cause->waited_for && g_strcmp0(cause->cause, "vmm-lock") != 0) {
+        if (g_strcmp0(cause->cause, "paused") != 0)
+            finding_claim(finding, " (in %s)", function);
+        function = NULL;
+    }
     if (cause->before_culprit && table_length(culprits) > 0) {
         finding_claim(finding, "%s", cause->before_culprit);
         const char *name =
