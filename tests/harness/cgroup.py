@@ -65,9 +65,20 @@ class Cgroup:
         self.file("cpu", name).write_text(str(times * usual))
 
     def limit_memory(self, size):
-        self.file("memory", "memory.max" if IS_V2 else "memory.limit_in_bytes").write_text(
-            str(size)
-        )
+        """Nobody is killed at this limit, as now and then happens where all pages are in use."""
+        if IS_V2:
+            self.file("memory", "memory.high").write_text(str(size))
+        else:
+            self.file("memory", "memory.oom_control").write_text("1")
+            wait_for(lambda: self._try_to_limit_memory(size), f"{self.path} to shrink")
+
+    def _try_to_limit_memory(self, size):
+        try:
+            return self.file("memory", "memory.limit_in_bytes").write_text(str(size))
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+        return False
 
     def usage_ns(self):
         if IS_V2:

@@ -4,6 +4,7 @@
 //
 // It either keeps that memory out of swap, or writes to each of its pages in turn for ever.
 #include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,8 +31,9 @@ int main(int argc, char **argv)
         err(1, "mmap");
     madvise(memory, size, MADV_NOHUGEPAGE);
     int locks = strcmp(argv[2], "lock") == 0;
-    if (locks && mlock(memory, size) != 0)
-        err(1, "mlock");
+    while (locks && mlock(memory, size) != 0)
+        if (errno != EAGAIN)
+            err(1, "mlock");
     touch(memory, size);
     puts("full");
     fflush(stdout);

@@ -23,6 +23,7 @@ SELECT v.id, 1.0 * lost_ns / max(wanted_ns, duration_ns) AS impact, lost_ns, wan
     main.cgroup AS limit_cgroup, setting, limit_bytes,
     f.resident_bytes / f.readings AS resident_bytes, f.swapped_bytes / f.readings AS swapped_bytes,
     1e9 * f.major_faults / f.span_ns AS major_fault_rate,
+    (SELECT total(reads) FROM disk WHERE tenant = v.id) <= 4 * f.major_faults AS reads_only_pages,
     EXISTS (SELECT * FROM shortage AS s WHERE s.tenant = v.id AND s.reason = 'grew'
         AND s.culprit IS NULL AND 2 * s.lost_ns > main_ns) AS has_outgrown,
     culprit AS rival, reason, rival_ns,

@@ -143,6 +143,10 @@ static void word_host_memory(Finding *finding)
     claim_shortage(finding);
     show_footprint(finding);
     const char *culprit = claim_culprit(finding);
+    // The disk that holds its swap would not matter if its pages stayed in memory.
+    if (finding_number(finding, "reads_only_pages") == 1 &&
+        finding_number(finding, "swapped_bytes") >= MIB)
+        finding_explain(finding, "disk-limit disk-neighbour slow-disk");
     if (finding_text(finding, "limit_cgroup")) {
         advise_on_limit(finding, culprit);
         return;
