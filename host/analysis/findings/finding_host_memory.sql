@@ -33,6 +33,7 @@ SELECT v.id, 1.0 * lost_ns / max(wanted_ns, duration_ns) AS impact, lost_ns, wan
     (SELECT sum(bytes) FROM reclaim WHERE tenant = culprit AND reclaim.cgroup IS main.cgroup)
         AS rival_reclaim_bytes,
     (SELECT value FROM meta WHERE key = 'memory_available_bytes') AS available_bytes,
+    (SELECT value FROM meta WHERE key = 'measures_reclaim') AS measures_reclaim,
     (SELECT value FROM meta WHERE key = 'memory_mount') AS memory_mount
 FROM window, victim AS v JOIN main USING (id) LEFT JOIN rival USING (id)
 LEFT JOIN footprint AS f ON f.tenant = v.id
