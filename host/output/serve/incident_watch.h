@@ -7,7 +7,7 @@
 #define MAX_LOOK_GAP_NS (30 * NS_PER_S) // however costly judging is
 
 enum {
-    CPU_SHARE_DIVISOR = 400, // work that can wait should take no more than one part in this many
+    CPU_SHARE_DIVISOR = 800, // work that can wait should take no more than one part in this many
 };
 
 // It starts as zeroes.

@@ -33,6 +33,8 @@ struct MetricStore {
     Holder *own;
     Span window;
     GArray *newcomers; // the observations that have no series yet
+    Observation last;  // that had one, until the store is settled
+    Metric *last_metric;
     int64_t dropped_count;
     GString *labels;
 };
@@ -193,14 +195,27 @@ static void apply(const MetricStore *store, Metric *metric, const Observation *o
     metric->seen_ns = store->window.end_ns;
 }
 
+// A histogram's buckets come one after another, and a table keeps equal texts in one place.
+static bool repeats_labels(const Observation *a, const Observation *b)
+{
+    return a->family == b->family && a->column_label == b->column_label &&
+           memcmp(a->texts, b->texts, sizeof a->texts) == 0;
+}
+
 void metric_store_add(MetricStore *store, const Observation *observation)
 {
+    if (store->last_metric && repeats_labels(observation, &store->last)) {
+        apply(store, store->last_metric, observation);
+        return;
+    }
     Holder *holder = find_holder(store, observation->tenant);
     if (!holder) {
         store->dropped_count++;
         return;
     }
     Metric *metric = find_metric(holder, observation->family, spell_labels(store, observation));
+    store->last = *observation;
+    store->last_metric = metric;
     if (metric)
         apply(store, metric, observation);
     else if (is_large(store, observation))
@@ -294,6 +309,7 @@ static gboolean expire(G_GNUC_UNUSED void *name, void *value, void *data)
 
 void metric_store_settle(MetricStore *store)
 {
+    store->last_metric = NULL;
     g_array_sort(store->newcomers, compare_highest_first);
     for (unsigned i = 0; i < store->newcomers->len; i++)
         admit(store, &g_array_index(store->newcomers, Observation, i));

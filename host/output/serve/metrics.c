@@ -40,42 +40,69 @@ unsigned metrics_tenant_count(const Metrics *metrics)
     return metric_store_tenant_count(metrics->store);
 }
 
-// Gives false if the row lacks one.
-static bool read_labels(const Family *family, const Table *table, size_t row, const char **texts)
+// Where a family's columns are in a table. A large host has tens of thousands of rows.
+typedef struct {
+    const Family *family;
+    const Table *table;
+    int labels[MAX_FAMILY_LABELS], label_count;
+    int columns[MAX_FAMILY_COLUMNS], column_count;
+    int where;
+    double scale; // to whole units, of which a ratio has a billion
+    bool is_own;
+} Reader;
+
+static Reader reader_make(const Family *family, const Table *table)
 {
-    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].label; i++) {
-        const FamilyLabel *label = &family->labels[i];
-        texts[i] = table_text(table, row, label->column) ?: label->if_null;
+    Reader reader = {
+        family,
+        table,
+        .where = family->where ? table_column(table, family->where) : -1,
+        .scale = g_str_has_suffix(family->name, "_ratio") ? 1e9 : 1,
+        .is_own = g_str_equal(table_view(table), "quality"),
+    };
+    for (int i = 0; i < MAX_FAMILY_LABELS && family->labels[i].column; i++)
+        reader.labels[reader.label_count++] = table_column(table, family->labels[i].column);
+    for (int i = 0; i < MAX_FAMILY_COLUMNS && family->columns[i].column; i++)
+        reader.columns[reader.column_count++] = table_column(table, family->columns[i].column);
+    return reader;
+}
+
+// Gives false if the row lacks one.
+static bool read_labels(const Reader *reader, size_t row, const char **texts)
+{
+    for (int i = 0; i < reader->label_count; i++) {
+        Cell cell = table_cell(reader->table, row, reader->labels[i]);
+        texts[i] = cell.kind == CELL_TEXT ? cell.text : reader->family->labels[i].if_null;
         if (!texts[i])
             return false;
     }
     return true;
 }
 
-// In whole units, of which a ratio has a billion.
-static Figure read_amount(const Family *family, const Table *table, size_t row, int column)
+static Figure read_figure(Cell cell, double scale)
 {
-    Cell cell = table_cell(table, row, table_column(table, family->columns[column].column));
-    double scale = g_str_has_suffix(family->name, "_ratio") ? 1e9 : 1;
     if (cell.kind == CELL_INTEGER && scale == 1)
         return cell.integer;
-    double amount = scale * table_real(table, row, family->columns[column].column);
-    return amount >= 0 && amount < 0x1p63 ? llround(amount) : UNKNOWN;
+    if (cell.kind != CELL_INTEGER && cell.kind != CELL_REAL)
+        return UNKNOWN;
+    double figure = scale * (cell.kind == CELL_REAL ? cell.real : (double)cell.integer);
+    return figure >= 0 && figure < 0x1p63 ? llround(figure) : UNKNOWN;
 }
 
-static void add_row(Metrics *metrics, const Family *family, const Table *table, size_t row)
+static void add_row(MetricStore *store, const Reader *reader, size_t row)
 {
+    const Family *family = reader->family;
     Observation observation = { family };
-    if (!read_labels(family, table, row, observation.texts) ||
-        (family->where && table_figure(table, row, family->where) != 1))
+    if (!read_labels(reader, row, observation.texts) ||
+        (reader->where >= 0 && read_figure(table_cell(reader->table, row, reader->where), 1) != 1))
         return;
-    observation.tenant = g_str_equal(table_view(table), "quality") ? NULL : observation.texts[0];
+    observation.tenant = reader->is_own ? NULL : observation.texts[0];
 
     Figure amounts[MAX_FAMILY_COLUMNS] = { 0 };
-    int count = 0;
-    for (; count < MAX_FAMILY_COLUMNS && family->columns[count].column; count++) {
-        amounts[count] = read_amount(family, table, row, count);
-        observation.rank = MAX(observation.rank, amounts[count]);
+    int count = reader->column_count;
+    for (int i = 0; i < count; i++) {
+        amounts[i] = read_figure(table_cell(reader->table, row, reader->columns[i]), reader->scale);
+        observation.rank = MAX(observation.rank, amounts[i]);
     }
     if (family->kind == FAMILY_HISTOGRAM) {
         observation.count = MAX(amounts[HISTOGRAM_COUNT], 0);
@@ -86,14 +113,15 @@ static void add_row(Metrics *metrics, const Family *family, const Table *table, 
         observation.column_label = family->columns[i].label;
         observation.amount = amounts[i];
         if (observation.amount >= 0)
-            metric_store_add(metrics->store, &observation);
+            metric_store_add(store, &observation);
     }
 }
 
 static void add_table(Metrics *metrics, const Family *family, const Table *table)
 {
-    for (size_t row = 0; row < table_length(table); row++)
-        add_row(metrics, family, table, row);
+    Reader reader = reader_make(family, table);
+    for (size_t row = 0, length = table_length(table); row < length; row++)
+        add_row(metrics->store, &reader, row);
 }
 
 // Each column is named by its expression.
