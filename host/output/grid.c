@@ -19,6 +19,7 @@ typedef struct {
     unsigned natural_width;
     unsigned width;
     bool is_text;
+    bool is_flag;
 } Column;
 
 struct Grid {
@@ -90,7 +91,7 @@ static Quantity in_unit(const char *name, double value)
 {
     if (g_str_has_suffix(name, "_ns"))
         return units_duration(value);
-    if (g_str_has_suffix(name, "_bytes"))
+    if (g_str_has_suffix(name, "bytes"))
         return units_bytes(value);
     if (g_str_has_suffix(name, "_fraction"))
         return units_percent(value);
@@ -99,7 +100,7 @@ static Quantity in_unit(const char *name, double value)
 
 static bool has_unit(const char *name)
 {
-    return g_str_has_suffix(name, "_ns") || g_str_has_suffix(name, "_bytes") ||
+    return g_str_has_suffix(name, "_ns") || g_str_has_suffix(name, "bytes") ||
            g_str_has_suffix(name, "_fraction") || g_str_has_suffix(name, "_rate");
 }
 
@@ -143,10 +144,19 @@ static void format_number(GString *out, const Table *table, const Display *displ
         g_string_prepend_c(out, '+');
 }
 
+// SQL has no flags, so a view's are known by their names.
+static Cell read_cell(const Grid *grid, const Column *column, size_t row)
+{
+    Cell cell = table_cell(grid->table, row, column->source);
+    if (cell.kind == CELL_INTEGER && column->is_flag)
+        cell.kind = CELL_FLAG;
+    return cell;
+}
+
 // Leaves the text in grid->cell.
 static CellKind format_cell(Grid *grid, const Column *column, size_t row)
 {
-    Cell cell = table_cell(grid->table, row, column->source);
+    Cell cell = read_cell(grid, column, row);
     g_string_truncate(grid->cell, 0);
     if (cell.kind == CELL_NULL)
         g_string_assign(grid->cell, "-");
@@ -162,6 +172,7 @@ static CellKind format_cell(Grid *grid, const Column *column, size_t row)
 static void add_column(Grid *grid, Display display, unsigned source)
 {
     Column column = { display, source, grid_text_width(display.heading), .is_text = true };
+    column.is_flag = table_layout(grid->table) && g_str_has_prefix(display.column, "is_");
     bool is_blank = true;
     for (size_t row = 0; row < table_length(grid->table); row++) {
         CellKind kind = format_cell(grid, &column, row);

@@ -224,6 +224,17 @@ def test_the_page_shows_stalls_and_incidents_at_their_times(open_page, tmp_path,
 
 
 @pytest.mark.slow
+def test_the_hosts_own_stalls_do_not_crowd_out_a_tenants(open_page, tmp_path):
+    idlers = "".join(
+        f"stall tenant=1 role=task host_tid={tid} cause=self part_ns=1s duration_ns=1s ends=1\n"
+        for tid in range(1000, 3000)
+    )
+    page = open_page(stage(tmp_path / "a.data", scene() + idlers + frozen(300)))
+    assert texts(page, "#stalls td")[1:3] == ["400 ms", "web-01"]
+    assert "2000 of the 2001 stalls" in texts(page, "#preamble")[0]
+
+
+@pytest.mark.slow
 def test_the_page_vouches_only_for_what_was_measured(open_page, virtprof, tmp_path):
     recording = stage(tmp_path / "a.data", scene() + calm(10))
     page = open_page(recording)

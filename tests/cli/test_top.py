@@ -49,7 +49,7 @@ def test_a_stall_shows_with_its_cause_and_is_remembered(tmp_path):
         top.press("Right")
         top.expect(rf"^web-01 +vm +60.0% +40.0% +400 ms +paused +batch\n(.*\n)*{told}")
         top.press("Enter")
-        top.expect(r"^Stalls\n.*\n.*400 ms .*paused +batch +cron")
+        top.expect(r"^Stalls\n.*\n2.30 s +400 ms +vcpu .*paused +batch +cron")
         top.press("Escape", "Right")
         top.expect(rf"^web-01 +vm +100.0% +0.0% .*\n(.*\n)*{told}")
         top.press("Home")
@@ -62,6 +62,7 @@ def test_the_main_cause_is_that_of_all_its_culprits_together(virtprof, tmp_path)
         blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=260ms
         blame victim=2 role=vcpu cause=neighbour culprit=4 wait_ns=240ms
         blocked_time tenant=2 role=vcpu vcpu=5 cause=disk blocked_ns=100ms
+        blocked_time tenant=2 role=emulator cause=paused blocked_ns=700ms
         seconds 1
     """
     recording = stage(tmp_path / "data", scene() + script)

@@ -97,7 +97,8 @@ function drawTenants() {
         data.findings.rows.length ? "No finding is about these tenants." : data.verdict);
     fill("tenants", rowsOf("overview"), (rows) => table(rows, [
         textColumn("tenant", "tenant"), textColumn("kind", "kind_and_state"), loadColumn("CPU", "cpu_ns"),
-        loadColumn("lost", "lost_ns"), numberColumn("longest stall", "stall_ns"), textColumn("main cause", "cause"),
+        loadColumn("lost", "lost_ns"), numberColumn("longest stall", "stall_ns", (ns) => ns ? spell("stall_ns", ns) : "none"),
+        textColumn("main cause", "cause"),
     ]), "No tenant has that name.");
     fill("blame", rowsOf("lost"), (rows) => heatMap(rows, duration_ns), "No lost time was measured.");
     fill("when-lost", [...incidents, ...rowsOf("stalls")],
@@ -105,7 +106,7 @@ function drawTenants() {
     fill("stalls", rowsOf("stalls"), (rows) => stallTable(rows, clock),
         measuresStalls ? "No thread stalled for 20 ms or more." : "Stalls were not measured.");
     fill("budgets", rowsOf("vcpus"), budgetBars, "No vCPU was seen.");
-    fill("timeline", tracks, (rows) => timeline(rows, data.start_ns, duration_ns), "No CPU time was measured.");
+    fill("timeline", tracks, (rows) => timeline(rows, clock, data.start_ns, duration_ns), "No CPU time was measured.");
     fill("exits", rowsOf("exits"), (rows) => table(rows, [
         textColumn("tenant", "tenant"), textColumn("reason", "reason"),
         numberColumn("a second", "count", (count) => (count * 1e9 / duration_ns).toFixed(1)),

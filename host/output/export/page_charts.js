@@ -1,5 +1,6 @@
 
 const HEAT_COLUMNS = 12;
+const LEAST_HEAT = 0.0005; // of the time, for a figure in the heat map
 const BUDGET_PARTS = ["guest", "exit", "vmm", "poll", "run", "wait", "quota", "halted", "blocked"];
 const WAIT_HEADINGS = {
     neighbour: "other neighbours", host: "other host work", self: "its own threads",
@@ -21,22 +22,27 @@ function lossesBy(rows, keyOf) {
         .sort((a, b) => b.lost_ns - a.lost_ns);
 }
 
-/** The largest culprits get a column each, apart from what they blocked, and the rest go by cause. */
-function heatColumns(rows) {
+/**
+ * The largest culprits get a column each, and another for what they blocked. The rest go by cause.
+ * @param {Object[]} rows @param {number} least_ns Below which a cell is blank.
+ */
+function heatColumns(rows, least_ns) {
+    const isSeen = (group) => lossesBy(group.rows, (row) => row.tenant_key)[0].lost_ns >= least_ns;
     const hasCulprit = (row) => row.culprit_key !== null && row.cause !== "self";
     const how = (row) => Object.hasOwn(BLOCKED_HEADINGS, row.cause) ? ` (${row.cause})` : "";
     const culpritKey = (row) => `${how(row)}:${row.culprit_key}`;
-    const largest = lossesBy(rows.filter(hasCulprit), culpritKey).slice(0, HEAT_COLUMNS);
+    const largest = lossesBy(rows.filter(hasCulprit), culpritKey).filter(isSeen).slice(0, HEAT_COLUMNS);
     const headings = new Map([...Object.entries({ ...WAIT_HEADINGS, ...BLOCKED_HEADINGS }),
         ...largest.map(({ key, rows: [row] }) => [key, row.culprit + how(row)])]);
     const keyOf = (row) => hasCulprit(row) && headings.has(culpritKey(row)) ? culpritKey(row) : row.cause;
-    return { columns: lossesBy(rows, keyOf).map(({ key }) => ({ key, heading: headings.get(key) ?? key })), keyOf };
+    const groups = lossesBy(rows, keyOf).filter((group, place) => place === 0 || isSeen(group));
+    return { columns: groups.map(({ key }) => ({ key, heading: headings.get(key) ?? key })), keyOf };
 }
 
 /** @param {Object[]} lost @param {number} duration_ns */
 function heatMap(lost, duration_ns) {
     return firstFew(lossesBy(lost, (row) => row.tenant_key), 12, (victims) => {
-        const { columns, keyOf } = heatColumns(victims.flatMap((victim) => victim.rows));
+        const { columns, keyOf } = heatColumns(victims.flatMap((victim) => victim.rows), LEAST_HEAT * duration_ns);
         const cells = victims.map((victim) => new Map(lossesBy(victim.rows, keyOf).map((g) => [g.key, g.lost_ns])));
         // A quiet host stays pale, and one tenant with many threads does not wash out the rest.
         const longest = Math.max(...cells.map((row) => Math.max(...row.values())));
@@ -44,7 +50,7 @@ function heatMap(lost, duration_ns) {
 
         const cell = (victim, column, lost_ns) => {
             const share = 100 * lost_ns / duration_ns;
-            const node = element("td.number", share < 0.05 ? "" : share.toFixed(share < 10 ? 1 : 0));
+            const node = element("td.number", share < 100 * LEAST_HEAT ? "" : share.toFixed(share < 10 ? 1 : 0));
             node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(lost_ns / hottest, 1)}%, var(--panel))`;
             return titled(node, `${victim} lost ${spell("lost_ns", lost_ns)}: ${column.heading}`);
         };
@@ -80,9 +86,9 @@ function budgetBars(vcpus) {
 
 /**
  * @param {{name: string, cpu: number[], wait: number[], blocked: number[]}[]} tracks In thousandths of a CPU.
- * @param {number} start_ns @param {number} duration_ns
+ * @param {Clock} clock @param {number} start_ns @param {number} duration_ns
  */
-function timeline(tracks, start_ns, duration_ns) {
+function timeline(tracks, clock, start_ns, duration_ns) {
     const time = (part) => `${((start_ns + part * duration_ns) / 1e9).toFixed(duration_ns < 1e10 ? 1 : 0)} s`;
     const row = ({ name, cpu, wait, blocked }) => {
         const top = Math.max(100, ...cpu.map((load, step) => load + wait[step] + blocked[step]));
@@ -99,5 +105,5 @@ function timeline(tracks, start_ns, duration_ns) {
             titled(element("td.faint.number", `${Math.round(top / 10)}%`), "The top of the scale"));
     };
     return element("div", legend(["run", "wait", "blocked"]), firstFew(tracks, 8, (shown) =>
-        element("table", ...shown.map(row), axisRow([0, 0.5, 1].map(time)))));
+        element("table", ...shown.map(row), axisRow(clock.ticks(start_ns, duration_ns, 2)))));
 }

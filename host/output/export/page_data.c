@@ -38,13 +38,19 @@ static bool write_selection(FILE *out, const char *name, Analysis *analysis, con
     return write_member(out, name, analysis_select(analysis, sql, NULL, 0, error), error);
 }
 
-// Stalls are the only rows that grow with the length of a recording. The longest come first.
+// Stalls are the only rows that grow with the length of a recording. The host's own come last,
+// since any job of low priority has long ones.
 static Table *select_view(Analysis *analysis, const View *view, GError **error)
 {
-    Table *table = view_rows(analysis, view, error);
-    if (table && g_str_equal(view->name, "stalls") && table_length(table) > MAX_STALLS) {
-        table_warn(table, "this page has the longest %d of %zu stalls", MAX_STALLS,
-                   table_length(table));
+    if (!g_str_equal(view->name, "stalls"))
+        return view_rows(analysis, view, error);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT * FROM (%s) ORDER BY tenant_key IN (SELECT key FROM tenant"
+                        " WHERE kind IN ('vm', 'container')) DESC, duration_ns DESC, start_ns",
+                        view->sql);
+    Table *table = view_rows(analysis, &(View){ view->name, .sql = sql }, error);
+    if (table && table_length(table) > MAX_STALLS) {
+        table_warn(table, "this page has %d of the %zu stalls", MAX_STALLS, table_length(table));
         table_truncate(table, MAX_STALLS);
     }
     return table;

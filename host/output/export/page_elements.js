@@ -51,7 +51,7 @@ function spell(column, value) {
         return String(value);
     if (column.endsWith("_ns"))
         return scaled(value, 1000, ["ns", "us", "ms", "s"]);
-    if (column.endsWith("_bytes"))
+    if (column.endsWith("bytes"))
         return scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
     if (column.endsWith("_fraction"))
         return percent(value);
@@ -118,4 +118,33 @@ function wholeTable(rows) {
         text: (row) => spell(name === "count" ? row.what ?? name : name, row[name]),
         isNumber: rows.some((row) => typeof row[name] === "number"),
     })));
+}
+
+/** The recording's times, by the wall clock where that is known. */
+class Clock {
+    /** @param {number} [started_ns] @param {string} zoneOffset As in "+01:00". */
+    constructor(started_ns, zoneOffset) {
+        this.origin_ms = started_ns / 1e6 - Date.parse(`1970-01-01T00:00:00${zoneOffset}`);
+        this.isKnown = !isNaN(new Date(this.origin_ms));
+    }
+
+    /** @param {number} time_ns */
+    dateAndTime(time_ns) {
+        return new Date(this.origin_ms + time_ns / 1e6).toJSON()?.slice(0, -1).replace("T", " ") ?? "";
+    }
+
+    /** @param {number} time_ns @param {boolean} isExact To the millisecond. */
+    spell(time_ns, isExact) {
+        if (!this.isKnown)
+            return `${(time_ns / 1e9).toFixed(isExact ? 3 : 1)} s`;
+        return this.dateAndTime(time_ns).slice(11, isExact ? undefined : 19);
+    }
+
+    /**
+     * The times that cut a window into equal parts.
+     * @param {number} start_ns @param {number} duration_ns @param {number} parts
+     */
+    ticks(start_ns, duration_ns, parts) {
+        return Array.from({ length: parts + 1 }, (_, i) => this.spell(start_ns + duration_ns * i / parts, duration_ns < 1e10));
+    }
 }

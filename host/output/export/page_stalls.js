@@ -5,27 +5,6 @@ const STALL_CLASSES = {
     other: "blocked", paused: "paused", migration: "paused",
 };
 
-/** The recording's times, by the wall clock where that is known. */
-class Clock {
-    /** @param {number} [started_ns] @param {string} zoneOffset As in "+01:00". */
-    constructor(started_ns, zoneOffset) {
-        this.origin_ms = started_ns / 1e6 - Date.parse(`1970-01-01T00:00:00${zoneOffset}`);
-        this.isKnown = !isNaN(new Date(this.origin_ms));
-    }
-
-    /** @param {number} time_ns */
-    dateAndTime(time_ns) {
-        return new Date(this.origin_ms + time_ns / 1e6).toJSON()?.slice(0, -1).replace("T", " ") ?? "";
-    }
-
-    /** @param {number} time_ns @param {boolean} isExact To the millisecond. */
-    spell(time_ns, isExact) {
-        if (!this.isKnown)
-            return `${(time_ns / 1e9).toFixed(isExact ? 3 : 1)} s`;
-        return this.dateAndTime(time_ns).slice(11, isExact ? undefined : 19);
-    }
-}
-
 /** @param {Object} stall */
 function stallClass(stall) {
     return Object.hasOwn(STALL_CLASSES, stall.cause) ? STALL_CLASSES[stall.cause] : "wait";
@@ -67,10 +46,9 @@ function stallLanes(rows, clock, start_ns, duration_ns) {
             ...codes.map((findings) => element("div.line", ...findings.map(band))),
             stalls.length ? element("div.line", ...stalls.map(mark)) : null));
     };
-    const times = [0, 0.25, 0.5, 0.75, 1].map((part) => clock.spell(start_ns + part * duration_ns, false));
     return element("div", legend([...new Set(rows.filter((row) => !row.code).map(stallClass))]),
         firstFew([...groupBy(rows, (row) => row.tenant_key).values()], 8, (shown) =>
-            element("table", ...shown.map(lane), axisRow(times))));
+            element("table", ...shown.map(lane), axisRow(clock.ticks(start_ns, duration_ns, 4)))));
 }
 
 /** @param {Object[]} stalls @param {Clock} clock */
