@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import always_on, full_host, hooks, importing
+from bench import always_on, full_host, hooks, importing, incidents
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -18,8 +18,10 @@ BENCHMARKS = {
     "import": importing.sched_record,
     "clients": always_on.clients,
     "soak": always_on.soak,
+    "freeze": incidents.freeze,
+    "alarms": incidents.false_alarms,
 }
-ONLY_BY_NAME = ["soak"]
+ONLY_BY_NAME = ["soak", "freeze", "alarms"]
 
 
 def parse_arguments():

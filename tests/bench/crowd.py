@@ -19,7 +19,7 @@ class Crowd:
         self._root = self._host.new_path("root")
         fill_root(self._root, {f"bin/{name}": WORKLOADS / name for name in ("nap", "spin")})
         self._cgroups = []
-        self._vms = 0
+        self.vms = []
         self._hog = None
         self.names = set()
 
@@ -33,7 +33,7 @@ class Crowd:
         self._host.stop_all()
         while self._cgroups:
             self._cgroups.pop().remove()
-        self._vms, self.names = 0, set()
+        self.vms, self.names = [], set()
 
     def _start_inside(self, cgroup, *command):
         command = ["contain", self._root, 0, *cgroup.folders, "--", *command]
@@ -47,16 +47,16 @@ class Crowd:
 
     def gather(self, fraction=1.0):
         vms, containers = round(VMS * fraction), round(CONTAINERS * fraction)
-        if self._vms == vms:
+        if len(self.vms) == vms:
             return
-        if self._vms > vms:
+        if len(self.vms) > vms:
             self.disperse()
         while len(self._cgroups) < containers:
             self._add_container()
-        for number in range(self._vms, vms):
-            self._host.vm(f"vm-{number}", mode="idle").process.stdout.close()
+        for number in range(len(self.vms), vms):
+            self.vms.append(self._host.vm(f"vm-{number}", mode="idle"))
+            self.vms[-1].process.stdout.close()
             self.names.add(f"vm-{number}")
-        self._vms = vms
         members = self._cgroups[-1].folders[-1] / "cgroup.procs"
         wait_for(members.read_text, "the last container to start")
         if "hog" not in self.names:
@@ -72,3 +72,10 @@ class Crowd:
         yield
         for spinner in more:
             spinner.stop()
+
+    @contextmanager
+    def without_hog(self):
+        self._hog.stop()
+        time.sleep(1)
+        yield
+        self._hog = self._host.container("hog")

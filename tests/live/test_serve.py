@@ -3,6 +3,7 @@
 import ctypes
 import gzip
 import json
+import math
 import re
 import socket
 import sqlite3
@@ -23,6 +24,10 @@ pytestmark = pytest.mark.slow
 
 CLONE_NEWNET = 0x40000000
 OUTSIDE = "192.0.2.1"  # not loopback's, and only ever in a network namespace of a test's own
+NOT_IN_THE_SCENE = (
+    "guest_steal|disk|storage|network|exits|device|vcpu_run|quality|stall|blocked|indirect|unmapped"
+    "|swapped|remote"
+)
 
 
 def as_in_the_unit():
@@ -101,6 +106,18 @@ def test_counters_equal_the_recordings_views(scene):
     assert sum(waits) == approx(row["wait_ns"] / 1e9, abs=1e-6) and sum(waits) > 0
 
 
+def test_the_histogram_of_waits_equals_the_recordings_view(scene):
+    metrics = scene.recorder.metrics_after(1)
+    window = "--to", f"{metrics['virtprof_observed_seconds_total']:.9f}"
+    row = Recording(scene.folder / "live.data").row("waits", *window, tenant="web-01", role="vcpu")
+    prefix = 'virtprof_wait_duration_seconds_bucket{tenant="web-01",role="vcpu",le="'
+    under = {float(k[len(prefix) : -2]): v for k, v in metrics.items() if k.startswith(prefix)}
+    assert under[math.inf] == row["waits"] > 0
+    for bound, count in under.items():
+        assert (count > row["waits"] / 2) <= (bound * 1e9 >= row["wait_p50_ns"])
+        assert (count < row["waits"] / 2) <= (bound * 1e9 <= row["wait_p50_ns"])
+
+
 def test_pprof_reads_the_profile(scene, tmp_path):
     url = f"{scene.recorder.url}/debug/pprof/profile?seconds=2"
     command = ["go", "tool", "pprof", "-top", "-symbolize=none", "-tagfocus=tenant=batch", url]
@@ -135,7 +152,8 @@ def test_bad_clients_do_not_stop_collection_and_counters_never_fall(scene):
 
     def scrape(_):
         before, after = server.metrics(), server.metrics_after(2)
-        return {name: (value, after[name]) for name, value in before.items() if name in after}
+        counters = filter(re.compile(r"\w+_(total|bucket|sum|count)\b").match, before)
+        return {name: (before[name], after[name]) for name in counters if name in after}
 
     with ExitStack() as stalled, ThreadPoolExecutor(10) as pool:
         for request in (b"", b"GET /metr", b"GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n"):
@@ -198,8 +216,8 @@ def test_every_query_of_the_dashboard_runs(scene):
     dashboard = (CHECKOUT / "deploy/grafana/fleet.json").read_text()
     alerts = (CHECKOUT / "deploy/prometheus/alerts.yml").read_text()
     page = scene.plain.page()
-    for name in re.findall(r"virtprof_\w+", dashboard + alerts):
-        assert f"# TYPE {name} " in page
+    for name, part in re.findall(r"(virtprof_\w+?)(_bucket|_count)?\b", dashboard + alerts):
+        assert f"# TYPE {name} {'histogram' if part else ''}" in page
 
     dashboard = re.sub(r"\$host|\$tenant", ".*", dashboard).replace("$__rate_interval", "1m")
     dashboard = json.loads(dashboard)
@@ -208,8 +226,8 @@ def test_every_query_of_the_dashboard_runs(scene):
         queries.append(re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1])
     for query in queries:
         scene.prometheus.query(query)
-        # The scene has no guest helper, traffic or losses, and this KVM may trace no exits.
-        if not re.search("guest_steal|disk|network|exits|vcpu_run|quality", query):
+        # The scene has only waits for a CPU, and this KVM may trace no exits.
+        if not re.search(NOT_IN_THE_SCENE, query):
             wait_for(lambda: scene.prometheus.query(query), query, pause=0.3)
 
 
