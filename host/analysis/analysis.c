@@ -2,6 +2,7 @@
 
 #include "host/analysis/filter.h"
 #include "host/analysis/findings/cpu_list.h"
+#include "host/analysis/known_devices.h"
 #include "host/analysis/percentile.h"
 #include "host/analysis/periods.h"
 #include "host/analysis/time_option.h"
@@ -194,6 +195,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
     analysis->recording = recording;
     percentile_register(recording_database(recording));
     cpu_list_register(recording_database(recording));
+    known_devices_register(recording_database(recording));
     if ((filter->from || filter->to) &&
         !(set_window(recording, filter, error) && measure_cut(analysis, error)))
         return NULL;

@@ -46,3 +46,15 @@ FROM (SELECT tenant, node, bytes, 0 AS run_ns FROM node_memory
     CROSS JOIN placement AS p ON p.tenant = m.tenant CROSS JOIN cpu USING (cpu))
 GROUP BY tenant, node
 WINDOW one AS (PARTITION BY tenant);
+
+-- A guest's accesses, each with its device. An e1000 that gives itself away by one register has the
+-- 128 KiB around it.
+CREATE TEMP VIEW IF NOT EXISTS shown_access AS
+SELECT a.*, coalesce(known_device(access, address),
+    (SELECT name FROM guest_resource AS r
+        WHERE r.tenant = a.tenant AND r.access = a.access AND address BETWEEN first AND last
+        ORDER BY last - first, r.id DESC),
+    CASE WHEN emulated_nic GLOB 'e1000*' AND (a.tenant, access, address >> 17) IN (
+        SELECT tenant, access, address >> 17 FROM device_access
+        WHERE access = 'mmio' AND is_e1000_register(address)) THEN 'e1000' END) AS device
+FROM shown CROSS JOIN device_access AS a ON a.tenant = shown.id;

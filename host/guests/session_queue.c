@@ -16,6 +16,7 @@ struct SessionQueue {
     bool has_kallsyms; // of this boot, taken or not
     bool is_kallsyms_new;
     bool is_outdated;
+    bool wants_resources;
 };
 
 // Holds the lock to the end of the scope.
@@ -130,6 +131,18 @@ bool session_queue_take_outdated(SessionQueue *queue)
 {
     LOCK(queue);
     return take_flag(&queue->is_outdated);
+}
+
+void session_queue_want_resources(SessionQueue *queue)
+{
+    LOCK(queue);
+    queue->wants_resources = true;
+}
+
+bool session_queue_take_resources_wanted(SessionQueue *queue)
+{
+    LOCK(queue);
+    return take_flag(&queue->wants_resources) && queue->phase < GUEST_CANCELLED;
 }
 
 void session_queue_advance(SessionQueue *queue, GuestPhase phase)

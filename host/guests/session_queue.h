@@ -46,6 +46,10 @@ bool session_queue_take_kallsyms(SessionQueue *queue, GBytes **text);
 void session_queue_note_outdated(SessionQueue *queue);
 bool session_queue_take_outdated(SessionQueue *queue);
 
+// The names of the guest's devices are wanted.
+void session_queue_want_resources(SessionQueue *queue);
+bool session_queue_take_resources_wanted(SessionQueue *queue);
+
 void session_queue_advance(SessionQueue *queue, GuestPhase phase);
 
 // The phase, once collecting is over or g_get_monotonic_time() has passed UNTIL_US, which may be 0.

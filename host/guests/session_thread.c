@@ -1,8 +1,14 @@
 #include "host/guests/session_thread.h"
 
 #include "host/guests/access/connection.h"
+#include "host/guests/resources.h"
 #include "host/guests/symbols/namer.h"
 #include "host/recording/error.h"
+
+enum {
+    MAX_RESOURCE_BYTES = 256 << 10,
+    RESOURCES_REST_S = 60,
+};
 
 // What a warning is about. A guest gets one of each kind at most.
 typedef enum {
@@ -22,6 +28,7 @@ typedef struct {
     GuestIdentity identity; // these two as of the start of the pass
     GuestPhase phase;
     int64_t boot_check_us;
+    int64_t resources_us;
     int64_t resolve_us[GUEST_SPACE_COUNT];
     bool has_warned[LOSS_KINDS];
 } SessionThread;
@@ -89,6 +96,15 @@ static void reach_root(SessionThread *thread)
     check_boot(thread);
 }
 
+// NULL while it is out of reach, or may be another guest's.
+static GuestRoot *own_root(const SessionThread *thread)
+{
+    GuestRoot *root = thread->connection.root;
+    bool may_be_anothers =
+        root && guest_root_is_bare(root) && g_atomic_int_get(&thread->context->borrowers) > 1;
+    return may_be_anothers ? NULL : root;
+}
+
 // A login breaks with a reboot, but a root that someone else mounted may carry on.
 static void watch_root(SessionThread *thread)
 {
@@ -98,10 +114,28 @@ static void watch_root(SessionThread *thread)
         check_boot(thread);
         thread->boot_check_us = guest_rest_until_us(start_us, 1, 3);
     }
-    GuestRoot *root = thread->connection.root;
-    bool may_be_anothers =
-        root && guest_root_is_bare(root) && g_atomic_int_get(&thread->context->borrowers) > 1;
-    session_queue_set_root(thread->queue, may_be_anothers ? NULL : root);
+    session_queue_set_root(thread->queue, own_root(thread));
+}
+
+// A root may be a copy without these files, so their lack is no fault.
+static void read_resources(SessionThread *thread)
+{
+    static const char *const paths[] = {
+        [ACCESS_PORT] = "proc/ioports", [ACCESS_MMIO] = "proc/iomem"
+    };
+    GuestRoot *root = own_root(thread);
+    if (!root || !session_queue_take_resources_wanted(thread->queue))
+        return;
+    GuestFiles *files = guest_root_files(root);
+    g_autoptr(GArray) resources = guest_resources_new();
+    guest_files_begin_job(files);
+    for (AccessKind access = 0; access < G_N_ELEMENTS(paths); access++) {
+        g_autofree char *text = guest_files_read(files, paths[access], MAX_RESOURCE_BYTES, NULL);
+        guest_resources_parse(resources, access, text);
+    }
+    const GuestSink *sink = &thread->context->sink;
+    sink->name_devices(sink->data, thread->tenant, resources);
+    thread->resources_us = g_get_monotonic_time() + RESOURCES_REST_S * G_TIME_SPAN_SECOND;
 }
 
 static void put_back(SessionThread *thread, const GArray *requests)
@@ -187,6 +221,8 @@ static void run_while_collecting(SessionThread *thread)
         watch_root(thread);
         for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
             resolve_if_due(thread, space);
+        if (thread->settings->is_endless && g_get_monotonic_time() >= thread->resources_us)
+            read_resources(thread);
     }
     session_queue_set_root(thread->queue, NULL);
 }
@@ -209,6 +245,8 @@ static void run_at_end(SessionThread *thread)
         for (GuestSpace space = 0; space < GUEST_SPACE_COUNT; space++)
             resolve_if_due(thread, space);
     }
+    if (!has_gone_too)
+        read_resources(thread);
     bool is_absent = g_error_matches(thread->connection.fault, GUEST_ERROR, GUEST_ERROR_ABSENT);
     if (has_gone_too && !thread->settings->is_endless)
         warn(thread,

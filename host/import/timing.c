@@ -1,6 +1,7 @@
 #include "host/import/timing.h"
 
 #include "host/import/exit_spelling.h"
+#include "host/import/trace_accesses.h"
 #include "host/ledger/replay.h"
 
 typedef enum {
@@ -13,6 +14,7 @@ struct Timing {
     Writer *writer;
     TraceThreads *trace_threads;
     Replay *replay;
+    TraceAccesses *accesses;
     Mode mode;
     bool is_whole;
     bool has_vcpus;
@@ -29,6 +31,7 @@ Timing *timing_new(Writer *writer, TraceThreads *trace_threads)
     Timing *timing = g_new0(Timing, 1);
     timing->writer = writer;
     timing->trace_threads = trace_threads;
+    timing->accesses = trace_accesses_new(writer, trace_threads);
     timing->exit_counts = g_hash_table_new(NULL, NULL);
     return timing;
 }
@@ -36,6 +39,7 @@ Timing *timing_new(Writer *writer, TraceThreads *trace_threads)
 void timing_free(Timing *timing)
 {
     g_clear_pointer(&timing->replay, replay_free);
+    trace_accesses_free(timing->accesses);
     g_hash_table_unref(timing->exit_counts);
     g_free(timing);
 }
@@ -124,6 +128,7 @@ static void play_switch(Timing *timing, const TraceEvent *event, KnownThread *cu
     };
     if (event->sched.state == TRACE_DEAD) {
         update_owner(current, timing);
+        trace_accesses_end_thread(timing->accesses, current);
         trace_threads_remove(timing->trace_threads, current);
     }
     trace_threads_see(timing->trace_threads, &event->sched.thread);
@@ -176,6 +181,10 @@ static void play(Timing *timing, const TraceEvent *event, KnownThread *current)
     case TRACE_KVM_VCPU_WAKEUP:
         replay_kvm_halted(replay, time_ns, cpu, tid, event->halt_ns);
         break;
+    case TRACE_KVM_PIO:
+    case TRACE_KVM_MMIO:
+    case TRACE_KVM_FAST_MMIO:
+    case TRACE_KVM_MSR:
     case TRACE_OTHER:
         replay_running(replay, time_ns, cpu, tid);
         break;
@@ -192,10 +201,21 @@ static void count_exit(Timing *timing, const KnownThread *thread)
     g_hash_table_insert(timing->exit_counts, key, GSIZE_TO_POINTER(count + 1));
 }
 
+static void follow_accesses(Timing *timing, const TraceEvent *event, const KnownThread *current)
+{
+    if (trace_is_access(event->kind) && !event->access.is_repeated)
+        trace_accesses_add(timing->accesses, current, &event->access);
+    else if (event->kind == TRACE_KVM_ENTRY || event->kind == TRACE_KVM_EXIT)
+        trace_accesses_end_exit(
+            timing->accesses, current,
+            replay_handling_ns(timing->replay, event->time_ns, current->id.tid));
+}
+
 void timing_add(Timing *timing, const TraceEvent *event, KnownThread *current)
 {
     timing_expect(timing, event->kind);
     current->has_run |= event->kind == TRACE_SWITCH;
+    follow_accesses(timing, event, current);
     if (event->kind == TRACE_KVM_ENTRY)
         current->open_exit = NULL;
     if (event->kind == TRACE_KVM_EXIT)
@@ -330,6 +350,7 @@ void timing_flush(Timing *timing, int64_t end_ns)
     timing->end_ns = end_ns;
     if (timing->mode == MODE_UNDECIDED && (has[TRACE_KVM_EXIT] || has[TRACE_SAMPLE]))
         timing->mode = MODE_COUNT;
+    trace_accesses_flush(timing->accesses, timing->mode == MODE_REPLAY);
     if (timing->mode == MODE_REPLAY) {
         trace_threads_review(timing->trace_threads, update_owner, timing);
         replay_set_unknowns(timing->replay, find_unknowns(timing));

@@ -13,6 +13,10 @@ static const char *const tracepoint_names[] = {
     [TRACE_KVM_USERSPACE_EXIT] = "kvm_userspace_exit",
     [TRACE_KVM_FPU] = "kvm_fpu",
     [TRACE_KVM_VCPU_WAKEUP] = "kvm_vcpu_wakeup",
+    [TRACE_KVM_PIO] = "kvm_pio",
+    [TRACE_KVM_MMIO] = "kvm_mmio",
+    [TRACE_KVM_FAST_MMIO] = "kvm_fast_mmio",
+    [TRACE_KVM_MSR] = "kvm_msr",
 };
 
 void trace_event_keep(TraceEvent *event)

@@ -2,6 +2,7 @@
 // order of time, and hands them to a sink.
 #pragma once
 
+#include "host/ledger/access.h"
 #include "host/recording/error.h"
 
 #include <stdbool.h>
@@ -35,6 +36,10 @@ typedef enum {
     TRACE_KVM_USERSPACE_EXIT,
     TRACE_KVM_FPU,
     TRACE_KVM_VCPU_WAKEUP,
+    TRACE_KVM_PIO, // these four have an access
+    TRACE_KVM_MMIO,
+    TRACE_KVM_FAST_MMIO,
+    TRACE_KVM_MSR,
     TRACE_LOST,
     TRACE_SAMPLE,
     // The rest only describe threads and their code, and may have no time.
@@ -94,6 +99,12 @@ typedef struct {
     char spelling[TRACE_REASON_SIZE];
 } TraceExit;
 
+typedef struct {
+    AccessKind kind;
+    uint64_t address;
+    bool is_repeated; // it will be traced again, once the VMM has served it
+} TraceAccess;
+
 // A frame that the other tool has named. Its texts are interned, or NULL where unknown.
 typedef struct {
     uint64_t address;
@@ -141,6 +152,7 @@ typedef struct {
             int32_t cpu;        // to which the thread goes
         } sched;
         TraceExit exit;
+        TraceAccess access;
         int32_t vcpu_id;
         bool fpu_is_loaded;
         int64_t halt_ns;
@@ -175,6 +187,16 @@ typedef struct TraceSink {
 static inline bool trace_is_cpu(int32_t cpu)
 {
     return cpu >= 0 && cpu < TRACE_MAX_CPUS;
+}
+
+static inline bool trace_is_access(TraceKind kind)
+{
+    return kind >= TRACE_KVM_PIO && kind <= TRACE_KVM_MSR;
+}
+
+static inline AccessKind trace_access_kind(TraceKind kind)
+{
+    return kind == TRACE_KVM_PIO ? ACCESS_PORT : kind == TRACE_KVM_MSR ? ACCESS_MSR : ACCESS_MMIO;
 }
 
 // Makes an event outlast the call to the sink, until it is cleared.

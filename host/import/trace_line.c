@@ -206,6 +206,23 @@ static bool parse_fpu(const char *body, TraceEvent *event)
     return strstr(body, "load");
 }
 
+// As in "pio_read at 0x71 size 1", "mmio write len 4 gpa 0xfee000b0" and "msr_write 6e0 = 0x1", or
+// the raw fields.
+static bool parse_access(const char *body, TraceKind kind, TraceAccess *access)
+{
+    static const char *const keys[] = { "gpa ", "gpa=", " at ", "port=", "ecx=" };
+    *access = (TraceAccess){ trace_access_kind(kind),
+                             .is_repeated = strstr(body, "unsatisfied") || strstr(body, "type=0") };
+    if (take(&body, "msr_read ") || take(&body, "msr_write ")) {
+        access->address = g_ascii_strtoull(body, NULL, 16);
+        return strstr(body, " = ");
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        if (find_number(body, keys[i], &access->address))
+            return true;
+    return false;
+}
+
 static bool parse_body(const char *body, TraceEvent *event)
 {
     switch (event->kind) {
@@ -228,7 +245,7 @@ static bool parse_body(const char *body, TraceEvent *event)
     case TRACE_KVM_VCPU_WAKEUP:
         return parse_halt(body, event);
     default:
-        return true;
+        return !trace_is_access(event->kind) || parse_access(body, event->kind, &event->access);
     }
 }
 

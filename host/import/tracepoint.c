@@ -25,6 +25,10 @@ static const struct {
     { KIND(TRACE_KVM_ENTRY) | KIND(TRACE_KVM_EXIT), FIELD_VCPU_ID, "vcpu_id", true },
     { KIND(TRACE_KVM_FPU), FIELD_FLAG, "load" },
     { KIND(TRACE_KVM_VCPU_WAKEUP), FIELD_LENGTH_NS, "ns" },
+    { KIND(TRACE_KVM_PIO), FIELD_ADDRESS, "port" },
+    { KIND(TRACE_KVM_MMIO) | KIND(TRACE_KVM_FAST_MMIO), FIELD_ADDRESS, "gpa" },
+    { KIND(TRACE_KVM_MMIO), FIELD_FLAG, "type" },
+    { KIND(TRACE_KVM_MSR), FIELD_ADDRESS, "ecx" },
 };
 
 static bool is_text(TracepointField field)
@@ -167,6 +171,13 @@ bool tracepoint_decode(const Tracepoint *tracepoint, const void *bytes, size_t s
         event->fpu_is_loaded = number(record, FIELD_FLAG);
     } else if (event->kind == TRACE_KVM_VCPU_WAKEUP) {
         event->halt_ns = number(record, FIELD_LENGTH_NS) & INT64_MAX;
+    } else if (trace_is_access(event->kind)) {
+        event->access = (TraceAccess){
+            .kind = trace_access_kind(event->kind),
+            .address = number(record, FIELD_ADDRESS),
+            .is_repeated = has(record, FIELD_FLAG) &&
+                           number(record, FIELD_FLAG) == KVM_TRACE_MMIO_READ_UNSATISFIED,
+        };
     }
     return true;
 }

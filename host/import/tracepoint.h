@@ -17,6 +17,7 @@ typedef enum {
     FIELD_ARM_CLASS,
     FIELD_FLAG,
     FIELD_LENGTH_NS,
+    FIELD_ADDRESS,
     FIELD_COUNT,
 } TracepointField;
 

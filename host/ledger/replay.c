@@ -550,6 +550,16 @@ void replay_kvm_halted(Replay *replay, int64_t time_ns, int cpu, pid_t tid, int6
     thread_polled(&task->thread, replay->now_ns, excess(end_ns, start_ns));
 }
 
+Figure replay_handling_ns(const Replay *replay, int64_t time_ns, pid_t tid)
+{
+    const Task *task = g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
+    if (!task || !task->thread.budget.exit)
+        return UNKNOWN;
+    Thread thread = task->thread;
+    budget_enter(&thread.budget, thread_run_ns(&thread, MAX(time_ns, 0)), PHASE_GUEST);
+    return (Figure)thread_exit_times(&thread).handling_ns;
+}
+
 // Losses
 
 static bool is_awake(const Task *task)

@@ -56,6 +56,9 @@ void replay_kvm_vmm(Replay *replay, int64_t time_ns, int cpu, pid_t tid, bool in
 // kvm_vcpu_wakeup: a halt of HALT_NS has ended.
 void replay_kvm_halted(Replay *replay, int64_t time_ns, int cpu, pid_t tid, int64_t halt_ns);
 
+// For how long the exit that a thread is in has been handled; unknown if it is in none.
+Figure replay_handling_ns(const Replay *replay, int64_t time_ns, pid_t tid);
+
 // Events were lost, so the open spans end at the last that is known of them: those of one waiter,
 // or of all that run on a CPU or wait for it. A thread is taken to sleep until it is seen again.
 void replay_lose_thread(Replay *replay, pid_t tid);

@@ -48,5 +48,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     sample(memory, kernel, IMAGE_IP);
     sample(memory, kernel, IMAGE_TEXT);
     g_bytes_unref(guest_kernel_read_kallsyms(memory, kernel));
+    g_array_unref(guest_kernel_read_resources(memory, kernel));
     return 0;
 }

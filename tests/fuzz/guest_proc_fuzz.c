@@ -1,6 +1,7 @@
 // The files of a guest's /proc, parted by '|': those of a reading in turn, and then each as maps.
 // The whole is also each of the small files.
 #include "guest/reading.h"
+#include "host/guests/resources.h"
 #include "host/guests/symbols/inferred_symbols.h"
 #include "host/guests/symbols/proc_text.h"
 
@@ -15,6 +16,9 @@ static void try_small_files(const char *text)
     g_hash_table_unref(proc_text_children(text));
     g_assert_cmpint(proc_text_inner_pid(text, 1), >=, 0);
     g_free(proc_text_root_mount(text));
+    g_autoptr(GArray) resources = guest_resources_new();
+    guest_resources_parse(resources, ACCESS_MMIO, text);
+    g_assert_cmpuint(resources->len, <=, MAX_RESOURCES);
     g_autofree char *modules = proc_text_summarize_modules(text);
     g_assert_cmpuint(strlen(modules), <=, text ? strlen(text) : 0);
 }

@@ -1,3 +1,4 @@
+#include "host/guests/resources.h"
 #include "tests/fixtures/guest_image.h"
 
 #include <bpf/libbpf.h>
@@ -251,6 +252,22 @@ static void test_looping_modules(Guest *guest, G_GNUC_UNUSED const void *options
     g_assert_null(strstr(huge, "virtnet_poll"));
 }
 
+static void test_resources(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    find_kernel(guest);
+    g_autoptr(GArray) found = guest_kernel_read_resources(guest->memory, guest->kernel);
+    g_assert_cmpuint(found->len, ==, 1);
+    const GuestResource *nic = &g_array_index(found, GuestResource, 0);
+    g_assert_cmpstr(nic->name, ==, "e1000");
+    g_assert_true(nic->access == ACCESS_MMIO && nic->first == IMAGE_NIC);
+
+    uint64_t node = guest->image->resource;
+    guest_image_set(guest->image, node, FIELD_RESOURCE_SIBLING, guest_image_pointer(node));
+    guest_image_set(guest->image, node, FIELD_RESOURCE_CHILD, guest_image_pointer(node));
+    g_autoptr(GArray) looped = guest_kernel_read_resources(guest->memory, guest->kernel);
+    g_assert_cmpuint(looped->len, ==, MAX_RESOURCES);
+}
+
 static void test_name_cannot_add_a_line(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     *strstr(guest_image_at(guest->image, guest->image->names), "_permute") = '\n';
@@ -335,6 +352,7 @@ int main(int argc, char **argv)
     add("a-guest-cannot-keep-us-reading", test_reading_is_rationed, NULL);
     add("module-in-anothers-place-is-noticed", test_new_module, NULL);
     add("looping-modules-end", test_looping_modules, NULL);
+    add("devices-are-named-and-their-loops-end", test_resources, NULL);
     add("name-cannot-add-a-line", test_name_cannot_add_a_line, NULL);
     add("copy-of-vmcoreinfo-is-refused", test_copied_vmcoreinfo, NULL);
     add("truncated-vmcoreinfo", test_truncated_vmcoreinfo, NULL);

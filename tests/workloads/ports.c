@@ -1,6 +1,6 @@
 // Reads an I/O port that QEMU emulates, so each read is an exit to user space. Needs root.
 //
-//     ports COUNT
+//     ports COUNT [PORT]
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,12 +13,13 @@ enum {
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        errx(2, "usage: ports COUNT");
+    if (argc != 2 && argc != 3)
+        errx(2, "usage: ports COUNT [PORT]");
     int ports = open("/dev/port", O_RDONLY);
+    off_t port = argc == 3 ? strtol(argv[2], NULL, 0) : CMOS_DATA;
     char byte;
     for (long left = strtol(argv[1], NULL, 10); left > 0; left--)
-        if (pread(ports, &byte, 1, CMOS_DATA) != 1)
+        if (pread(ports, &byte, 1, port) != 1)
             err(1, "/dev/port");
     return 0;
 }

@@ -76,6 +76,7 @@ static void scan_free(void *data)
     Scan *scan = data;
     g_clear_pointer(&scan->watch, guest_watch_free);
     g_clear_pointer(&scan->events.kallsyms, g_bytes_unref);
+    g_clear_pointer(&scan->events.resources, g_array_unref);
     g_clear_error(&scan->events.fault);
     g_ptr_array_unref(scan->requests);
     g_free(scan);
@@ -116,6 +117,8 @@ static void pass_on_events(const Collection *collection, Guest *guest, const Gue
         guest_names_set_kallsyms(collection->guest_names, guest->tenant, NULL);
     if (events->kallsyms)
         guest_names_set_kallsyms(collection->guest_names, guest->tenant, events->kallsyms);
+    if (events->resources)
+        guest_names_set_resources(collection->guest_names, guest->tenant, events->resources);
 
     const Tenant *tenant = tenant_map_get(collection->tenants, guest->tenant);
     if (!events->fault || guest->is_warned || guest->is_gone || !tenant)

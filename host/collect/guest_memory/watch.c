@@ -15,6 +15,7 @@ enum {
 enum {
     MAPPINGS_PERIOD_US = G_USEC_PER_SEC,
     MODULES_PERIOD_US = G_USEC_PER_SEC,
+    RESOURCES_PERIOD_US = 30 * G_USEC_PER_SEC,
     KALLSYMS_PAUSE_US = 5 * G_USEC_PER_SEC, // or a guest could keep us decoding them
 };
 
@@ -35,6 +36,7 @@ struct GuestWatch {
     bool has_given_kallsyms;
     uint64_t modules_mark; // as of then
     int64_t modules_due_us;
+    int64_t resources_due_us;
 
     GuestMappings *mappings;
     int64_t mappings_due_us;
@@ -59,7 +61,7 @@ static void drop_kernel(GuestWatch *watch)
     }
     g_clear_pointer(&watch->kernel, guest_kernel_unref);
     watch->has_given_kallsyms = false;
-    watch->modules_due_us = watch->retry_us = watch->pause_us = 0;
+    watch->modules_due_us = watch->resources_due_us = watch->retry_us = watch->pause_us = 0;
 }
 
 void guest_watch_free(GuestWatch *watch)
@@ -178,6 +180,15 @@ static void give_kallsyms(GuestWatch *watch, GuestEvents *events)
         set_fault(events, "its kernel's symbol tables are damaged, or swapped out on the host");
 }
 
+static void give_resources(GuestWatch *watch, GuestEvents *events)
+{
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us < watch->resources_due_us && !events->kallsyms)
+        return;
+    watch->resources_due_us = now_us + RESOURCES_PERIOD_US;
+    events->resources = guest_kernel_read_resources(watch->memory, watch->kernel);
+}
+
 void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents *events)
 {
     watch->still_samples += activity.samples;
@@ -189,6 +200,7 @@ void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents 
     if (!watch->kernel || !activity.samples)
         return;
     give_kallsyms(watch, events);
+    give_resources(watch, events);
     if (!watch->kernel->fields.has_files)
         set_fault(events, "its kernel keeps mappings in an unknown way, so frames have no files");
 }

@@ -24,6 +24,7 @@ typedef struct {
     bool has_lost_kernel;
     bool is_undecided; // kernels were found, but none has yet been seen to run
     GBytes *kallsyms;  // once the guest has been sampled, and again when it has loaded a module
+    GArray *resources; // of GuestResource; now and then, while the guest runs
     GError *fault;
 } GuestEvents;
 

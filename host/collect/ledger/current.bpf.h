@@ -46,3 +46,9 @@ static __always_inline Slot ledger_current_slot(Slot likely)
     const Slot *entry = tid_entry(tid);
     return entry ? *entry : SLOT_UNKNOWN;
 }
+
+static __always_inline Slot ledger_running_slot(void)
+{
+    const Cpu *cpu = ledger_this_cpu();
+    return ledger_current_slot(cpu ? cpu->current : SLOT_UNKNOWN);
+}

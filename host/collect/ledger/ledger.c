@@ -64,6 +64,24 @@ Owner ledger_owner(Ledger *ledger, Slot slot)
     return owners_find(ledger->owners, slot, identity);
 }
 
+uint64_t ledger_run_ns(const Ledger *ledger, Slot slot)
+{
+    if (slot < SLOT_FIRST_THREAD || slot >= ledger->probe->slot_count)
+        return 0;
+    Thread thread = probe_copy_thread(ledger->probe, slot).thread;
+    return thread_run_ns(&thread, clock_now_ns(CLOCK_MONOTONIC));
+}
+
+Slot ledger_find_vcpu(const Ledger *ledger, uint64_t address)
+{
+    const Probe *probe = ledger->probe;
+    for (Slot slot = SLOT_FIRST_THREAD, end = probe_slot_end(probe); address && slot < end; slot++)
+        if (probe->threads[slot].vcpu == address &&
+            probe->threads[slot].thread.schedule.state != THREAD_ENDED)
+            return slot;
+    return SLOT_UNKNOWN;
+}
+
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason)
 {
     void *key = GSIZE_TO_POINTER(reason);
@@ -135,6 +153,17 @@ static void on_stall_span(void *data, const StallSpan *span)
 {
     const Ledger *ledger = data;
     CALL_WATCHERS(ledger, on_stall, span, find_host_tid(data, span->runner));
+}
+
+static Owner find_client(void *data, Slot slot, RowId victim, int64_t weight_ns)
+{
+    const Ledger *ledger = data;
+    for (guint i = 0; i < ledger->watchers->len; i++) {
+        const LedgerWatcher *watcher = &g_array_index(ledger->watchers, LedgerWatcher, i);
+        if (watcher->find_client)
+            return watcher->find_client(watcher->data, slot, victim, weight_ns);
+    }
+    return (Owner){ 0 };
 }
 
 static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
@@ -423,6 +452,7 @@ static void *open_ledger(Collection *collection, GError **error)
         .owner = find_owner,
         .exit_name = find_exit_name,
         .on_wait_sample = on_wait_sample,
+        .find_client = find_client,
         .stalls = { find_host_tid, find_process_name, on_stall_span },
         .data = ledger,
     };

@@ -16,6 +16,13 @@ bool ledger_share(const Ledger *ledger, struct bpf_object *object, GError **erro
 // SLOT_UNKNOWN and SLOT_IDLE are the host's.
 Owner ledger_owner(Ledger *ledger, Slot slot);
 
+// For how long the slot's thread has run, up to now; 0 if the slot is free.
+uint64_t ledger_run_ns(const Ledger *ledger, Slot slot);
+
+// The slot of the thread that runs KVM's vCPU at that address, or SLOT_UNKNOWN. It looks at them
+// all.
+Slot ledger_find_vcpu(const Ledger *ledger, uint64_t address);
+
 // None for 0.
 NameId ledger_exit_name(Ledger *ledger, ExitReason reason);
 
@@ -36,6 +43,9 @@ typedef struct {
     void (*on_wait)(void *data, RowId tenant, int cpu, int64_t start_ns, int64_t end_ns);
     // During the ledger's flush: the thread that took most of a listed stall.
     void (*on_stall)(void *data, const StallSpan *span, pid_t runner_tid);
+    // The tenant for which a thread of the host's worked when it kept VICTIM waiting, if any. It is
+    // asked during the ledger's flush, as DeltaCallbacks has it. Only one watcher may have this.
+    Owner (*find_client)(void *data, Slot slot, RowId victim, int64_t weight_ns);
 } LedgerWatcher;
 
 // Call it in start().

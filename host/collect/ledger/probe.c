@@ -140,10 +140,10 @@ bool probe_share(const Probe *probe, struct bpf_object *object, GError **error)
 {
     const struct ledger_bpf *bpf = probe->bpf;
     const struct bpf_map *shared[] = { bpf->maps.ledger_cpus, bpf->maps.ledger_threads,
-                                       bpf->maps.tid_pages };
+                                       bpf->maps.tid_pages, (probe->late_bpf ?: bpf)->maps.exits };
     for (size_t i = 0; i < G_N_ELEMENTS(shared); i++) {
         struct bpf_map *map = bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
-        if (!map || bpf_map__reuse_fd(map, bpf_map__fd(shared[i])) != 0)
+        if (map && bpf_map__reuse_fd(map, bpf_map__fd(shared[i])) != 0)
             return loader_fail("cannot share the ledger's maps", error);
     }
     return true;

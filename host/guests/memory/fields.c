@@ -51,6 +51,11 @@ static const struct {
     [FIELD_SYMBOLS_TABLE] = { "mod_kallsyms", { "symtab" } },
     [FIELD_SYMBOLS_COUNT] = { "mod_kallsyms", { "num_symtab" } },
     [FIELD_SYMBOLS_NAMES] = { "mod_kallsyms", { "strtab" } },
+    [FIELD_RESOURCE_START] = { "resource", { "start" } },
+    [FIELD_RESOURCE_END] = { "resource", { "end" } },
+    [FIELD_RESOURCE_NAME] = { "resource", { "name" } },
+    [FIELD_RESOURCE_SIBLING] = { "resource", { "sibling" } },
+    [FIELD_RESOURCE_CHILD] = { "resource", { "child" } },
 };
 
 const char *guest_field_struct(GuestField field)
@@ -134,7 +139,8 @@ bool guest_fields_parse(const void *btf_bytes, size_t size, GuestFields *fields)
     fields->has_files = (fields->has_maple_tree || has_red_black) &&
                         find_fields(btf, owners, FIELD_VMA_START, FIELD_FILE_INODE, fields);
     fields->has_stamps = find_fields(btf, owners, FIELD_FILE_INODE, FIELD_MODULE_LIST, fields);
-    fields->has_modules = find_fields(btf, owners, FIELD_MODULE_LIST, FIELD_COUNT, fields);
+    fields->has_modules = find_fields(btf, owners, FIELD_MODULE_LIST, FIELD_RESOURCE_START, fields);
+    fields->has_resources = find_fields(btf, owners, FIELD_RESOURCE_START, FIELD_COUNT, fields);
     btf__free(btf);
     return has_tasks;
 }

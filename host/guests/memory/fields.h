@@ -45,6 +45,12 @@ typedef enum {
     FIELD_SYMBOLS_TABLE,
     FIELD_SYMBOLS_COUNT,
     FIELD_SYMBOLS_NAMES,
+
+    FIELD_RESOURCE_START, // from here, what naming devices takes
+    FIELD_RESOURCE_END,
+    FIELD_RESOURCE_NAME,
+    FIELD_RESOURCE_SIBLING,
+    FIELD_RESOURCE_CHILD,
     FIELD_COUNT,
 } GuestField;
 
@@ -54,6 +60,7 @@ typedef struct {
     bool has_files;
     bool has_stamps;
     bool has_modules;
+    bool has_resources;
 } GuestFields;
 
 // Fails unless the BTF has at least the fields of tasks.

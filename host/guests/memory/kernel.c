@@ -123,6 +123,8 @@ static const char *read_candidate(const Search *search, GuestCandidate *candidat
     kernel->layout = search->info.layout;
     kernel->modules = guest_symbols_find(symbols, "modules");
     kernel->init_pid_ns = guest_symbols_find(symbols, "init_pid_ns");
+    kernel->ioport_resource = guest_symbols_find(symbols, "ioport_resource");
+    kernel->iomem_resource = guest_symbols_find(symbols, "iomem_resource");
     kernel->jiffies =
         guest_kernel_physical(memory, &kernel->layout, guest_symbols_find(symbols, "jiffies_64"));
     if (!kernel->jiffies)

@@ -15,8 +15,10 @@ typedef struct {
     GuestFields fields;
     GArray *cpus;     // of GuestCpu
     uint64_t jiffies; // a physical address
-    uint64_t modules; // these two are the kernel's
+    uint64_t modules; // the rest are the kernel's
     uint64_t init_pid_ns;
+    uint64_t ioport_resource;
+    uint64_t iomem_resource;
 } GuestKernel;
 
 GuestKernel *guest_kernel_ref(GuestKernel *kernel);
@@ -50,3 +52,6 @@ void guest_kernel_print_modules(const GuestMemory *memory, const GuestKernel *ke
 
 // A number that changes when a module is loaded, whose code may lie where another's did.
 uint64_t guest_kernel_mark_modules(const GuestMemory *memory, const GuestKernel *kernel);
+
+// What its /proc/ioports and /proc/iomem would show, as an array of GuestResource.
+GArray *guest_kernel_read_resources(const GuestMemory *memory, const GuestKernel *kernel);

@@ -1,5 +1,6 @@
 #include "host/guests/symbols/guest_names.h"
 
+#include "host/guests/resources.h"
 #include "host/guests/sessions.h"
 #include "host/resolve/frame_rows.h"
 
@@ -36,6 +37,7 @@ struct GuestNames {
     GMutex lock;
     GHashTable *settled; // the ids of modules whose boot has been decided
     GHashTable *named;   // what describes a module -> its id
+    GHashTable *devices; // ResourceRows, by tenant
 };
 
 static guint frame_hash(const void *data)
@@ -126,18 +128,35 @@ static void warn(void *data, RowId tenant, const char *text, bool is_fatal G_GNU
     writer_warn_onward(((GuestNames *)data)->writer, tenant, "%s", text);
 }
 
+static void name_devices(void *data, RowId tenant, const GArray *resources)
+{
+    GuestNames *names = data;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
+    void *key = GSIZE_TO_POINTER(tenant);
+    if (!g_hash_table_contains(names->devices, key))
+        g_hash_table_insert(names->devices, key, resource_rows_new(names->writer, tenant));
+    resource_rows_put(g_hash_table_lookup(names->devices, key), resources);
+}
+
+static void forget_devices(GuestNames *names, void *tenant)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
+    g_hash_table_remove(names->devices, tenant);
+}
+
 GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)
 {
     GuestNames *names = g_new0(GuestNames, 1);
     names->writer = writer;
     names->settings = *settings;
-    names->sessions =
-        guest_sessions_new(settings, &(GuestSink){ settle, write_result, warn, names });
+    names->sessions = guest_sessions_new(
+        settings, &(GuestSink){ settle, write_result, warn, names, name_devices });
     names->guests = g_hash_table_new_full(NULL, NULL, NULL, guest_free);
     names->epoch = writer_epoch(writer);
     g_mutex_init(&names->lock);
     names->settled = g_hash_table_new(NULL, NULL);
     names->named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    names->devices = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)resource_rows_free);
     return names;
 }
 
@@ -149,6 +168,7 @@ void guest_names_free(GuestNames *names)
     g_hash_table_unref(names->guests);
     g_hash_table_unref(names->settled);
     g_hash_table_unref(names->named);
+    g_hash_table_unref(names->devices);
     g_mutex_clear(&names->lock);
     g_free(names);
 }
@@ -238,6 +258,18 @@ void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)
         guest_start_afresh(find_guest(names, tenant));
 }
 
+void guest_names_want_resources(GuestNames *names, RowId tenant)
+{
+    if (g_hash_table_contains(names->guests, GSIZE_TO_POINTER(tenant)))
+        session_queue_want_resources(
+            guest_session_queue(guest_sessions_get(names->sessions, tenant)));
+}
+
+void guest_names_set_resources(GuestNames *names, RowId tenant, const GArray *resources)
+{
+    name_devices(names, tenant, resources);
+}
+
 GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant)
 {
     return session_queue_get_root(guest_session_queue(guest_sessions_get(names->sessions, tenant)));
@@ -268,8 +300,10 @@ static void advance(GuestNames *names, int64_t gone_before_us)
         if (guest->has_ended)
             guest_session_end(session, GUEST_GONE);
         if (guest->is_forgotten &&
-            guest_sessions_release(names->sessions, GPOINTER_TO_SIZE(tenant)))
+            guest_sessions_release(names->sessions, GPOINTER_TO_SIZE(tenant))) {
+            forget_devices(names, tenant);
             g_hash_table_iter_remove(&iterator);
+        }
     }
 }
 

@@ -34,6 +34,12 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
 // TEXT means that the guest has rebooted, with the new symbols to follow.
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text);
 
+// Has the guest's root asked for the names of its devices, since it has been seen to use some.
+void guest_names_want_resources(GuestNames *names, RowId tenant);
+
+// Gives those names, as an array of GuestResource, from a source other than the options.
+void guest_names_set_resources(GuestNames *names, RowId tenant, const GArray *resources);
+
 // A reference to the root that the guest's session has opened, or NULL.
 GuestRoot *guest_names_get_root(GuestNames *names, RowId tenant);
 

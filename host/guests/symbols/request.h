@@ -53,4 +53,6 @@ typedef struct {
     // It is fatal if the guest's names are lost as a whole. TENANT is 0 if it is about none.
     void (*warn)(void *data, RowId tenant, const char *text, bool is_fatal);
     void *data;
+    // Gets an array of GuestResource. It may be NULL where none is ever wanted.
+    void (*name_devices)(void *data, RowId tenant, const GArray *resources);
 } GuestSink;
