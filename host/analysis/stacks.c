@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-extern const char stack_samples_sql[], stack_frame_sql[];
+extern const char stack_samples_sql[], stack_exit_samples_sql[], stack_frame_sql[];
 
 // No sampler goes this deep, so only a damaged recording loses its outermost frames.
 enum {
@@ -184,7 +184,7 @@ static void free_site(void *data)
     g_free(site);
 }
 
-Stacks *stacks_new(Analysis *analysis, GError **error)
+static Stacks *load_stacks(Analysis *analysis, const char *samples_sql, GError **error)
 {
     g_autoptr(Stacks) stacks = g_new(Stacks, 1);
     *stacks = (Stacks){
@@ -195,7 +195,7 @@ Stacks *stacks_new(Analysis *analysis, GError **error)
         .samples = g_array_new(false, false, sizeof(Sampled)),
     };
     Recording *recording = analysis_recording(analysis);
-    g_autoptr(sqlite3_stmt) samples = recording_query(recording, stack_samples_sql, NULL, 0, error);
+    g_autoptr(sqlite3_stmt) samples = recording_query(recording, samples_sql, NULL, 0, error);
     if (!samples)
         return NULL;
     g_autoptr(sqlite3_stmt) site = recording_query(recording, stack_frame_sql, NULL, 0, error);
@@ -206,6 +206,16 @@ Stacks *stacks_new(Analysis *analysis, GError **error)
     if (!link || !load_samples(&(Loader){ stacks, recording, link, site }, samples, error))
         return NULL;
     return g_steal_pointer(&stacks);
+}
+
+Stacks *stacks_new(Analysis *analysis, GError **error)
+{
+    return load_stacks(analysis, stack_samples_sql, error);
+}
+
+Stacks *stacks_new_of_exits(Analysis *analysis, GError **error)
+{
+    return load_stacks(analysis, stack_exit_samples_sql, error);
 }
 
 void stacks_free(Stacks *stacks)

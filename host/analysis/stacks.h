@@ -27,6 +27,10 @@ typedef struct Stacks Stacks;
 
 // Owns every string and frame that it hands out. Equal strings are the same pointer.
 Stacks *stacks_new(Analysis *analysis, GError **error);
+// The same for where guests stood in the samples that --exit keeps, which are the host's. There are
+// none without that filter.
+Stacks *stacks_new_of_exits(Analysis *analysis, GError **error);
+
 void stacks_free(Stacks *stacks);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stacks, stacks_free)
 

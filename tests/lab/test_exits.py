@@ -188,7 +188,7 @@ def test_an_exit_shows_the_host_code_that_served_it(recording):
     assert "kvm_arch_vcpu_ioctl_run" in kernel
     assert kernel & PORT_FUNCTIONS
     assert any("qemu-system-x86_64" in module for module in modules - {None})
-    assert {row["space"] for row in rows} == {"host-kernel", "host-user"}
+    assert {row["space"] for row in rows} == {"host-kernel", "host-user", "guest-kernel"}
     others = recording.rows("functions", "--exit", "interrupt", "--tenant", "web-01")
     assert not PORT_FUNCTIONS & {row["function"] for row in others}
 

@@ -108,7 +108,8 @@ static Table *functions_compute(Analysis *analysis, GError **error)
         COLUMNS("tenant", "tenant_key", "space", "module", "function", "inferred", "self_samples",
                 "inclusive_samples", "self_fraction", "inclusive_fraction"));
     g_autoptr(Stacks) stacks = stacks_new(analysis, error);
-    if (!stacks || !warn_of_unsampled(analysis, table, error) ||
+    g_autoptr(Stacks) causes = stacks ? stacks_new_of_exits(analysis, error) : NULL;
+    if (!causes || !warn_of_unsampled(analysis, table, error) ||
         !warn_of_cut_stacks(analysis, table, error))
         return NULL;
 
@@ -117,6 +118,9 @@ static Table *functions_compute(Analysis *analysis, GError **error)
     Counter counter = { .table = table, .functions = functions, .touched = touched };
     stacks_foreach(stacks, sum_samples, &counter.all_samples);
     stacks_foreach(stacks, count_stack, &counter);
+    finish_tenant(&counter);
+    // These are the same samples again, so they add nothing to the whole.
+    stacks_foreach(causes, count_stack, &counter);
     finish_tenant(&counter);
     table_sort(table, "inclusive_samples", true);
     table_sort(table, "self_samples", true);

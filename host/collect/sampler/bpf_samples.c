@@ -93,6 +93,7 @@ static int on_record(void *data, void *bytes, size_t size)
     sample->tenant = owner.tenant;
     sample->vcpu = owner.vcpu;
     sample->reason = ledger_exit_name(samples->collection->ledger, record->exit);
+    sample->exit_address = record->exit_address;
     samples->func(sample, samples->data);
     samples->drain_bytes -= (int64_t)size;
     return samples->drain_bytes < 0 ? -1 : 0;

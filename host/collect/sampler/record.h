@@ -27,7 +27,8 @@ typedef struct SampleRecord {
     __u64 time_ns;
     __u64 start_ns;
     ExitReason exit;
-    __u64 address; // of the guest's instruction or the host's; 0 if it is not known
+    __u64 address;      // of the guest's instruction or the host's; 0 if it is not known
+    __u64 exit_address; // where the guest stands, while the host handles an exit; or 0
     __u32 host_pid;
     __u32 host_tid;
     __u32 pid;

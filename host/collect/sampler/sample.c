@@ -48,10 +48,15 @@ void sample_set_user_state(Sample *sample, const UserState *state)
     sample->user_state = copy;
 }
 
+Space guest_address_space(uint64_t address)
+{
+    return (int64_t)address > 0 ? SPACE_GUEST_USER : SPACE_GUEST_KERNEL;
+}
+
 void sample_set_guest(Sample *sample, uint64_t address)
 {
     sample->guest_address = address;
-    sample->space = (int64_t)address > 0 ? SPACE_GUEST_USER : SPACE_GUEST_KERNEL;
+    sample->space = guest_address_space(address);
 }
 
 bool sample_is_guest(const Sample *sample)
@@ -73,6 +78,16 @@ void sample_add_stall(Sample *sample, const StallSampleRow *stall)
     g_array_append_vals(sample->stalls, stall, 1);
 }
 
+static void write_exit_sample(const Sample *sample, Writer *writer)
+{
+    NameId space = writer_name(writer, space_names[guest_address_space(sample->exit_address)]);
+    writer_add(writer, &(ExitSampleRow){ .tenant = sample->tenant,
+                                         .space = space,
+                                         .reason = sample->reason,
+                                         .stack = sample->exit_stack,
+                                         .count = sample->weight });
+}
+
 void sample_write(const Sample *sample, Writer *writer)
 {
     NameId space = writer_name(writer, space_names[sample->space]);
@@ -83,6 +98,8 @@ void sample_write(const Sample *sample, Writer *writer)
                                      .reason = sample->reason,
                                      .stack = sample->stack,
                                      .count = sample->weight });
+    if (sample->exit_stack)
+        write_exit_sample(sample, writer);
     for (unsigned i = 0; sample->victims && i < sample->victims->len; i++) {
         VictimCount each = g_array_index(sample->victims, VictimCount, i);
         writer_add(writer, &(VictimSampleRow){ .victim = each.victim,

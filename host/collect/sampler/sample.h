@@ -41,6 +41,10 @@ typedef struct {
     uint64_t guest_address; // 0 if the CPU does not tell it
     GuestWalk *guest_walk;  // with --guest-memory; cut off after the frames in use
 
+    // A host sample that was taken during an exit also tells which code of the guest's caused it.
+    uint64_t exit_address; // 0 if it is not known
+    RowId exit_stack;
+
     unsigned weight; // how many samples it stands for
     unsigned holds;  // by those who have yet to add to it
     RowId process;
@@ -63,10 +67,12 @@ void sample_free(Sample *sample);
 // Keeps a copy until the stack has been unwound. It is never stored.
 void sample_set_user_state(Sample *sample, const UserState *state);
 
-// Marks the sample as the guest's. Guest kernel and user are told apart by address, because perf's
-// own flag is wrong in Linux 6.1.
+// Marks the sample as the guest's.
 void sample_set_guest(Sample *sample, uint64_t address);
 bool sample_is_guest(const Sample *sample);
+
+// Guest kernel and user are told apart by address, because perf's own flag is wrong in Linux 6.1.
+Space guest_address_space(uint64_t address);
 
 void sample_add_victim(Sample *sample, RowId victim, Figure count);
 void sample_add_stall(Sample *sample, const StallSampleRow *stall);

@@ -89,9 +89,19 @@ static void find_guest_stack(const Collection *collection, Sample *sample)
                              hold(collection, sample));
 }
 
+static void find_exit_stack(const Collection *collection, Sample *sample)
+{
+    uint64_t address = sample->exit_address;
+    GuestAddress site = { address, guest_address_space(address) == SPACE_GUEST_KERNEL };
+    RowId frame = guest_names_frame(collection->guest_names, sample->tenant, &site);
+    sample->exit_stack = resolver_push(collection->resolver, 0, frame);
+}
+
 void sample_find_stack(const Collection *collection, Sample *sample)
 {
     sample->holds = 1;
+    if (sample->exit_address)
+        find_exit_stack(collection, sample);
     if (sample_is_guest(sample))
         find_guest_stack(collection, sample);
     else

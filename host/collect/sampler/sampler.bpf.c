@@ -90,6 +90,8 @@ static __always_inline void read_ledger(SampleRecord *record)
     const LiveThread *live = ledger_thread(record->slot);
     if (live)
         record->exit = live->thread.budget.exit;
+    if (live && record->exit)
+        record->exit_address = vcpu_registers((void *)live->vcpu).ip;
 }
 
 static __always_inline __u64 take_chain(void *context, char *to, __u64 flags)
@@ -149,7 +151,7 @@ static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *v
     GuestRegisters at = vcpu_registers((void *)vcpu);
     scratch->record.kind = RECORD_GUEST;
     scratch->record.address = at.ip;
-    scratch->record.exit = 0;
+    scratch->record.exit = scratch->record.exit_address = 0;
     if (!walks || !bpf_core_type_exists(struct kvm_vcpu))
         return 0;
 
