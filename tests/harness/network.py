@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.program import wait_for
+from harness.cgroup import entering
+from harness.program import WORKLOADS, wait_for
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI = 0x400454CA, 0x0002, 0x1000
 EXPERIMENTAL_ETHERTYPE = b"\x88\xb5"
@@ -105,3 +106,30 @@ def start_vm_with(host, tap, name, mode, cpus=None):
     vm = host.process(command, cpus=cpus, stdout=subprocess.PIPE, pass_fds=[tap.fileno()])
     vm.name, vm.tids = name, vm.read_ready_ids()
     return vm
+
+
+@contextmanager
+def bridge_of(name, *interfaces):
+    subprocess.run(["ip", "link", "add", name, "type", "bridge"], check=True)
+    try:
+        for interface in interfaces:
+            subprocess.run(["ip", "link", "set", interface, "master", name], check=True)
+        bring_up(name)
+        yield
+    finally:
+        subprocess.run(["ip", "link", "delete", name], check=True)
+
+
+def steer(name, cpu):
+    """What the host receives on an interface is then handled on that CPU."""
+    path = Path(f"/sys/class/net/{name}/queues/rx-0/rps_cpus")
+    if not path.exists() or cpu >= 32:
+        pytest.skip("this machine cannot steer packets to the test's CPU")
+    path.write_text(f"{1 << cpu:x}")
+
+
+def start_frames(host, tenant, count, cpus):
+    """An isolated container sends them through its veth."""
+    with network_of(tenant.pid):
+        command = [*entering(tenant.cgroup.folders), WORKLOADS / "frames", "eth0", count, 64]
+        return host.process(command, cpus=cpus)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.network import add_veth, await_removal, bring_up, frame, listen, network_of, open_tap
-from harness.network import read_counter, send_frames, start_isolated, start_vm_with
+from harness.network import read_counter, send_frames, start_isolated, start_vm_with, steer
 from harness.program import run, wait_for
 from harness.server import Server
 
@@ -131,6 +131,7 @@ def test_interrupts_that_find_no_room_are_counted(host):
             sender = threading.Thread(target=own.sendto, args=(b"", own.getsockname()))
             sender.start()
             sender.join()
+            time.sleep(0.0002)  # Of softirqs that come faster, only some are timed.
         recorder.process.send_signal(signal.SIGCONT)
     assert recorder.stop().quality("interrupts_lost") >= 500
 
@@ -152,10 +153,7 @@ def test_interrupts_steered_at_a_vcpus_cpu_are_charged_to_its_vm(host):
     if len(host.cpus) < 2:
         pytest.skip("steering interrupts needs two CPUs")
     with open_tap(NAME + "i") as tap:
-        steering = Path(f"/sys/class/net/{NAME}i/queues/rx-0/rps_cpus")
-        if not steering.exists() or host.cpu >= 32:
-            pytest.skip("this machine cannot steer packets to the test's CPU")
-        steering.write_text(f"{1 << host.cpu:x}")
+        steer(NAME + "i", host.cpu)
         vm = start_vm_with(host, tap, NAME, "spin", cpus=[host.cpu])
         quiet = host.record("-F", 0, seconds=0.5)
         before = count_receive_softirqs(host.cpu)

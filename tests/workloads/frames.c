@@ -1,7 +1,8 @@
-// Sends Ethernet frames that nobody will answer.
+// Sends Ethernet frames that nobody will answer. One that a full queue drops counts as sent.
 //
 //     frames INTERFACE COUNT BYTES
 #include <err.h>
+#include <errno.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <stdlib.h>
@@ -19,7 +20,8 @@ int main(int argc, char **argv)
         return 2;
     int sender = socket(AF_PACKET, SOCK_RAW, 0);
     for (long left = strtol(argv[2], NULL, 10); left > 0; left--)
-        if (sendto(sender, frame, bytes, 0, (struct sockaddr *)&to, sizeof to) < 0)
+        if (sendto(sender, frame, bytes, 0, (struct sockaddr *)&to, sizeof to) < 0 &&
+            errno != ENOBUFS)
             err(1, "%s", argv[1]);
     return 0;
 }

@@ -1,34 +1,39 @@
 // Times the interrupts that land on a running thread. It reads none of the kernel's structures, so
 // it loads without the cost of relocation.
 
-#include "host/collect/bpf/kernel.bpf.h"
-#include "host/collect/interrupts/shared.h"
+#include "host/collect/interrupts/nesting.bpf.h"
 #include "host/collect/ledger/current.bpf.h"
 
-// A start is 0 outside an interrupt, and in one that found the CPU idle.
-typedef struct {
-    __u64 hard_start_ns;
-    __u64 soft_start_ns;
-} Nesting;
+// A softirq may receive just one packet, and timing it would then add a tenth to that packet's
+// cost. So where they come faster than one in RECEIVE_GAP_NS, a timed one stands for some before
+// it.
+enum {
+    NET_RX_SOFTIRQ = 3,
+    RECEIVE_GAP_NS = 100000,
+    MOST_SKIPS = 128,
+    MOST_SKIPPED_NS = 20 * RECEIVE_GAP_NS,
+};
 
 __u64 lost_interrupts;
+__u64 lost_packets;
 
-DEFINE_MAP(irq_nesting, PERCPU_ARRAY, __u32, Nesting, 1);
-
-// User space empties it at least once an interval.
+// User space empties these at least once an interval.
 DEFINE_MAP(irq_sums, HASH, InterruptKey, InterruptSums, 1);
+DEFINE_MAP(packet_sums, HASH, PacketKey, __u64, 1);
+
+static __always_inline bool is_busy(void)
+{
+    return (__u32)bpf_get_current_pid_tgid();
+}
 
 static __always_inline Nesting *nesting_if_busy(void)
 {
-    __u32 zero = 0;
-    return (__u32)bpf_get_current_pid_tgid() ? bpf_map_lookup_elem(&irq_nesting, &zero) : NULL;
+    return is_busy() ? this_nesting() : NULL;
 }
 
 static __always_inline InterruptSums *current_sums(void)
 {
-    const Cpu *cpu = ledger_this_cpu();
-    InterruptKey key = { ledger_current_slot(cpu ? cpu->current : SLOT_UNKNOWN),
-                         bpf_get_smp_processor_id() };
+    InterruptKey key = { ledger_running_slot(), bpf_get_smp_processor_id() };
     InterruptSums *sums = map_lookup_or_add(&irq_sums, &key, &(InterruptSums){ 0 });
     if (!sums)
         __sync_fetch_and_add(&lost_interrupts, 1);
@@ -61,25 +66,65 @@ int on_hard_exit(void)
     return 0;
 }
 
+// Packets cost their tenant's time even where they find the CPU idle.
 SEC("raw_tp")
-int on_soft_entry(void)
+int BPF_PROG(on_soft_entry, __u32 vector)
 {
-    Nesting *nesting = nesting_if_busy();
-    if (nesting)
+    Nesting *nesting = this_nesting();
+    if (!nesting)
+        return 0;
+    if (vector == NET_RX_SOFTIRQ && nesting->to_skip) {
+        nesting->to_skip--;
+    } else if (vector == NET_RX_SOFTIRQ || is_busy()) {
+        nesting->sample = (PacketSample){ 0 };
+        nesting->is_receiving = vector == NET_RX_SOFTIRQ;
         nesting->soft_start_ns = bpf_ktime_get_ns();
+    }
     return 0;
+}
+
+// Returns the time of the softirq with that of the ones that it stands for, and chooses the next.
+static __always_inline __u64 weigh_receiving(Nesting *nesting, __u64 time_ns, __u64 now_ns)
+{
+    __u64 gap_ns = now_ns - nesting->received_ns;
+    __u64 skipped_ns = time_ns * nesting->skipped;
+    if (skipped_ns > MOST_SKIPPED_NS)
+        skipped_ns = MOST_SKIPPED_NS;
+    __u64 mean_skips = (__u64)RECEIVE_GAP_NS * (nesting->skipped + 1) / (gap_ns + 1);
+    __u64 choices = mean_skips < MOST_SKIPS / 2 ? 2 * mean_skips + 1 : MOST_SKIPS;
+    nesting->skipped = nesting->to_skip = bpf_get_prandom_u32() % choices;
+    nesting->received_ns = now_ns;
+    return time_ns + skipped_ns;
+}
+
+static __always_inline void charge_packet(const PacketPath *path, __u64 time_ns)
+{
+    if (!path->from && !path->namespace)
+        return;
+    PacketKey key = { ledger_running_slot(), *path };
+    __u64 *sum_ns = map_lookup_or_add(&packet_sums, &key, &(__u64){ 0 });
+    if (sum_ns)
+        __sync_fetch_and_add(sum_ns, time_ns);
+    else
+        __sync_fetch_and_add(&lost_packets, 1);
 }
 
 SEC("raw_tp")
 int on_soft_exit(void)
 {
-    Nesting *nesting = nesting_if_busy();
+    Nesting *nesting = this_nesting();
     if (!nesting || !nesting->soft_start_ns)
         return 0;
     __u64 start_ns = nesting->soft_start_ns;
     nesting->soft_start_ns = 0;
-    __u64 time_ns = bpf_ktime_get_ns() - start_ns;
-    InterruptSums *sums = current_sums();
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 time_ns = now_ns - start_ns;
+    if (nesting->is_receiving) {
+        nesting->is_receiving = false;
+        time_ns = weigh_receiving(nesting, time_ns, now_ns);
+        charge_packet(&nesting->sample.path, time_ns);
+    }
+    InterruptSums *sums = is_busy() ? current_sums() : NULL;
     if (sums)
         sums->soft_ns += time_ns;
     return 0;

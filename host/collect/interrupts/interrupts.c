@@ -1,9 +1,10 @@
 // The time that interrupts take out of each tenant's run time. The scheduler counts it as the
-// tenant's own, so no guest sees it as steal.
+// tenant's own, so no guest sees it as steal. The softirqs that receive packets are also
+// charged to the tenants whose packets those are.
 
 #include "host/collect/bpf/loader.h"
 #include "host/collect/bpf/maps.h"
-#include "host/collect/interrupts/shared.h"
+#include "host/collect/interrupts/packets.h"
 #include "host/collect/ledger/ledger.h"
 
 #include "host/collect/interrupts/interrupts.skel.h"
@@ -35,6 +36,7 @@ static const struct {
 typedef struct {
     Collection *collection;
     struct interrupts_bpf *bpf;
+    Packets *packets; // NULL where softirqs are not traced to tenants
     GSList *links;
     unsigned timer;
 } Interrupts;
@@ -68,6 +70,7 @@ static void interrupts_stop(void *state)
     Interrupts *interrupts = state;
     g_clear_handle_id(&interrupts->timer, g_source_remove);
     loader_detach(&interrupts->links);
+    g_clear_pointer(&interrupts->packets, packets_free);
 }
 
 static void interrupts_free(void *state)
@@ -90,6 +93,7 @@ static bool load_program(Interrupts *interrupts, GError **error)
     if (!bpf)
         return loader_fail(NOT_MEASURED, error);
     bpf_map__set_max_entries(bpf->maps.irq_sums, count_sums(interrupts->collection->settings));
+    bpf_map__set_max_entries(bpf->maps.packet_sums, count_sums(interrupts->collection->settings));
     if (!ledger_share(interrupts->collection->ledger, bpf->obj, error))
         return false;
     return (interrupts_bpf__load(bpf) == 0 && attach_all(interrupts)) ||
@@ -100,10 +104,14 @@ static void *interrupts_open(Collection *collection, GError **error)
 {
     Interrupts *interrupts = g_new0(Interrupts, 1);
     interrupts->collection = collection;
-    if (load_program(interrupts, error))
-        return interrupts;
-    interrupts_free(interrupts);
-    return NULL;
+    if (!load_program(interrupts, error)) {
+        interrupts_free(interrupts);
+        return NULL;
+    }
+    if (collection->indirect && collection->links)
+        interrupts->packets = packets_new(collection, interrupts->bpf->maps.irq_nesting,
+                                          interrupts->bpf->maps.packet_sums);
+    return interrupts;
 }
 
 static void add_row(const void *key, const void *value, void *data)
@@ -126,6 +134,11 @@ static void take_sums(void *state)
     map_drain(interrupts->bpf->maps.irq_sums, add_row, interrupts->collection);
     take_lost_count(interrupts->collection->writer, "interrupts_lost",
                     &interrupts->bpf->bss->lost_interrupts);
+    if (!interrupts->packets)
+        return;
+    packets_take(interrupts->packets);
+    take_lost_count(interrupts->collection->writer, "indirect_work_lost",
+                    &interrupts->bpf->bss->lost_packets);
 }
 
 static gboolean on_timer(void *state)
@@ -138,7 +151,8 @@ static void interrupts_start(void *state)
 {
     Interrupts *interrupts = state;
     map_drain(interrupts->bpf->maps.irq_sums, NULL, NULL);
-    interrupts->bpf->bss->lost_interrupts = 0;
+    map_drain(interrupts->bpf->maps.packet_sums, NULL, NULL);
+    interrupts->bpf->bss->lost_interrupts = interrupts->bpf->bss->lost_packets = 0;
     ledger_watch(interrupts->collection->ledger, &(LedgerWatcher){ interrupts, take_sums });
 
     int64_t filling_ns = MOST_SUMS / SUMS_PER_CPU_S * NS_PER_S / get_nprocs();
@@ -151,12 +165,21 @@ static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
     take_sums(state);
 }
 
+static void interrupts_flush(void *state, const Tick *tick G_GNUC_UNUSED)
+{
+    Interrupts *interrupts = state;
+    if (interrupts->packets)
+        packets_flush(interrupts->packets);
+}
+
 const Source interrupts_source = {
     .name = "interrupts",
     .needs = PART_LEDGER,
+    .uses = PART_INDIRECT | PART_LINKS,
     .open = interrupts_open,
     .start = interrupts_start,
     .read = interrupts_read,
+    .flush = interrupts_flush,
     .stop = interrupts_stop,
     .free = interrupts_free,
 };

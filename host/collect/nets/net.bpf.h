@@ -14,7 +14,12 @@ struct net {
     struct ns_common ns;
 };
 
+struct netdev_rx_queue {
+    struct rps_map *rps_map;
+};
+
 struct net_device {
+    struct netdev_rx_queue *_rx;
     int ifindex;
     unsigned int flags;
     struct {
@@ -24,6 +29,7 @@ struct net_device {
 
 struct sk_buff {
     struct net_device *dev;
+    int skb_iif;
 };
 
 struct rtnl_link_stats64 {

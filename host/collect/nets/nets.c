@@ -124,6 +124,7 @@ static void *nets_open(Collection *collection, GError **error)
         return NULL;
     nets->owners = link_owners_new(collection->tenants, nets->links, on_owner, nets);
     links_await_list(nets->links, FIRST_TIMEOUT_MS);
+    collection->links = nets->links;
     return g_steal_pointer(&nets);
 }
 
@@ -219,6 +220,7 @@ static void nets_free(void *state)
 
 const Source nets_source = {
     .name = "nets",
+    .provides = PART_LINKS,
     .needs = PART_TENANTS,
     .uses = PART_LEDGER,
     .open = nets_open,

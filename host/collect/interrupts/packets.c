@@ -1,0 +1,126 @@
+#include "host/collect/interrupts/packets.h"
+
+#include "host/collect/bpf/loader.h"
+#include "host/collect/bpf/maps.h"
+#include "host/collect/indirect/indirect.h"
+#include "host/collect/nets/links.h"
+
+#include "host/collect/interrupts/packets.skel.h"
+
+#include <unistd.h>
+
+typedef struct {
+    PacketKey key;
+    int64_t cpu_ns;
+} Softirqs;
+
+struct Packets {
+    const Collection *collection;
+    const struct bpf_map *nesting;
+    const struct bpf_map *sums;
+    struct packets_bpf *bpf;
+    bool has_tried;
+    GArray *unowned;          // of Softirqs
+    GHashTable *by_namespace; // Link, by the inode of its owner's; while the sums are read
+};
+
+static bool load_program(struct packets_bpf *bpf, const struct bpf_map *nesting)
+{
+    if (!bpf)
+        return false;
+    bpf->rodata->our_namespace = network_namespace_inode(getpid());
+    return bpf_map__reuse_fd(bpf->maps.irq_nesting, bpf_map__fd(nesting)) == 0 &&
+           packets_bpf__load(bpf) == 0 && packets_bpf__attach(bpf) == 0;
+}
+
+static void load_once(Packets *packets)
+{
+    Writer *writer = packets->collection->writer;
+    if (packets->has_tried || !g_hash_table_size(links_table(packets->collection->links)))
+        return;
+    packets->has_tried = true;
+    packets->bpf = packets_bpf__open();
+    if (load_program(packets->bpf, packets->nesting))
+        return;
+    g_autoptr(GError) fault = NULL;
+    loader_fail("softirqs are not traced to the tenants that caused them", &fault);
+    writer_warn_onward(writer, 0, "%s", fault->message);
+    writer_set_meta(writer, field_figure("knows_packets", 0));
+    g_clear_pointer(&packets->bpf, packets_bpf__destroy);
+}
+
+Packets *packets_new(const Collection *collection, const struct bpf_map *nesting,
+                     const struct bpf_map *sums)
+{
+    Packets *packets = g_new(Packets, 1);
+    *packets = (Packets){ collection, nesting, sums,
+                          .unowned = g_array_new(false, false, sizeof(Softirqs)) };
+    writer_set_meta(collection->writer, field_figure("knows_packets", 1));
+    load_once(packets);
+    return packets;
+}
+
+void packets_free(Packets *packets)
+{
+    packets_bpf__destroy(packets->bpf);
+    g_array_unref(packets->unowned);
+    g_free(packets);
+}
+
+static const Link *find_by_namespace(Packets *packets, uint32_t inode)
+{
+    if (!packets->by_namespace) {
+        packets->by_namespace = g_hash_table_new(NULL, NULL);
+        FOR_EACH_VALUE(Link, link, links_table(packets->collection->links))
+            g_hash_table_insert(packets->by_namespace,
+                                GUINT_TO_POINTER(link->owner_end.namespace_inode), link);
+    }
+    return g_hash_table_lookup(packets->by_namespace, GUINT_TO_POINTER(inode));
+}
+
+// Returns whether they are some tenant's.
+static bool charge(Packets *packets, const Softirqs *softirqs)
+{
+    const Collection *collection = packets->collection;
+    const PacketPath *path = &softirqs->key.path;
+    const Link *link = links_find(collection->links, path->from);
+    const char *way = path->is_steered ? "steered" : "sent";
+    if (!link || !link->owner) {
+        link = path->namespace ? find_by_namespace(packets, path->namespace)
+                               : links_find(collection->links, path->to);
+        way = "received";
+    }
+    if (!link || !link->owner)
+        return false;
+    indirect_add(collection->indirect,
+                 &(IndirectWork){ link->owner, WORK_SOFTIRQ, softirqs->key.slot, softirqs->cpu_ns,
+                                  writer_epoch_name(collection->writer, link->name),
+                                  writer_name(collection->writer, way) });
+    return true;
+}
+
+static void add_softirqs(const void *key, const void *sum_ns, void *data)
+{
+    Packets *packets = data;
+    Softirqs softirqs = { *(const PacketKey *)key, *(const int64_t *)sum_ns };
+    if (charge(packets, &softirqs))
+        return;
+    softirqs.key.slot = SLOT_UNKNOWN; // it may be another thread's by the flush
+    g_array_append_val(packets->unowned, softirqs);
+}
+
+void packets_take(Packets *packets)
+{
+    if (packets->bpf)
+        map_drain(packets->sums, add_softirqs, packets);
+    g_clear_pointer(&packets->by_namespace, g_hash_table_unref);
+}
+
+void packets_flush(Packets *packets)
+{
+    for (unsigned i = 0; i < packets->unowned->len; i++)
+        charge(packets, &g_array_index(packets->unowned, Softirqs, i));
+    g_array_set_size(packets->unowned, 0);
+    g_clear_pointer(&packets->by_namespace, g_hash_table_unref);
+    load_once(packets);
+}

@@ -1,0 +1,141 @@
+"""The host's work for tenants, against workloads whose split is known."""
+
+import os
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from harness.cgroup import Cgroup, entering
+from harness.host import everywhere
+from harness.network import add_veth, bridge_of, listen, open_tap, start_frames, start_isolated
+from harness.network import bring_up, read_counter, start_vm_with, steer
+from harness.program import PATIENCE, wait_for
+
+NAME = f"vpi{os.getpid()}"
+
+
+def start_sender(host, name):
+    tenant = start_isolated(host, name)
+    add_veth(name, tenant)
+    return tenant
+
+
+def finish(*senders):
+    for sender in senders:
+        assert sender.process.wait(PATIENCE) == 0
+
+
+def work_ns(recording, tenant, kind):
+    return recording.total("indirect", "cpu_ns", tenant=tenant, kind=kind)
+
+
+@everywhere
+@pytest.mark.slow
+def test_two_senders_split_the_softirqs_as_they_do_the_packets(host):
+    """They take turns, so that a change in this machine's speed falls on both."""
+    large, small = (start_sender(host, NAME + letter) for letter in "ab")
+
+    def send():
+        for _ in range(8):
+            finish(start_frames(host, large, 6000, [host.cpu]))
+            finish(start_frames(host, small, 2000, [host.cpu]))
+
+    before_ns = large.cgroup.usage_ns()
+    with listen(NAME + "a"), listen(NAME + "b"):
+        recording = host.record("-F", 0, seconds=None, during=send)
+    large_ns, small_ns = (work_ns(recording, NAME + letter, "softirq") for letter in "ab")
+    assert large_ns / (large_ns + small_ns) == approx(0.75, abs=0.1)
+
+    # A packet is received within the call that sends it, so that time must not be added again.
+    usage_ns = large.cgroup.usage_ns() - before_ns
+    assert 0.03 * usage_ns < large_ns < usage_ns
+    assert recording.row("tenants", tenant=NAME + "a")["cpu_ns"] == approx(usage_ns, rel=0.05)
+
+
+def test_packets_from_outside_are_the_work_of_the_vm_that_they_are_for(host):
+    """A veth with both ends on the host stands for its network card."""
+    with ExitStack() as stack:
+        vm = start_vm_with(host, stack.enter_context(open_tap(NAME + "t")), NAME, "idle")
+        subprocess.run(f"ip link add {NAME}x type veth peer name {NAME}y".split(), check=True)
+        stack.callback(subprocess.run, ["ip", "link", "delete", NAME + "x"])
+        bring_up(NAME + "x")
+        bring_up(NAME + "y")
+        stack.enter_context(bridge_of(NAME, NAME + "x", NAME + "t"))
+
+        def send():
+            tap = NAME + "t"
+            while read_counter(tap, "tx_dropped") + read_counter(tap, "tx_packets") < 20_000:
+                finish(host.process(["frames", NAME + "y", 20_000, 64]))
+
+        subprocess.run(["tc", "qdisc", "replace", "dev", NAME + "t", "root", "noqueue"], check=True)
+        recording = host.record("-F", 0, seconds=None, during=send)
+    # Reading the clock alone takes 10 ns.
+    assert work_ns(recording, vm.name, "softirq") > 20_000 * 10
+
+
+@pytest.mark.slow
+def test_a_container_whose_packets_take_a_guests_cpu_is_the_culprit_until_the_advice_is_run(host):
+    if len(host.cpus) < 2:
+        pytest.skip("steering packets needs two CPUs")
+    vm = host.vm("kiln", cpus=[host.cpu])
+    flooder = start_sender(host, NAME)
+    steer(NAME, host.cpu)
+    with ExitStack() as stack:
+        # Each listener adds to what a packet costs.
+        for _ in range(100):
+            stack.enter_context(listen(NAME))
+        start_frames(host, flooder, 20_000_000, host.other_cpus[:1])
+        flooded = host.record("-F", 0, seconds=1.5)
+        finding = flooded.row("findings", code="packet-flood")
+        subprocess.run(finding["command"], shell=True, check=True)
+        relieved = host.record("-F", 0, seconds=1)
+
+    assert (finding["tenant"], finding["culprit"]) == (vm.name, NAME)
+    assert not flooded.rows("findings", code="interrupts")
+    assert not flooded.rows("findings", tenant=NAME, code="own-threads")
+    assert not relieved.rows("findings", code="packet-flood")
+    assert work_ns(relieved, NAME, "softirq") > 0
+
+
+def kworker_ns():
+    total = 0
+    for comm in Path("/proc").glob("[0-9]*/comm"):
+        try:
+            if comm.read_text().startswith("kworker/"):
+                total += int(comm.with_name("schedstat").read_text().split()[0])
+        except OSError:
+            pass  # It has ended.
+    return total
+
+
+def start_writer(host, name, path, mebibytes):
+    """It leaves its pages dirty, and sleeps."""
+    script = f"dd if=/dev/zero of={path} bs=4k count={mebibytes * 256} status=none; exec sleep 600"
+    group = Cgroup(f"lxc.payload.{name}", memory=True)
+    writer = host.process([*entering(group.folders), "sh", "-c", script])
+    writer.cgroup = group
+    wait_for(lambda: Path(f"/proc/{writer.pid}/comm").read_text() == "sleep\n", "the writes")
+    return writer
+
+
+@pytest.mark.slow
+def test_writeback_is_the_writers_and_so_are_the_waits_behind_it(host):
+    """The writer sleeps throughout, so it can be a culprit only through the kernel's worker."""
+    if subprocess.check_output(["stat", "-f", "-c", "%T", host.folder]).strip() == b"tmpfs":
+        pytest.skip("the test's folder is not on a disk")
+    os.sync()
+    for cpu in host.cpus:
+        host.container(f"victim-{cpu}", cpus=[cpu])
+    start_writer(host, "writer", host.new_path("dirty"), 64)
+    start_writer(host, "discarder", "/dev/null", 64)
+    before_ns = kworker_ns()
+    recording = host.record("-F", 0, seconds=None, during=os.sync)
+
+    # No page is written back in less time than it takes to read the clock.
+    assert 64 * 256 * 10 < work_ns(recording, "writer", "writeback") <= kworker_ns() - before_ns
+    assert not recording.rows("indirect", tenant="discarder")
+    assert not recording.total("tenants", "cpu_ns", tenant="writer")
+    assert recording.total("steal", "wait_ns", culprit="writer", cause="neighbour") > 0
