@@ -1,52 +1,5 @@
 #include "host/analysis/findings/rule.h"
 
-// Patterns for the names that Intel and AMD give the same exit, in lower case.
-static const struct {
-    const char *patterns[4];
-    const char *remedy;
-} exit_remedies[] = {
-    { { "io", "io_instruction" },
-      "Port I/O means an emulated device or timer: use virtio devices and the kvm-clock" },
-    { { "ept_misconfig", "mmio" },
-      "The guest is driving an emulated device: use virtio, with vhost or an I/O thread" },
-    { { "ept_violation", "npf" },
-      "The guest touches memory that the host has not mapped, or an emulated device: back it with "
-      "huge pages, and look for swap, ballooning, NUMA balancing or a migration" },
-    { { "msr*" },
-      "These are mostly timers and IPIs: turn on APICv or AVIC, and guest halt polling" },
-    { { "external_interrupt", "interrupt", "nmi" },
-      "Host interrupts land on its CPUs: steer them elsewhere, in /proc/irq/*/smp_affinity_list" },
-    { { "apic_*", "avic_*", "eoi_induced" },
-      "Its interrupt controller is emulated: give it x2apic, and turn on APICv or AVIC" },
-    { { "cpuid" }, "CPUID always exits: find the program in the guest that calls it in a loop" },
-    { { "vmcall", "hypercall" }, "Hypercalls are mostly IPIs and lock kicks: try fewer vCPUs" },
-};
-
-static const char *find_exit_remedy(const char *reason)
-{
-    g_autofree char *lower = g_ascii_strdown(reason, -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(exit_remedies); i++)
-        for (const char *const *pattern = exit_remedies[i].patterns; *pattern; pattern++)
-            if (g_pattern_match_simple(*pattern, lower))
-                return exit_remedies[i].remedy;
-    return "Find what the guest does to cause them";
-}
-
-static void word_exit_storm(Finding *finding)
-{
-    const char *reason = finding_text(finding, "reason") ?: "";
-    finding_claim(finding, "%s spent %.0f%% of its CPU time on %s exits, %s a second.",
-                  finding->name, finding_percent(finding, "handling_ns", "cpu_ns"), reason,
-                  finding_rate(finding, "count").text);
-    finding_show(
-        finding, "Handling %.0f of them took %s, or %s each.", finding_number(finding, "count"),
-        finding_duration(finding, "handling_ns").text,
-        units_duration(finding_number(finding, "handling_ns") / finding_number(finding, "count"))
-            .text);
-    finding_advise(finding, "%s. To see the host code that served them", find_exit_remedy(reason));
-    finding->command = finding_look_at_tenant(finding, "functions", "--tenant", reason);
-}
-
 static void word_lock_holder(Finding *finding)
 {
     finding_claim(finding, "%s probably spins on locks whose holders are preempted.",
@@ -113,7 +66,6 @@ static void word_short_slices(Finding *finding)
     finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
-DEFINE_RULE(exit_storm, "exit-storm", finding_exit_storm_sql);
 DEFINE_RULE(lock_holder, "lock-holder", finding_lock_holder_sql);
 DEFINE_NOTE(smt_sibling, "smt-sibling", finding_smt_sibling_sql);
 DEFINE_NOTE(halt_polling, "halt-polling", finding_halt_polling_sql);
