@@ -11,6 +11,7 @@
     X(stalls) \
     X(blocked) \
     X(exits) \
+    X(devices) \
     X(processes) \
     X(functions) \
     X(cpus) \
@@ -22,6 +23,7 @@
     X(disks) \
     X(nets) \
     X(interrupts) \
+    X(indirect) \
     X(counters) \
     X(quality)
 

@@ -12,7 +12,9 @@
     X(tenant_states_source)                                                                        \
     X(disks_source)                                                                                \
     X(nets_source)                                                                                 \
+    X(indirect_source)                                                                             \
     X(interrupts_source)                                                                           \
+    X(devices_source)                                                                              \
     X(resolver_source)                                                                             \
     X(guests_source)                                                                               \
     X(sampler_source)                                                                              \

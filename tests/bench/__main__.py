@@ -4,13 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import always_on, full_host, hooks, importing, incidents
+from bench import always_on, full_host, hooks, importing, packets, incidents
 from bench.crowd import Crowd
 from harness.host import Host
 
 BENCHMARKS = {
     "switch": hooks.switch,
     "exit": hooks.vm_exit,
+    "packet": packets.delivered,
     "full": full_host.ten_seconds,
     "steady": always_on.steady,
     "hour": full_host.hour,
