@@ -11,7 +11,7 @@
     /* Storage */ \
     X(disk_neighbour) X(disk_limit) \
     /* Exits and packets */ \
-    X(exit_storm) X(packet_drops) X(interrupts) \
+    X(exit_storm) X(packet_flood) X(packet_drops) X(interrupts) \
     /* Waits for a CPU */ \
     X(noisy_neighbour) X(own_quota) X(shared_quota) X(host_work) X(own_threads) X(pinning) \
     X(unexplained_wait) X(overcommitted) X(host_steal) X(lock_holder) \
