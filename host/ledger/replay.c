@@ -1,79 +1,10 @@
 #include "host/ledger/replay.h"
 
-#include "host/ledger/deltas.h"
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
-
-typedef struct {
-    ExitCounts counts;
-    ExitCounts recorded;
-} ExitAccount;
-
-typedef struct {
-    uint64_t time_ns;
-    RowId process;
-    RowId stack;
-} TaskSample;
-
-// A sleep against a thread's will, as far as it lies in the present interval.
-typedef struct {
-    Block block; // with no cause if there is none
-    uint64_t from_ns;
-    Slot waker;
-} TracedBlock;
-
-typedef struct {
-    Slot slot;
-    pid_t tid;
-    bool has_begun;
-    bool is_traced; // it has made an event
-    bool is_hidden;
-    bool has_vmm_events;
-    char name[16];
-    char process[16];
-    Owner owner;
-    Thread thread;
-    uint64_t left_ns; // when it last left a CPU, and when it came back
-    uint64_t arrived_ns;
-    GArray *exits;   // NULL until its first exit ends
-    GArray *samples; // of this interval; NULL until its first
-    TracedBlock open;
-} Task;
-
-// The last switch on a CPU.
-typedef struct {
-    pid_t prev;
-    uint64_t tail_end_ns; // until when that thread may still make events there
-} Departure;
-
-struct Replay {
-    Writer *writer;
-    Deltas *deltas;
-    GPtrArray *tasks; // by slot; NULL where free
-    GArray *free_slots;
-    GHashTable *by_tid;
-    Cpu *cpus[REPLAY_MAX_CPUS];
-    uint64_t now_ns;
-    uint64_t flushed_ns;
-    uint64_t switches;                 // since then
-    uint64_t seen_ns[REPLAY_MAX_CPUS]; // when each CPU last showed who was running
-    uint64_t gap_ns[REPLAY_MAX_CPUS];  // when it last did so after a switch that went unseen
-    uint64_t busy_ns[REPLAY_MAX_CPUS]; // up to its last switch, or the last flush
-    Departure departures[REPLAY_MAX_CPUS];
-    GArray *blocks; // the TracedBlocks that have ended since the flush
-    uint64_t counted_gaps;
-    uint64_t counted_unknown_ns;
-    bool has_entries;
-    bool is_finished;
-    Unknowns unknowns;
-};
+#include "host/ledger/replay_state.h"
 
 static const Owner host_owner = { HOST_TENANT, TENANT_HOST, ROLE_TASK };
-
-static Task *task_at(const Replay *replay, Slot slot)
-{
-    return replay->tasks->pdata[slot];
-}
 
 static Owner find_owner(void *data, Slot slot)
 {
@@ -93,38 +24,6 @@ static NameId find_exit_name(void *data, ExitReason reason)
     return writer_name(replay->writer, reason_name(reason));
 }
 
-static pid_t find_host_tid(void *data, Slot slot)
-{
-    const Task *task = task_at(data, slot);
-    return task ? task->tid : 0;
-}
-
-static NameId store_name(const Replay *replay, const char *name)
-{
-    return *name ? writer_epoch_name(replay->writer, name) : 0;
-}
-
-static NameId find_process_name(void *data, Slot slot)
-{
-    return store_name(data, task_at(data, slot)->process);
-}
-
-static void add_stall_samples(void *data, const StallSpan *span)
-{
-    const Replay *replay = data;
-    const GArray *samples = task_at(replay, span->runner)->samples;
-    unsigned first = 0, end = 0;
-    for (unsigned i = 0; samples && i < samples->len; i++) {
-        first += g_array_index(samples, TaskSample, i).time_ns < span->start_ns;
-        end += g_array_index(samples, TaskSample, i).time_ns < span->end_ns;
-    }
-    for (unsigned step = stall_sample_step(end - first), i = first + step / 2; i < end; i += step) {
-        const TaskSample *sample = &g_array_index(samples, TaskSample, i);
-        writer_add(replay->writer, &(StallSampleRow){ span->row.host_tid, span->row.began_ns,
-                                                      sample->process, sample->stack, 1 });
-    }
-}
-
 static void task_free(void *data)
 {
     Task *task = data;
@@ -142,7 +41,7 @@ Replay *replay_new(Writer *writer)
     DeltaCallbacks callbacks = {
         .owner = find_owner,
         .exit_name = find_exit_name,
-        .stalls = { find_host_tid, find_process_name, add_stall_samples },
+        .stalls = replay_stall_callbacks,
         .data = replay,
     };
     replay->deltas = deltas_new(writer, &callbacks);
@@ -176,11 +75,6 @@ static Slot take_slot(Replay *replay)
     Slot slot = g_array_index(free_slots, Slot, free_slots->len - 1);
     g_array_set_size(free_slots, free_slots->len - 1);
     return slot;
-}
-
-static Task *peek_task(const Replay *replay, pid_t tid)
-{
-    return g_hash_table_lookup(replay->by_tid, GINT_TO_POINTER(tid));
 }
 
 // NULL for the idle task.
@@ -232,16 +126,6 @@ static bool begin_event(Replay *replay, int64_t time_ns, int cpu)
     return true;
 }
 
-static void end_block(Replay *replay, Task *task, uint64_t time_ns)
-{
-    if (!task->open.block.cause)
-        return;
-    task->open.block.end_ns = time_ns;
-    task->open.block.is_over = true;
-    g_array_append_val(replay->blocks, task->open);
-    task->open = (TracedBlock){ 0 };
-}
-
 // The state that the thread leaves is known to have lasted only until SURE_NS.
 static void change_state_after(Replay *replay, Task *task, ThreadState state, unsigned cpu,
                                uint64_t sure_ns)
@@ -258,7 +142,7 @@ static void change_state_after(Replay *replay, Task *task, ThreadState state, un
     }
     schedule_change(schedule, task->slot, sampling, &change);
     sequence_close(&schedule->sequence);
-    end_block(replay, task, sure_ns);
+    replay_end_block(replay, task, sure_ns);
 }
 
 static void change_state(Replay *replay, Task *task, ThreadState state, unsigned cpu)
@@ -402,18 +286,6 @@ void replay_sample(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const Sa
                         &(TaskSample){ replay->now_ns, sample->process, sample->stack }, 1);
 }
 
-// Why a thread that has just left its CPU sleeps against its will, or NULL. Outside KVM_RUN a vCPU
-// may well sleep because its VMM chose to.
-static const char *find_block_cause(const Task *task, Leave how)
-{
-    const Budget *budget = &task->thread.budget;
-    bool is_in_kvm = task->has_vmm_events && budget->exit && budget->phase == PHASE_EXIT &&
-                     task->thread.schedule.state == THREAD_BLOCKED;
-    if (how == LEAVE_STOPPED)
-        return "paused";
-    return how == LEAVE_BLOCKED || (how == LEAVE_ASLEEP && is_in_kvm) ? "other" : NULL;
-}
-
 static void leave_cpu(Replay *replay, Task *task, Leave how, int cpu)
 {
     ThreadState state = how == LEAVE_RUNNABLE ? THREAD_WAITING
@@ -422,10 +294,7 @@ static void leave_cpu(Replay *replay, Task *task, Leave how, int cpu)
                                               : THREAD_BLOCKED;
     change_state(replay, task, state, cpu);
     task->left_ns = replay->now_ns;
-    task->open = (TracedBlock){
-        .block = { task->slot, replay->now_ns, .cause = find_block_cause(task, how) },
-        .from_ns = replay->now_ns,
-    };
+    replay_begin_block(replay, task, how);
     if (how == LEAVE_DEAD)
         g_hash_table_remove(replay->by_tid, GINT_TO_POINTER(task->tid));
 }
@@ -455,16 +324,6 @@ void replay_switch(Replay *replay, int64_t time_ns, int cpu, pid_t prev, Leave h
     if (task)
         leave_cpu(replay, task, how, cpu);
     put_on_cpu(replay, find_task(replay, next), cpu);
-}
-
-// Whoever lets a stopped thread go on need not be the one that stopped it.
-void replay_waker(Replay *replay, pid_t tid, pid_t waker)
-{
-    Task *task = peek_task(replay, tid);
-    const Task *other = task && task->open.block.cause ? peek_task(replay, waker) : NULL;
-    if (other && other != task && !task->open.waker &&
-        strcmp(task->open.block.cause, "paused") != 0)
-        task->open.waker = other->slot;
 }
 
 void replay_wakeup(Replay *replay, int64_t time_ns, int target_cpu, pid_t tid)
@@ -584,7 +443,7 @@ void replay_lose_thread(Replay *replay, pid_t tid)
     if (is_awake(task) && task->thread.schedule.state == THREAD_WAITING)
         end_spans(replay, task, replay->now_ns);
     else if (task)
-        end_block(replay, task, replay->now_ns);
+        replay_end_block(replay, task, replay->now_ns);
 }
 
 void replay_lose_cpu(Replay *replay, int cpu)
@@ -594,7 +453,7 @@ void replay_lose_cpu(Replay *replay, int cpu)
         if (is_awake(task) && task->thread.schedule.cpu == cpu)
             end_spans(replay, task, replay->seen_ns[cpu]);
         else if (task) // Its wake-up may have been lost.
-            end_block(replay, task, replay->seen_ns[cpu]);
+            replay_end_block(replay, task, replay->seen_ns[cpu]);
     }
 }
 
@@ -610,41 +469,6 @@ void replay_finish(Replay *replay)
     replay->is_finished = true;
 }
 
-// A block becomes a stall only at its end, which proves it and tells its waker.
-static void record_block(Replay *replay, TracedBlock *traced)
-{
-    Block *block = &traced->block;
-    const Owner *owner = &task_at(replay, block->slot)->owner;
-    const Task *waker = task_at(replay, traced->waker);
-    if (replay->unknowns.blocks)
-        return;
-    block->culprit = waker ? waker->owner.tenant : 0;
-    block->process = waker ? waker->process : NULL;
-    if (block->is_over || replay->is_finished)
-        deltas_add_block(replay->deltas, block);
-    if (block->end_ns <= traced->from_ns)
-        return;
-    writer_add(replay->writer,
-               &(BlockedRow){ .tenant = owner->tenant,
-                              .role = writer_name(replay->writer, thread_role_name(owner->role)),
-                              .vcpu = owner->vcpu,
-                              .cause = writer_name(replay->writer, block->cause),
-                              .culprit = block->culprit,
-                              .thread = waker ? store_name(replay, waker->name) : 0,
-                              .host_tid = waker ? waker->tid : 0,
-                              .blocked_ns = (Figure)(block->end_ns - traced->from_ns) });
-}
-
-static void read_open_block(Replay *replay, TracedBlock *open)
-{
-    if (!open->block.cause)
-        return;
-    open->block.end_ns = replay->now_ns;
-    record_block(replay, open);
-    open->from_ns = replay->now_ns;
-    open->waker = SLOT_UNKNOWN; // whose slot may now go to another thread
-}
-
 // Only its next event will tell whether a CPU has switched unseen since its last.
 static uint64_t find_sure_ns(const Replay *replay, int number)
 {
@@ -655,7 +479,6 @@ static uint64_t find_sure_ns(const Replay *replay, int number)
 static void read_task(Replay *replay, Task *task, bool ends_detail)
 {
     const Schedule *schedule = &task->thread.schedule;
-    read_open_block(replay, &task->open);
     if (task->owner.vcpu || deltas_want_thread(replay->deltas, task->slot, schedule))
         deltas_read_doubtful_thread(replay->deltas, task->slot, &task->thread,
                                     replay->cpus[schedule->cpu], replay->now_ns,
@@ -698,9 +521,7 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
             doubt_stall(replay, task_at(replay, slot));
     }
     read_cpus(replay);
-    for (unsigned i = 0; i < replay->blocks->len; i++)
-        record_block(replay, &g_array_index(replay->blocks, TracedBlock, i));
-    g_array_set_size(replay->blocks, 0);
+    replay_flush_blocks(replay);
     replay->flushed_ns = replay->now_ns;
     pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
