@@ -585,6 +585,7 @@ void deltas_flush(Deltas *deltas, const IntervalEnd *end)
     }
     record_samples(deltas);
     record_blocks(deltas);
+    wait_counts_flush(deltas->wait_counts);
     stalls_flush(deltas->stalls);
     blame_flush_interval(deltas->blame, (int64_t)excess(end->time_ns, deltas->sampling.cut_ns));
     for (unsigned i = 0; i < deltas->exit_readings->len; i++)

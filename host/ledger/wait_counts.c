@@ -4,9 +4,18 @@
 
 #define CARRY (G_MAXUINT16 + 1)
 
+// On a crowded host, the short waits of threads that seldom wake would make up most of a recording.
+// There such a thread's buckets under a millisecond are stored as whole octaves.
+enum {
+    CROWDED_ROWS = 256,
+    FEW_WAITS = 256,
+    COARSE_OCTAVES = 10,
+};
+
 struct WaitCounts {
     Writer *writer;
     GArray *carries; // of WaitSample
+    bool is_crowded;
 };
 
 WaitCounts *wait_counts_new(Writer *writer)
@@ -44,30 +53,62 @@ static void take_carries(WaitCounts *counts, Slot slot, const Waits *waits, Figu
     }
 }
 
-void wait_counts_record(WaitCounts *counts, WaitRow *row, Slot slot, const Waits *waits,
-                        Waits *recorded)
+static void find_gains(WaitCounts *counts, Slot slot, const Waits *waits, const Waits *recorded,
+                       Figure *gains)
 {
-    Figure gains[WAIT_BUCKETS];
     for (unsigned i = 0; i < WAIT_BUCKETS; i++)
         gains[i] = waits->counts[i] - recorded->counts[i];
     if (waits->carries != recorded->carries)
         take_carries(counts, slot, waits, gains);
+    for (unsigned i = 0; i < WAIT_BUCKETS; i++)
+        gains[i] += gains[i] < 0 ? CARRY : 0; // Its carry was lost.
+}
 
-    uint64_t longest_ns = 0;
-    for (unsigned i = 0; i < WAIT_BUCKETS; i++) {
-        if (!gains[i])
-            continue;
-        Figure count = gains[i] < 0 ? gains[i] + CARRY : gains[i]; // if its carry was lost
-        uint64_t low_ns = wait_bucket_low_ns(i), high_ns = wait_bucket_low_ns(i + 1);
-        writer_add(counts->writer, &(WaitBucketRow){ row->tenant, row->role, (Figure)low_ns,
-                                                     (Figure)high_ns, count });
-        row->waits += count;
-        // A wait that ends during a reading may be compared with those of the interval before.
-        longest_ns = CLAMP(waits->longest_ns, low_ns, i < WAIT_BUCKETS - 1 ? high_ns : G_MAXINT64);
+// A wait that ends during a reading may be compared with those of the interval before, so the
+// thread's longest is held to the last bucket that has gained.
+static uint64_t find_longest_ns(const Waits *waits, const Figure *gains)
+{
+    unsigned end = WAIT_BUCKETS;
+    while (end && !gains[end - 1])
+        end--;
+    if (!end)
+        return 0;
+    return CLAMP(waits->longest_ns, wait_bucket_low_ns(end - 1),
+                 end < WAIT_BUCKETS ? wait_bucket_low_ns(end) : G_MAXINT64);
+}
+
+static void add_buckets(const WaitCounts *counts, const WaitRow *of, const Figure *gains)
+{
+    bool is_coarse = counts->is_crowded && of->waits < FEW_WAITS;
+    for (unsigned first = 0, end; first < WAIT_BUCKETS; first = end) {
+        end = first + (is_coarse && first && first <= 4 * COARSE_OCTAVES ? 4 : 1);
+        Figure count = 0;
+        for (unsigned i = first; i < end; i++)
+            count += gains[i];
+        if (count)
+            writer_add(counts->writer,
+                       &(WaitBucketRow){ of->tenant, of->role, (Figure)wait_bucket_low_ns(first),
+                                         (Figure)wait_bucket_low_ns(end), count });
     }
+}
+
+void wait_counts_record(WaitCounts *counts, WaitRow *row, Slot slot, const Waits *waits,
+                        Waits *recorded)
+{
+    Figure gains[WAIT_BUCKETS];
+    find_gains(counts, slot, waits, recorded, gains);
+    for (unsigned i = 0; i < WAIT_BUCKETS; i++)
+        row->waits += gains[i];
     row->stalls = (uint16_t)(waits->stalls - recorded->stalls);
-    row->wait_max_ns = MAX(row->wait_max_ns, (Figure)longest_ns);
+    row->wait_max_ns = MAX(row->wait_max_ns, (Figure)find_longest_ns(waits, gains));
     *recorded = *waits;
-    if (row->waits || row->wait_max_ns)
-        writer_add(counts->writer, row);
+    if (!row->waits && !row->wait_max_ns)
+        return;
+    writer_add(counts->writer, row);
+    add_buckets(counts, row, gains);
+}
+
+void wait_counts_flush(WaitCounts *counts)
+{
+    counts->is_crowded = writer_open_rows(counts->writer, SERIES_WAIT) > CROWDED_ROWS;
 }

@@ -19,3 +19,6 @@ void wait_counts_open(WaitCounts *counts);
 // length of any open wait, and is filled in.
 void wait_counts_record(WaitCounts *counts, WaitRow *row, Slot slot, const Waits *waits,
                         Waits *recorded);
+
+// Comes after the threads of an interval.
+void wait_counts_flush(WaitCounts *counts);

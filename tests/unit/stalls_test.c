@@ -189,6 +189,26 @@ static void test_an_interval_lists_its_longest(Story *story, G_GNUC_UNUSED const
     g_assert_cmpint(audit_figure(story->writer, "SELECT max(began_ns) FROM stall"), ==, 127 * MS);
 }
 
+static void test_a_crowd_of_nappers_is_stored_in_octaves(Story *story,
+                                                         G_GNUC_UNUSED const void *data)
+{
+    int64_t t = 0;
+    for (int interval = 0; interval < 2; interval++) {
+        for (pid_t tid = FIRST_OF_HERD; tid < FIRST_OF_HERD + 300; tid++) {
+            add_thread(story, tid, tid);
+            preempt(story, t += 100 * US, VICTIM, tid);
+            replay_switch(story->replay, t += 50 * US, 0, tid, LEAVE_ASLEEP, VICTIM);
+            replay_wakeup(story->replay, t, 0, tid + 1);
+        }
+        read_at(story, t);
+    }
+    const char *widest = "SELECT max(100 * high_ns / low_ns) FROM wait_bucket WHERE tenant = %d";
+    g_assert_cmpint(audit_figure(story->writer, widest, FIRST_OF_HERD + 1), ==, 200);
+    g_assert_cmpint(audit_figure(story->writer, widest, VICTIM), ==, 118);
+    g_assert_cmpint(audit_figure(story->writer, "SELECT sum(count) FROM wait_bucket"), ==,
+                    audit_figure(story->writer, "SELECT sum(waits) FROM wait"));
+}
+
 static void test_a_heavy_wait_is_blamed_in_its_interval(Story *story,
                                                         G_GNUC_UNUSED const void *data)
 {
@@ -218,6 +238,7 @@ int main(int argc, char **argv)
     ADD_STORY(a_stall_outlives_the_log);
     ADD_STORY(a_herd_hides_nobody_elses_stall);
     ADD_STORY(an_interval_lists_its_longest);
+    ADD_STORY(a_crowd_of_nappers_is_stored_in_octaves);
     ADD_STORY(a_heavy_wait_is_blamed_in_its_interval);
     return g_test_run();
 }

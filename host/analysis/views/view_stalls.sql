@@ -22,9 +22,9 @@ named_stack AS NOT MATERIALIZED (
         ORDER BY depth DESC), function) AS function
     FROM stack CROSS JOIN frame ON frame.id = stack.frame),
 sampled AS (
-    SELECT s.host_tid, began_ns, p.tenant, p.name, p.host_pid, function, sum(count) AS count
+    SELECT s.host_tid, began_ns, p.tenant, p.name, p.host_pid,
+        (SELECT function FROM named_stack WHERE id = s.stack) AS function, sum(count) AS count
     FROM stall_sample AS s LEFT JOIN process AS p ON p.id = s.process
-    LEFT JOIN named_stack AS n ON n.id = s.stack
     GROUP BY s.host_tid, began_ns, s.process, function),
 hottest AS MATERIALIZED (SELECT *, max(count) FROM sampled GROUP BY host_tid, began_ns)
 SELECT j.began_ns AS start_ns, j.duration_ns, j.name AS tenant, j.key AS tenant_key, j.role,
