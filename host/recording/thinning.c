@@ -32,8 +32,12 @@ struct Thinning {
     Figure left_out;
 };
 
+// An empty recording takes a sixth of the smallest that `serve` allows. A fault is left to the next
+// commit.
 Thinning *thinning_new(Writer *writer, int64_t max_bytes, int64_t reach_ns)
 {
+    writer_sync(writer, NULL);
+    max_bytes -= MIN(writer_size(writer), max_bytes / 2);
     Thinning *thinning = g_new(Thinning, 1);
     *thinning = (Thinning){ writer, (double)max_bytes, reach_ns, reach_ns };
     return thinning;
