@@ -158,6 +158,15 @@ def test_a_share_is_weighted(findings, weight, culprit):
     assert (row["tenant"], row["culprit"]) == ("web-01", culprit)
 
 
+def test_what_a_limit_keeps_from_the_victim_is_no_excess_of_its_rivals(findings):
+    held = "usage tenant=3 role=task wait_ns=400ms quota_ns=400ms\n"
+    rows = findings(f"{runs(BATCH, 200, web=400)}{held}{runs(WEB, 800)}seconds 5")
+    assert {row["code"]: row["culprit"] for row in rows} == {
+        "own-quota": None,
+        "noisy-neighbour": None,
+    }
+
+
 def test_what_a_large_tenant_uses_on_other_cpus_is_no_reason(findings):
     placements = """placement tenant=2 cpu=0 run_ns=500ms wait_ns=500ms
         placement tenant=3 cpu=0 run_ns=500ms wait_ns=0

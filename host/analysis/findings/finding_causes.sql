@@ -58,7 +58,8 @@ SELECT victim, id, wait_ns, host_ns, weight, own_load, indirect_load, load_befor
 FROM threshold, window, used;
 
 -- Contention is mutual, so blame needs a reason. A victim that began the trouble itself has none.
--- Nor has one whose trouble came and went, since its rival had the CPU to itself in between.
+-- Nor has one whose trouble came and went, or whom a limit held, since its rival then had more only
+-- for having the CPU to itself.
 DROP TABLE IF EXISTS temp.fact_rival;
 CREATE TEMP TABLE fact_rival AS
 WITH
@@ -66,7 +67,9 @@ fitful AS MATERIALIZED (
     SELECT victim FROM threshold, window,
         (SELECT DISTINCT victim, end_ns - start_ns AS length_ns, start_ns AS time_ns
         FROM heavy_wait_over_time WHERE victim IN fact_worst)
-    GROUP BY victim HAVING total(length_ns) < steady_share * duration_ns),
+    GROUP BY victim HAVING total(length_ns) < steady_share * duration_ns
+    UNION
+    SELECT id FROM threshold, fact_victim WHERE quota_ns >= wait_share * runnable_ns),
 reasoned AS (
     SELECT r.*, v.load_there AS victim_load, v.weight AS victim_weight,
         v.has_risen AS has_victim_risen, r.load_there / r.weight AS weighted_load,
