@@ -85,9 +85,11 @@ static void try_thread(void)
 
 static void try_limits(const Hierarchy *hierarchy)
 {
-    IoLimits limits = io_limits_read(hierarchy, "/job", "8:0");
+    IoLimits limits = { 0 };
+    io_limits_read(&limits, hierarchy, "/job", "8:0");
     for (IoLimitKind kind = 0; kind < LIMIT_COUNT; kind++)
-        g_assert_cmpint(limits.per_second[kind], >=, 0);
+        g_assert_cmpint(limits.by_kind[kind].per_second, >=, 0);
+    io_limits_clear(&limits);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

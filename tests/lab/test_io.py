@@ -75,7 +75,7 @@ def test_what_a_guest_sends_is_its_tx(lab, busy):
     assert row["rx_bytes"] < MIB
 
 
-def test_finding_names_both_the_flooder_of_a_slow_disk_and_its_victim(lab):
+def test_the_flooder_of_a_slow_disk_is_named_and_its_cap_frees_the_victim(lab):
     read = "exec dd if=/dev/vdb of=/dev/null iflag=direct"
     lab.run("dd if=/dev/zero of=/scratch/flood bs=1M count=16 oflag=direct")
     lab.undo.append(lambda: lab.run("rm /scratch/flood"))
@@ -86,10 +86,12 @@ def test_finding_names_both_the_flooder_of_a_slow_disk_and_its_victim(lab):
     lab.undo.append(lambda: lab.run("systemctl stop flooder"))
     lab.run([*scope, "bash", "-c", f"for i in {{1..16}}; do {flood} & done; wait"])
     lab.web.start(f"echo started; {read} bs=4k").await_output("started")
-    recording = lab.record("-F", 0, seconds=5)
-
-    finding = recording.row("findings", code="disk-neighbour", tenant="web-01")
+    finding = lab.record("-F", 0, seconds=3).rows("findings")[0]
+    assert (finding["code"], finding["tenant"]) == ("disk-neighbour", "web-01")
     assert "flooder.service filled" in finding["finding"] and DISK in finding["finding"]
+
+    lab.run(finding["command"])
+    assert lab.record("-F", 0, seconds=3).rows("findings", code="disk-neighbour") == []
 
 
 def test_packets_for_a_paused_guest_are_its_drops(lab):

@@ -7,50 +7,18 @@ import os
 import struct
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from harness.cgroup import IS_V2, Cgroup, entering
+from harness.cgroup import Cgroup, entering
+from harness.disk import Disk, paste
 from harness.host import everywhere
+from harness.program import WORKLOADS
 
 MIB = 1 << 20
 BLOCK = 4096
 BLKDISCARD = 0x1277
 PREAD, PWRITE = 0, 1
-
-
-class Disk:
-    def __init__(self, image, size=32 * MIB):
-        with image.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, size)
-        losetup = ["losetup", "--find", "--show", "--direct-io=on", image]
-        made = subprocess.run(losetup, capture_output=True, text=True)
-        if made.returncode:
-            pytest.skip(f"no loop device: {made.stderr}")
-        self.path = made.stdout.strip()
-        self.name = Path(self.path).name
-        self.number = Path(f"/sys/block/{self.name}/dev").read_text().strip()
-        # From now on the device goes when this descriptor does, however the test ends.
-        self.fd = os.open(self.path, os.O_RDWR | os.O_DIRECT)
-        subprocess.run(["losetup", "--detach", self.path], check=True)
-
-    def counters(self):
-        names = "reads merges sectors _ writes _ _ _ _ _ _ discards".split()
-        return dict(zip(names, map(int, Path(f"/sys/block/{self.name}/stat").read_text().split())))
-
-    def set_queue(self, stack, name, value):
-        """Until STACK is closed."""
-        file = Path(f"/sys/block/{self.name}/queue/{name}")
-        stack.callback(file.write_text, file.read_text().split("[")[-1].split("]")[0])
-        file.write_text(value)
-
-    def limit_reads(self, cgroup, iops):
-        if IS_V2:
-            cgroup.file("io", "io.max").write_text(f"{self.number} riops={iops}")
-        else:
-            name = "blkio.throttle.read_iops_device"
-            cgroup.file("blkio", name).write_text(f"{self.number} {iops}")
 
 
 @pytest.fixture
@@ -194,15 +162,37 @@ def test_requests_that_find_no_room_are_counted(host):
 
 
 @pytest.mark.slow
-def test_tenant_at_its_own_limit_is_told_so(host, disk):
-    script = f"exec dd status=none if={disk.path} of=/dev/null bs=512 iflag=direct"
+def test_tenant_at_its_own_limit_is_told_how_to_lift_it(host, disk):
+    script = f"exec {WORKLOADS}/requests {disk.path}"
     reader = start_held(host, "slowed", script)
     disk.limit_reads(reader.cgroup, 200)
     reader.process.stdin.close()
-    recording = host.record("-F", 0, seconds=3)
+    recording = host.record("-F", 0, seconds=2)
 
     finding = recording.row("findings", code="disk-limit", tenant=reader.name)
     assert disk.name in finding["finding"] and "riops=200" in finding["evidence"]
+
+    paste(finding["command"])
+    after = host.record("-F", 0, seconds=0.5)
+    assert after.total("disks", "reads", tenant=reader.name) > 200
+    assert after.rows("findings", code="disk-limit", tenant=reader.name) == []
+
+
+@everywhere
+def test_flushes_are_counted_apart_from_writes(host, disk):
+    tenant = start_held(host, "syncer", "true")
+
+    def work():
+        tenant.cgroup.add(0)
+        for _ in range(20):
+            os.pwrite(disk.fd, mmap.mmap(-1, BLOCK), 0)
+            os.fdatasync(disk.fd)
+
+    recording = host.record("-F", 0, seconds=None, during=lambda: run_in_child(work))
+    row = recording.row("disks", tenant=tenant.name, device=disk.name)
+    assert row["writes"] <= 20 and row["flushes"] <= 20
+    assert row["writes"] + row["flushes"] + recording.quality("disk_requests_lost") >= 40
+    assert 0 < row["flush_ns"] < recording.duration_ns
 
 
 def test_the_recordings_own_writes_are_not_those_of_the_service_that_started_it(host, disk):

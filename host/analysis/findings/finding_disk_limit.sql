@@ -1,6 +1,5 @@
-SELECT shown.id, max(1.0 * held_ns / duration_ns) AS impact, l.device, setting, held_ns,
-    reads + writes AS requests, read_bytes + write_bytes AS bytes
-FROM threshold, window, shown CROSS JOIN disk_limit AS l ON l.tenant = shown.id
-CROSS JOIN disk AS d ON d.tenant = l.tenant AND d.device = l.device
-WHERE held_ns >= disk_held_share * duration_ns
-GROUP BY shown.id
+SELECT id, min(1, 1.0 * held_ns / duration_ns) AS impact, min(held_ns, duration_ns) AS held_ns,
+    is_libvirts, l.disk AS limited_disk, setting, limit_cgroup, held_requests, wait_ns, source, v.disk,
+    op, mean_ns
+FROM window, shown CROSS JOIN fact_disk_limit AS l USING (id)
+LEFT JOIN fact_disk_slow AS v USING (id)

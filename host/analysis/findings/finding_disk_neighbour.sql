@@ -1,17 +1,9 @@
--- A disk is filled by the tenant whose requests spend the most time in it.
-WITH
-used AS MATERIALIZED (
-    SELECT tenant, device, reads + writes AS requests, read_bytes + write_bytes AS bytes, queue_ns,
-        queue_ns + device_ns AS time_ns
-    FROM disk WHERE reads + writes > 0),
-filler AS MATERIALIZED (
-    SELECT device, tenant, max(time_ns) AS time_ns, requests, bytes, sum(time_ns) AS all_ns
-    FROM used GROUP BY device)
-SELECT shown.id, max(min(1, 1.0 * v.time_ns / duration_ns)) AS impact, v.device, v.requests,
-    v.time_ns, v.queue_ns, c.name AS culprit, c.key AS culprit_key, c.runtime AS culprit_runtime,
-    f.requests AS culprit_requests, f.bytes AS culprit_bytes, f.time_ns AS culprit_ns, all_ns
-FROM threshold, window, shown CROSS JOIN used AS v ON v.tenant = shown.id
-CROSS JOIN filler AS f ON f.device = v.device LEFT JOIN tenant AS c ON c.id = f.tenant
-WHERE shown.kind != 'host' AND f.tenant != v.tenant AND v.time_ns >= slow_disk_ms * 1e6 * v.requests
-    AND v.time_ns >= disk_wait_load * duration_ns AND f.time_ns >= disk_filler_share * all_ns
-GROUP BY shown.id
+SELECT v.id, neighbour_share * lost_ns / whole_ns AS impact, source, disk, op, mean_ns, v.device,
+    rival, rival_share, neighbour_share, own_share, is_culprit, reads + writes AS rival_requests,
+    read_bytes + write_bytes AS rival_bytes,
+    -- To a quarter of what it does now. What it leaves in a cache may be far more than the device
+    -- takes, so for a flush the cap is the tighter the slower that is.
+    iif(op = 'flush', max(0.02, min(0.25, slow_device_ms * 1e6 / mean_ns)), 0.25) AS cap_share
+FROM disk_threshold, shown CROSS JOIN fact_disk_neighbour USING (id)
+CROSS JOIN fact_disk_slow AS v USING (id)
+CROSS JOIN fact_disk_use AS u ON u.id = rival AND u.device = v.device

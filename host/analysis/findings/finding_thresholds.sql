@@ -29,10 +29,6 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.25 AS poll_share,        -- of a VM's CPU time, spent polling
     1000 AS migration_rate,    -- migrations for each second of CPU time
     20 AS short_slice_us,      -- the mean run between switches
-    10 AS slow_disk_ms,        -- the mean time of a tenant's requests to a disk
-    0.25 AS disk_wait_load,    -- of the time, which those requests must come to
-    0.75 AS disk_filler_share, -- of all requests' time on that disk, which another tenant's take
-    0.50 AS disk_held_share,   -- of the time, spent at an I/O limit
     0.01 AS drop_share,        -- of a tenant's packets in one direction, dropped
     20 AS drop_count,          -- which they must also come to
     0.10 AS interrupt_share,   -- of a tenant's run time on a CPU, spent in interrupts

@@ -9,7 +9,7 @@
     /* Memory */ \
     X(host_memory) X(remote_memory) \
     /* Storage */ \
-    X(disk_neighbour) X(disk_limit) \
+    X(disk_limit) X(disk_neighbour) X(slow_disk) \
     /* Exits and packets */ \
     X(exit_storm) X(packet_flood) X(packet_drops) X(interrupts) \
     /* Waits for a CPU */ \

@@ -3,20 +3,20 @@
 #include "host/collect/bpf/loader.h"
 #include "host/collect/bpf/maps.h"
 #include "host/collect/disks/io_limits.h"
+#include "host/collect/disks/nearest_limit.h"
 #include "host/collect/disks/shared.h"
-#include "host/ledger/buckets.h"
 #include "mapping/kernel_file.h"
 #include "mapping/tenant_map.h"
 
 #include "host/collect/disks/disks.skel.h"
 
 #include <bpf/bpf.h>
+#include <unistd.h>
 
 #define LOST "disk_requests_lost"
 
 // A request takes far less, unless its disk hangs.
 #define LONGEST_REQUEST_NS (300 * NS_PER_S)
-#include <unistd.h>
 
 enum {
     IDLE_SECONDS_KEPT = 30,
@@ -40,7 +40,8 @@ typedef struct {
 
 // One tenant's use of one disk, which may come through several accounts.
 typedef struct {
-    DiskRow row; // of this interval
+    DiskRow row; // of this interval, as are the next
+    ThrottleSums throttle;
     char disk[DISK_NAME_SIZE];
     IoLimits limits;
     int64_t limits_last_ns; // for so much more busy time
@@ -53,12 +54,13 @@ typedef struct {
     GHashTable *accounts;
     GHashTable *uses;
     uint64_t recorded_skips;
+    bool times_limits; // else a tenant counts as held back while it runs at one
 } Disks;
 
 static unsigned hash_account(const void *key)
 {
     const DiskKey *account = key;
-    return g_int64_hash(&account->payer.id) ^ g_str_hash(account->disk);
+    return g_int64_hash(&account->payer) * 31 + account->disk;
 }
 
 static gboolean equal_accounts(const void *a, const void *b)
@@ -77,6 +79,12 @@ static gboolean equal_uses(const void *a, const void *b)
     const DiskRow *left = a;
     const DiskRow *right = b;
     return left->tenant == right->tenant && left->device == right->device;
+}
+
+static void free_use(void *use)
+{
+    io_limits_clear(&((Use *)use)->limits);
+    g_free(use);
 }
 
 static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
@@ -116,29 +124,42 @@ static void disks_start(void *state)
         account->recorded = account->latest;
 }
 
-static TenantId find_tenant(TenantMap *map, const Payer *payer)
+static TenantId find_tenant(TenantMap *map, const DiskKey *key)
 {
-    if (payer->kind == PAYER_TENANT)
-        return (TenantId)payer->id;
+    if (key->payer_kind == PAYER_TENANT)
+        return (TenantId)key->payer;
     const Hierarchy *io = hierarchy_get_io();
-    if (payer->kind == PAYER_CGROUP || io->id == tenant_map_hierarchy(map)->id)
-        return tenant_map_find_cgroup(map, payer->id)->id;
-    g_autofree char *path = hierarchy_find_path(io, payer->id);
+    if (key->payer_kind == PAYER_CGROUP || io->id == tenant_map_hierarchy(map)->id)
+        return tenant_map_find_cgroup(map, key->payer)->id;
+    g_autofree char *path = hierarchy_find_path(io, key->payer);
     return path ? tenant_map_find_path(map, path)->id : HOST_TENANT;
 }
 
 static Use *use_of(Disks *disks, const Account *account)
 {
     DiskRow key = { .tenant = account->tenant,
-                    .device = writer_name(disks->writer, account->key.disk) };
+                    .device = writer_name(disks->writer, account->latest.disk) };
     Use *use = g_hash_table_lookup(disks->uses, &key);
     if (!use) {
         use = g_new0(Use, 1);
         use->row = key;
-        g_strlcpy(use->disk, account->key.disk, sizeof use->disk);
+        g_strlcpy(use->disk, account->latest.disk, sizeof use->disk);
         g_hash_table_add(disks->uses, use);
     }
     return use;
+}
+
+static void add_throttle_gains(ThrottleSums *gains, const ThrottleSums *now,
+                               const ThrottleSums *before)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(gains->bios); i++) {
+        gains->bios[i] += now->bios[i] - before->bios[i];
+        gains->bytes[i] += now->bytes[i] - before->bytes[i];
+    }
+    gains->wait_ns += now->wait_ns - before->wait_ns;
+    // The accounts of one tenant may have been held at the same time.
+    gains->held_ns = MAX(gains->held_ns, now->held_ns - before->held_ns);
+    gains->io_cgroup = now->held_ns > before->held_ns ? now->io_cgroup : gains->io_cgroup;
 }
 
 static void add_gains(Writer *writer, DiskRow *row, const DiskSums *now, const DiskSums *before)
@@ -149,12 +170,15 @@ static void add_gains(Writer *writer, DiskRow *row, const DiskSums *now, const D
     row->write_bytes += (Figure)(now->bytes[1] - before->bytes[1]);
     row->queue_ns += (Figure)(now->queue_ns - before->queue_ns);
     row->device_ns += (Figure)(now->device_ns - before->device_ns);
+    row->flushes += (Figure)(now->flushes - before->flushes);
+    row->flush_ns += (Figure)(now->flush_ns - before->flush_ns);
+    row->async_writes += (Figure)(now->async_writes - before->async_writes);
+    row->async_ns += (Figure)(now->async_ns - before->async_ns);
     for (unsigned i = 0; i < LATENCY_BUCKETS; i++) {
         uint32_t count = now->latencies[i] - before->latencies[i];
         if (count > 0)
-            writer_add(writer, &(DiskBucketRow){
-                                   row->tenant, row->device, (Figure)bucket_low(i) << LATENCY_SHIFT,
-                                   (Figure)bucket_low(i + 1) << LATENCY_SHIFT, count });
+            writer_add(writer, &(DiskBucketRow){ row->tenant, row->device, latency_bucket_low_ns(i),
+                                                 latency_bucket_low_ns(i + 1), count });
     }
 }
 
@@ -185,35 +209,87 @@ static gboolean record_account(void *key, void *value G_GNUC_UNUSED, void *data)
         return is_closed;
 
     if (!tenant_map_get(disks->map, account->tenant))
-        account->tenant = find_tenant(disks->map, &account->key.payer);
-    add_gains(disks->writer, &use_of(disks, account)->row, &account->latest, &account->recorded);
+        account->tenant = find_tenant(disks->map, &account->key);
+    Use *use = use_of(disks, account);
+    add_gains(disks->writer, &use->row, &account->latest, &account->recorded);
+    add_throttle_gains(&use->throttle, &account->latest.throttle, &account->recorded.throttle);
     account->recorded = account->latest;
     return is_closed;
 }
 
+// A held bio's own cgroup may lie below its tenant's, as where libvirt puts a VM's limits.
 static void read_limits(const Disks *disks, Use *use)
 {
+    const Hierarchy *io = hierarchy_get_io();
     const Tenant *tenant = tenant_map_get(disks->map, use->row.tenant);
+    g_autofree char *held =
+        use->throttle.io_cgroup ? hierarchy_find_path(io, use->throttle.io_cgroup) : NULL;
+    const char *cgroup = held ?: tenant && !tenant->is_gone ? tenant->cgroup : NULL;
     char device[32];
-    if (tenant && tenant->cgroup && !tenant->is_gone &&
-        kernel_file_peek(device, sizeof device, "/sys/block/%s/dev", use->disk))
-        use->limits = io_limits_read(hierarchy_get_io(), tenant->cgroup, g_strchomp(device));
+    if (cgroup && kernel_file_peek(device, sizeof device, "/sys/block/%s/dev", use->disk))
+        io_limits_read(&use->limits, io, cgroup, g_strchomp(device));
+    use->limits_last_ns = LIMIT_READ_SECONDS * NS_PER_S;
 }
 
-static void add_rows(const Disks *disks, Use *use, int64_t span_ns)
+// Names in ROW the limit that USED comes nearest to.
+static NearestLimit name_limit(const Disks *disks, Use *use, const uint64_t used[LIMIT_COUNT],
+                               int64_t span_ns, DiskThrottleRow *row)
 {
-    writer_add(disks->writer, &use->row);
-    if (use->limits_last_ns <= 0) {
+    if (use->limits_last_ns <= 0)
         read_limits(disks, use);
-        use->limits_last_ns = LIMIT_READ_SECONDS * NS_PER_S;
-    }
     use->limits_last_ns -= span_ns;
-    g_autofree char *reached = io_limits_find_reached(&use->limits, &use->row, span_ns);
-    if (reached)
-        writer_add(disks->writer,
-                   &(DiskLimitRow){ use->row.tenant, use->row.device,
-                                    writer_epoch_name(disks->writer, reached), span_ns });
-    use->row = (DiskRow){ .tenant = use->row.tenant, .device = use->row.device };
+
+    NearestLimit nearest = { 0 };
+    const char *cgroup = NULL;
+    for (IoLimitKind kind = 0; kind < LIMIT_COUNT; kind++) {
+        const IoLimit *limit = &use->limits.by_kind[kind];
+        if (nearest_limit_try(&nearest, io_limit_name(kind), limit->per_second, used[kind]))
+            cgroup = limit->cgroup;
+    }
+    g_autofree char *setting = nearest_limit_spell(&nearest);
+    row->setting = writer_epoch_name(disks->writer, setting);
+    row->cgroup = writer_epoch_name(disks->writer, cgroup);
+    return nearest;
+}
+
+static void add_timed_throttle(const Disks *disks, Use *use, int64_t span_ns)
+{
+    const ThrottleSums *held = &use->throttle;
+    const uint64_t used[] = { held->bytes[0], held->bytes[1], held->bios[0], held->bios[1] };
+    DiskThrottleRow row = { use->row.tenant, use->row.device, .held_ns = (Figure)held->held_ns,
+                            .requests = (Figure)(held->bios[0] + held->bios[1]),
+                            .wait_ns = (Figure)held->wait_ns };
+    if (!name_limit(disks, use, used, span_ns, &row).name)
+        use->limits_last_ns = 0; // It is newer than the last reading.
+    writer_add(disks->writer, &row);
+}
+
+static void add_inferred_throttle(const Disks *disks, Use *use, int64_t span_ns)
+{
+    const DiskRow *made = &use->row;
+    const uint64_t used[] = { made->read_bytes, made->write_bytes, made->reads, made->writes };
+    DiskThrottleRow row = { made->tenant, made->device, .held_ns = span_ns, .requests = UNKNOWN,
+                            .wait_ns = UNKNOWN };
+    NearestLimit nearest = name_limit(disks, use, used, span_ns, &row);
+    if (nearest_limit_is_reached(&nearest, span_ns))
+        writer_add(disks->writer, &row);
+}
+
+// Returns whether the use is over.
+static bool record_use(const Disks *disks, Use *use, int64_t span_ns)
+{
+    DiskRow *row = &use->row;
+    row->span_ns = span_ns;
+    bool is_used = row->reads + row->writes + row->read_bytes + row->write_bytes + row->flushes > 0;
+    if (is_used)
+        writer_add(disks->writer, row);
+    if (use->throttle.held_ns > 0)
+        add_timed_throttle(disks, use, span_ns);
+    else if (is_used && !disks->times_limits)
+        add_inferred_throttle(disks, use, span_ns);
+    use->row = (DiskRow){ .tenant = row->tenant, .device = row->device };
+    use->throttle = (ThrottleSums){ 0 };
+    return !tenant_map_get(disks->map, row->tenant);
 }
 
 // The kernel skips a program that would interrupt itself, as one completion can another.
@@ -253,59 +329,75 @@ static void disks_flush(void *state, const Tick *tick)
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, disks->uses);
-    for (Use *use; g_hash_table_iter_next(&iterator, (void **)&use, NULL);) {
-        if (use->row.reads + use->row.writes + use->row.read_bytes + use->row.write_bytes > 0)
-            add_rows(disks, use, tick->end_ns - tick->start_ns);
-        else if (!tenant_map_get(disks->map, use->row.tenant))
+    for (Use *use; g_hash_table_iter_next(&iterator, (void **)&use, NULL);)
+        if (record_use(disks, use, tick->end_ns - tick->start_ns))
             g_hash_table_iter_remove(&iterator);
-    }
     record_losses(disks);
 }
 
-static void size_maps(struct disks_bpf *bpf)
+static void size_maps(struct disks_bpf *bpf, bool hooks_limits)
 {
     int cpus = libbpf_num_possible_cpus();
+    int requests = MAX(LEAST_REQUESTS, REQUESTS_PER_CPU * cpus);
     bpf->rodata->submitter_count = MAX(LEAST_SUBMITTERS, SUBMITTERS_PER_CPU * cpus);
     bpf_map__set_max_entries(bpf->maps.disk_submitters, bpf->rodata->submitter_count);
-    bpf_map__set_max_entries(bpf->maps.disk_requests, MAX(LEAST_REQUESTS, REQUESTS_PER_CPU * cpus));
+    bpf_map__set_max_entries(bpf->maps.disk_requests, requests);
+    bpf_map__set_max_entries(bpf->maps.disk_held, hooks_limits ? requests : 1);
     bpf_map__set_max_entries(bpf->maps.disk_sums, MAX(LEAST_ACCOUNTS, ACCOUNTS_PER_CPU * cpus));
 }
 
-// What ends a request is attached before what begins it, or its entry could be left behind.
+// What ends a request or a wait is attached before what begins it, or its entry could be left
+// behind. Not every kernel lets BPF hook its functions.
 static bool attach(struct disks_bpf *bpf)
 {
     bpf_program__set_autoattach(bpf->progs.on_new_request, false);
+    bpf_program__set_autoattach(bpf->progs.on_release, false);
+    bpf_program__set_autoattach(bpf->progs.on_limit, false);
+    if (bpf_program__autoload(bpf->progs.on_release) &&
+        (bpf->links.on_release = bpf_program__attach(bpf->progs.on_release)))
+        bpf->links.on_limit = bpf_program__attach(bpf->progs.on_limit);
     return disks_bpf__attach(bpf) == 0 &&
            (bpf->links.on_new_request = bpf_program__attach(bpf->progs.on_new_request));
 }
 
-static struct disks_bpf *load_program(const Collection *collection, GError **error)
+// Returns NULL and sets errno on failure.
+static struct disks_bpf *load_program(const Collection *collection, bool hooks_limits)
 {
     struct disks_bpf *bpf = disks_bpf__open();
-    if (bpf) {
-        bpf->rodata->tenants_on_v1 = tenant_map_hierarchy(collection->tenants)->id != 0;
-        bpf->rodata->host_tenant = HOST_TENANT;
-        size_maps(bpf);
-        if (disks_bpf__load(bpf) == 0 && attach(bpf))
-            return bpf;
-    }
-    loader_fail("disks are not measured", error);
+    if (!bpf)
+        return NULL;
+    bpf->rodata->tenants_on_v1 = tenant_map_hierarchy(collection->tenants)->id != 0;
+    bpf->rodata->host_tenant = HOST_TENANT;
+    bpf_program__set_autoload(bpf->progs.on_limit, hooks_limits);
+    bpf_program__set_autoload(bpf->progs.on_release, hooks_limits);
+    size_maps(bpf, hooks_limits);
+    if (disks_bpf__load(bpf) == 0 && attach(bpf))
+        return bpf;
+    int cause = errno;
     disks_bpf__destroy(bpf);
+    errno = cause;
     return NULL;
 }
 
 static void *disks_open(Collection *collection, GError **error)
 {
-    struct disks_bpf *bpf = load_program(collection, error);
+    struct disks_bpf *bpf = load_program(collection, true) ?: load_program(collection, false);
     if (!bpf)
-        return NULL;
+        return loader_fail("disks are not measured", error);
+    const Hierarchy *io = hierarchy_get_io();
+    writer_set_meta(collection->writer,
+                    field_figure("times_io_limits", bpf->links.on_limit != NULL));
+    writer_set_meta(collection->writer, field_text("io_cgroup_mount", io->mount));
+    writer_set_meta(collection->writer, field_figure("io_cgroup_version", io->id ? 1 : 2));
+
     Disks *disks = g_new(Disks, 1);
     *disks = (Disks){
         .writer = collection->writer,
         .map = collection->tenants,
         .bpf = bpf,
         .accounts = g_hash_table_new_full(hash_account, equal_accounts, g_free, NULL),
-        .uses = g_hash_table_new_full(hash_use, equal_uses, g_free, NULL),
+        .uses = g_hash_table_new_full(hash_use, equal_uses, free_use, NULL),
+        .times_limits = bpf->links.on_limit,
     };
     tenant_map_watch(disks->map, on_tenant, disks);
     return disks;

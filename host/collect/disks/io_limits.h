@@ -1,8 +1,6 @@
-// A cgroup's limits on one disk. The kernel traces no waits for them, so a tenant counts as held
-// back while it runs at one.
+// A cgroup's limits on one disk.
 #pragma once
 
-#include "host/recording/rows.h"
 #include "mapping/hierarchy.h"
 
 // In the order of io.max.
@@ -15,11 +13,18 @@ typedef enum {
 } IoLimitKind;
 
 typedef struct {
-    int64_t per_second[LIMIT_COUNT]; // 0 where there is none
+    int64_t per_second; // 0 where there is none
+    char *cgroup;       // that has it
+} IoLimit;
+
+typedef struct {
+    IoLimit by_kind[LIMIT_COUNT];
 } IoLimits;
 
-// The tightest on the cgroup or above it. DEVICE is "MAJOR:MINOR".
-IoLimits io_limits_read(const Hierarchy *hierarchy, const char *cgroup, const char *device);
+// Replaces LIMITS with the tightest on the cgroup or above it. DEVICE is "MAJOR:MINOR".
+void io_limits_read(IoLimits *limits, const Hierarchy *hierarchy, const char *cgroup,
+                    const char *device);
+void io_limits_clear(IoLimits *limits);
 
-// The limit that the row's requests have reached in SPAN_NS, as io.max spells it; or NULL.
-char *io_limits_find_reached(const IoLimits *limits, const DiskRow *row, int64_t span_ns);
+// As io.max spells it: "riops".
+const char *io_limit_name(IoLimitKind kind);
