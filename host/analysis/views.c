@@ -20,6 +20,7 @@
     X(guests) \
     X(memory) \
     X(unmaps) \
+    X(storage) \
     X(disks) \
     X(nets) \
     X(interrupts) \

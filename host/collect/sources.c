@@ -19,7 +19,8 @@
     X(guests_source)                                                                               \
     X(sampler_source)                                                                              \
     X(counters_source)                                                                             \
-    X(memory_source)
+    X(memory_source)                                                                               \
+    X(storage_source)
 
 #define DECLARE(source) extern const Source source;
 #define ADDRESS(source) &(source),

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import always_on, full_host, hooks, importing, packets, incidents
+from bench import always_on, full_host, hooks, importing, packets, incidents, storage
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "switch": hooks.switch,
     "exit": hooks.vm_exit,
     "packet": packets.delivered,
+    "requests": storage.requests,
     "full": full_host.ten_seconds,
     "steady": always_on.steady,
     "hour": full_host.hour,
