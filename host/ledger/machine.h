@@ -271,31 +271,47 @@ MACHINE void wait_report(Schedule *schedule, Slot slot, const Cpu *cpu, Sampling
 
 // The histogram of waits
 
-// Where a quarter of the octave from 512 begins.
+// Where a quarter of the octave from 1024 begins.
 MACHINE __u64 wait_quarter_low(__u64 quarter)
 {
-    return quarter == 0 ? 512 : quarter == 1 ? 609 : quarter == 2 ? 724 : 861;
+    return quarter == 0 ? 1024 : quarter == 1 ? 1218 : quarter == 2 ? 1448 : 1722;
+}
+
+// 1 or 0, without a branch that could not be predicted.
+MACHINE __u64 is_at_least(__u64 value, __u64 limit)
+{
+    __u64 difference = limit - 1 - value;
+    __asm__("" : "+r"(difference));
+    return difference >> 63;
 }
 
 // The buckets are true quarters of an octave, from 1024 ns. The first and the last take the rest.
+// Where switches are frequent most waits are short, so only the long ones take a branch.
 MACHINE __u64 wait_bucket(__u64 time_ns)
 {
-    time_ns = lesser(greater(time_ns, 1023), (1ull << 34) - 1);
-    __u64 shift = bucket_index(time_ns) / 4 - 8;
-    __u64 bucket = 4 * shift - 3;
-    UNROLLED
-    for (__u64 quarter = 1; quarter < 4; quarter++) {
-        // The sign bit stands in for a branch that could not be predicted.
-        __u64 is_past = wait_quarter_low(quarter) - 1 - (time_ns >> shift);
-        __asm__("" : "+r"(is_past));
-        bucket += is_past >> 63;
+    if (time_ns < 1024)
+        return 0;
+    __u64 octave = 0;
+    if (time_ns >= 1 << 18) {
+        octave = time_ns >= 1 << 26 ? 16 : 8;
+        time_ns = lesser(time_ns >> octave, (1 << 18) - 1);
     }
+    UNROLLED
+    for (__u64 step = 4; step; step /= 2) {
+        __u64 shift = step * is_at_least(time_ns, 1024 << step);
+        time_ns >>= shift;
+        octave += shift;
+    }
+    __u64 bucket = 1 + 4 * octave;
+    UNROLLED
+    for (__u64 quarter = 1; quarter < 4; quarter++)
+        bucket += is_at_least(time_ns, wait_quarter_low(quarter));
     return lesser(bucket, WAIT_BUCKETS - 1);
 }
 
 MACHINE __u64 wait_bucket_low_ns(__u64 bucket)
 {
-    return bucket ? wait_quarter_low((bucket + 3) % 4) << (bucket + 3) / 4 : 0;
+    return bucket ? wait_quarter_low((bucket - 1) % 4) << (bucket - 1) / 4 : 0;
 }
 
 MACHINE bool waits_have_stall(const Waits *waits, __u64 time_ns)
