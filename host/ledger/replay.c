@@ -513,6 +513,20 @@ static void read_cpus(Replay *replay)
     count_gain(replay, "trace_unknown_ns", &replay->counted_unknown_ns, unknown_ns);
 }
 
+// A thread that has ended keeps its slot for one more interval, in which a stall may yet name it.
+static void tidy_task(Replay *replay, Task *task)
+{
+    Slot slot = task->slot;
+    g_clear_pointer(&task->samples, g_array_unref);
+    if (!task->is_cooling) {
+        task->is_cooling = task->thread.schedule.state == THREAD_ENDED;
+        return;
+    }
+    deltas_forget(replay->deltas, slot);
+    g_clear_pointer(&replay->tasks->pdata[slot], task_free);
+    g_array_append_val(replay->free_slots, slot);
+}
+
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
     replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
@@ -526,7 +540,7 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
     pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
         Task *task = task_at(replay, slot);
-        if (task && task->has_begun)
+        if (task && task->has_begun && !task->is_cooling)
             read_task(replay, task, ends_detail);
     }
     deltas_flush(replay->deltas,
@@ -534,16 +548,9 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
                                  .ends_detail = ends_detail,
                                  .knows_entries = replay->has_entries && !replay->unknowns.halts,
                                  .unknowns = replay->unknowns });
-
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
-        Task *task = task_at(replay, slot);
-        if (task)
-            g_clear_pointer(&task->samples, g_array_unref);
-        if (task && task->thread.schedule.state == THREAD_ENDED) {
-            deltas_forget(replay->deltas, slot);
-            g_clear_pointer(&replay->tasks->pdata[slot], task_free);
-            g_array_append_val(replay->free_slots, slot);
-        }
+        if (task_at(replay, slot))
+            tidy_task(replay, task_at(replay, slot));
     }
 }
 

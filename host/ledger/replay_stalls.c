@@ -14,13 +14,15 @@ static NameId store_name(const Replay *replay, const char *name)
 
 static NameId find_process_name(void *data, Slot slot)
 {
-    return store_name(data, task_at(data, slot)->process);
+    const Task *task = task_at(data, slot);
+    return task ? store_name(data, task->process) : 0;
 }
 
 static void add_stall_samples(void *data, const StallSpan *span)
 {
     const Replay *replay = data;
-    const GArray *samples = task_at(replay, span->runner)->samples;
+    const Task *runner = task_at(replay, span->runner);
+    const GArray *samples = runner ? runner->samples : NULL;
     unsigned first = 0, end = 0;
     for (unsigned i = 0; samples && i < samples->len; i++) {
         first += g_array_index(samples, TaskSample, i).time_ns < span->start_ns;

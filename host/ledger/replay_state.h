@@ -27,6 +27,7 @@ typedef struct {
     bool has_begun;
     bool is_traced; // it has made an event
     bool is_hidden;
+    bool is_cooling; // it had ended by the last flush
     bool has_vmm_events;
     char name[16];
     char process[16];

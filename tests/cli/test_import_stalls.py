@@ -126,3 +126,9 @@ def test_the_first_format_has_not_measured_them(tmp_path):
         assert Recording(path).rows(view) == []
         result = program.run("report", path, "--view", view)
         assert "not measured" in result.stdout + result.stderr
+
+
+def test_a_culprit_that_ended_in_the_interval_before_keeps_its_name(tmp_path):
+    trace = switch(0, 0, "R", VM) + switch(982, VM, "R", 9) + switch(999, 9, "X", 11)
+    recording = imported(tmp_path, with_busy_cpu(trace + switch(1004, 11, "S", VM), 1500))
+    assert describe(recording.row("stalls")) == (982, 22, "host", "sh")
