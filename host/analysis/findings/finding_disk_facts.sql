@@ -74,7 +74,9 @@ SELECT ranked.*,
     (SELECT total(u.requests + u.flushes) >= ranked.requests / 2
             AND total(u.time_ns + u.flush_ns) < ranked.time_ns / 4
         FROM fact_disk_use AS u WHERE u.id = ranked.id) AS is_host_quick
-FROM disk_threshold, ranked WHERE rank = 1;
+FROM disk_threshold, ranked WHERE rank = 1
+ORDER BY id IN (SELECT id FROM shown) DESC, 1.0 * lost_ns / whole_ns DESC, mean_ns DESC, time_ns, id
+LIMIT (SELECT slow_tenants FROM disk_threshold);
 CREATE UNIQUE INDEX temp.fact_disk_slow_by_id ON fact_disk_slow (id);
 
 -- The tenants that a limit held back. QEMU also holds back a burst that stays under its limit's
