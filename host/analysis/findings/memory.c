@@ -176,17 +176,18 @@ static void word_remote_memory(Finding *finding)
         home, 100 * finding_number(finding, "home_share"), size_of(finding, "resident_bytes").text,
         100 * finding_number(finding, "away_share"), away);
     if (home != away && finding_number(finding, "home_share") >= 0.75 &&
-        finding_number(finding, "home_idle_cpus") >= 0.75 * finding_number(finding, "away_cpus"))
+        finding_number(finding, "home_idle_cpus") >= 0.75 * finding_number(finding, "away_cpus")) {
         finding_advise(finding,
                        "Keep it to node %.0f, which has its memory and idle CPUs: pin it to that "
                        "node's CPUs, and to no others",
                        home);
-    else
-        finding_advise(
-            finding,
-            "Keep it to node %.0f, if that has the room: pin it to that node's CPUs, and "
-            "move its memory there (virsh numatune, cpuset.mems or migratepages)",
-            away);
+        finding_explain(finding, "pinning");
+        return;
+    }
+    finding_advise(finding,
+                   "Keep it to node %.0f, if that has the room: pin it to that node's CPUs, and "
+                   "move its memory there (virsh numatune, cpuset.mems or migratepages)",
+                   away);
 }
 
 // clang-format off
