@@ -157,7 +157,7 @@ static void word_host_memory(Finding *finding)
     else if (finding_text(finding, "cause"))
         finding_advise(finding, "Free some of the host's memory, or move a tenant to another host");
     else if (finding_number(finding, "measures_reclaim") != 1)
-        finding_advise(finding, "Finding what was short, and who is to blame, needs BPF");
+        finding_advise(finding, "Finding who is to blame needs BPF");
     else
         finding_advise(finding,
                        "No reclaim was seen, so its pages may have been taken earlier, and "

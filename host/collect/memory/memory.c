@@ -5,6 +5,7 @@
 #include "host/collect/ledger/kvm_hooks.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/memory/hooks.h"
+#include "host/collect/memory/limit.h"
 #include "host/collect/memory/shortages.h"
 #include "mapping/kernel_file.h"
 
@@ -138,23 +139,6 @@ static void add_eviction_rows(Memory *memory, const Eviction *eviction)
     }
 }
 
-// Sets the cgroup's tightest limit, if it still has one.
-static void set_limit(ShortageRow *row, Writer *writer, const char *cgroup)
-{
-    static const char *const v2_files[] = { "memory.max", "memory.high", NULL };
-    static const char *const v1_files[] = { "memory.limit_in_bytes", NULL };
-    const Hierarchy *hierarchy = hierarchy_get_memory();
-    Figure tightest = INT64_MAX / 2; // v1 spells no limit as a number beyond this
-    row->cgroup = writer_epoch_name(writer, cgroup);
-    for (const char *const *file = hierarchy->id ? v1_files : v2_files; *file; file++) {
-        Figure bytes = kernel_file_number(INT64_MAX, "%s%s/%s", hierarchy->mount, cgroup, *file);
-        if (bytes < tightest) {
-            row->limit_bytes = tightest = bytes;
-            row->setting = writer_name(writer, *file);
-        }
-    }
-}
-
 static void add_shortage_rows(Writer *writer, const Victim *victim, int64_t lost_ns)
 {
     const MemoryCulprits *culprits = &victim->shortage.culprits;
@@ -162,8 +146,12 @@ static void add_shortage_rows(Writer *writer, const Victim *victim, int64_t lost
                         .cause = writer_name(writer, victim->shortage.cause),
                         .limit_bytes = UNKNOWN,
                         .reason = writer_name(writer, culprits->reason) };
-    if (victim->shortage.cgroup)
-        set_limit(&row, writer, victim->shortage.cgroup);
+    if (victim->shortage.cgroup) {
+        MemoryLimit limit = memory_limit_read(victim->shortage.cgroup);
+        row.cgroup = writer_epoch_name(writer, victim->shortage.cgroup);
+        row.setting = writer_name(writer, limit.setting);
+        row.limit_bytes = limit.bytes;
+    }
     for (unsigned i = 0; i < culprits->count; i++) {
         row.culprit = culprits->parts[i].tenant;
         row.lost_ns = memory_culprits_split(culprits, i, lost_ns);

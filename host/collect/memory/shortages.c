@@ -1,5 +1,6 @@
 #include "host/collect/memory/shortages.h"
 
+#include "host/collect/memory/limit.h"
 #include "mapping/kernel_file.h"
 
 #include <sys/sysinfo.h>
@@ -285,6 +286,15 @@ static bool is_likelier(const Pool *pool, const Pool *other, int64_t now_ns)
     return strlen(pool->cgroup ?: "") > strlen(other->cgroup ?: "");
 }
 
+// Reclaim frees a margin, and none is seen while the victim's pages come back into that.
+static const Pool *find_full_pool(Shortages *shortages, const TenantMemory *victim)
+{
+    uint64_t limit = victim ? memory_limit_find_full(tenant_memory_cgroup(victim),
+                                                     MAX(victim->footprint.swapped_bytes, 0))
+                            : 0;
+    return limit ? get_pool(shortages, limit) : NULL;
+}
+
 Shortage shortages_explain(Shortages *shortages, TenantId victim)
 {
     const TenantMemory *memory = readings_find(shortages->readings, victim);
@@ -299,7 +309,7 @@ Shortage shortages_explain(Shortages *shortages, TenantId victim)
         if (holds(pool, memory) && (!likeliest || is_likelier(pool, likeliest, shortages->now_ns)))
             likeliest = pool;
     }
-    return explain(shortages, likeliest, memory);
+    return explain(shortages, likeliest ?: find_full_pool(shortages, memory), memory);
 }
 
 Shortage shortages_explain_at(Shortages *shortages, TenantId victim, uint64_t limit)

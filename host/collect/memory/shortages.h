@@ -8,7 +8,7 @@
 typedef struct Shortages Shortages;
 
 typedef struct {
-    const char *cause;  // own-limit, shared-limit or host; NULL if no reclaim explains it
+    const char *cause;  // own-limit, shared-limit or host; NULL if nothing explains it
     const char *cgroup; // of the limit; valid until shortages_advance()
     MemoryCulprits culprits;
 } Shortage;
