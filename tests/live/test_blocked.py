@@ -13,6 +13,7 @@ import pytest
 from pytest import approx
 
 from harness.cgroup import IS_V2, MOUNT
+from harness.disk import Disk
 from harness.host import everywhere
 from harness.sleeps import (
     LockVm,
@@ -24,7 +25,6 @@ from harness.sleeps import (
     state,
     stop_thread,
 )
-from live.test_disks import Disk
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +34,10 @@ BLOCK_CAUSES = {"memory", "disk", "vmm-lock", "paused", "migration", "other"}
 
 def is_uninterruptible(tid):
     return state(tid) == "D"
+
+
+def is_reading_input(tid):
+    return is_uninterruptible(tid) and read(tid, "syscall").startswith("0 0x0 ")
 
 
 def limit_bytes(disk, cgroup, direction, bps):
@@ -162,9 +166,9 @@ def await_vfork(host, _):
 
 
 def throttle_reader(host, disk):
-    script = (
-        f"read _; dd status=none if={disk.path} of=/dev/null bs=4k count=1 iflag=direct; read _"
-    )
+    """It reads a block that no other scene has made dirty."""
+    dd = f"dd status=none if={disk.path} of=/dev/null bs=4k skip=1024 count=1 iflag=direct"
+    script = f"read _; {dd}; read _"
     box = host.process(["sh", "-c", script], cgroup="lxc.payload.reader", stdin=subprocess.PIPE)
     box.name = "reader"
     subprocess.run(["dd", "--version"], capture_output=True, check=True)  # now it is in memory
@@ -175,7 +179,7 @@ def throttle_reader(host, disk):
         start_ns = time.monotonic_ns()
         os.write(box.process.stdin.fileno(), b"\n")
         await_all(Path.read_text, [children], "dd to start")
-        with Sleep([int(children.read_text())], is_uninterruptible) as box.sleep:
+        with Sleep([int(children.read_text())], is_reading_input) as box.sleep:
             yield
     finally:
         limit_bytes(disk, box.cgroup, "read", 0)
@@ -315,7 +319,7 @@ def test_short_sleeps_are_all_the_time_that_the_scheduler_leaves(host):
     disk = Disk(host.new_path("image"))
     try:
         command = [sys.executable, "-c", READ_FOR_EVER, disk.path]
-        box = host.process(command, cgroup="lxc.payload.quick", stdout=subprocess.PIPE)
+        box = host.process(command, [host.cpu], "lxc.payload.quick", stdout=subprocess.PIPE)
         box.read_ready_ids()
         recording = host.record(seconds=2, watch=[box])
     finally:
@@ -354,5 +358,6 @@ def test_sleep_by_design_raises_no_alarm(host):
             causes = {row["cause"] for row in recording.rows("stalls", tenant=tenant.name)}
             assert not causes & BLOCK_CAUSES
         assert not recording.rows("blocked", tenant=tenant.name, cause="paused")
-    assert recording.rows("blocked", tenant="idle-before") == []
+    # It sleeps for 1.5 s, and only a page fault can block it.
+    assert recording.total("blocked", "blocked_ns", tenant="idle-before") < 0.1e9
     assert recording.row("vcpus", tenant="halted-during")["halted_ns"] > 1.4e9

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -190,7 +191,8 @@ def test_hung_daemons_delay_no_figures_and_names_come_from_the_next_source(
 ):
     folder, listeners = hung_daemons
     scope = rf"machine-qemu\x2d{os.getpid()}\x2dfrom\x2dcgroup.scope"
-    host.vm("guest=web-01", cpus=[host.cpu], cgroup=f"machine.slice/{scope}")
+    options = ["-name", "guest=web-01", "--", "-uuid", uuid.uuid4()]
+    host.vm(None, cpus=[host.cpu], cgroup=f"machine.slice/{scope}", options=options)
     host.container("box", cpus=[host.cpu], cgroup=f"docker-{'c0ffee' * 10}c0de.scope")
     with_them = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /run && exec "$@"', folder]
     # It goes ahead of other work and writes to memory, so that only a daemon could make it late.
