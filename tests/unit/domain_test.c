@@ -1,4 +1,7 @@
+#include "mapping/cgroup_path.h"
 #include "mapping/libvirt_link.h"
+#include "mapping/vm_domains.h"
+#include "tests/fixtures/scratch.h"
 
 static Domain *parse_example(void)
 {
@@ -73,6 +76,33 @@ static void test_libvirt_answers_each_request_once(void)
     g_assert_cmpuint(heard.answers, ==, 1);
 }
 
+static void test_vm_gets_its_domains_name_address_and_state(void)
+{
+    g_autoptr(Scratch) scratch = scratch_new();
+    const char *node =
+        "<node><domain type='test' xmlns:t='http://libvirt.org/schemas/domain/test/1.0'>"
+        "<name>asleep</name><uuid>" TEST_UUID "</uuid><memory>1024</memory>"
+        "<os><type>hvm</type></os><t:runstate>3</t:runstate><devices>"
+        "<interface type='user'/></devices></domain></node>";
+    g_autofree char *uri = g_strconcat("test://", scratch_write(scratch, "node", node, -1), NULL);
+    Registry *registry = registry_new();
+    TenantStates *states = tenant_states_new(registry, &(Hierarchy){ 0 }, "/no/proc");
+    VmDomains *domains = vm_domains_new(registry, states, uri);
+    const Tenant *vm = registry_add(registry, &(Tenant){ .kind = TENANT_VM,
+                                                         .runtime = LIBVIRT_QEMU,
+                                                         .runtime_id = g_strdup(TEST_UUID),
+                                                         .host_pid = 50 });
+
+    g_assert_true(vm_domains_await(domains, PATIENCE_MS, NULL));
+    g_assert_cmpstr(vm->name, ==, "asleep");
+    g_assert_true(g_str_has_prefix(vm->domain->addresses[0], "192.168."));
+    g_assert_cmpint(vm->hardware.memory_bytes, ==, 1 << 20);
+    g_assert_cmpint(tenant_states_get(states, vm).kind, ==, STATE_PAUSED);
+    vm_domains_free(domains);
+    tenant_states_free(states);
+    registry_free(registry);
+}
+
 static void test_libvirt_says_why_it_does_not_answer(void)
 {
     g_autoptr(LibvirtLink) link = libvirt_link_new("test:///no/such/file", hear, &(Heard){ 0 });
@@ -111,5 +141,7 @@ int main(int argc, char **argv)
                     test_libvirt_says_why_it_does_not_answer);
     g_test_add_func("/domain/disks-are-polled-at-a-bounded-rate",
                     test_disks_are_polled_at_a_bounded_rate);
+    g_test_add_func("/domain/vm-gets-its-domains-name-address-and-state",
+                    test_vm_gets_its_domains_name_address_and_state);
     return g_test_run();
 }

@@ -158,8 +158,10 @@ static void word_vm_ballooning(Finding *finding)
     if (bytes <= memory_bytes)
         finding_claim(finding, " of its %s", units_bytes(memory_bytes).text);
     finding_claim(finding, ".");
-    if (case_has(finding, "reason", "unmapped"))
+    if (case_has(finding, "reason", "unmapped")) {
         finding_show(finding, "Its VMM gave that much of its memory back to the host. ");
+        finding_explain(finding, "exit-storm");
+    }
     finding_show(finding, "Its guest has to free that memory, and may drop its caches or swap.");
     finding_advise(finding,
                    "If it needs its memory, and the host can spare that, give it all back");
