@@ -99,10 +99,13 @@ static void ask_for_all(const VmDomains *domains, LibvirtVm *vm)
 static void tell_state(const VmDomains *domains, const LibvirtVm *vm, int64_t time_ns)
 {
     TenantState state = vm->state;
+    bool is_arriving = vm->tenant->is_incoming && !vm->has_run;
     if (vm->is_migrating_out && state.kind != STATE_PAUSED)
         state = (TenantState){ STATE_MIGRATING, REASON_OUT };
+    else if (is_arriving && state.reason == REASON_STARTING)
+        state = (TenantState){ STATE_MIGRATING, REASON_IN };
     else if (state.kind == STATE_MIGRATING && state.reason == REASON_UNKNOWN)
-        state.reason = vm->tenant->is_incoming && !vm->has_run ? REASON_IN : REASON_OUT;
+        state.reason = is_arriving ? REASON_IN : REASON_OUT;
     tenant_states_set_libvirts(domains->states, vm->tenant, state, time_ns);
 }
 

@@ -120,7 +120,8 @@ DEFINE_RULE(vm_paused, "vm-paused", finding_vm_paused_sql, FROM_SPELLS,
 #define DO_NOT_CAP "A CPU limit on it, or on what carries the migration, would only prolong that"
 
 static const Reason migrations[] = {
-    { "in", "was migrating to this host.", "It runs as usual once all of its memory is here" },
+    { "in", "was migrating to this host, or being restored from a file.",
+      "It runs as usual once all of its memory is here" },
     { "out", "was migrating away from this host.",
       "If that does not end, give it more bandwidth, or auto-converge or post-copy. " DO_NOT_CAP },
     { NULL, "was migrating, or in a live snapshot: KVM logged each page that it wrote to.",
