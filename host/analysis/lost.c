@@ -2,13 +2,12 @@
 
 extern const char view_steal_sql[], lost_blocked_sql[];
 
-// A VM's other threads are mostly idle, and so lose nothing when they stop with its vCPUs.
 char *lost_select(void)
 {
     return g_strdup_printf(
         "SELECT victim AS tenant, victim_key AS tenant_key, role, cause, culprit,"
         " culprit_key, wait_ns AS lost_ns FROM (%s) "
-        " UNION ALL SELECT * FROM (%s) WHERE role IN ('vcpu', 'task')",
+        " UNION ALL SELECT * FROM (%s) WHERE " LOSING_ROLE,
         view_steal_sql, lost_blocked_sql);
 }
 

@@ -1,5 +1,6 @@
 // The rolling recording, the flight recorder, the page and the listener, with made-up time.
 #include "host/analysis/views.h"
+#include "host/output/serve/flight_trigger.h"
 #include "host/output/serve/housekeeping.h"
 #include "host/output/serve/listener.h"
 #include "host/output/serve/peer.h"
@@ -47,6 +48,11 @@ static void fail(const char *text)
     g_error("%s", text);
 }
 
+// A scrape asks for a reading if the last step took over a second, and then does without.
+static void hurry(G_GNUC_UNUSED void *data)
+{
+}
+
 static void add_container(Flight *flight, RowId id, const char *name, const char *runtime)
 {
     writer_put(flight->writer, "tenant", field_id("id", id), field_text("name", name),
@@ -62,7 +68,7 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
     flight->folder = scratch_path(flight->scratch, "flight");
     flight->writer = flight_folder_open(flight->folder, NULL, NULL);
     Rolling *rolling = rolling_new(flight->writer, &limits);
-    LiveRecording *live = live_recording_new(writer_location(flight->writer), NULL, NULL);
+    LiveRecording *live = live_recording_new(writer_location(flight->writer), hurry, NULL);
     flight->housekeeping =
         (Housekeeping){ live, rolling, metrics_page_new(live, STEP_S * NS_PER_S),
                         flight_recorder_new(flight->folder, MAX_BYTES, rolling, note_save), fail };
@@ -303,6 +309,36 @@ static void test_stalls_that_keep_coming_are_saved_if_they_differ(Flight *flight
         fly(flight, 120, 0, 0);
         g_assert_cmpuint(saved_paths->len, ==, stalls[i].files);
     }
+}
+
+// Whether a fault of web's, in the step from START_S on, is to be saved.
+static bool is_news(FlightTrigger *trigger, Recording *recording, int start_s, const char *culprit)
+{
+    Span step = { start_s * NS_PER_S, (start_s + STEP_S) * NS_PER_S };
+    g_assert_true(recording_set_window(recording, step, NULL));
+    g_autoptr(Table) incidents = table_new(
+        "findings", COLUMNS("code", "tenant_key", "culprit", "culprit_key", "start_ns", "end_ns"));
+    table_add_text(incidents, "noisy-neighbour");
+    table_add_text(incidents, "web");
+    table_add_text(incidents, culprit);
+    table_add_text(incidents, culprit);
+    table_add_figure(incidents, step.start_ns);
+    table_add_figure(incidents, step.end_ns);
+    g_autoptr(Table) news = flight_trigger_take_news(trigger, recording, incidents);
+    return table_length(news) > 0;
+}
+
+static void test_an_incident_that_loses_its_culprit_is_the_same(Flight *flight,
+                                                                G_GNUC_UNUSED const void *data)
+{
+    fly(flight, 60, 0, 0);
+    g_autoptr(Recording) recording = recording_open(writer_location(flight->writer), NULL);
+    FlightTrigger *trigger = flight_trigger_new();
+    g_assert_true(is_news(trigger, recording, 0, "batch"));
+    g_assert_false(is_news(trigger, recording, 10, NULL));
+    g_assert_true(is_news(trigger, recording, 20, "cron"));
+    g_assert_true(is_news(trigger, recording, 50, NULL));
+    flight_trigger_free(trigger);
 }
 
 static void test_our_own_start_is_no_incident(Flight *flight, G_GNUC_UNUSED const void *data)
@@ -604,6 +640,8 @@ int main(int argc, char **argv)
                test_an_incident_of_the_same_kind_draws_the_file_out);
     ADD_FLIGHT("/flight/stalls that keep coming are saved if they differ",
                test_stalls_that_keep_coming_are_saved_if_they_differ);
+    ADD_FLIGHT("/flight/an incident that loses its culprit is the same",
+               test_an_incident_that_loses_its_culprit_is_the_same);
     ADD_FLIGHT("/flight/our own start is no incident", test_our_own_start_is_no_incident);
     ADD_FLIGHT("/flight/the last moments are judged", test_the_last_moments_are_judged);
     ADD_FLIGHT("/flight/the oldest saved go first", test_the_oldest_saved_go_first);

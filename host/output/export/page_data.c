@@ -161,6 +161,7 @@ static bool write_timeline(FILE *out, Analysis *analysis, GError **error)
     static const View blocked = {
         "blocked", .sql = "SELECT start_ns, end_ns, key AS tenant_key, blocked_ns FROM"
                           " blocked_time_over_time AS b CROSS JOIN shown ON shown.id = b.tenant"
+                          " WHERE " LOSING_ROLE
     };
     Span window = recording_window(analysis_recording(analysis));
     g_autoptr(GHashTable) tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

@@ -42,17 +42,20 @@ void flight_trigger_free(FlightTrigger *trigger)
     g_free(trigger);
 }
 
-static gboolean is_forgotten(G_GNUC_UNUSED void *key, void *history, void *now_ns)
+static gboolean is_forgotten(G_GNUC_UNUSED void *key, void *value, void *now_ns)
 {
-    return *(int64_t *)now_ns - ((History *)history)->saved_ns >= REPEAT_GAP_NS;
+    const History *history = value;
+    return *(int64_t *)now_ns - (history->saved_ns ?: history->seen_ns) >= REPEAT_GAP_NS;
 }
 
-static History *need_history(FlightTrigger *trigger, const Table *incidents, size_t row)
+// Without BY_CULPRIT, it is that of the incidents which are the same but have none.
+static History *need_history(FlightTrigger *trigger, const Table *incidents, size_t row,
+                             bool by_culprit)
 {
+    const char *culprit = by_culprit ? table_text(incidents, row, "culprit") : NULL;
     g_autofree char *key = g_strjoin("\n", table_text(incidents, row, "code"),
-                                     table_text(incidents, row, "tenant_key") ?: "",
-                                     table_text(incidents, row, "culprit_key") ?: "",
-                                     table_text(incidents, row, "culprit"), NULL);
+                                     table_text(incidents, row, "tenant_key") ?: "", culprit,
+                                     table_text(incidents, row, "culprit_key"), NULL);
     History *history = g_hash_table_lookup(trigger->histories, key);
     if (!history)
         g_hash_table_insert(trigger->histories, g_steal_pointer(&key),
@@ -85,9 +88,10 @@ static Stall find_longest_stall(Recording *recording, const Table *incidents, si
                     g_intern_string((const char *)sqlite3_column_text(query, 1)) };
 }
 
-static bool is_news(const History *history, Stall stall)
+static bool is_news(const History *history, int64_t start_ns, Stall stall)
 {
-    if (!history->saves)
+    bool goes_on = history->seen_ns && start_ns <= history->seen_ns;
+    if (!history->saves && !goes_on)
         return true;
     return stall.duration_ns &&
            (history->saves < MAX_LIKE_STALLS || !g_slist_find(history->causes, stall.cause) ||
@@ -109,13 +113,16 @@ Table *flight_trigger_take_news(FlightTrigger *trigger, Recording *recording,
     g_hash_table_foreach_remove(trigger->histories, is_forgotten, &now_ns);
     Table *news = table_new_like(incidents);
     for (size_t row = 0; row < table_length(incidents); row++) {
-        History *history = need_history(trigger, incidents, row);
+        History *history = need_history(trigger, incidents, row, true);
         Stall stall = find_longest_stall(recording, incidents, row, history->seen_ns);
-        history->seen_ns = now_ns;
-        if (is_news(history, stall)) {
+        if (is_news(history, table_figure(incidents, row, "start_ns"), stall)) {
             remember(history, stall, now_ns);
             table_add_row(news, incidents, row);
         }
+        history->seen_ns = now_ns;
     }
+    // A culprit may be known only by how the trouble began. It is the same incident that goes on.
+    for (size_t row = 0; row < table_length(incidents); row++)
+        need_history(trigger, incidents, row, false)->seen_ns = now_ns;
     return news;
 }
