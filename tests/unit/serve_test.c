@@ -287,9 +287,10 @@ static void test_an_incident_of_the_same_kind_draws_the_file_out(Flight *flight,
     add_stall(flight, DB, CRON, 200);
     fly(flight, 30, 0, 0);
     add_stall(flight, DB, BATCH, 200);
+    add_stall(flight, CRON, BATCH, 150);
     fly(flight, 200, 0, 0);
     g_assert_cmpuint(saved_paths->len, ==, 1);
-    assert_notes("culprit cron.* Also: .*culprit batch");
+    assert_notes("culprit cron.* Also: [^;]* db [^;]*worst of 2 like it. .culprit batch;[^;]*$");
     g_assert_cmpint(extent_of(saved_paths->pdata[0]).end_ns / NS_PER_S, >=, 100);
 }
 

@@ -97,14 +97,29 @@ static Draft *add_draft(FlightRecorder *recorder, Recording *recording, const Ta
     return draft;
 }
 
-// Past the limit, the worst of each window is still noted.
+// Among the first COUNT rows, those with the code and the culprit of ROW.
+static size_t count_like(const Table *news, size_t row, size_t count)
+{
+    size_t like = 0;
+    for (size_t other = 0; other < count; other++)
+        like += !g_strcmp0(table_text(news, other, "code"), table_text(news, row, "code")) &&
+                !g_strcmp0(table_text(news, other, "culprit"), table_text(news, row, "culprit"));
+    return like;
+}
+
+// Of one fault's victims, only the worst is named. Past the limit, the worst of each window still
+// is.
 static void note_incident(Draft *draft, const Table *news, size_t row, Span window)
 {
-    if (draft->incident_count++ >= MAX_NOTED && row > 0)
+    if (count_like(news, row, row) > 0 || (draft->incident_count++ >= MAX_NOTED && row > 0))
         return;
     const char *culprit = table_text(news, row, "culprit");
-    g_string_append_printf(draft->note, "%s%s (", draft->note->len ? " Also: " : "",
+    size_t others = count_like(news, row, table_length(news)) - 1;
+    g_string_append_printf(draft->note, "%s%s ", draft->note->len ? " Also: " : "",
                            table_text(news, row, "finding"));
+    if (others > 0)
+        g_string_append_printf(draft->note, "It is the worst of %zu like it. ", others + 1);
+    g_string_append_c(draft->note, '(');
     if (culprit)
         g_string_append_printf(draft->note, "culprit %s; ", culprit);
     g_string_append_printf(draft->note, "seen with --from %.2f --to %.2f)",
