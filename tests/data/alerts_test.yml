@@ -63,3 +63,79 @@ tests:
             exp_annotations: {summary: virtprof on stuck is down or stuck}
           - exp_labels: {severity: warning, instance: down, job: virtprof}
             exp_annotations: {summary: virtprof on down is down or stuck}
+
+  # One stall, which a gauge shows for five minutes; and an incident that lasts.
+  - interval: 1m
+    input_series:
+      - {series: 'virtprof_longest_stall_seconds{instance="h", tenant="web", cause="paused", culprit="cron"}', values: _x10 0.2x4 stale}
+      - {series: 'virtprof_incident_impact_ratio{instance="h", tenant="web", code="stall", culprit="cron"}', values: _x10 0.02x4 stale}
+      - {series: 'virtprof_longest_stall_seconds{instance="h", tenant="db", cause="disk"}', values: _x10 1.5x4 stale}
+      - {series: 'virtprof_incident_impact_ratio{instance="h", tenant="db", code="slow-disk", culprit="a"}', values: 0.5x11 stale}
+      - {series: 'virtprof_incident_impact_ratio{instance="h", tenant="db", code="slow-disk", culprit="b"}', values: _x12 0.5x30}
+      - {series: 'virtprof_longest_stall_seconds{instance="h", tenant="idler", cause="neighbour"}', values: 0.3x40}
+      - {series: 'virtprof_longest_stall_seconds{instance="h", tenant="moved", cause="migration"}', values: _x10 0.3x4 stale}
+      - {series: 'virtprof_incident_impact_ratio{instance="h", tenant="moved", code="vm-migrating"}', values: _x10 0.03x4 stale}
+      - {series: 'virtprof_incident_impact_ratio{instance="h", code="overcommitted"}', values: 0.6x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: VirtprofStall, exp_alerts: []}
+      - eval_time: 10m
+        alertname: VirtprofStall
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: h, tenant: web, cause: paused, culprit: cron}
+            exp_annotations: {summary: "web on h stalled for 200ms (paused: cron)"}
+          - exp_labels: {severity: warning, instance: h, tenant: db, cause: disk}
+            exp_annotations: {summary: db on h stalled for 1.5s (disk)}
+      - {eval_time: 16m, alertname: VirtprofStall, exp_alerts: []}
+      - eval_time: 14m
+        alertname: VirtprofIncident
+        exp_alerts:
+          - exp_labels: {severity: info, instance: h, tenant: db, code: slow-disk}
+            exp_annotations: {summary: "slow-disk on h, for db"}
+          - exp_labels: {severity: info, instance: h, code: overcommitted}
+            exp_annotations: {summary: overcommitted on h}
+
+  - interval: 1m
+    input_series:
+      - {series: 'virtprof_vcpu_seconds_total{instance="h", tenant="web", state="blocked"}', values: 0+120x60}
+      - {series: 'virtprof_blocked_seconds_total{instance="h", tenant="web", role="vcpu", cause="memory"}', values: 0+30x60}
+      - {series: 'virtprof_blocked_seconds_total{instance="h", tenant="web", role="vcpu", cause="vmm-lock"}', values: 0+24x60}
+      - {series: 'virtprof_blocked_seconds_total{instance="h", tenant="web", role="vcpu", cause="disk"}', values: 0+6x60}
+      - {series: 'virtprof_blocked_seconds_total{instance="h", tenant="web", role="io", cause="disk"}', values: 0+60x60}
+      - {series: 'virtprof_blocked_seconds_total{instance="h", tenant="box", role="task", cause="memory"}', values: 0+3x60}
+      - {series: 'virtprof_vm_state{instance="h", tenant="web", state="running"}', values: 1x60}
+      - {series: 'virtprof_vm_state{instance="h", tenant="db", state="paused"}', values: 1x60}
+      - {series: 'virtprof_vm_state{instance="h", tenant="brief", state="paused"}', values: _x45 1x15}
+      - {series: 'virtprof_storage_requests_total{instance="h", tenant="web", disk="vda", op="flush"}', values: 0+120x60}
+      - {series: 'virtprof_storage_latency_seconds_total{instance="h", tenant="web", disk="vda", op="flush"}', values: 0+48x60}
+      - {series: 'virtprof_storage_requests_total{instance="h", tenant="web", disk="vda", op="read"}', values: 0+60000x60}
+      - {series: 'virtprof_storage_latency_seconds_total{instance="h", tenant="web", disk="vda", op="read"}', values: 0+60x60}
+      - {series: 'virtprof_storage_requests_total{instance="h", tenant="web", disk="vdb", op="read"}', values: 0+2x60}
+      - {series: 'virtprof_storage_latency_seconds_total{instance="h", tenant="web", disk="vdb", op="read"}', values: 0+1x60}
+      - {series: 'virtprof_indirect_cpu_seconds_total{instance="h", tenant="box", kind="softirq"}', values: 0+45x60}
+      - {series: 'virtprof_indirect_cpu_seconds_total{instance="h", tenant="box", kind="writeback"}', values: 0+6x60}
+    alert_rule_test:
+      - eval_time: 50m
+        alertname: VirtprofShortOfMemory
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: h, tenant: web}
+            exp_annotations: {summary: "web on h waits for the host's memory 50% of the time"}
+      - eval_time: 50m
+        alertname: VirtprofVcpuBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: h, tenant: web, cause: vmm-lock}
+            exp_annotations: {summary: web on h loses 20% of its vCPU time (vmm-lock)}
+      - eval_time: 50m
+        alertname: VirtprofPaused
+        exp_alerts:
+          - exp_labels: {severity: info, instance: h, tenant: db, state: paused}
+            exp_annotations: {summary: db on h is paused}
+      - eval_time: 50m
+        alertname: VirtprofSlowStorage
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: h, tenant: web, disk: vda, op: flush}
+            exp_annotations: {summary: A flush of vda takes 400ms in web on h}
+      - eval_time: 50m
+        alertname: VirtprofIndirectWork
+        exp_alerts:
+          - exp_labels: {severity: info, instance: h, tenant: box, kind: softirq}
+            exp_annotations: {summary: box costs h 75% of a CPU in softirq work}
