@@ -63,7 +63,9 @@ def test_a_percentile_of_nothing_is_unknown(compare):
 
 
 def test_a_mean_is_of_all_the_requests(compare):
-    reads = "guest_disk tenant=2 disk=vda op=read requests={} latency_ns={}ms span_ns=1s\nseconds 1\n"
+    reads = (
+        "guest_disk tenant=2 disk=vda op=read requests={} latency_ns={}ms span_ns=1s\nseconds 1\n"
+    )
     views = compare(reads.format(10, 10) + reads.format(30, 150), reads.format(10, 500))
     [row] = views["storage"]
     assert sides(row, "latency_mean_ns") == pytest.approx([4e6, 50e6, 46e6])

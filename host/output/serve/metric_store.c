@@ -1,6 +1,6 @@
 #include "host/output/serve/metric_store.h"
 
-#define EXPIRY_NS (300 * NS_PER_S)       // of a tenant, a level, a peak and a selective series
+#define EXPIRY_NS (300 * NS_PER_S)       // of a tenant, a peak and a selective series
 #define IDLE_EXPIRY_NS (3600 * NS_PER_S) // of any other series of a tenant that lives on
 #define OTHER "[other]"
 
@@ -283,9 +283,7 @@ static int64_t lifetime_ns(const Family *family)
 {
     if (family->kind == FAMILY_STATE)
         return 0;
-    bool is_brief =
-        family->is_selective || family->kind == FAMILY_LEVEL || family->kind == FAMILY_PEAK;
-    return is_brief ? EXPIRY_NS : IDLE_EXPIRY_NS;
+    return family->is_selective || family->kind == FAMILY_PEAK ? EXPIRY_NS : IDLE_EXPIRY_NS;
 }
 
 static gboolean expire(G_GNUC_UNUSED void *name, void *value, void *data)
