@@ -9,7 +9,7 @@ from statistics import median
 
 from bench.hooks import SETTLE_SECONDS, undisturbed
 from bench.measure import Figure, interleave
-from harness.network import add_veth, bridge_of, bring_up, network_of, start_isolated
+from harness.network import add_bridge, add_veth, bring_up, network_of, start_isolated
 from harness.program import WORKLOADS
 
 NAME = f"vpb{os.getpid()}"
@@ -33,7 +33,9 @@ def added_figures(host, path, sender, receiver, is_brief):
     def packet_ns():
         time.sleep(0 if is_brief else SETTLE_SECONDS)
         command = ["taskset", "-c", host.cpu, WORKLOADS / "datagrams", *fds, BATCH_PACKETS, BATCHES]
-        output = subprocess.check_output(list(map(str, command)), pass_fds=fds, text=True)
+        output = subprocess.check_output(
+            list(map(str, command)), pass_fds=fds, text=True, timeout=30
+        )
         return undisturbed(map(float, re.findall(r"(\d+) ns each", output)))
 
     def recorded_ns():
@@ -52,14 +54,19 @@ def added_figures(host, path, sender, receiver, is_brief):
 
 
 def delivered(host, crowd, is_brief):
+    """The bridge is in a third container, so that no packet meets the host's own network."""
     crowd.disperse()
-    first, second = (start_isolated(host, NAME + letter) for letter in "ab")
-    add_veth(NAME + "a", first)
-    add_veth(NAME + "b", second)
-    with bridge_of(NAME, NAME + "a", NAME + "b"):
-        ends = bind_in(first, "192.0.2.1", "eth0"), bind_in(second, "192.0.2.2", "eth0")
-        yield from added_figures(host, "between containers", *ends, is_brief)
-        ends = (bind_in(first, "127.0.0.1", "lo") for _ in range(2))
-        yield from added_figures(host, "within a container", *ends, is_brief)
-    first.stop()
-    second.stop()
+    tenants = first, second, switch = [start_isolated(host, NAME + letter) for letter in "abc"]
+    add_veth(NAME, switch)  # A host with no tenant's interface has no hooks on packets.
+    with network_of(switch.pid):
+        for name, tenant in ("a", first), ("b", second):
+            peer = f"peer name eth0 netns {tenant.pid}"
+            subprocess.run(f"ip link add name port-{name} type veth {peer}".split(), check=True)
+            bring_up(f"port-{name}")
+        add_bridge("switch", "port-a", "port-b")
+    ends = bind_in(first, "192.0.2.1", "eth0"), bind_in(second, "192.0.2.2", "eth0")
+    yield from added_figures(host, "between containers", *ends, is_brief)
+    ends = (bind_in(first, "127.0.0.1", "lo") for _ in range(2))
+    yield from added_figures(host, "within a container", *ends, is_brief)
+    for tenant in tenants:
+        tenant.stop()

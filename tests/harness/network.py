@@ -108,16 +108,11 @@ def start_vm_with(host, tap, name, mode, cpus=None):
     return vm
 
 
-@contextmanager
-def bridge_of(name, *interfaces):
+def add_bridge(name, *interfaces):
     subprocess.run(["ip", "link", "add", name, "type", "bridge"], check=True)
-    try:
-        for interface in interfaces:
-            subprocess.run(["ip", "link", "set", interface, "master", name], check=True)
-        bring_up(name)
-        yield
-    finally:
-        subprocess.run(["ip", "link", "delete", name], check=True)
+    for interface in interfaces:
+        subprocess.run(["ip", "link", "set", interface, "master", name], check=True)
+    bring_up(name)
 
 
 def steer(name, cpu):

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from harness.guest import make_root
-from harness.host import everywhere
 from harness.program import PATIENCE, WORKLOADS
 from harness.traces import perf
 
@@ -28,7 +27,6 @@ def run_under_perf(host, event, mode):
     return int(re.search(r"^(\d+),", counts.read_text(), re.M)[1])
 
 
-@everywhere
 def test_a_ports_count_is_perfs(host):
     counts = []
     recording = host.record(

@@ -2,15 +2,16 @@
 
 import os
 import subprocess
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from harness.cgroup import Cgroup, entering
-from harness.host import everywhere
-from harness.network import add_veth, bridge_of, listen, open_tap, start_frames, start_isolated
+from harness.memory import swap
+from harness.network import add_bridge, add_veth, listen, open_tap, start_frames, start_isolated
 from harness.network import bring_up, read_counter, start_vm_with, steer
 from harness.program import PATIENCE, wait_for
 
@@ -32,7 +33,6 @@ def work_ns(recording, tenant, kind):
     return recording.total("indirect", "cpu_ns", tenant=tenant, kind=kind)
 
 
-@everywhere
 @pytest.mark.slow
 def test_two_senders_split_the_softirqs_as_they_do_the_packets(host):
     """They take turns, so that a change in this machine's speed falls on both."""
@@ -63,7 +63,8 @@ def test_packets_from_outside_are_the_work_of_the_vm_that_they_are_for(host):
         stack.callback(subprocess.run, ["ip", "link", "delete", NAME + "x"])
         bring_up(NAME + "x")
         bring_up(NAME + "y")
-        stack.enter_context(bridge_of(NAME, NAME + "x", NAME + "t"))
+        stack.callback(subprocess.run, ["ip", "link", "delete", NAME])
+        add_bridge(NAME, NAME + "x", NAME + "t")
 
         def send():
             tap = NAME + "t"
@@ -100,15 +101,13 @@ def test_a_container_whose_packets_take_a_guests_cpu_is_the_culprit_until_the_ad
     assert work_ns(relieved, NAME, "softirq") > 0
 
 
-def kworker_ns():
-    total = 0
+def kworkers_ns():
+    times = Counter()
     for comm in Path("/proc").glob("[0-9]*/comm"):
-        try:
+        with suppress(OSError):
             if comm.read_text().startswith("kworker/"):
-                total += int(comm.with_name("schedstat").read_text().split()[0])
-        except OSError:
-            pass  # It has ended.
-    return total
+                times[comm] = int(comm.with_name("schedstat").read_text().split()[0])
+    return times
 
 
 def start_writer(host, name, path, mebibytes):
@@ -131,11 +130,26 @@ def test_writeback_is_the_writers_and_so_are_the_waits_behind_it(host):
         host.container(f"victim-{cpu}", cpus=[cpu])
     start_writer(host, "writer", host.new_path("dirty"), 64)
     start_writer(host, "discarder", "/dev/null", 64)
-    before_ns = kworker_ns()
+    before = kworkers_ns()
     recording = host.record("-F", 0, seconds=None, during=os.sync)
+    most_ns = (kworkers_ns() - before).total()
 
     # No page is written back in less time than it takes to read the clock.
-    assert 64 * 256 * 10 < work_ns(recording, "writer", "writeback") <= kworker_ns() - before_ns
+    assert 64 * 256 * 10 < work_ns(recording, "writer", "writeback") <= most_ns
     assert not recording.rows("indirect", tenant="discarder")
     assert not recording.total("tenants", "cpu_ns", tenant="writer")
     assert recording.total("steal", "wait_ns", culprit="writer", cause="neighbour") > 0
+
+
+def test_page_in_is_the_work_of_the_guest_that_faulted(host):
+    with swap(host.new_path("swap"), 128 << 20), ExitStack() as stack:
+        stack.callback(host.stop_all)
+        options = ["-memory-mib", 48, "-irqchip"]
+        vm = host.vm("kiln", mode="touch", options=options, memory=True)
+        host.vm("oven", options=options)
+        vm.cgroup.limit_memory(32 << 20)
+        before = kworkers_ns()
+        recording = host.record("-F", 0, seconds=0.7)
+        most_ns = (kworkers_ns() - before).total()
+    assert 0 < work_ns(recording, "kiln", "page-in") <= most_ns
+    assert not recording.rows("indirect", tenant="oven")

@@ -79,4 +79,7 @@ static void word_exit_storm(Finding *finding)
     finding->command = finding_look_at_tenant(finding, "functions", "--tenant", reason);
 }
 
-DEFINE_RULE(exit_storm, "exit-storm", finding_exit_storm_sql);
+DEFINE_RULE(exit_storm, "exit-storm", finding_exit_storm_sql, .subject = "exits",
+            .blind = "SELECT 'not traced' WHERE EXISTS (SELECT * FROM budget WHERE run_ns > 0) "
+                     "AND NOT EXISTS (SELECT * FROM budget WHERE guest_ns NOT NULL) "
+                     "AND NOT EXISTS (SELECT * FROM exit WHERE handling_ns NOT NULL)");
