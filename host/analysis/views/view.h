@@ -59,7 +59,7 @@ typedef struct {
 
 typedef enum {
     FAMILY_SUM,       // the running sum: a counter if its name ends in _total, and else a gauge
-    FAMILY_LEVEL,     // the latest value, which holds for five minutes without a row
+    FAMILY_LEVEL,     // the latest value, which holds on without a row
     FAMILY_STATE,     // the same, but a series goes when its row does
     FAMILY_PEAK,      // the largest value of the last five minutes
     FAMILY_HISTOGRAM, // see HISTOGRAM()
