@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from harness.cgroup import IS_V2, MOUNT
-from harness.host import everywhere
 from harness.program import wait_for
 
 
@@ -84,7 +83,6 @@ def test_a_stopped_vm_is_paused_until_the_advice_is_followed(host, options):
     assert after.row("tenants", tenant=vm.name)["state"] == "running"
 
 
-@everywhere
 def test_a_vm_whose_dirty_pages_are_logged_is_migrating(host):
     logged = host.vm(unique("logged"), limit=0.2, options=["-log-dirty"])
     plain = host.vm(unique("plain"), limit=0.2)
