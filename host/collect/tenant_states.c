@@ -32,6 +32,7 @@ typedef struct {
     GQueue turns;        // the same, the one that was looked at last at the end
     Tally *usages;       // of the interval, sorted
     Tally *budgets;
+    Tally *blocks;
 } States;
 
 // What the scheduler showed of a tenant in an interval.
@@ -109,14 +110,31 @@ static bool note_activity(States *states, Watched *watched, Activity activity, i
     return is_quiet;
 }
 
+// A VMM may also sleep of its own accord, so the ledger's time for a pause is better, if it has
+// one.
+static int64_t find_paused_ns(const States *states, const Tenant *tenant, int64_t quiet_ns)
+{
+    NameId paused = writer_name(states->collection->writer, "paused");
+    int64_t total_ns = 0;
+    for (size_t i = tally_find(states->blocks, tenant->id); i < tally_count(states->blocks); i++) {
+        const BlockedRow *row = (const BlockedRow *)tally_row(states->blocks, i);
+        if (row->tenant != tenant->id)
+            break;
+        if (row->vcpu && row->cause == paused)
+            total_ns += row->blocked_ns;
+    }
+    return total_ns > 0 ? MIN(total_ns / MAX(tenant->vcpus->len, 1), quiet_ns) : quiet_ns;
+}
+
 static void look_at(States *states, Watched *watched, Activity activity, const Tick *tick)
 {
     int64_t origin_ns = states->collection->origin_ns;
     bool was_paused =
         tenant_map_state(states->collection->tenants, watched->tenant).kind == STATE_PAUSED;
+    int64_t paused_ns = find_paused_ns(states, watched->tenant, activity.quiet_ns);
     StateClues clues = {
-        .since_ns = origin_ns + tick->end_ns - activity.quiet_ns,
-        .until_ns = origin_ns + tick->start_ns + (was_paused ? activity.quiet_ns : 0),
+        .since_ns = origin_ns + tick->end_ns - paused_ns,
+        .until_ns = origin_ns + tick->start_ns + (was_paused ? paused_ns : 0),
         .is_logging_dirty = watched->is_logging_dirty,
     };
     tenant_map_look_at_state(states->collection->tenants, watched->tenant, &clues);
@@ -178,6 +196,7 @@ static void states_flush(void *state, const Tick *tick)
     const Collection *collection = states->collection;
     copy_rows(collection->writer, SERIES_USAGE, states->usages);
     copy_rows(collection->writer, SERIES_BUDGET, states->budgets);
+    copy_rows(collection->writer, SERIES_BLOCKED, states->blocks);
     look_at_some(states, tick);
     if (tick->is_last && !collection->settings->is_endless)
         await_reasons(states);
@@ -193,6 +212,7 @@ static void *states_open(Collection *collection, G_GNUC_UNUSED GError **error)
         .watched = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .usages = tally_new(series_get(SERIES_USAGE)),
         .budgets = tally_new(series_get(SERIES_BUDGET)),
+        .blocks = tally_new(series_get(SERIES_BLOCKED)),
     };
     tenant_map_watch(collection->tenants, on_tenant, states);
     writer_set_meta(collection->writer, field_figure("states", 1));
@@ -206,6 +226,7 @@ static void states_free(void *state)
     g_hash_table_unref(states->watched);
     tally_free(states->usages);
     tally_free(states->budgets);
+    tally_free(states->blocks);
     g_free(states);
 }
 

@@ -109,3 +109,11 @@ def test_free_pages_that_a_guest_reports_are_no_balloon(staged):
 def test_a_recording_without_states_has_none(tmp_path):
     recording = stage(tmp_path / "old.data", SCENE.partition("\n")[2] + CALM + "seconds 1")
     assert recording.row("tenants", tenant="web")["state"] is None
+
+
+def test_whoever_stopped_a_vm_is_its_culprit(staged):
+    rows = (
+        "blocked_time tenant=2 role=vcpu vcpu=5 cause=paused culprit=4 thread=hook blocked_ns=1s\n"
+    )
+    finding = staged(*[rows + state("paused", "stopped")] * 2, CALM).row("findings")
+    assert finding["culprit"] == "sink" and "by hook, in service sink" in finding["finding"]

@@ -90,9 +90,11 @@ static void claim_pauser(Finding *finding)
     if (!pausers || table_length(pausers) == 0)
         return;
     const char *thread = table_text(pausers, 0, "thread");
-    finding_claim(finding, ", at the hands of %s%s", thread ?: "", thread ? " in " : "");
-    finding_claim_tenant(finding, pausers, 0);
     bool is_on_host = thread && tenant_row_has(pausers, 0, "kind", "host");
+    finding_claim(finding, ". That was done by ");
+    if (thread)
+        finding_claim(finding, "%s, %s ", thread, is_on_host ? "on" : "in");
+    finding_claim_tenant(finding, pausers, 0);
     finding_blame(finding, is_on_host ? thread : table_text(pausers, 0, "name"),
                   table_text(pausers, 0, "key"));
 }
@@ -106,6 +108,8 @@ static void word_vm_paused(Finding *finding)
     show_length(finding);
     if (goes_on(finding) || finding->is_critical)
         finding_advise(finding, "%s", reason->advice);
+    else if (finding->culprit)
+        finding_advise(finding, IF_NOT_MEANT "find out why %s does that", finding->culprit);
     else
         finding_advise(finding, IF_NOT_MEANT "look in its runtime's log for what did it");
     finding->command = goes_on(finding) ? spell_resume(finding) : NULL;
