@@ -57,6 +57,11 @@ static void survey(Analysis *analysis, GString *checked, GString *gaps)
                                text_at(losses, 0));
 }
 
+bool verdict_has_waits(Analysis *analysis)
+{
+    return analysis_has_row(analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1");
+}
+
 static const char *open_verdict(Analysis *analysis)
 {
     if (recording_has_losses(analysis_recording(analysis)))
@@ -66,7 +71,7 @@ static const char *open_verdict(Analysis *analysis)
     if (is_filtered &&
         !analysis_has_row(analysis, "SELECT 1 FROM shown WHERE id IN present LIMIT 1"))
         return "No findings: no such tenant existed in this window.";
-    if (!analysis_has_row(analysis, "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1"))
+    if (!verdict_has_waits(analysis))
         return "No findings, but this recording does not measure waits.";
     if (recording_meta_figure(analysis_recording(analysis), "misses_waits") == 1)
         return "No findings, but the trace shows only some of the waits.";
@@ -80,7 +85,10 @@ char *findings_verdict(Analysis *analysis)
     g_autoptr(GString) checked = g_string_new(NULL);
     g_autoptr(GString) gaps = g_string_new(NULL);
     survey(analysis, checked, gaps);
-    return g_strconcat(open_verdict(analysis), checked->str, gaps->len ? " " : "", gaps->str, NULL);
+    const char *opening = open_verdict(analysis);
+    if (!g_str_has_prefix(opening, "Healthy"))
+        g_string_truncate(checked, 0);
+    return g_strconcat(opening, checked->str, gaps->len ? " " : "", gaps->str, NULL);
 }
 
 char *verdict_gaps(Analysis *analysis)

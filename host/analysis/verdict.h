@@ -7,6 +7,9 @@
 // The one paragraph for when there are no findings: what was checked, then verdict_gaps().
 char *findings_verdict(Analysis *analysis);
 
+// Whether the window measures waits at all.
+bool verdict_has_waits(Analysis *analysis);
+
 // What could not be checked, and what lost data may have hidden; or NULL.
 char *verdict_gaps(Analysis *analysis);
 

@@ -121,12 +121,15 @@ static void add_findings(GPtrArray *lines, const Table *findings, unsigned limit
 // They take ROOM lines at most, beside their headings.
 static void add_tenants(GPtrArray *lines, Table *tenants, size_t room)
 {
-    size_t count = table_length(tenants) ? table_figure(tenants, 0, "tenants") : 0;
+    size_t count = table_length(tenants);
     if (count == 0)
         return;
+    if (table_column(tenants, "lost_ns") >= 0) {
+        count = table_figure(tenants, 0, "tenants");
+        add_wrapped(lines, "Time lost, as a share of the time that each tenant wanted to run:");
+    }
     table_truncate(tenants, count > room ? room - 1 : room);
     g_autoptr(Grid) grid = grid_new(tenants, print_width());
-    add_wrapped(lines, "Time lost, as a share of the time that each tenant wanted to run:");
     g_ptr_array_add(lines, g_strdup(grid_heading(grid)));
     for (size_t row = 0; row < table_length(tenants); row++)
         g_ptr_array_add(lines, g_strdup(grid_row(grid, row)));
@@ -139,7 +142,9 @@ static bool print_screen(Analysis *analysis, GError **error)
 {
     int height = (int)print_height() - 1; // the prompt follows
     // The findings may move the window, after which all its sums would be made again.
-    g_autoptr(Table) tenants = lost_shares_compute(analysis, MAX(height, MIN_TENANTS), error);
+    g_autoptr(Table) tenants = verdict_has_waits(analysis)
+                                   ? lost_shares_compute(analysis, MAX(height, MIN_TENANTS), error)
+                                   : view_table(analysis, "tenants", error);
     g_autoptr(Table) findings = tenants ? view_table(analysis, "findings", error) : NULL;
     if (!findings)
         return false;

@@ -82,7 +82,7 @@ def test_a_short_job_is_the_culprit_and_no_victim(findings, before, after):
     assert rows[0]["finding"].startswith(f"From {before}.0 s (")
     assert rows[0]["finding"].endswith(": 50% behind service cron (backup, in deflate).")
     assert "cron went from 0.00 to 0.50 CPUs" in rows[0]["evidence"]
-    assert rows[0]["command"] == "systemctl set-property --runtime cron.service CPUQuota=5%"
+    assert rows[0]["command"] == "systemctl set-property --runtime cron.service CPUQuota=3%"
 
 
 def test_the_job_that_began_the_trouble_blames_nobody_when_it_is_asked_about(findings):
@@ -94,6 +94,22 @@ def test_the_job_that_began_the_trouble_blames_nobody_when_it_is_asked_about(fin
 def test_a_rise_is_seen_from_before_the_window(findings):
     rows = findings(calm(10) + cron_job(10), "--from", "10")
     assert brief(rows) == [("host-work", "web-01", "cron", 10, 20)]
+
+
+def test_a_rise_is_seen_across_intervals_as_long_as_those_of_serve(findings):
+    rows = findings(calm("36 12") + cron_job("12 12") + calm("12 12"))
+    assert brief(rows) == [("host-work", "web-01", "cron", 36, 48)]
+
+
+def test_a_large_loss_is_not_hidden_behind_its_rivals_small_one(findings):
+    script = f"tenant id=3 weight=1000\n{runs(WEB, 170, batch=830)}{runs(BATCH, 830, web=170)}"
+    assert "web-01" in {row["tenant"] for row in findings(script + "seconds 5")}
+
+
+def test_the_lesser_share_of_a_wait_is_no_second_finding(findings):
+    own = "usage tenant=2 role=vcpu wait_ns=150ms\nblame victim=2 role=vcpu cause=self wait_ns=150ms\n"
+    [row] = findings(f"{runs(WEB, 550, batch=300)}{own}{runs(BATCH, 300)}seconds 5")
+    assert (row["code"], row["covers"]) == ("noisy-neighbour", "own-threads")
 
 
 def test_an_incident_needs_no_detail_period_to_have_a_culprit(findings):

@@ -104,7 +104,8 @@ def test_what_was_not_measured_is_null_and_not_called_healthy(virtprof, tmp_path
         (0, None, None),
     ]
     text = virtprof("report", recording.path).stdout
-    assert "does not measure waits" in text and re.search(r"^a +vm +1\.00 ms +- +-$", text, re.M)
+    assert "does not measure waits" in text and re.search(r"^a +vm +0\.1% +- +-$", text, re.M)
+    assert "Checked" not in text
 
 
 def test_steal_adds_quota_and_the_unexplained_rest(busy):

@@ -117,3 +117,11 @@ def test_whoever_stopped_a_vm_is_its_culprit(staged):
     )
     finding = staged(*[rows + state("paused", "stopped")] * 2, CALM).row("findings")
     assert finding["culprit"] == "sink" and "by hook, in service sink" in finding["finding"]
+
+
+def test_workers_that_queue_behind_each_other_in_a_boot_are_no_trouble(staged):
+    rows = """usage tenant=2 role=vcpu cpu_ns=700ms wait_ns=20ms quota_ns=0
+        usage tenant=2 role=io cpu_ns=300ms wait_ns=230ms quota_ns=0
+        blame victim=2 role=io cause=self culprit=2 wait_ns=160ms
+        blame victim=2 role=io cause=host culprit=1 wait_ns=70ms\n"""
+    assert staged(rows, rows).rows("findings") == []

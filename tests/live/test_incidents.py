@@ -126,8 +126,10 @@ def test_a_host_without_contention_raises_no_alarm(host, virtprof, is_busy, run)
     for tenant in tenants:
         tenant.cgroup.weigh(32)
     recording = host.record(seconds=5 if run else 2, watch=tenants)
-    if max(map(recording.truth.wait, tenants)) * recording.duration_ns > 0.09 * S:
-        skip_even_in_ci("by schedstat, something else on this machine kept them waiting")
+    alarmed = {row["tenant"] for row in faults(recording, *tenants)}
+    waited_ns = {each.name: recording.truth.wait(each) * recording.duration_ns for each in tenants}
+    if alarmed and all(waited_ns[name] > 0.09 * S for name in alarmed):
+        skip_even_in_ci("by schedstat, something else on this machine did keep them waiting")
     assert faults(recording, *tenants) == []
     assert not recording.rows("findings", code="overcommitted")
     assert "\nHealthy" in virtprof("report", recording.path, "--tenant", "calm-*").stdout

@@ -73,7 +73,7 @@ static const Case cases[] = {
       "frame id=10 space=host-user function=hot_alpha\n stack id=11 frame=10\n"
       "victim_sample victim=2 tenant=3 space=host-user stack=11 count=60",
       "noisy-neighbour", "60% of the time that it wanted to run: 60% behind container batch (in hot_alpha).",
-      "docker update --cpus 0.05 batch" },
+      "docker update --cpus 0.03 batch" },
     { "causes-that-pass-only-together",
       WEB("860ms", "140ms") "blame victim=2 role=vcpu cause=host culprit=1 wait_ns=80ms\n"
       "blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=60ms",
@@ -82,7 +82,7 @@ static const Case cases[] = {
     { "service",
       STARVED_WEB("host", "culprit=4") "usage tenant=4 role=task cpu_ns=600ms wait_ns=0",
       "host-work", "behind service backup",
-      "systemctl set-property --runtime backup.service CPUQuota=5%" },
+      "systemctl set-property --runtime backup.service CPUQuota=3%" },
     { "a-daemon-that-waits", "usage tenant=4 role=task cpu_ns=100ms wait_ns=300ms quota_ns=0", "" },
     { "vm-quota",
       "usage tenant=2 role=vcpu cpu_ns=250ms wait_ns=750ms quota_ns=750ms",

@@ -112,4 +112,9 @@ LEFT JOIN (SELECT id, total(stalled_ns) AS stalled_ns, max(length_ns) AS longest
         CASE WHEN cause IN ('neighbour', 'host') THEN 'rivals' WHEN cause = 'self' THEN cause
             WHEN cause IN ('wakeup', 'forced-idle', 'unattributed') THEN 'other' END AS cause
     FROM fact_stall GROUP BY 1, 4) USING (id, cause)
-WHERE rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_load * duration_ns);
+-- A VM's other threads queue behind each other in any burst of I/O, as when its guest boots. Unless
+-- its vCPUs wait too, only a large wait behind others counts.
+WHERE (rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_load * duration_ns))
+    AND ((cause != 'self' AND cause_ns >= wait_share * runnable_ns)
+        OR NOT EXISTS (SELECT * FROM usage WHERE tenant = v.id AND role = 'vcpu'
+            AND wait_ns < max(wait_share * (cpu_ns + wait_ns), wait_load * duration_ns)));

@@ -5,7 +5,8 @@
 -- the victim's way, and is all that is. cgroup v1 refuses a VM a limit below that of a vCPU.
 SELECT *,
     iif(own_load >= culprit_load AND own_load > indirect_load
-        AND wait_ns >= own_load * duration_ns / 8 AND queued_ns - wait_ns < wait_share * runnable_ns
+        AND wait_ns >= own_load * max(1, own_load) * duration_ns / 8
+        AND queued_ns - wait_ns < wait_share * runnable_ns
         AND NOT EXISTS (SELECT * FROM vcpu WHERE cgroup_version = 1 AND tenant = c.id
             AND 1.0 * quota_us / vcpu.period_us > fair_cpus - 0.01),
         fair_cpus, NULL) AS limit_cpus

@@ -13,7 +13,7 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.10 AS rise_load,         -- of one CPU, by which a culprit's use must rise
     1.35 AS over_share,        -- times the victim's use, for its weight, which a culprit must have
     0.80 AS steady_share,      -- of the time, in which the victim must have waited for that to count
-    0.05 AS capped_share,      -- of the victim's time, which it would wait under its culprit's advised limit
+    0.03 AS capped_share,      -- of the victim's time, which it would wait under its culprit's advised limit
     0.75 AS service_load,      -- of one CPU, which a service must want, unless it is asked about
     0.25 AS culprit_load,      -- of one CPU, which a culprit must use before a limit is advised
     0.10 AS shared_share,      -- of a wait for a limit, during which others used that limit too

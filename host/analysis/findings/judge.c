@@ -32,16 +32,24 @@ static bool move_window(const Judge *judge, Span span, GError **error)
     return true;
 }
 
+// It reaches back over one interval at least, however long that is.
 static bool gather_before(const Judge *judge, GError **error)
 {
-    Recording *recording = judge->recording;
-    Span now = recording_window(recording);
-    if (!recording_run(recording, "DELETE FROM fact_before", error))
+    Span now = recording_window(judge->recording);
+    if (!recording_run(judge->recording, "DELETE FROM fact_before", error))
         return false;
-    if (!analysis_has_row(judge->analysis, "SELECT 1 FROM fact_worst") ||
-        !move_window(judge, (Span){ now.start_ns - BEFORE_NS, now.start_ns - 1 }, NULL))
-        return true;
-    return recording_run(recording, finding_before_sql, error) && move_window(judge, now, error);
+    g_autoptr(Table) last = analysis_select(
+        judge->analysis,
+        "SELECT i.start_ns FROM window AS w CROSS JOIN interval AS i WHERE i.start_ns < w.start_ns"
+        " AND EXISTS (SELECT * FROM fact_worst) ORDER BY i.start_ns DESC LIMIT 1",
+        NULL, 0, error);
+    if (!last || table_length(last) == 0)
+        return last;
+    Span before = { MIN(now.start_ns - BEFORE_NS, table_figure(last, 0, "start_ns")),
+                    now.start_ns - 1 };
+    return !move_window(judge, before, NULL) ||
+           (recording_run(judge->recording, finding_before_sql, error) &&
+            move_window(judge, now, error));
 }
 
 static bool gather_facts(const Judge *judge, GError **error)

@@ -106,13 +106,22 @@ static bool would_explain(const Finding *a, const Finding *b)
     return a->rule != b->rule && codes_have(a->explains->str, b->rule->code);
 }
 
+// Another share of the same wait needs no finding of its own, if it is small and blames nobody.
+static bool is_lesser_share(const Finding *lesser, const Finding *larger)
+{
+    return codes_have(WAIT_CODES, larger->rule->code) && larger->waited_for && lesser->waited_for &&
+           codes_have(WAIT_CODES, lesser->rule->code) &&
+           overlap(larger, lesser) == length(larger) && length(lesser) == length(larger) &&
+           lesser->impact < larger->impact && !lesser->is_critical && !lesser->culprit;
+}
+
 static bool explains(const Finding *a, const Finding *b)
 {
     if (is_stall(a) && would_explain(b, a))
         return false;
     bool has_same_remedy = a->waited_for && b->waited_for && a->rule != b->rule &&
                            is_same(a->command, b->command) && a->lost_ns >= b->lost_ns;
-    return (has_same_remedy || would_explain(a, b)) && accounts_for(a, b);
+    return (has_same_remedy || is_lesser_share(b, a) || would_explain(a, b)) && accounts_for(a, b);
 }
 
 static void explain_away(GPtrArray *own, Finding *finding)
@@ -153,6 +162,9 @@ static void silence_other_side(Finding *finding, GPtrArray *theirs)
         Finding *other = theirs->pdata[i];
         if (blames_another(other) || !accounts_for(finding, other) ||
             !codes_have(finding->rule->explains_in_culprit, other->rule->code))
+            continue;
+        // A large loss is never hidden behind a small one.
+        if (other->impact > PEAK_FACTOR * finding->impact && other->is_critical)
             continue;
         if (blames_another(finding))
             replace(other, finding);

@@ -22,6 +22,8 @@ const char *rival_claim(Finding *finding, const Table *tenants, const char *proc
     } else {
         finding_claim_tenant(finding, tenants, 0);
     }
+    if (g_strcmp0(process, name) == 0)
+        process = NULL;
     if (process && function)
         finding_claim(finding, " (%s, in %s)", process, function);
     else if (process || function)
