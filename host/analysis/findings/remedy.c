@@ -164,10 +164,11 @@ char *remedy_limit(const Table *tenants, size_t row, double cpus)
     return spell(tenants, row, LIMIT, cpus, NULL);
 }
 
+// Only slices lie above the host's units. Any other is a container's, and may have the same name.
 static bool is_unit(const char *cgroup)
 {
-    return cgroup && (g_str_has_suffix(cgroup, ".slice") || g_str_has_suffix(cgroup, ".scope") ||
-                      g_str_has_suffix(cgroup, ".service"));
+    return cgroup && g_regex_match_simple("^(/[^/]+\\.slice)*/[^/]+\\.(slice|scope|service)$",
+                                          cgroup, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
 }
 
 bool remedy_may_change_cgroup(const Table *tenants, size_t row, const char *cgroup)
