@@ -29,7 +29,7 @@ def test_the_service_keeps_only_the_command(host, options):
     before_ns = own_cpu_ns(recorder.pid)
     wait_for(lambda: said.exists() and own_cpu_ns(recorder.pid) > before_ns + 60e6, "work")
     least_ns = own_cpu_ns(recorder.pid) - before_ns
-    wait_for(lambda: has_named_code(recorder.pid), "the child that reads ELF files")
+    wait_for(lambda: len(children(recorder.pid)) > 1, "the child that reads ELF files")
     Path(f"{said}.done").write_text("")
     recording = recorder.wait()
 
@@ -42,10 +42,22 @@ def test_the_service_keeps_only_the_command(host, options):
     assert "sh" in processes and "virtprof-elf" not in processes
 
 
+def test_children_do_not_inherit_a_real_time_policy(host):
+    """One that spun, as libvirt's library does, would hold its CPU for ever."""
+    host.container("busy", cpus=[host.cpu])
+    recorder = host.start_recording(prefix=["chrt", "--fifo", "1"])
+    assert os.sched_getscheduler(recorder.pid) == os.SCHED_FIFO
+    wait_for(
+        lambda: os.SCHED_OTHER in map(os.sched_getscheduler, children(recorder.pid)),
+        "the child that reads ELF files, as an ordinary process",
+    )
+    recorder.stop()
+
+
 def own_cpu_ns(pid):
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
-def has_named_code(pid):
-    children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return len(children.split()) > 1
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
