@@ -72,6 +72,14 @@ def test_no_command_is_printed_that_might_not_help(staged, trouble):
     assert staged(f"{trouble}seconds 5").row("findings", code="host-memory")["command"] is None
 
 
+def test_no_command_acts_on_a_limit_that_a_container_set_inside_itself(staged):
+    limit = SHARED.replace("shared-limit", "own-limit")
+    limit = limit.replace("/pool.slice", "/pool.slice/job.scope/system.slice")
+    trouble = stalled(limit).replace("tenant=3", "tenant=1").replace("tenant=2", "tenant=3")
+    finding = staged(f"{trouble}seconds 5").row("findings", code="host-memory", tenant="job")
+    assert "Raise the limit to" in finding["advice"] and finding["command"] is None
+
+
 def test_a_smaller_tenant_is_not_blamed_for_holding_memory(staged):
     trouble = stalled(f"{SHARED} culprit=3 reason=holds", job_bytes=GIB // 2)
     finding = staged(f"{trouble}seconds 5").row("findings", code="host-memory")

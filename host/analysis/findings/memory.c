@@ -94,6 +94,13 @@ static double find_wanted_mib(Finding *finding)
                : NAN;
 }
 
+// A container may have a systemd of its own, whose units have the names of the host's.
+static bool is_set_by_tenant(const Finding *finding, const char *cgroup)
+{
+    g_autofree char *inside = g_strconcat(finding_text(finding, "cgroup") ?: "", "/", NULL);
+    return !has_text(finding, "kind", "vm") && g_str_has_prefix(cgroup, inside);
+}
+
 // On cgroup v1, runtimes set a limit on memory plus swap, which the new one could exceed.
 static char *spell_raise(const Finding *finding, double mib)
 {
@@ -101,7 +108,8 @@ static char *spell_raise(const Finding *finding, double mib)
     const char *setting = finding_text(finding, "setting");
     const char *mount = finding_text(finding, "memory_mount");
     bool is_v1 = g_str_equal(setting, "memory.limit_in_bytes");
-    if (!mount || !remedy_may_change_cgroup(finding->cases, finding->row, cgroup) ||
+    if (!mount || is_set_by_tenant(finding, cgroup) ||
+        !remedy_may_change_cgroup(finding->cases, finding->row, cgroup) ||
         (is_v1 && finding_text(finding, "runtime_id")))
         return NULL;
     g_autofree char *unit = remedy_unit(finding->cases, finding->row, cgroup);
