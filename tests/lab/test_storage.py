@@ -123,6 +123,36 @@ def test_without_libvirt_the_vmms_own_requests_give_the_same(fio):
     assert fio.bare.rows("storage", tenant="web-01", requests=None) == []
 
 
+@pytest.mark.extended
+def test_a_bare_qemus_requests_are_what_its_guest_feels(lab, folder):
+    keys = lab.new_path("fifo")
+    engines = {"threads": "vdb", "io_uring": "vdc"}
+    drives = ["file=/dev/vdb,readonly=on"]
+    drives += [f"file={make_image(lab, engine)},cache=none,aio={engine}" for engine in engines]
+    qemu = lab.start(
+        f"""mkfifo {keys}; exec qemu-system-x86_64 -name bare -enable-kvm -cpu host,-smap -m 512 \
+        -nodefaults -display none -serial stdio -kernel /boot/vmlinuz -initrd /boot/initrd \
+        -append "$(cat /etc/lab/boot-options) loglevel=1 tsc=nowatchdog lab_init=/bin/sh" \
+        {" ".join(f"-drive {drive},if=virtio,format=raw" for drive in drives)} <>{keys}"""
+    )
+    qemu.await_output("job control")
+    lab.limit_disk(12)
+
+    def work():
+        jobs = [
+            f"--name={name} --filename=/dev/{disk} --rw=randrw" for name, disk in engines.items()
+        ]
+        mounts = "mount -t proc none /proc; mount -t sysfs none /sys"
+        lab.write(keys, f"{mounts}; {FIO} {' '.join(jobs)}; echo do''ne\n")
+        qemu.await_output("done")
+
+    recording = lab.record("-F", 0, seconds=None, during=work)
+    felt = felt_by_fio(qemu.output().rpartition("done")[0])
+    assert len(felt) == 4
+    for (engine, op), figures in felt.items():
+        assert_felt(recording.row("storage", tenant="bare", disk=engine, op=op), *figures)
+
+
 def start_dd(guest, arguments):
     guest.start(f"echo started; while dd status=none {arguments}; do :; done").await_output(
         "started"
