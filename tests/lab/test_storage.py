@@ -161,6 +161,7 @@ def start_dd(guest, arguments):
 
 def test_a_device_that_takes_a_third_of_a_second_is_the_first_finding(lab):
     lab.web.run("dd if=/dev/zero of=/dev/vdb bs=1M count=1 oflag=direct conv=fsync")
+    lab.run("sync -f /scratch")
     lab.limit_disk(3)
     start_dd(lab.web, "if=/dev/vdb of=/dev/null bs=4k count=256 iflag=direct")
     finding = lab.record("-F", 0, seconds=3).rows("findings")[0]
