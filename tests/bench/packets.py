@@ -57,7 +57,7 @@ def delivered(host, crowd, is_brief):
     """The bridge is in a third container, so that no packet meets the host's own network."""
     crowd.disperse()
     tenants = first, second, switch = [start_isolated(host, NAME + letter) for letter in "abc"]
-    add_veth(NAME, switch)  # A host with no tenant's interface has no hooks on packets.
+    add_veth(NAME, switch)  # as on any host that has containers
     with network_of(switch.pid):
         for name, tenant in ("a", first), ("b", second):
             peer = f"peer name eth0 netns {tenant.pid}"

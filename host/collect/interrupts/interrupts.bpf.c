@@ -1,7 +1,6 @@
-// Times the interrupts that land on a running thread. It reads none of the kernel's structures, so
-// it loads without the cost of relocation.
+// Times the interrupts that land on a running thread.
 
-#include "host/collect/interrupts/nesting.bpf.h"
+#include "host/collect/interrupts/backlog.bpf.h"
 #include "host/collect/ledger/current.bpf.h"
 
 // A softirq may receive just one packet, and timing it would then add a tenth to that packet's
@@ -78,6 +77,8 @@ int BPF_PROG(on_soft_entry, __u32 vector)
     } else if (vector == NET_RX_SOFTIRQ || is_busy()) {
         nesting->sample = (PacketSample){ 0 };
         nesting->is_receiving = vector == NET_RX_SOFTIRQ;
+        if (nesting->is_receiving)
+            sample_backlog(nesting);
         nesting->soft_start_ns = bpf_ktime_get_ns();
     }
     return 0;
@@ -99,8 +100,6 @@ static __always_inline __u64 weigh_receiving(Nesting *nesting, __u64 time_ns, __
 
 static __always_inline void charge_packet(const PacketPath *path, __u64 time_ns)
 {
-    if (!path->from && !path->namespace)
-        return;
     PacketKey key = { ledger_running_slot(), *path };
     __u64 *sum_ns = map_lookup_or_add(&packet_sums, &key, &(__u64){ 0 });
     if (sum_ns)

@@ -6,10 +6,12 @@
 #include "host/collect/bpf/maps.h"
 #include "host/collect/interrupts/packets.h"
 #include "host/collect/ledger/ledger.h"
+#include "host/collect/nets/links.h"
 
 #include "host/collect/interrupts/interrupts.skel.h"
 
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #define NOT_MEASURED "interrupts are not measured"
 
@@ -94,6 +96,7 @@ static bool load_program(Interrupts *interrupts, GError **error)
         return loader_fail(NOT_MEASURED, error);
     bpf_map__set_max_entries(bpf->maps.irq_sums, count_sums(interrupts->collection->settings));
     bpf_map__set_max_entries(bpf->maps.packet_sums, count_sums(interrupts->collection->settings));
+    bpf->rodata->our_namespace = network_namespace_inode(getpid());
     if (!ledger_share(interrupts->collection->ledger, bpf->obj, error))
         return false;
     return (interrupts_bpf__load(bpf) == 0 && attach_all(interrupts)) ||
@@ -108,9 +111,10 @@ static void *interrupts_open(Collection *collection, GError **error)
         interrupts_free(interrupts);
         return NULL;
     }
-    if (collection->indirect && collection->links)
-        interrupts->packets = packets_new(collection, interrupts->bpf->maps.irq_nesting,
-                                          interrupts->bpf->maps.packet_sums);
+    struct interrupts_bpf *bpf = interrupts->bpf;
+    if (collection->indirect && collection->links &&
+        (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll)))
+        interrupts->packets = packets_new(collection, bpf->maps.irq_nesting, bpf->maps.packet_sums);
     return interrupts;
 }
 
@@ -165,11 +169,13 @@ static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
     take_sums(state);
 }
 
-static void interrupts_flush(void *state, const Tick *tick G_GNUC_UNUSED)
+static void interrupts_flush(void *state, const Tick *tick)
 {
     Interrupts *interrupts = state;
+    if (interrupts->bpf->bss->softnet_distance)
+        g_clear_pointer(&interrupts->bpf->links.on_poll, bpf_link__destroy);
     if (interrupts->packets)
-        packets_flush(interrupts->packets);
+        packets_flush(interrupts->packets, tick);
 }
 
 const Source interrupts_source = {

@@ -9,6 +9,14 @@
 
 #include <unistd.h>
 
+// Packets are followed for this long after an interval in which those from outside took one part in
+// so many of a CPU.
+#define FOLLOW_NS (60 * NS_PER_S)
+enum {
+    BUSY_OUTSIDE_PARTS = 100,
+    LOOPBACK_IFINDEX = 1,
+};
+
 typedef struct {
     PacketKey key;
     int64_t cpu_ns;
@@ -18,8 +26,10 @@ struct Packets {
     const Collection *collection;
     const struct bpf_map *nesting;
     const struct bpf_map *sums;
-    struct packets_bpf *bpf;
-    bool has_tried;
+    struct packets_bpf *bpf; // while packets are followed
+    bool has_failed;
+    int64_t outside_ns; // in this interval, for packets that no tenant sent
+    int64_t follow_until_ns;
     GArray *unowned;          // of Softirqs
     GHashTable *by_namespace; // Link, by the inode of its owner's; while the sums are read
 };
@@ -33,19 +43,18 @@ static bool load_program(struct packets_bpf *bpf, const struct bpf_map *nesting)
            packets_bpf__load(bpf) == 0 && packets_bpf__attach(bpf) == 0;
 }
 
-static void load_once(Packets *packets)
+static void follow_packets(Packets *packets, int64_t now_ns)
 {
-    Writer *writer = packets->collection->writer;
-    if (packets->has_tried || !g_hash_table_size(links_table(packets->collection->links)))
+    packets->follow_until_ns = now_ns + FOLLOW_NS;
+    if (packets->bpf || packets->has_failed)
         return;
-    packets->has_tried = true;
     packets->bpf = packets_bpf__open();
-    if (load_program(packets->bpf, packets->nesting))
+    packets->has_failed = !load_program(packets->bpf, packets->nesting);
+    if (!packets->has_failed)
         return;
     g_autoptr(GError) fault = NULL;
-    loader_fail("softirqs are not traced to the tenants that caused them", &fault);
-    writer_warn_onward(writer, 0, "%s", fault->message);
-    writer_set_meta(writer, field_figure("knows_packets", 0));
+    loader_fail("packets from outside are not traced to the tenants that they are for", &fault);
+    writer_warn_onward(packets->collection->writer, 0, "%s", fault->message);
     g_clear_pointer(&packets->bpf, packets_bpf__destroy);
 }
 
@@ -56,7 +65,6 @@ Packets *packets_new(const Collection *collection, const struct bpf_map *nesting
     *packets = (Packets){ collection, nesting, sums,
                           .unowned = g_array_new(false, false, sizeof(Softirqs)) };
     writer_set_meta(collection->writer, field_figure("knows_packets", 1));
-    load_once(packets);
     return packets;
 }
 
@@ -103,6 +111,10 @@ static void add_softirqs(const void *key, const void *sum_ns, void *data)
 {
     Packets *packets = data;
     Softirqs softirqs = { *(const PacketKey *)key, *(const int64_t *)sum_ns };
+    const PacketPath *path = &softirqs.key.path;
+    const Link *source = links_find(packets->collection->links, path->from);
+    if (!path->namespace && path->from != LOOPBACK_IFINDEX && !(source && source->owner))
+        packets->outside_ns += softirqs.cpu_ns;
     if (charge(packets, &softirqs))
         return;
     softirqs.key.slot = SLOT_UNKNOWN; // it may be another thread's by the flush
@@ -111,16 +123,22 @@ static void add_softirqs(const void *key, const void *sum_ns, void *data)
 
 void packets_take(Packets *packets)
 {
-    if (packets->bpf)
-        map_drain(packets->sums, add_softirqs, packets);
+    map_drain(packets->sums, add_softirqs, packets);
     g_clear_pointer(&packets->by_namespace, g_hash_table_unref);
 }
 
-void packets_flush(Packets *packets)
+void packets_flush(Packets *packets, const Tick *tick)
 {
     for (unsigned i = 0; i < packets->unowned->len; i++)
         charge(packets, &g_array_index(packets->unowned, Softirqs, i));
     g_array_set_size(packets->unowned, 0);
     g_clear_pointer(&packets->by_namespace, g_hash_table_unref);
-    load_once(packets);
+
+    bool has_links = g_hash_table_size(links_table(packets->collection->links)) > 0;
+    if (has_links && !tick->is_last &&
+        packets->outside_ns >= (tick->end_ns - tick->start_ns) / BUSY_OUTSIDE_PARTS)
+        follow_packets(packets, tick->end_ns);
+    else if (tick->end_ns > packets->follow_until_ns)
+        g_clear_pointer(&packets->bpf, packets_bpf__destroy);
+    packets->outside_ns = 0;
 }

@@ -9,7 +9,7 @@ struct bpf_map;
 
 typedef struct Packets Packets;
 
-// The maps are those of interrupts.bpf.c. Nothing is loaded until a tenant could have an interface.
+// The maps are those of interrupts.bpf.c.
 Packets *packets_new(const Collection *collection, const struct bpf_map *nesting,
                      const struct bpf_map *sums);
 void packets_free(Packets *packets);
@@ -17,5 +17,6 @@ void packets_free(Packets *packets);
 // Empties the sums into Collection.indirect.
 void packets_take(Packets *packets);
 
-// Tries again those that were nobody's, since a new link finds its owner in the nets' flush.
-void packets_flush(Packets *packets);
+// Tries again those that were nobody's, since a new link finds its owner in the nets' flush. Where
+// much comes from outside, packets are followed to their tenants from then on.
+void packets_flush(Packets *packets, const Tick *tick);
