@@ -13,6 +13,7 @@ PASSED = Path(os.environ["VIRTPROF_CACHE"]) / "lint"
 BPF_FLAGS = [
     "-target",
     "bpf",
+    "-mcpu=v3",
     "-D__TARGET_ARCH_x86",
     "-I.",
     "-idirafter/usr/include/x86_64-linux-gnu",
