@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import program
+from harness.flight import saved_incidents
 from harness.program import CHECKOUT, PATIENCE, VIRTPROF, wait_for
 from harness.recording import Recording
 from harness.server import Daemon, Prometheus, Server, fetch, folder_bytes
@@ -55,6 +56,7 @@ def test_a_burst_of_20_seconds_between_quiet_times_is_saved_and_outlives_a_resta
     server.stop()
 
     [path] = (folder / "saved").iterdir()
+    assert "burst" in {incident.culprit for incident in saved_incidents(folder)}
     before = path.read_bytes()
     Server(host, "--dir", folder).stop()
     assert path.read_bytes() == before
