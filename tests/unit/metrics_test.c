@@ -239,7 +239,8 @@ static void test_a_level_falls_and_holds_between_readings(void)
     g_autofree char *first = scrape(metrics, script);
     g_string_append(script, "footprint tenant=2 readings=1 resident_bytes=4096\nseconds 2\n");
     g_free(scrape(metrics, script));
-    g_autofree char *unread = scrape(metrics, g_string_append(script, "seconds 700\n"));
+    g_string_append(script, "usage tenant=2 role=vcpu cpu_ns=1ms\nseconds 700\n");
+    g_autofree char *unread = scrape(metrics, script);
     g_assert_nonnull(strstr(first, RESIDENT "8192\n"));
     g_assert_nonnull(strstr(unread, RESIDENT "4096\n"));
 }
