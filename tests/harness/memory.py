@@ -9,6 +9,7 @@ from harness.cgroup import IS_V2
 
 MIB = 2**20
 KSM = Path("/sys/kernel/mm/ksm")
+UNMERGE = "2"
 
 
 def process_bytes(pid, key, file="status"):
@@ -46,13 +47,16 @@ def limit_reads(cgroup, device, iops):
 
 @contextmanager
 def merging():
-    """ksmd runs, and quickly. It merges only the pages of those who have asked for it."""
+    """ksmd runs, and quickly. It merges the pages of all who have asked, as any QEMU has."""
     settings = {"pages_to_scan": "2000", "run": "1"}
     before = {name: (KSM / name).read_text() for name in settings}
+    was_unused = int(before["run"]) == int((KSM / "pages_shared").read_text()) == 0
     try:
         for name, value in settings.items():
             (KSM / name).write_text(value)
         yield
     finally:
+        if was_unused:
+            (KSM / "run").write_text(UNMERGE)
         for name, value in before.items():
             (KSM / name).write_text(value)

@@ -66,8 +66,8 @@ def test_ksmd_and_a_balloon_are_told_apart(host):
         recording = host.record(*QUIET, seconds=0, during=take_pages)
         after = host.record(*QUIET, seconds=0.2)
 
-    ksm = recording.row("unmaps", cause="ksm")
-    assert (ksm["tenant"], ksm["process"]) == ("merged", "ksmd")
+    ksm = recording.row("unmaps", cause="ksm", tenant="merged")
+    assert ksm["process"] == "ksmd"
     assert ksm["bytes"] >= 2 * MIB
     balloon = recording.row("unmaps", cause="balloon", tenant="ballooned")
     assert (balloon["count"], balloon["bytes"], balloon["culprit"]) == (1, 64 * MIB, None)
