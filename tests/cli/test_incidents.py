@@ -174,6 +174,11 @@ def test_a_share_is_weighted(findings, weight, culprit):
     assert (row["tenant"], row["culprit"]) == ("web-01", culprit)
 
 
+def test_a_tenant_that_is_meant_to_give_way_is_in_no_critical_trouble(findings):
+    [row] = findings(f"tenant id=3 weight=1\n{runs(WEB, 990)}{runs(BATCH, 10, web=990)}seconds 5")
+    assert row["severity"] == "warning" and "gives way by design" in row["evidence"]
+
+
 def test_what_a_limit_keeps_from_the_victim_is_no_excess_of_its_rivals(findings):
     held = "usage tenant=3 role=task wait_ns=400ms quota_ns=400ms\n"
     rows = findings(f"{runs(BATCH, 200, web=400)}{held}{runs(WEB, 800)}seconds 5")
@@ -226,6 +231,17 @@ def test_a_stopped_vm_loses_only_its_vcpus_time_and_its_function_is_not_the_culp
     blocked = "blocked_time tenant=2 role=vcpu cause=paused blocked_ns=200ms\n"
     [row] = findings(f"{stall(100, 200, 'paused', stop)}{helper}{blocked}{runs(WEB, 800)}seconds 1")
     assert row["impact_fraction"] == 0.2 and row["finding"].endswith("by container batch (sh).")
+
+
+def test_a_container_that_hangs_on_its_files_is_not_healthy(findings):
+    hang = stall(0, 2000, "disk", tenant=BATCH).replace("ends=1", "ends=0")
+    [row] = findings(f"{runs(BATCH, 1)}{hang}seconds 2")
+    assert (row["code"], row["severity"]) == ("stall", "critical")
+
+
+def test_a_container_may_stop_its_own_job(findings):
+    stop = stall(0, 900, "paused", "culprit=3", tenant=BATCH)
+    assert findings(f"{runs(BATCH, 100)}{stop}seconds 1") == []
 
 
 def test_a_containers_wait_for_its_own_files_is_no_stall(findings):

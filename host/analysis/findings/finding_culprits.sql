@@ -1,6 +1,7 @@
 -- Those whom the victim :id waited behind, with the one to blame first.
 --
--- A victim waits in proportion to what its rival runs, which gives the limit that would relieve it.
+-- A victim waits in proportion to what its rival runs, and under a limit may meet all of that. This
+-- gives the limit that would relieve it.
 -- That is worth advising only if the rival is large, does its own work, spends much of its time in
 -- the victim's way, and is all that is. cgroup v1 refuses a VM a limit below that of a vCPU.
 SELECT *,
@@ -13,8 +14,9 @@ SELECT *,
 FROM threshold, window,
     (SELECT t.*, r.wait_ns, rank, reason, own_load, indirect_load, load, load_before, load_there,
         weight, victim_load, victim_weight, has_victim_risen, queued_ns, runnable_ns,
-        max(0.01, round(own_load * capped_share * runnable_ns / r.wait_ns, 2)) AS fair_cpus
-    FROM threshold, fact_rival AS r JOIN fact_named AS t USING (id)
+        max(0.01, round(capped_share * runnable_ns * min(own_load / r.wait_ns, 1.0 / duration_ns), 2))
+            AS fair_cpus
+    FROM threshold, window, fact_rival AS r JOIN fact_named AS t USING (id)
     JOIN fact_tenant AS v ON v.id = victim
     WHERE victim = :id AND r.wait_ns >= 0.01 * wanted_ns) AS c
 ORDER BY rank

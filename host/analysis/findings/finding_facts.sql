@@ -24,7 +24,8 @@ WHERE kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
     OR wanted_ns >= (SELECT service_load * duration_ns FROM threshold, window);
 
 -- Their long stalls, each with the cause that took the most of it. One in a long run queue has no
--- single culprit. A thread that is no vCPU sleeps for its own I/O as a matter of course.
+-- single culprit. A thread that is no vCPU sleeps for its own I/O as a matter of course, so
+-- there only a hang counts; and a container may stop its own jobs.
 DROP TABLE IF EXISTS temp.fact_stall;
 CREATE TEMP TABLE fact_stall AS
 SELECT id, host_tid, began_ns, length_ns, role, vcpu, iif(is_crowd, 'neighbour', cause) AS cause,
@@ -37,7 +38,9 @@ FROM window,
     FROM threshold, fact_tenant AS t CROSS JOIN stall AS s ON s.tenant = t.id
     WHERE duration_ns >= stall_ms * 1e6
     WINDOW one AS (PARTITION BY t.id, host_tid, began_ns))
-WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other'))
+WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other') OR role = 'task'
+        AND length_ns >= (SELECT critical_stall_ms * 1e6 FROM threshold) * iif(has_ended, 5, 1))
+    AND NOT (role = 'task' AND cause = 'paused' AND culprit IS id)
     AND (role IN ('vcpu', 'task') OR cause NOT IN ('memory', 'vmm-lock', 'paused', 'migration'));
 CREATE INDEX temp.fact_stall_by_id ON fact_stall (id);
 
