@@ -7,7 +7,7 @@ import pytest
 
 from harness.recording import Recording
 
-pytestmark = [pytest.mark.lab, pytest.mark.variants("default"), pytest.mark.extended]
+pytestmark = [pytest.mark.lab, pytest.mark.variants("default")]
 
 QUOTA_CODES = {"own-quota", "shared-quota"}
 WAIT_CODES = {"noisy-neighbour", "host-work", "own-threads", "unexplained-wait", "pinning"}
@@ -90,6 +90,7 @@ def test_a_limit_that_is_raised_holds_nobody_back(lab):
     assert "on io exits" in storm["finding"] and "virtio" in storm["advice"]
 
 
+@pytest.mark.extended
 def test_a_limit_on_the_culprit_relieves_its_victim(lab):
     """The other CPU is kept busy, or the advice would be to use it."""
     lab.start(["nice", "-n", 19, "spin"], cpus=lab.other_cpus)
@@ -132,7 +133,9 @@ def stage_service(lab):
     return "staged-job.service", f"{SET_PROPERTY} staged-job.service AllowedCPUs="
 
 
-@pytest.mark.parametrize("stage", [stage_vm, stage_container, stage_service])
+@pytest.mark.parametrize(
+    "stage", [stage_vm, stage_container, pytest.param(stage_service, marks=pytest.mark.extended)]
+)
 def test_a_wider_pinning_relieves_both_tenants(lab, stage):
     """Under emulation our own start-up can keep a CPU busy, so it joins the crowded one."""
     service(lab, "staged-steady", ["spin"], OWN_SLICE, f"AllowedCPUs={lab.cpu}")
@@ -143,6 +146,7 @@ def test_a_wider_pinning_relieves_both_tenants(lab, stage):
     assert waiting(after, STEADY) < waiting(before, STEADY) / 2
 
 
+@pytest.mark.extended
 def test_a_vms_other_threads_are_moved_and_freed(lab):
     lab.web.pin([lab.cpu])
     lab.undo.append(lambda: lab.virsh("emulatorpin web-01 0,1 --live"))
