@@ -96,7 +96,7 @@ def flush_under_lock(host, disk):
         yield vm
         vm.sleep = Sleep(vm.tids, is_on_futex)
         vm.begin(f"sync {disk.path}")
-        await_all(is_uninterruptible, [vm.pid], "the flush to wait")
+        await_all(is_uninterruptible, [vm.pid], "the write to wait")
         with vm.sleep:
             yield
             vm.holders_wchan = read(vm.pid, "wchan")
@@ -166,7 +166,6 @@ def await_vfork(host, _):
 
 
 def throttle_reader(host, disk):
-    """It reads a block that no other scene has made dirty."""
     dd = f"dd status=none if={disk.path} of=/dev/null bs=4k skip=1024 count=1 iflag=direct"
     script = f"read _; {dd}; read _"
     box = host.process(["sh", "-c", script], cgroup="lxc.payload.reader", stdin=subprocess.PIPE)

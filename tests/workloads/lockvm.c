@@ -2,7 +2,7 @@
 // mode. Each vCPU takes the lock at every exit. Once they all run, it prints "ready" and their
 // TIDs, and then obeys one command on each line of its input:
 //
-//     sync FILE      write to the file and flush it, with the lock
+//     sync FILE      write to the file directly and flush it, with the lock
 //     hold           sleep with the lock until the next line
 //     spin           stay busy with it until the next line
 //     pause          call the vCPUs back, and park them until the next line
@@ -150,8 +150,8 @@ static void park_vcpus(void)
 
 static void sync_file(const char *path)
 {
-    static const char block[4096] = "written";
-    int fd = must(open(path, O_WRONLY | O_CLOEXEC), path);
+    static const char block[4096] __attribute__((aligned(4096))) = "written";
+    int fd = must(open(path, O_WRONLY | O_DIRECT | O_CLOEXEC), path);
     must((int)write(fd, block, sizeof(block)), path);
     must(fsync(fd), path);
     close(fd);
