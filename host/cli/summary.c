@@ -5,6 +5,7 @@
 #include "host/analysis/overview.h"
 #include "host/analysis/views.h"
 #include "host/cli/print.h"
+#include "host/output/escape.h"
 #include "host/output/grid.h"
 #include "host/output/prose.h"
 
@@ -45,11 +46,11 @@ bool summary_print_findings(Analysis *analysis, Table *findings, GError **error)
             g_ptr_array_add(lines, g_strdup(""));
         prose_add_finding(lines, findings, row, prose_width());
     }
-    char *verdict = spell_verdict(analysis, findings);
+    g_autofree char *verdict = spell_verdict(analysis, findings);
     if (verdict && lines->len > 0)
         g_ptr_array_add(lines, g_strdup(""));
     if (verdict)
-        g_ptr_array_add(lines, verdict);
+        g_ptr_array_add(lines, escape_text(verdict));
     return print_report(lines, findings, error);
 }
 

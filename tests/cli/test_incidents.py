@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.stage import stage
+from harness.scenes import HOSTILE
+from harness.stage import stage, word
 
 S = 1_000_000_000
 
@@ -310,6 +311,16 @@ def test_healthy_says_what_was_checked(virtprof, tmp_path, has_stalls):
 def test_lost_data_is_said_beside_the_verdict(virtprof, tmp_path, second):
     script = f"{HOST}quality_count what=events_without_room count=7\n{second}"
     assert "some threads were not followed" in verdict(virtprof, tmp_path, script)
+
+
+def test_a_hostile_name_stays_text_in_the_verdict(virtprof, tmp_path):
+    script = f"""{HOST}meta knows_storage=1
+        meta times_io_limits=1
+        tenant id=2 name={word(HOSTILE)}
+        storage_gap tenant=2 reason=unseen span_ns=1s
+        {calm(1)}"""
+    line = verdict(virtprof, tmp_path, script)
+    assert "script>" in line and line.isprintable()
 
 
 def test_a_tenant_that_never_ran_leads_the_summary(virtprof, tmp_path):
