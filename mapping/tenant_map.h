@@ -96,6 +96,7 @@ void tenant_map_notice_all(TenantMap *map);
 typedef struct {
     int64_t since_ns;      // when a pause would have begun, if there is one now
     int64_t until_ns;      // when the last would have ended, if there is none
+    int64_t ran_ns;        // the start of an interval in which it ran, or 0
     bool is_logging_dirty; // KVM notes each page that the guest writes to
 } StateClues;
 

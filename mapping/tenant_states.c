@@ -176,7 +176,13 @@ void tenant_states_look(TenantStates *states, const Tenant *tenant, const StateC
     if (!tenant_has_state(tenant) || tenant->is_gone)
         return;
     History *history = find_history(states, tenant);
-    history->seen = read_state(states, history);
+    TenantState seen = read_state(states, history);
+    // One that ran between two looks was paused twice.
+    if (clues->ran_ns && seen.kind == STATE_PAUSED && history->seen.kind == STATE_PAUSED) {
+        history->seen = (TenantState){ STATE_RUNNING };
+        note_change(history, clues->ran_ns);
+    }
+    history->seen = seen;
     history->is_logging_dirty = clues->is_logging_dirty;
     note_change(history, judge(history).kind == STATE_PAUSED ? clues->since_ns : clues->until_ns);
 }

@@ -13,6 +13,7 @@ enum {
     // A VM is quiet if each of its vCPUs slept outside its guest's halts for this part of an
     // interval. A container is if it did not run, and it is busy if it ran for this part.
     QUIET_PERCENT = 10,
+    STILL_PERCENT = 90, // of an interval; a VM that was quiet for less has run in it
     BUSY_PERCENT = 2,
     REASON_PATIENCE_MS = 1000,
 };
@@ -132,9 +133,14 @@ static void look_at(States *states, Watched *watched, Activity activity, const T
     bool was_paused =
         tenant_map_state(states->collection->tenants, watched->tenant).kind == STATE_PAUSED;
     int64_t paused_ns = find_paused_ns(states, watched->tenant, activity.quiet_ns);
+    int64_t interval_ns = tick->end_ns - tick->start_ns;
+    bool has_run = watched->tenant->host_pid &&
+                   activity.cpu_ns >= interval_ns * BUSY_PERCENT / 100 &&
+                   activity.quiet_ns < interval_ns * STILL_PERCENT / 100;
     StateClues clues = {
         .since_ns = origin_ns + tick->end_ns - paused_ns,
         .until_ns = origin_ns + tick->start_ns + (was_paused ? paused_ns : 0),
+        .ran_ns = has_run ? origin_ns + tick->start_ns : 0,
         .is_logging_dirty = watched->is_logging_dirty,
     };
     tenant_map_look_at_state(states->collection->tenants, watched->tenant, &clues);

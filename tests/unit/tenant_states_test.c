@@ -96,6 +96,22 @@ static void test_spells_are_cut_to_each_interval(void)
     registry_free(registry);
 }
 
+static void test_a_vm_that_ran_between_two_looks_was_paused_twice(void)
+{
+    g_autoptr(FakeHost) host = fake_host_new();
+    fake_host_add_thread(host, (FakeThread){ 50, .command = "qemu", .state = 'T' });
+    fake_host_add_vcpu(host, 50, 0);
+    fake_host_add_thread(host, (FakeThread){ 50, 51, .name = "vcpu0", .state = 'T' });
+    const Tenant *vm = tenant_map_find_vm(fake_host_start(host), 50, 0);
+    tenant_map_look_at_state(host->map, vm, &(StateClues){ .since_ns = 600 * NS_PER_MS });
+    tenant_map_look_at_state(
+        host->map, vm, &(StateClues){ .since_ns = 1600 * NS_PER_MS, .ran_ns = 1000 * NS_PER_MS });
+
+    g_autoptr(GString) text = g_string_new(NULL);
+    tenant_map_take_states(host->map, 1000 * NS_PER_MS, 2000 * NS_PER_MS, add_spell, text);
+    g_assert_cmpstr(text->str, ==, "paused stopped 400 ms 0 B; ");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -103,5 +119,7 @@ int main(int argc, char **argv)
                     test_a_look_at_a_vm_shows_its_state);
     g_test_add_func("/tenant_states/spells-are-cut-to-each-interval",
                     test_spells_are_cut_to_each_interval);
+    g_test_add_func("/tenant_states/a-vm-that-ran-between-two-looks-was-paused-twice",
+                    test_a_vm_that_ran_between_two_looks_was_paused_twice);
     return g_test_run();
 }
