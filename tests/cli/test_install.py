@@ -41,7 +41,7 @@ def test_every_option_is_in_a_man_page_that_groff_takes(prefix):
         (["rec"], ["record"]),
         (["record", "--no"], ["--note"]),
         (["record", "--call-graph", ""], ["fp", "dwarf"]),
-        (["report", "--view", "st"], ["steal"]),
+        (["report", "--view", "st"], ["steal", "stalls", "storage"]),
         (["report", "--view", "=", "vc"], ["vcpus"]),
         (["report", "--format", "="], ["text", "json", "csv"]),
         (["export", "--format", "p"], ["pprof"]),
