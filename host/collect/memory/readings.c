@@ -8,6 +8,7 @@
 
 #define WALK_PERIOD_NS (10 * NS_PER_S)
 #define WALK_LIFE_NS (300 * NS_PER_S)
+#define FAILED_READING_COST 0.1 // of one that succeeds, as for a tenant with no memory cgroup
 
 // A reading takes up to 100 us.
 enum {
@@ -188,10 +189,10 @@ static void set_changes(FootprintRow *row, TenantMemory *memory, const Footprint
         memory->pressure = MIN((double)row->pressure_ns / (double)row->span_ns, 1);
 }
 
-static void take_reading(Readings *readings, Entry *entry)
+// Returns what it cost of the allowance.
+static double take_reading(Readings *readings, Entry *entry)
 {
     TenantMemory *memory = &entry->memory;
-    readings->allowance--;
     g_queue_unlink(&readings->turns, &entry->turn);
     g_queue_push_tail_link(&readings->turns, &entry->turn);
 
@@ -208,12 +209,13 @@ static void take_reading(Readings *readings, Entry *entry)
     memory->read_ns = readings->now_ns;
     entry->is_hurried = memory->pressure >= NOTABLE_PRESSURE;
     if (!is_read)
-        return;
+        return FAILED_READING_COST;
 
     bool is_walk_valid = readings->now_ns - entry->walked_ns < WALK_LIFE_NS;
     set_levels(&row, readings, entry, is_walk_valid);
     writer_add(readings->collection->writer, &row);
     add_placement(readings, entry, is_walk_valid);
+    return 1;
 }
 
 typedef enum {
@@ -233,8 +235,9 @@ static void take_some(Readings *readings, Choice choice, double most)
             (choice == UNTRIED && entry->memory.read_ns >= 0))
             break;
         if (choice != HURRIED || entry->is_hurried) {
-            take_reading(readings, entry);
-            most--;
+            double cost = take_reading(readings, entry);
+            readings->allowance -= cost;
+            most -= cost;
         }
     }
 }
