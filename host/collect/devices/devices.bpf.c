@@ -6,7 +6,8 @@
 #include "host/collect/ledger/reading.bpf.h"
 
 enum {
-    ADDRESSES_PER_VCPU = 64 // between two readings
+    // Between two readings. A network driver that polls its statistics reads about a hundred.
+    ADDRESSES_PER_VCPU = 256
 };
 
 typedef struct {

@@ -16,8 +16,8 @@
 #define NOT_MEASURED "exits are not counted by device"
 
 enum {
-    LEAST_COUNTS = 4096,
-    COUNTS_PER_CPU = 256,
+    LEAST_COUNTS = 8192,
+    COUNTS_PER_CPU = 512,
 };
 
 typedef struct {
