@@ -3,7 +3,8 @@
 #include <sys/resource.h>
 
 enum {
-    MAX_HELD_DESCRIPTORS = 8192
+    MAX_HELD_DESCRIPTORS = 8192,
+    OWN_DESCRIPTORS = 180, // mostly BPF's programs, maps and links
 };
 
 void frame_job_free(FrameJob *job)
@@ -49,7 +50,8 @@ Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline)
     Naming *naming = g_atomic_rc_box_new0(Naming);
     naming->debug_dirs = g_strdupv((char **)debug_dirs);
     naming->is_offline = is_offline;
-    naming->spare_descriptors = (int)MIN(files.rlim_cur / 4, MAX_HELD_DESCRIPTORS);
+    rlim_t unused = MAX(files.rlim_cur, OWN_DESCRIPTORS) - OWN_DESCRIPTORS;
+    naming->spare_descriptors = (int)MIN(unused / 4, MAX_HELD_DESCRIPTORS);
     g_rw_lock_init(&naming->lock);
     naming->writer = writer;
     g_mutex_init(&naming->programs_lock);
