@@ -104,10 +104,13 @@ def assert_advice_clears_it(host, vm, finding):
 
 def test_the_container_that_pushes_a_guest_into_swap_is_the_culprit(host, pool):
     vm = busy_guest(host, pool)
+    # On a CPU of its own, the guest would use each page again before reclaim came back for it.
+    for tid in vm.tids:
+        os.sched_setaffinity(tid, [host.cpu])
     hoarder(host, "steady", 12, cgroup=f"{pool.path}/lxc.payload.steady")
 
     def push():
-        hoarder(host, "hog", 48, cgroup=f"{pool.path}/lxc.payload.hog")
+        hoarder(host, "hog", 48, cgroup=f"{pool.path}/lxc.payload.hog", cpus=[host.cpu])
         time.sleep(1.5)
 
     recording = host.record(*QUIET, seconds=0, during=push)

@@ -82,8 +82,8 @@ def test_a_saved_incident_has_the_window_that_it_was_saved_for(incident):
     with closing(sqlite3.connect(f"file:{incident.path}?mode=ro", uri=True)) as database:
         [(note,)] = database.execute("SELECT value FROM meta WHERE key = 'note'")
         [(first_ns, last_ns)] = database.execute("SELECT min(start_ns), max(end_ns) FROM interval")
-    start, end = re.search(r"--from (\d+) --to (\d+)", note).groups()
-    assert first_ns / 1e9 <= int(start) + 0.5 and last_ns / 1e9 >= int(end) + 3
+    start, end = re.search(r"--from ([\d.]+) --to ([\d.]+)", note).groups()
+    assert first_ns / 1e9 <= float(start) + 0.5 and last_ns / 1e9 >= float(end) + 3
     window = "--from", start, "--to", end
     assert saved.rows("steal", *window, victim="web")[0]["culprit"] == "maze"
     assert saved.rows("functions", *window, "--victim", "web", function="hot_centre")
