@@ -1,6 +1,7 @@
 """The host's work for tenants, against workloads whose split is known."""
 
 import os
+import signal
 import subprocess
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -146,7 +147,9 @@ def test_page_in_is_the_work_of_the_guest_that_faulted(host):
         options = ["-memory-mib", 48, "-irqchip"]
         vm = host.vm("kiln", mode="touch", options=options, memory=True)
         host.vm("oven", options=options)
+        os.kill(vm.pid, signal.SIGSTOP)  # or it uses each page again before reclaim can take it
         vm.cgroup.limit_memory(32 << 20)
+        os.kill(vm.pid, signal.SIGCONT)
         before = kworkers_ns()
         recording = host.record("-F", 0, seconds=0.7)
         most_ns = (kworkers_ns() - before).total()
