@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 from harness.cgroup import Cgroup, entering
-from harness.memory import swap
+from harness.memory import process_bytes, swap
 from harness.network import add_bridge, add_veth, listen, open_tap, start_frames, start_isolated
 from harness.network import bring_up, start_vm_with, steer
 from harness.program import PATIENCE, wait_for
@@ -147,11 +147,17 @@ def test_page_in_is_the_work_of_the_guest_that_faulted(host):
         options = ["-memory-mib", 48, "-irqchip"]
         vm = host.vm("kiln", mode="touch", options=options, memory=True)
         host.vm("oven", options=options)
-        os.kill(vm.pid, signal.SIGSTOP)  # or it uses each page again before reclaim can take it
-        vm.cgroup.limit_memory(32 << 20)
-        os.kill(vm.pid, signal.SIGCONT)
+        # Its pages go to swap while it stands still. Under the limit, its faults could fail.
+        os.kill(vm.pid, signal.SIGSTOP)
+        vm.cgroup.limit_memory(16 << 20)
+        vm.cgroup.limit_memory(256 << 20)
+
+        def page_in():
+            os.kill(vm.pid, signal.SIGCONT)
+            wait_for(lambda: process_bytes(vm.pid, "VmSwap") < 1 << 20, "the guest's pages")
+
         before = kworkers_ns()
-        recording = host.record("-F", 0, seconds=0.7)
+        recording = host.record("-F", 0, seconds=None, during=page_in)
         most_ns = (kworkers_ns() - before).total()
     assert 0 < work_ns(recording, "kiln", "page-in") <= most_ns
     assert not recording.rows("indirect", tenant="oven")
