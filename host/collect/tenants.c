@@ -104,8 +104,12 @@ static void tenants_flush(void *state, const Tick *tick)
     tenant_map_refresh(tenants->map);
     if (tick->is_last && tenants->scan_timer)
         scan(tenants);
-    if (tick->is_last)
-        tenant_map_await_names(tenants->map, NAMES_PATIENCE_MS);
+}
+
+static void tenants_finish(void *state)
+{
+    const Tenants *tenants = state;
+    tenant_map_await_names(tenants->map, NAMES_PATIENCE_MS);
 }
 
 static void tenants_free(void *state)
@@ -122,5 +126,6 @@ const Source tenants_source = {
     .provides = PART_TENANTS,
     .open = tenants_open,
     .flush = tenants_flush,
+    .finish = tenants_finish,
     .free = tenants_free,
 };
