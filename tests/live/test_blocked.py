@@ -64,15 +64,19 @@ def hold_lock(host, _):
     vm.sleep.end()
 
 
-def spin_with_lock(host, _):
-    vm = LockVm(host, "busy")
+def hold_up_vcpus(host, name, order):
+    vm = LockVm(host, name)
     yield vm
     vm.sleep = Sleep(vm.tids, is_on_futex)
-    vm.begin("spin")
+    vm.begin(order)
     with vm.sleep:
         yield
     vm.release()
     vm.sleep.end()
+
+
+def spin_with_lock(host, _):
+    return hold_up_vcpus(host, "busy", "spin")
 
 
 def stop_holder(host, _):
@@ -116,14 +120,7 @@ def hang_for_good(host, _):
 
 
 def park_vcpus(host, _):
-    vm = LockVm(host, "parked")
-    yield vm
-    vm.sleep = Sleep(vm.tids, is_on_futex)
-    vm.begin("pause")
-    with vm.sleep:
-        yield
-    vm.release()
-    vm.sleep.end()
+    return hold_up_vcpus(host, "parked", "pause")
 
 
 def stop_container(host, _):
