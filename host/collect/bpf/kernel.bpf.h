@@ -162,6 +162,14 @@ static __always_inline struct cgroup_subsys_state *css_set_state(struct css_set 
     return state;
 }
 
+// The verifier passes no kernel pointer for a number, unless it has been through memory of ours.
+static __always_inline __u64 address_of(const void *pointer)
+{
+    __u64 address = 0;
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+    return address;
+}
+
 // The task's id in its innermost PID namespace. The result is for BPF_CORE_READ() only.
 static __always_inline struct upid *task_inner_upid(struct task_struct *task)
 {

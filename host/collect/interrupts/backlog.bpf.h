@@ -26,14 +26,6 @@ struct softnet_data {
 // have no symbol for that variable, so it is learnt from the first poll of any backlog.
 __u64 softnet_distance;
 
-// The verifier allows no such sums on a pointer.
-static __always_inline __u64 as_number(const void *pointer)
-{
-    __u64 number;
-    bpf_probe_read_kernel(&number, sizeof number, &pointer);
-    return number;
-}
-
 // A queue starts with the pointer to its first packet, or to itself.
 static __always_inline struct sk_buff *first_packet(__u64 queue)
 {
@@ -46,7 +38,7 @@ static __always_inline void sample_backlog(Nesting *nesting)
 {
     if (!softnet_distance)
         return;
-    __u64 softnet = as_number(nesting) + softnet_distance;
+    __u64 softnet = address_of(nesting) + softnet_distance;
     struct sk_buff *packet =
         first_packet(softnet + bpf_core_field_offset(struct softnet_data, process_queue))
             ?: first_packet(softnet + bpf_core_field_offset(struct softnet_data, input_pkt_queue));
@@ -61,6 +53,6 @@ int BPF_PROG(on_poll, struct napi_struct *napi)
     const Nesting *nesting = this_nesting();
     if (!softnet_distance && nesting && nesting->is_receiving && !BPF_CORE_READ(napi, dev))
         softnet_distance =
-            (__u64)napi - bpf_core_field_offset(struct softnet_data, backlog) - as_number(nesting);
+            (__u64)napi - bpf_core_field_offset(struct softnet_data, backlog) - address_of(nesting);
     return 0;
 }

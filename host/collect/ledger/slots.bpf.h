@@ -214,14 +214,6 @@ __noinline Slot renew_slot(__u64 address, Slot old, __u32 cpu, __u64 time_ns)
     return slot;
 }
 
-// The verifier passes no kernel pointer for a number, unless it has been through memory of ours.
-static __always_inline __u64 address_of(const void *pointer)
-{
-    __u64 address = 0;
-    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-    return address;
-}
-
 static __always_inline bool is_up_to_date(const LiveThread *live, struct task_struct *task)
 {
     return live && live->task == (__u64)task && live->css_set == (__u64)task->cgroups &&
