@@ -113,6 +113,45 @@ def test_the_lesser_share_of_a_wait_is_no_second_finding(findings):
     assert (row["code"], row["covers"]) == ("noisy-neighbour", "own-threads")
 
 
+def new_vm(vcpu_waited_ms):
+    """One second of a VM whose main thread queues behind a service."""
+    row = "victim=10 cause=host culprit=4"
+    return f"""tenant id=10 name=new key=vm/10 kind=vm
+        usage tenant=10 role=emulator cpu_ns=600ms wait_ns=300ms quota_ns=0
+        usage tenant=10 role=vcpu cpu_ns=400ms wait_ns={vcpu_waited_ms}ms quota_ns=0
+        blame role=emulator {row} wait_ns=300ms
+        blame role=vcpu {row} wait_ns={vcpu_waited_ms}ms
+        heavy_wait {row} wait_ns={300 + vcpu_waited_ms}ms
+    """
+
+
+@pytest.mark.parametrize(
+    "seconds, vcpu_waited_ms, is_victim", [(5, 10, False), (5, 300, True), (30, 10, True)]
+)
+def test_while_a_vm_starts_only_its_vcpus_waits_count(findings, seconds, vcpu_waited_ms, is_victim):
+    rows = findings(calm(3) + new_vm(vcpu_waited_ms) + calm(seconds))
+    assert {(row["code"], row["tenant"]) for row in rows} == (
+        {("host-work", "new")} if is_victim else set()
+    )
+
+
+def test_a_job_that_gives_way_by_design_does_not_overcommit_the_host(findings):
+    full = "cpu cpu=0\ncpu_time cpu=0 wall_ns=1s idle_ns=0\n"
+    scene = f"{full}{runs(WEB, 850, batch=150)}{runs(BATCH, 150, web=850)}seconds 5"
+    assert "overcommitted" in {row["code"] for row in findings(scene)}
+    rows = findings("tenant id=3 weight=15\n" + scene)
+    assert "overcommitted" not in {row["code"] for row in rows}
+
+
+def test_a_parallel_build_is_not_critical(findings):
+    script = """usage tenant=3 role=task cpu_ns=2s wait_ns=6s quota_ns=0
+        blame victim=3 role=task cause=self culprit=3 wait_ns=6s
+        seconds 5"""
+    assert [(row["code"], row["severity"]) for row in findings(script)] == [
+        ("own-threads", "warning")
+    ]
+
+
 def test_an_incident_needs_no_detail_period_to_have_a_culprit(findings):
     lines = (calm(13) + cron_job(2) + calm(5)).splitlines()
     script = "\n".join(line for line in lines if not line.startswith("blame"))
@@ -298,12 +337,21 @@ def verdict(virtprof, tmp_path, script):
     return virtprof("report", path, "--view", "findings").stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("has_stalls", [True, False])
-def test_healthy_says_what_was_checked(virtprof, tmp_path, has_stalls):
-    host = HOST if has_stalls else HOST.replace("meta stalls=1", "")
-    checked, _, missed = verdict(virtprof, tmp_path, host + calm(2)).partition("Not checked:")
+MEASURES = {
+    "stalls": "meta stalls=1",
+    "packet drops": "meta knows_nets=1",
+    "interrupts": "interrupt tenant=2 cpu=0 hard_ns=1ms soft_ns=0",
+}
+
+
+@pytest.mark.parametrize("subject", MEASURES)
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_healthy_says_what_was_checked(virtprof, tmp_path, subject, is_measured):
+    script = HOST.replace("meta stalls=1", MEASURES[subject] if is_measured else "")
+    script += f"budget vcpu=5 wall_ns=1s run_ns=1s wait_ns=0\n{calm(2)}"
+    checked, _, missed = verdict(virtprof, tmp_path, script).partition("Not checked:")
     assert checked.startswith("Healthy. Checked: ") and "CPU waits" in checked
-    assert ("stalls" in checked, "stalls" in missed) == (has_stalls, not has_stalls)
+    assert (subject in checked, subject in missed) == (is_measured, not is_measured)
     assert "not readable" not in missed
 
 

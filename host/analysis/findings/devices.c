@@ -61,5 +61,9 @@ static void word_interrupts(Finding *finding)
     finding->command = finding_look_at_tenant(finding, "functions", "--tenant", NULL);
 }
 
-DEFINE_RULE(packet_drops, "packet-drops", finding_packet_drops_sql);
-DEFINE_RULE(interrupts, "interrupts", finding_interrupts_sql);
+DEFINE_RULE(packet_drops, "packet-drops", finding_packet_drops_sql, .subject = "packet drops",
+            .blind = "SELECT 'not recorded' WHERE NOT EXISTS (SELECT * FROM net) "
+                     "AND NOT EXISTS (SELECT * FROM meta WHERE key = 'knows_nets' AND value)");
+DEFINE_RULE(interrupts, "interrupts", finding_interrupts_sql, .subject = "interrupts",
+            .blind = "SELECT 'not recorded' WHERE EXISTS (SELECT * FROM budget WHERE run_ns > 0) "
+                     "AND NOT EXISTS (SELECT * FROM interrupt)");

@@ -59,7 +59,7 @@ FROM threshold, window, used;
 
 -- Contention is mutual, so blame needs a reason. A victim that began the trouble itself has none.
 -- Nor has one whose trouble came and went, or whom a limit held, since its rival then had more only
--- for having the CPU to itself.
+-- for having the CPU to itself. One whose weight was lowered from the usual 100 gives way by design.
 DROP TABLE IF EXISTS temp.fact_rival;
 CREATE TEMP TABLE fact_rival AS
 WITH
@@ -86,8 +86,9 @@ reasoned AS (
     JOIN fact_contender AS v ON v.victim = r.victim AND v.id = r.victim
     CROSS JOIN tenant AS t ON t.id = r.id
     WHERE r.id != r.victim)
-SELECT *, row_number() OVER (PARTITION BY victim ORDER BY reason IS 'rise' DESC, reason IS NULL,
-    iif(reason = 'share', weighted_load, 0) DESC, wait_ns DESC, id) AS rank
+SELECT *, reason IS NULL AND 4 * victim_weight <= weight AND victim_weight < 100 AS is_given_way,
+    row_number() OVER (PARTITION BY victim ORDER BY reason IS 'rise' DESC, reason IS NULL,
+        iif(reason = 'share', weighted_load, 0) DESC, wait_ns DESC, id) AS rank
 FROM reasoned;
 
 -- Each cause that is worth a finding. Where only their sum passes the thresholds, the largest speaks
@@ -116,5 +117,4 @@ LEFT JOIN (SELECT id, total(stalled_ns) AS stalled_ns, max(length_ns) AS longest
 -- its vCPUs wait too, only a large wait behind others counts.
 WHERE (rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_load * duration_ns))
     AND ((cause != 'self' AND cause_ns >= wait_share * runnable_ns)
-        OR NOT EXISTS (SELECT * FROM usage WHERE tenant = v.id AND role = 'vcpu'
-            AND wait_ns < max(wait_share * (cpu_ns + wait_ns), wait_load * duration_ns)));
+        OR v.id NOT IN fact_guest_at_ease);

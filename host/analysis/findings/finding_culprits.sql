@@ -13,7 +13,7 @@ SELECT *,
         fair_cpus, NULL) AS limit_cpus
 FROM threshold, window,
     (SELECT t.*, r.wait_ns, rank, reason, own_load, indirect_load, load, load_before, load_there,
-        weight, victim_load, victim_weight, has_victim_risen, queued_ns, runnable_ns,
+        weight, victim_load, victim_weight, has_victim_risen, is_given_way, queued_ns, runnable_ns,
         max(0.01, round(capped_share * runnable_ns * min(own_load / r.wait_ns, 1.0 / duration_ns), 2))
             AS fair_cpus
     FROM threshold, window, fact_rival AS r JOIN fact_named AS t USING (id)

@@ -5,10 +5,6 @@
 
 extern const char finding_hottest_sql[];
 
-enum {
-    USUAL_WEIGHT = 100
-};
-
 // A tight limit on one of these would slow every tenant, or lock the operator out.
 static const char *const vital_units[] = {
     "ssh*",      "libvirtd.*", "virt*d.service", "docker.*",   "containerd.*",
@@ -103,9 +99,7 @@ void rivals_show_reason(Finding *finding, const Table *rivals)
             finding_show(finding, ", at weights of %.0f and %.0f", table_real(rivals, 0, "weight"),
                          table_real(rivals, 0, "victim_weight"));
         finding_show(finding, ".");
-    } else if (has_reason(rivals, NULL) &&
-               4 * table_real(rivals, 0, "victim_weight") <= table_real(rivals, 0, "weight") &&
-               table_real(rivals, 0, "victim_weight") < USUAL_WEIGHT) {
+    } else if (table_figure(rivals, 0, "is_given_way") == 1) {
         finding->is_critical = false;
         finding_show(finding, " It has a weight of %.0f to their %.0f, so it gives way by design.",
                      table_real(rivals, 0, "victim_weight"), table_real(rivals, 0, "weight"));

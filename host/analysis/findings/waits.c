@@ -75,6 +75,8 @@ static void word_own_threads(Finding *finding)
                      units_duration(table_real(helpers, 0, "cpu_ns")).text);
         pinning_advise_on_helpers(finding, table_text(helpers, 0, "role"));
     } else if (!pinning_advise(finding)) {
+        // Any parallel build does this, and gets all the CPU that there is.
+        finding->is_critical &= finding->is_vm;
         finding_advise(finding, "It has more busy threads than CPUs: give it more, or run fewer");
     }
 }

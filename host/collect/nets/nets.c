@@ -141,6 +141,7 @@ static void add_drops(unsigned ifindex, NameId reason, Figure count, void *data)
 static void nets_start(void *state)
 {
     Nets *nets = state;
+    writer_set_meta(nets->collection->writer, field_figure("knows_nets", 1));
     links_start(nets->links);
     // No link has an owner yet, so this discards the drops from before the window.
     if (nets->reasons)
