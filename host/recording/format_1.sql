@@ -10,6 +10,13 @@ FROM main.tenant;
 
 CREATE TEMP VIEW vcpu AS SELECT *, NULL AS born_ns FROM main.vcpu;
 
+CREATE TEMP VIEW process AS SELECT *, NULL AS container, NULL AS container_id FROM main.process;
+
+CREATE TEMP VIEW module AS SELECT *, NULL AS pid, NULL AS container_id FROM main.module;
+
+CREATE TEMP TABLE incident (
+    id INTEGER PRIMARY KEY, start_ns, end_ns, severity, code, tenant, culprit, impact_ppm, finding);
+
 CREATE TEMP TABLE former_pinning (id INTEGER PRIMARY KEY, tenant, vcpu, cpus, until_ns);
 
 CREATE TEMP TABLE guest_resource (id INTEGER PRIMARY KEY, tenant, access, first, last, name);

@@ -26,6 +26,19 @@ CREATE TABLE warning (
     tenant INTEGER
 );
 
+-- What `serve` found as it went, joined over its looks. It outlasts the detail that showed it.
+CREATE TABLE incident (
+    id INTEGER PRIMARY KEY,
+    start_ns INTEGER NOT NULL,
+    end_ns INTEGER NOT NULL,
+    severity TEXT,
+    code TEXT,
+    tenant INTEGER,
+    culprit INTEGER,
+    impact_ppm INTEGER,
+    finding TEXT
+);
+
 CREATE TABLE cpu (cpu INTEGER PRIMARY KEY, core INTEGER, package INTEGER, node INTEGER);
 
 CREATE TABLE tenant (
@@ -95,7 +108,9 @@ CREATE TABLE process (
     name TEXT,
     host_pid INTEGER,   -- null for a process inside a guest
     pid INTEGER,        -- as the tenant sees it
-    user TEXT           -- the tenant's own name for it
+    user TEXT,          -- the tenant's own name for it
+    container TEXT,     -- inside a guest, the one that it runs in: its name, else 12 digits of its id
+    container_id TEXT   -- by which the guest's runtime knows that container, or a pod's UID
 );
 
 CREATE TABLE module (
@@ -106,7 +121,9 @@ CREATE TABLE module (
     build_id TEXT,
     boot_id TEXT,       -- of the guest that it ran in
     file_size INTEGER,  -- these two from the guest's inode, when the file was sampled
-    file_mtime_s INTEGER
+    file_mtime_s INTEGER,
+    pid INTEGER,        -- of a process of the guest's that had it mapped
+    container_id TEXT   -- of the guest's container in whose root the path starts
 );
 
 CREATE TABLE frame (
@@ -116,7 +133,8 @@ CREATE TABLE frame (
     address INTEGER,    -- the raw bits, so a kernel address is negative
     file_offset INTEGER,
     function TEXT,
-    inferred INTEGER
+    inferred INTEGER,
+    function_offset INTEGER -- where the function begins in the file, if it has bounds but no name
 );
 
 -- The functions inlined at a frame. Depth 1 is inlined into the frame's own function.

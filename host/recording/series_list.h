@@ -390,4 +390,35 @@ SERIES(38, SERIES_PACKET_BLAME, PacketBlameRow, "packet_blame", EACH_INTERVAL,
     SUM(run_ns)     // they cut into the victim's threads
     SUM(wait_ns))   // it waited behind ksoftirqd; BlameRow has this too
 
+// A stretch of time that a thread spent in one state: the timeline of `export --format trace`. An
+// import has them all, cut at the ends of intervals. A live recording has those around its stalls,
+// as far as an allowance goes, and one may lie a little before the interval that holds it.
+SERIES(39, SERIES_SLICE, SliceRow, "slice", EACH_INTERVAL,
+    ID(thread)   // a SliceThreadRow of the same interval; none for the idle task
+    NAME(state)  // running or waiting; for a vCPU also halted, blocked, and exit beside any of these
+    NAME(reason) // of an exit
+    NUMBER(cpu)
+    NUMBER(began_ns)
+    SUM(duration_ns))
+
+// Who the threads of an interval's slices were. A thread has another id in each interval.
+SERIES(40, SERIES_SLICE_THREAD, SliceThreadRow, "slice_thread", EACH_INTERVAL,
+    ID(thread)
+    ID(tenant)
+    ID(vcpu)
+    NUMBER(host_tid)
+    NAME(name)
+    SUM(slices))
+
+// The threads that ran and waited the most: 256 at most, of as many tenants as may be. What these
+// rows leave of a UsageRow is the time of the tenant's other threads, so any of them may be dropped.
+SERIES(41, SERIES_THREAD, ThreadRow, "thread_time", EACH_DETAIL_PERIOD,
+    ID(tenant)
+    NAME(role)
+    NUMBER(host_tid)
+    NAME(process)
+    NAME(thread)
+    SUM(cpu_ns)
+    SUM(wait_ns))
+
 #undef SERIES

@@ -46,7 +46,7 @@ static RowId find_module(Job *job, const SymbolRequest *request, const SymbolRes
         result->module ? g_strdup(result->module) : g_path_get_basename(result->path);
     recording_change(
         job->recording,
-        "INSERT INTO module (tenant, name, path, build_id, boot_id, file_size, file_mtime_s) "
+        "INSERT INTO main.module (tenant, name, path, build_id, boot_id, file_size, file_mtime_s) "
         "SELECT tenant, :name, :path, :build_id, :boot_id, file_size, file_mtime_s "
         "FROM module WHERE id = :module",
         FIELDS(field_id("module", request->module), field_text("name", name),
