@@ -10,7 +10,6 @@ enum {
     ELF_CHILD_MEMORY_BYTES = 512 << 20,
     MAX_FUNCTION_NAME_BYTES = 1024,
     MAX_INLINE_DEPTH = 32,
-    MAX_UNWOUND_FRAMES = 127,
 };
 
 typedef enum {
@@ -43,7 +42,7 @@ enum {
 // Lines as in /proc/kallsyms.
 #define KERNEL_REPLY "ay"
 
-// Files; the start, size and file offset of each one's mapping; each sample's registers and stack.
-#define UNWIND_REQUEST "(a(ttt)a(atay))"
-// For each sample, whether the outermost frame was reached, and the chain.
-#define UNWIND_REPLY "a(bat)"
+// One file, and offsets in it.
+#define UNWIND_REQUEST "at"
+// The bytes of an UnwindRule for each.
+#define UNWIND_REPLY "ay"

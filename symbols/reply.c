@@ -68,17 +68,10 @@ char **reply_read_functions(GVariant *reply, size_t index)
     return functions;
 }
 
-Unwound reply_read_unwound(GVariant *reply, size_t index)
+UnwindRule reply_read_rule(GVariant *reply, size_t index)
 {
-    Unwound unwound = { g_array_new(false, false, sizeof(uint64_t)) };
-    if (index >= g_variant_n_children(reply))
-        return unwound;
-    gboolean is_whole;
-    g_autoptr(GVariant) chain = NULL;
-    g_variant_get_child(reply, index, "(b@at)", &is_whole, &chain);
-    size_t depth;
-    const uint64_t *addresses = g_variant_get_fixed_array(chain, &depth, sizeof *addresses);
-    g_array_append_vals(unwound.addresses, addresses, (unsigned)MIN(depth, MAX_UNWOUND_FRAMES));
-    unwound.is_whole = is_whole;
-    return unwound;
+    UnwindRule rule = { 0 };
+    if (index < g_variant_get_size(reply) / sizeof rule)
+        memcpy(&rule, (const char *)g_variant_get_data(reply) + index * sizeof rule, sizeof rule);
+    return rule;
 }

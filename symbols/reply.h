@@ -5,6 +5,7 @@
 #include "symbols/message.h"
 #include "symbols/protocol.h"
 #include "symbols/symbolizer.h"
+#include "symbols/unwind_rule.h"
 
 // What an ELF file says of itself. A string that it lacks is NULL.
 typedef struct {
@@ -24,7 +25,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ElfFacts, elf_facts_clear)
 // The body of the reply to a request of that KIND, or else the child's error.
 GVariant *reply_open(RequestKind kind, const Message *reply, GError **error);
 
-// The caller owns what these give. INDEX is that of an offset or a sample in the request.
+// The caller owns what these give. INDEX is that of an offset in the request.
 void reply_read_facts(GVariant *reply, ElfFacts *facts);
 char **reply_read_functions(GVariant *reply, size_t index);
-Unwound reply_read_unwound(GVariant *reply, size_t index);
+UnwindRule reply_read_rule(GVariant *reply, size_t index);

@@ -10,6 +10,7 @@ enum {
 
 struct Symbolizer {
     Sandbox sandbox;
+    Unwinder *unwinder; // NULL until it is needed
     char **debug_dirs;
     GHashTable *without_dwarf; // the FileIdentity of each file whose DWARF was too much
 };
@@ -25,6 +26,7 @@ Symbolizer *symbolizer_new(char *const *debug_dirs)
 
 void symbolizer_free(Symbolizer *symbolizer)
 {
+    g_clear_pointer(&symbolizer->unwinder, unwinder_free);
     sandbox_stop(&symbolizer->sandbox);
     g_strfreev(symbolizer->debug_dirs);
     g_hash_table_unref(symbolizer->without_dwarf);
@@ -194,43 +196,7 @@ int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code
     return debug_file_open_twin(&symbolizer->sandbox, file, symbolizer->debug_dirs, needs_code);
 }
 
-static GVariant *new_unwind_request(const MappedFile *files, size_t file_count,
-                                    const UserState *states, size_t count)
+Unwinder *symbolizer_unwinder(Symbolizer *symbolizer)
 {
-    GVariantBuilder mappings, samples;
-    g_variant_builder_init(&mappings, G_VARIANT_TYPE("a(ttt)"));
-    for (const MappedFile *file = files; file < files + file_count; file++)
-        g_variant_builder_add(&mappings, "(ttt)", file->start, file->size, file->file_offset);
-    g_variant_builder_init(&samples, G_VARIANT_TYPE("a(atay)"));
-    for (const UserState *state = states; state < states + count; state++)
-        g_variant_builder_add(
-            &samples, "(@at@ay)", new_numbers(state->registers, USER_REGISTERS),
-            g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, state->stack, state->stack_size, 1));
-    return g_variant_new(UNWIND_REQUEST, &mappings, &samples);
-}
-
-static void unwound_clear(void *unwound)
-{
-    g_array_unref(((Unwound *)unwound)->addresses);
-}
-
-GArray *symbolizer_unwind(Symbolizer *symbolizer, const MappedFile *files, size_t file_count,
-                          const UserState *states, size_t count, GError **error)
-{
-    int fds[MAX_UNWIND_FILES];
-    file_count = MIN(file_count, MAX_UNWIND_FILES);
-    for (size_t i = 0; i < file_count; i++)
-        fds[i] = files[i].fd;
-    g_autoptr(GVariant) reply =
-        sandbox_ask(&symbolizer->sandbox, REQUEST_UNWIND,
-                    new_unwind_request(files, file_count, states, count), fds, file_count, error);
-    if (!reply)
-        return NULL;
-    GArray *results = g_array_sized_new(false, false, sizeof(Unwound), (unsigned)count);
-    g_array_set_clear_func(results, unwound_clear);
-    for (size_t i = 0; i < count; i++) {
-        Unwound unwound = reply_read_unwound(reply, i);
-        g_array_append_val(results, unwound);
-    }
-    return results;
+    return symbolizer->unwinder = symbolizer->unwinder ?: unwinder_new(&symbolizer->sandbox);
 }

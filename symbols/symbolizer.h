@@ -6,7 +6,7 @@
 #pragma once
 
 #include "symbols/kallsyms.h"
-#include "symbols/user_state.h"
+#include "symbols/unwinder.h"
 
 typedef struct Symbolizer Symbolizer;
 
@@ -48,23 +48,5 @@ Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GE
 // if there is none.
 int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code);
 
-enum {
-    MAX_UNWIND_FILES = 64
-};
-
-typedef struct {
-    int fd;
-    uint64_t start;
-    uint64_t size;
-    uint64_t file_offset;
-} MappedFile;
-
-typedef struct {
-    GArray *addresses; // uint64_t: the instruction's, and then return addresses
-    bool is_whole;     // it reaches the outermost frame
-} Unwound;
-
-// Unwinds the stacks of one process through its files' call frame information. The result has an
-// Unwound for each state.
-GArray *symbolizer_unwind(Symbolizer *symbolizer, const MappedFile *files, size_t file_count,
-                          const UserState *states, size_t count, GError **error);
+// The unwinder that shares this symbolizer's child.
+Unwinder *symbolizer_unwinder(Symbolizer *symbolizer);

@@ -16,13 +16,16 @@ CREATE TEMP VIEW IF NOT EXISTS shown AS
 SELECT tenant.* FROM subject CROSS JOIN tenant USING (id);
 
 -- Where some CPUs were not sampled: the tenants that are not known to have run mostly on the others.
+-- Where only some processes or tenants were: all of them.
 CREATE TEMP VIEW IF NOT EXISTS unsampled AS
 WITH choice AS (SELECT key = 'sampled_cpus' AS is_sampled, value AS cpus FROM meta
     WHERE key IN ('sampled_cpus', 'unsampled_cpus'))
 SELECT id FROM choice CROSS JOIN tenant
 EXCEPT
 SELECT tenant FROM choice CROSS JOIN placement
-GROUP BY tenant HAVING total(iif(has_cpu(cpus, cpu) = is_sampled, run_ns, -run_ns)) > 0;
+GROUP BY tenant HAVING total(iif(has_cpu(cpus, cpu) = is_sampled, run_ns, -run_ns)) > 0
+UNION
+SELECT id FROM meta CROSS JOIN tenant WHERE meta.key = 'sampled_only';
 
 CREATE TEMP VIEW IF NOT EXISTS shown_sample AS
 SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count

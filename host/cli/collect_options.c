@@ -7,7 +7,9 @@
 #include "host/collect/counters/shared.h"
 #include "mapping/kernel_file.h"
 
+#include <errno.h>
 #include <perf/cpumap.h>
+#include <signal.h>
 #include <string.h>
 
 enum {
@@ -29,11 +31,16 @@ static gboolean take_frequency(const char *option, const char *text, void *data,
 
 static gboolean take_call_graph(const char *option, const char *text, void *data, GError **error)
 {
-    bool is_dwarf = strcmp(text, "dwarf") == 0;
-    if (!is_dwarf && strcmp(text, "fp") != 0)
-        return options_refuse(error, "%s takes fp or dwarf, not '%s'", option, text);
-    ((CollectSettings *)data)->call_graph = is_dwarf ? CALL_GRAPH_DWARF : CALL_GRAPH_FP;
-    return true;
+    static const char *const names[] = {
+        [CALL_GRAPH_AUTO] = "auto", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_DWARF] = "dwarf"
+    };
+    for (CallGraph each = 0; each < G_N_ELEMENTS(names); each++) {
+        if (g_str_equal(text, names[each])) {
+            ((CollectSettings *)data)->call_graph = each;
+            return true;
+        }
+    }
+    return options_refuse(error, "%s takes auto, fp or dwarf, not '%s'", option, text);
 }
 
 static gboolean take_period(const char *option, const char *text, void *data, GError **error)
@@ -150,7 +157,8 @@ OptionGroup *collect_options_group(CollectOptions *options)
         { "count", 'c', 0, G_OPTION_ARG_CALLBACK, take_period,
           "With -e, take a sample for every COUNT events", "COUNT" },
         { "call-graph", 0, 0, G_OPTION_ARG_CALLBACK, take_call_graph,
-          "Find callers by frame pointers, or by unwind tables", "fp|dwarf" },
+          "Find callers by unwinding (auto), by frame pointers alone, or at any cost",
+          "auto|fp|dwarf" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,
           "Look for debug files in this folder of the host too", "DIR" },
         { "without", 0, OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_without,
@@ -162,9 +170,43 @@ OptionGroup *collect_options_group(CollectOptions *options)
     return group;
 }
 
+static gboolean take_pids(const char *option, const char *text, void *data, GError **error)
+{
+    g_auto(GStrv) pids = g_strsplit(text, ",", -1);
+    for (char **pid = pids; *pid; pid++) {
+        guint64 number;
+        if (!g_ascii_string_to_unsigned(*pid, 10, 1, INT32_MAX, &number, NULL))
+            return options_refuse(error, "%s takes PIDs such as 812,4410, not '%s'", option, text);
+        if (kill((pid_t)number, 0) != 0 && errno == ESRCH)
+            return options_refuse(
+                error, "%s: there is no process %s" HINT "give its PID on the host", option, *pid);
+        options_append_text(&((CollectSettings *)data)->sample_pids, *pid);
+    }
+    return true;
+}
+
+OptionGroup *collect_options_targets_group(CollectOptions *options)
+{
+    static gboolean is_default;
+    const GOptionEntry entries[] = {
+        { "pid", 'p', OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_pids,
+          "Sample only these processes and their new children; totals cover all", "PID,..." },
+        { "tenant", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->settings.sample_tenants,
+          "Sample only the tenants that match; totals cover all", "GLOB" },
+        { "all-cpus", 'a', 0, G_OPTION_ARG_NONE, &is_default,
+          "Record the whole host, as it always does (for perf's users)" },
+        { "callers", 'g', 0, G_OPTION_ARG_NONE, &is_default,
+          "Record call stacks, as it always does (for perf's users)" },
+        { 0 },
+    };
+    return option_group_new("What to sample:", entries, &options->settings);
+}
+
 void collect_options_clear(CollectOptions *options)
 {
     g_free(options->settings.sample_cpus);
+    g_strfreev(options->settings.sample_pids);
+    g_strfreev(options->settings.sample_tenants);
     g_strfreev(options->settings.events);
     g_strfreev(options->settings.without);
     g_strfreev(options->settings.debug_dirs);

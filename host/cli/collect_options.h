@@ -17,6 +17,9 @@ typedef struct {
 // Sets the defaults, which the command may change before or after parsing.
 OptionGroup *collect_options_group(CollectOptions *options);
 
+// -p and --tenant, for `record` alone: elsewhere --tenant chooses what is shown.
+OptionGroup *collect_options_targets_group(CollectOptions *options);
+
 void collect_options_clear(CollectOptions *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CollectOptions, collect_options_clear)
 

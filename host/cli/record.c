@@ -126,7 +126,8 @@ static int record(const Command *command, int argc, char **argv)
         { 0 },
     };
     options_parse(command, &argc, argv, entries, collect_options_group(&options),
-                  guest_options_group(&options.guests), NULL);
+                  collect_options_targets_group(&options), guest_options_group(&options.guests),
+                  NULL);
 
     g_autoptr(GError) error = NULL;
     int64_t duration_ns = 0;

@@ -5,8 +5,9 @@
 #include <stdint.h>
 
 typedef enum {
-    CALL_GRAPH_FP,
-    CALL_GRAPH_DWARF,
+    CALL_GRAPH_AUTO,  // unwinds copies of stacks, within a budget for the whole host
+    CALL_GRAPH_FP,    // only follows frame pointers
+    CALL_GRAPH_DWARF, // unwinds with no budget
 } CallGraph;
 
 typedef struct {
@@ -16,6 +17,8 @@ typedef struct {
     int sample_hz;          // 0 for no samples
     uint64_t sample_period; // for an event that is no clock; 0 for the event's own
     char *sample_cpus;      // -C, as in "0-3,8"; NULL for all but the nohz_full CPUs
+    char **sample_pids;     // -p, in decimal
+    char **sample_tenants;  // --tenant
     CallGraph call_graph;
     char **events;  // -e
     char **without; // the names of sources to leave out; "bpf" leaves out all use of BPF

@@ -15,7 +15,8 @@
 enum {
     NAME_BLOCK_BYTES = 4096,
     PREVIEW_EVENTS = 32768,
-    MAX_HELD_EVENTS = 1 << 20, // with those that only describe threads and their code
+    MAX_HELD_EVENTS = 1 << 20,       // with those that only describe threads and their code
+    MAX_KEPT_STACK_BYTES = 32 << 20, // of those that are held, and of those that are delayed
 };
 
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
     GQueue delayed; // all from a late CPU's first event on, since the end tells why it was late
     GArray *held;   // of TraceEvent
     size_t held_timed;
+    size_t held_stack_bytes, delayed_stack_bytes;
     bool is_holding;
     bool has_begun;
     bool has_measurements;
@@ -154,7 +156,7 @@ static bool release_held(Import *import)
     for (size_t i = 0; i < count && is_played; i++)
         is_played = play_event(import, &events[i]);
     g_array_set_size(import->held, 0);
-    import->held_timed = 0;
+    import->held_timed = import->held_stack_bytes = 0;
     import->is_holding = !import->has_begun;
     return is_played;
 }
@@ -177,6 +179,11 @@ static bool start_over(Import *import, const TraceEvent *event)
     return true;
 }
 
+static size_t stack_bytes(const TraceEvent *event)
+{
+    return event->kind == TRACE_SAMPLE ? event->sample.user_stack_size : 0;
+}
+
 static bool hold_or_play(Import *import, const TraceEvent *event)
 {
     if (!import->is_holding)
@@ -184,7 +191,9 @@ static bool hold_or_play(Import *import, const TraceEvent *event)
     g_array_append_vals(import->held, event, 1);
     trace_event_keep(&g_array_index(import->held, TraceEvent, import->held->len - 1));
     import->held_timed += is_timed(event);
-    return (import->held_timed < PREVIEW_EVENTS && import->held->len < MAX_HELD_EVENTS) ||
+    import->held_stack_bytes += stack_bytes(event);
+    return (import->held_timed < PREVIEW_EVENTS && import->held->len < MAX_HELD_EVENTS &&
+            import->held_stack_bytes < MAX_KEPT_STACK_BYTES) ||
            release_held(import);
 }
 
@@ -204,6 +213,7 @@ static bool release_delayed(Import *import, bool is_at_end)
                            !(is_at_end && coverage_was_quiet(import->coverage, next->event.cpu));
         is_taken = (!has_wrapped || start_over(import, &next->event)) &&
                    hold_or_play(import, &next->event);
+        import->delayed_stack_bytes -= stack_bytes(&next->event);
         delayed_free(next);
     }
     return is_taken;
@@ -218,6 +228,9 @@ static bool take_event(TraceSink *sink, const TraceEvent *event)
     if (step == COVERAGE_GOES_ON && !import->delayed.length)
         return hold_or_play(import, event);
     Delayed *delayed = g_memdup2(&(Delayed){ *event, step == COVERAGE_BEGINS }, sizeof(Delayed));
+    if (stack_bytes(event) && import->delayed_stack_bytes > MAX_KEPT_STACK_BYTES)
+        delayed->event.sample.user_stack_size = 0;
+    import->delayed_stack_bytes += stack_bytes(&delayed->event);
     trace_event_keep(&delayed->event);
     g_queue_push_tail(&import->delayed, delayed);
     return release_delayed(import, false);

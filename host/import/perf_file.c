@@ -6,6 +6,7 @@
 #include "host/import/perf_salvage.h"
 #include "host/import/perf_stream.h"
 #include "host/import/readers.h"
+#include "symbols/user_state.h"
 
 #include <inttypes.h>
 
@@ -119,9 +120,11 @@ static void begin(Reader *reader)
         reader->has_switches |= kind == TRACE_SWITCH;
         if (kind != TRACE_OTHER)
             tell_scope(reader, event);
-        if (kind == TRACE_SAMPLE && event->attr.sample_type & PERF_SAMPLE_STACK_USER)
-            trace_warn(reader->sink, "user stacks that perf copied for DWARF are not unwound" HINT
-                                     "import the text of `perf script`, which unwinds them");
+        if (kind == TRACE_SAMPLE && event->attr.sample_type & PERF_SAMPLE_STACK_USER &&
+            !user_state_suits_perf_mask(event->attr.sample_regs_user))
+            trace_warn(reader->sink,
+                       "user stacks that perf copied for DWARF are unwound only for x86" HINT
+                       "import the text of `perf script`, which unwinds them");
     }
 }
 

@@ -1,5 +1,7 @@
 #include "host/import/perf_record.h"
 
+#include "symbols/user_state.h"
+
 #include <sys/sysmacros.h>
 
 enum {
@@ -86,24 +88,30 @@ static void skip_registers(uint64_t mask, Bytes *record)
         skip_fields(record, mask);
 }
 
-static void skip_stack(Bytes *record)
-{
-    uint64_t size = bytes_u64(record);
-    bytes_take(record, size);
-    if (size)
-        bytes_u64(record);
-}
-
 // From just after the raw data.
-static uint64_t take_cgroup(const struct perf_event_attr *attr, Bytes *record)
+static void take_user_state(const struct perf_event_attr *attr, Bytes *record, TraceSample *sample)
 {
     uint64_t type = attr->sample_type;
     if (type & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(attr, record);
-    if (type & PERF_SAMPLE_REGS_USER)
-        skip_registers(attr->sample_regs_user, record);
-    if (type & PERF_SAMPLE_STACK_USER)
-        skip_stack(record);
+    uint64_t abi = type & PERF_SAMPLE_REGS_USER ? bytes_u64(record) : PERF_SAMPLE_REGS_ABI_NONE;
+    uint64_t mask = abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : attr->sample_regs_user;
+    const void *registers = bytes_take_array(record, __builtin_popcountll(mask), sizeof(uint64_t));
+    if (!(type & PERF_SAMPLE_STACK_USER))
+        return;
+    Bytes stack = bytes_take_part(record, bytes_u64(record));
+    uint64_t filled = stack.left ? bytes_u64(record) : 0;
+    sample->user_registers = user_state_suits_perf_mask(mask) ? registers : NULL;
+    sample->user_abi = abi;
+    sample->user_mask = mask;
+    sample->user_stack = stack.at;
+    sample->user_stack_size = MIN(filled, stack.left);
+}
+
+// From just after the user's stack.
+static uint64_t take_cgroup(const struct perf_event_attr *attr, Bytes *record)
+{
+    uint64_t type = attr->sample_type;
     skip_fields(record,
                 type & (PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
     if (type & PERF_SAMPLE_REGS_INTR)
@@ -173,6 +181,8 @@ static bool decode_sample(const PerfEvent *source, struct perf_event_header head
                           TraceEvent *event)
 {
     Bytes raw = take_sample(&source->attr, record, event);
+    if (source->attr.sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP))
+        take_user_state(&source->attr, record, &event->sample);
     if (source->attr.sample_type & PERF_SAMPLE_CGROUP)
         event->cgroup_id = take_cgroup(&source->attr, record);
     if (perf_event_is_tracepoint(source))

@@ -126,7 +126,14 @@ static RowId add_host_stack(Profile *profile, const TraceSample *sample, const K
                         take_chain(sample, PERF_CONTEXT_KERNEL, kernel),
                         take_chain(sample, PERF_CONTEXT_USER, user) };
     profile->has_host_frames = true;
-    return resolver_host_stack(profile->resolver, &stack);
+    if (!sample->user_registers)
+        return resolver_host_stack(profile->resolver, &stack);
+    UserState state = { .stack = sample->user_stack, .stack_size = sample->user_stack_size };
+    user_state_set_perf_registers(&state, sample->user_abi, sample->user_mask,
+                                  sample->user_registers);
+    // The kernel's own workers in a process have registers, but all zero.
+    return state.registers[USER_IP] ? resolver_unwind_traced(profile->resolver, &stack, &state)
+                                    : resolver_host_stack(profile->resolver, &stack);
 }
 
 static void place_in_host(Profile *profile, const TraceSample *sample, const KnownThread *thread,

@@ -25,6 +25,9 @@ void trace_event_keep(TraceEvent *event)
     if (event->kind == TRACE_SAMPLE) {
         sample->chain = g_memdup2(sample->chain, sample->chain_length * sizeof(uint64_t));
         sample->frames = g_memdup2(sample->frames, sample->frame_count * sizeof(TraceFrame));
+        sample->user_registers = g_memdup2(
+            sample->user_registers, __builtin_popcountll(sample->user_mask) * sizeof(uint64_t));
+        sample->user_stack = g_memdup2(sample->user_stack, sample->user_stack_size);
     } else if (event->kind >= TRACE_MAP && event->kind <= TRACE_KERNEL_SYMBOL) {
         event->map.path = g_ref_string_new_intern(event->map.path);
     } else if (event->kind == TRACE_CGROUP) {
@@ -37,6 +40,8 @@ void trace_event_clear(TraceEvent *event)
     if (event->kind == TRACE_SAMPLE) {
         g_free((void *)event->sample.chain);
         g_free((void *)event->sample.frames);
+        g_free((void *)event->sample.user_registers);
+        g_free((void *)event->sample.user_stack);
     } else if (event->kind >= TRACE_MAP && event->kind <= TRACE_KERNEL_SYMBOL) {
         g_ref_string_release((char *)event->map.path);
     } else if (event->kind == TRACE_CGROUP) {

@@ -124,6 +124,12 @@ typedef struct {
     size_t chain_length;
     const TraceFrame *frames; // in place of a chain, innermost first
     size_t frame_count;
+    // What perf copied for unwinding: a word for each bit of the mask, and the stack. Else NULL.
+    const void *user_registers;
+    uint64_t user_abi;
+    uint64_t user_mask;
+    const void *user_stack;
+    size_t user_stack_size;
 } TraceSample;
 
 typedef struct {

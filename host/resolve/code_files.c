@@ -185,6 +185,42 @@ int code_files_open(CodeFiles *files, CodeFile *file, const AddressSpace *space,
     return fd;
 }
 
+const char *code_files_traced_build_id(const CodeFiles *files, const CodeFile *file)
+{
+    const Backing *backing = file->backing;
+    return backing->build_id ?: g_hash_table_lookup(files->naming->build_ids, backing->path);
+}
+
+static int open_and_release(int hold)
+{
+    int fd = reopen(hold, O_RDONLY);
+    if (hold >= 0)
+        close(hold);
+    return fd;
+}
+
+// The same kernel has the same vDSO, though 32-bit processes have another.
+static bool is_our_vdso(const Naming *naming, const CodeFile *file)
+{
+    g_autofree char *running = running_kernel_build_id();
+    return !file->space && running && g_strcmp0(naming->kernel_build_id, running) == 0;
+}
+
+// Without a build id, only a trace of this host has inodes, by which to know a file again.
+int code_files_open_traced(const CodeFiles *files, const CodeFile *file, Symbolizer *symbolizer)
+{
+    g_autoptr(Root) root = root_new("/", NULL);
+    ElfFile elf = { -1, file->backing->path, code_files_traced_build_id(files, file), open_in_root,
+                    root };
+    if (file->kind == CODE_IN_VDSO && (elf.build_id || is_our_vdso(files->naming, file)))
+        return open_and_release(hold_vdso());
+    if (elf.build_id)
+        return symbolizer_find(symbolizer, &elf, true);
+    if (!file->backing->inode)
+        return -1;
+    return open_and_release(hold_file_by_path(root, file->backing, false));
+}
+
 Root *code_files_last_root(const CodeFiles *files)
 {
     return files->root;

@@ -29,6 +29,11 @@ typedef struct {
     GPtrArray *frames; // the FrameJobs that wait for it
     RowId module;      // 0 until it has a row
     int64_t epoch;
+
+    // For unwinding. These are zero until the file has been opened.
+    FileIdentity identity; // and again once its tables have been refused
+    uint64_t key;          // stands for its contents and its path
+    int64_t retry_us;
 } CodeFile;
 
 typedef struct CodeFiles CodeFiles;
@@ -43,6 +48,10 @@ CodeFile *code_files_get(CodeFiles *files, AddressSpace *space, const Region *re
 // REGION are any that map it.
 int code_files_open(CodeFiles *files, CodeFile *file, const AddressSpace *space,
                     const Region *region);
+
+// Offline: the build id that the trace has for the file, or NULL; and the same file here, or -1.
+const char *code_files_traced_build_id(const CodeFiles *files, const CodeFile *file);
+int code_files_open_traced(const CodeFiles *files, const CodeFile *file, Symbolizer *symbolizer);
 
 // The root that the tenant's processes had last. It may be NULL.
 Root *code_files_last_root(const CodeFiles *files);

@@ -3,8 +3,7 @@
 #include <sys/resource.h>
 
 enum {
-    MAX_HELD_DESCRIPTORS = 8192,
-    OWN_DESCRIPTORS = 180, // mostly BPF's programs, maps and links
+    MAX_HELD_DESCRIPTORS = 8192
 };
 
 void frame_job_free(FrameJob *job)
@@ -17,14 +16,14 @@ void frame_job_free(FrameJob *job)
     g_free(job);
 }
 
-UnwindJob *unwind_job_new(AddressSpace *space, const UserState *state)
+UnwindJob *unwind_job_new(AddressSpace *space, UserState state)
 {
     UnwindJob *job = g_atomic_rc_box_new0(UnwindJob);
     job->space = address_space_ref(space);
     job->recorded = regions_ref(space->recorded);
     job->is_recorded_whole = space->is_recorded_whole;
-    job->state = *state;
-    job->state.stack = g_memdup2(state->stack, state->stack_size);
+    job->state = state;
+    job->state.chain = chain_copy(state.chain);
     return job;
 }
 
@@ -34,7 +33,8 @@ static void clear_unwind_job(void *data)
     address_space_unref(job->space);
     regions_unref(job->recorded);
     g_free((void *)job->state.stack);
-    g_clear_pointer(&job->result.addresses, g_array_unref);
+    g_free((void *)job->state.chain.addresses);
+    g_free(job->result.frames);
 }
 
 void unwind_job_unref(UnwindJob *job)
@@ -44,14 +44,9 @@ void unwind_job_unref(UnwindJob *job)
 
 Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline)
 {
-    struct rlimit files = { 0 };
-    getrlimit(RLIMIT_NOFILE, &files);
-
     Naming *naming = g_atomic_rc_box_new0(Naming);
     naming->debug_dirs = g_strdupv((char **)debug_dirs);
     naming->is_offline = is_offline;
-    rlim_t unused = MAX(files.rlim_cur, OWN_DESCRIPTORS) - OWN_DESCRIPTORS;
-    naming->spare_descriptors = (int)MIN(unused / 4, MAX_HELD_DESCRIPTORS);
     g_rw_lock_init(&naming->lock);
     naming->writer = writer;
     g_mutex_init(&naming->programs_lock);
@@ -78,6 +73,17 @@ static void clear_naming(void *data)
 void naming_unref(Naming *naming)
 {
     g_atomic_rc_box_release_full(naming, clear_naming);
+}
+
+void naming_count_spare_descriptors(Naming *naming)
+{
+    struct rlimit files = { 0 };
+    getrlimit(RLIMIT_NOFILE, &files);
+    g_autoptr(GDir) open = g_dir_open("/proc/self/fd", 0, NULL);
+    rlim_t unused = open ? files.rlim_cur : 0;
+    while (unused && g_dir_read_name(open))
+        unused--;
+    naming->spare_descriptors = (int)MIN(unused / 4, MAX_HELD_DESCRIPTORS);
 }
 
 Writer *naming_borrow_writer(Naming *naming)

@@ -23,12 +23,13 @@ typedef struct {
     AddressSpace *space;
     Regions *recorded; // as of the sample
     bool is_recorded_whole;
-    UserState state;
-    Unwound result; // its addresses may be NULL
+    UserState state; // it owns the stack's bytes and the chain
+    Unwound result;
     atomic_bool is_done;
 } UnwindJob;
 
-UnwindJob *unwind_job_new(AddressSpace *space, const UserState *state);
+// Takes over the stack's bytes, and copies the chain.
+UnwindJob *unwind_job_new(AddressSpace *space, UserState state);
 void unwind_job_unref(UnwindJob *job);
 
 // What all those threads share. One that hangs in a file system outlives the resolver and the
@@ -59,6 +60,9 @@ typedef struct {
 
 Naming *naming_new(Writer *writer, char *const *debug_dirs, bool is_offline);
 void naming_unref(Naming *naming);
+
+// Call it once the program has opened all that it needs for itself.
+void naming_count_spare_descriptors(Naming *naming);
 
 // NULL once the writer is taken away. Give it back soon, and without touching any file.
 Writer *naming_borrow_writer(Naming *naming);

@@ -4,11 +4,15 @@
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/stack_cache.h"
 #include "host/resolve/tenant_queues.h"
+#include "host/resolve/unwinding.h"
 
 enum {
     // A full cache starts afresh, which costs only some rows that repeat others.
     MAX_CACHED_FRAMES = 65536, // of one process, or of the kernel
+    // Of the copies that wait. Past the first limit, a tenant that is behind adds no more.
+    FAIR_UNWIND_BYTES = 16 << 20,
     MAX_UNWIND_BYTES = 48 << 20,
+    MAX_TRACED_FAILURES = 8,
     MAX_UNWIND_SECONDS = 15,
     LOWEST_CODE_ADDRESS = 4096,
 };
@@ -16,7 +20,7 @@ enum {
 // A sample whose user stack is being unwound.
 typedef struct {
     UnwindJob *job;
-    HostStack stack; // it owns its chains
+    HostStack stack; // it owns its kernel chain, and has no other
     StackFunc *done;
     void *data;
     int64_t given_us;
@@ -30,6 +34,8 @@ struct Resolver {
     Regions *kernel_code; // BPF programs, by the records; the path is the name
     KernelModules *modules;
     GHashTable *kernel_frames;
+    GHashTable *cut_frames;  // by space
+    StackCache *file_frames; // by a file's key, and by tenant and offset
     StackCache *stacks;
     int64_t epoch;
     int64_t records_until_ns;
@@ -37,6 +43,11 @@ struct Resolver {
     size_t unwind_bytes;
     Figure user_stacks; // since they were last counted
     Figure cut_stacks;
+
+    // Offline, stacks are unwound on this thread.
+    Symbolizer *symbolizer;
+    CodeFiles *traced_files;
+    unsigned traced_failures;
 };
 
 static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline)
@@ -50,6 +61,8 @@ static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline
     resolver->naming = naming_new(writer, debug_dirs, is_offline);
     resolver->queues = tenant_queues_new(resolver->naming);
     resolver->spaces = address_spaces_new();
+    resolver->cut_frames = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    resolver->file_frames = stack_cache_new();
     resolver->stacks = stack_cache_new();
     resolver->epoch = writer_epoch(writer);
     resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
@@ -70,7 +83,6 @@ static void unwinding_clear(Unwinding *unwinding)
 {
     unwind_job_unref(unwinding->job);
     g_free((void *)unwinding->stack.kernel.addresses);
-    g_free((void *)unwinding->stack.user.addresses);
 }
 
 void resolver_free(Resolver *resolver)
@@ -79,11 +91,15 @@ void resolver_free(Resolver *resolver)
         return;
     naming_take_writer(resolver->naming);
     tenant_queues_free(resolver->queues);
+    g_clear_pointer(&resolver->traced_files, code_files_free);
+    g_clear_pointer(&resolver->symbolizer, symbolizer_free);
     naming_unref(resolver->naming);
     address_spaces_free(resolver->spaces);
     regions_unref(resolver->kernel_code);
     g_clear_pointer(&resolver->modules, kernel_modules_unref);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
+    g_hash_table_unref(resolver->cut_frames);
+    stack_cache_free(resolver->file_frames);
     stack_cache_free(resolver->stacks);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
         unwinding_clear(&g_array_index(resolver->unwindings, Unwinding, i));
@@ -193,6 +209,8 @@ static void follow_epoch(Resolver *resolver)
         return;
     resolver->epoch = epoch;
     resolver->naming->warnings = 0;
+    g_hash_table_remove_all(resolver->cut_frames);
+    stack_cache_clear(resolver->file_frames);
     stack_cache_clear(resolver->stacks);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     address_spaces_drop_frames(resolver->spaces, false);
@@ -218,8 +236,22 @@ RowId resolver_push(Resolver *resolver, RowId caller, RowId frame)
     return push(resolver, caller, frame);
 }
 
+RowId resolver_cut_frame(Resolver *resolver, const char *space)
+{
+    follow_epoch(resolver);
+    RowId id = (RowId)(intptr_t)g_hash_table_lookup(resolver->cut_frames, space);
+    if (id)
+        return id;
+    id = writer_new_id(resolver->writer);
+    writer_put(resolver->writer, "frame", field_id("id", id), field_text("space", space),
+               field_text("function", "[truncated]"));
+    g_hash_table_insert(resolver->cut_frames, g_strdup(space), (void *)(intptr_t)id);
+    return id;
+}
+
 // SPACE is NULL for the kernel.
-static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space, uint64_t address)
+static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space,
+                       const Regions *recorded, uint64_t address)
 {
     RowId id = writer_new_id(resolver->writer);
     writer_put(resolver->writer, "frame", field_id("id", id),
@@ -228,7 +260,7 @@ static RowId add_frame(Resolver *resolver, RowId tenant, AddressSpace *space, ui
 
     FrameJob *job = g_new(FrameJob, 1);
     *job = (FrameJob){ id, address, space ? address_space_ref(space) : NULL };
-    const Region *region = regions_find(space ? space->recorded : resolver->kernel_code, address);
+    const Region *region = regions_find(recorded, address);
     if (region)
         job->region = region_copy(region);
     if (!space && resolver->modules)
@@ -251,7 +283,8 @@ static RowId find_frame(Resolver *resolver, RowId tenant, AddressSpace *space, u
         g_hash_table_remove_all(*frames);
     if (space && !resolver->naming->is_offline)
         address_space_note_frame(space, address);
-    id = add_frame(resolver, tenant, space, address);
+    id = add_frame(resolver, tenant, space, space ? space->recorded : resolver->kernel_code,
+                   address);
     g_hash_table_insert(*frames, (void *)(uintptr_t)address, (void *)(intptr_t)id);
     return id;
 }
@@ -275,22 +308,12 @@ static size_t count_true_frames(AddressSpace *space, Chain chain)
     return depth;
 }
 
-// UNWOUND is NULL where the user chain comes from frame pointers.
-static RowId add_stack(Resolver *resolver, const HostStack *stack, AddressSpace *space,
-                       const Unwound *unwound)
+// What a user stack's outermost frame is called from.
+static RowId begin_user_stack(Resolver *resolver, bool is_cut)
 {
-    Chain user = stack->user;
-    if (unwound)
-        user = (Chain){ (const uint64_t *)unwound->addresses->data, unwound->addresses->len };
-    if (user.depth && !resolver->naming->is_offline) {
-        size_t depth = count_true_frames(space, user);
-        resolver->user_stacks++;
-        // Even a good chain of frame pointers ends in the C library's data, above main.
-        resolver->cut_stacks += unwound ? !unwound->is_whole || depth < user.depth : depth == 1;
-        user.depth = depth;
-    }
-    RowId caller = push_chain(resolver, 0, stack->tenant, space, user);
-    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+    resolver->user_stacks++;
+    resolver->cut_stacks += is_cut;
+    return is_cut ? push(resolver, 0, resolver_cut_frame(resolver, "host-user")) : 0;
 }
 
 static AddressSpace *space_of(Resolver *resolver, const HostStack *stack)
@@ -304,47 +327,105 @@ static AddressSpace *space_of(Resolver *resolver, const HostStack *stack)
 RowId resolver_host_stack(Resolver *resolver, const HostStack *stack)
 {
     follow_epoch(resolver);
-    return add_stack(resolver, stack, stack->user.depth ? space_of(resolver, stack) : NULL, NULL);
+    Chain user = stack->user;
+    AddressSpace *space = user.depth ? space_of(resolver, stack) : NULL;
+    RowId caller = 0;
+    if (space && !resolver->naming->is_offline) {
+        user.depth = count_true_frames(space, user);
+        // Even a good chain of frame pointers ends in the C library's data, above main.
+        caller = begin_user_stack(resolver, user.depth == 1);
+    }
+    caller = push_chain(resolver, caller, stack->tenant, space, user);
+    return push_chain(resolver, caller, 0, NULL, stack->kernel);
 }
 
-static Chain copy_chain(Chain chain)
+// A tenant's processes share the frames of a file, and so their stacks, wherever they map it.
+// Otherwise each run of a short program would add all its rows again.
+static RowId find_unwound_frame(Resolver *resolver, RowId tenant, const UnwindJob *job,
+                                size_t index)
 {
-    return (Chain){ g_memdup2(chain.addresses, chain.depth * sizeof(uint64_t)), chain.depth };
+    enum {
+        OFFSET_BITS = 33
+    };
+    const UnwoundFrame *frame = &job->result.frames[index];
+    uint64_t address = frame->address - (index > 0);
+    if (!frame->file_key || frame->file_offset >> OFFSET_BITS ||
+        (uint64_t)tenant >> (64 - OFFSET_BITS))
+        return find_frame(resolver, tenant, job->space, address);
+    RowId *id = stack_cache_find(resolver->file_frames, (RowId)frame->file_key,
+                                 (RowId)((uint64_t)tenant << OFFSET_BITS | frame->file_offset));
+    return *id = *id ?: add_frame(resolver, tenant, job->space, job->recorded, address);
 }
 
-void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState *state,
-                     StackFunc *done, void *data)
+// A job that is not done gives only the sampled instruction, since its chain may be false.
+static RowId add_unwound_stack(Resolver *resolver, const HostStack *stack, const UnwindJob *job)
 {
-    HostStack plain = *stack;
-    if (!plain.user.depth)
-        plain.user = (Chain){ &state->registers[USER_IP], 1 };
-    if (resolver->naming->is_offline || resolver->unwind_bytes > MAX_UNWIND_BYTES) {
-        done(resolver_host_stack(resolver, &plain), data);
-        return;
+    bool is_done = job->is_done;
+    RowId caller = begin_user_stack(resolver, !is_done || !job->result.is_whole);
+    if (!is_done)
+        caller = push_chain(resolver, caller, stack->tenant, job->space,
+                            (Chain){ &job->state.registers[USER_IP], 1 });
+    for (size_t i = is_done ? job->result.depth : 0; i-- > 0;)
+        caller = push(resolver, caller, find_unwound_frame(resolver, stack->tenant, job, i));
+    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+}
+
+RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const UserState *state)
+{
+    if (!resolver->symbolizer) {
+        resolver->symbolizer = symbolizer_new(resolver->naming->debug_dirs);
+        resolver->traced_files = code_files_new(resolver->naming);
     }
-    UnwindJob *job = unwind_job_new(space_of(resolver, stack), state);
-    if (!tenant_queues_add_unwind(resolver->queues, stack->tenant, g_atomic_rc_box_acquire(job))) {
-        job->is_done = true;
-        unwind_job_unref(job);
-    }
-    plain.kernel = copy_chain(plain.kernel);
-    plain.user = copy_chain(plain.user);
-    Unwinding unwinding = { job, plain, done, data, g_get_monotonic_time() };
-    g_array_append_val(resolver->unwindings, unwinding);
-    resolver->unwind_bytes += state->stack_size;
+    AddressSpace *space = space_of(resolver, stack);
+    UnwindJob job = { space, space->recorded, .state = *state };
+    job.state.chain = stack->user;
+    g_autoptr(GPtrArray) jobs = g_ptr_array_new();
+    g_ptr_array_add(jobs, &job);
+    resolver->traced_failures += unwinding_run(
+        resolver->traced_files, &(Batch){ resolver->naming, resolver->symbolizer, .unwinds = jobs },
+        MAX_TRACED_FAILURES - resolver->traced_failures);
+    RowId id = add_unwound_stack(resolver, stack, &job);
+    g_free(job.result.frames);
+    return id;
 }
 
 static void end_unwinding(Resolver *resolver, Unwinding *unwinding)
 {
-    UnwindJob *job = unwinding->job;
-    const Unwound *result = job->is_done && job->result.addresses ? &job->result : NULL;
-    // Frame pointers reach past the end of the copied stack.
-    if (result && !result->is_whole &&
-        result->addresses->len < count_true_frames(job->space, unwinding->stack.user))
-        result = NULL;
-    unwinding->done(add_stack(resolver, &unwinding->stack, job->space, result), unwinding->data);
-    resolver->unwind_bytes -= job->state.stack_size;
+    unwinding->done(add_unwound_stack(resolver, &unwinding->stack, unwinding->job),
+                    unwinding->data);
+    resolver->unwind_bytes -= unwinding->job->state.stack_size;
     unwinding_clear(unwinding);
+}
+
+static bool has_room_for_copy(const Resolver *resolver, RowId tenant)
+{
+    return resolver->unwind_bytes < FAIR_UNWIND_BYTES ||
+           (resolver->unwind_bytes < MAX_UNWIND_BYTES &&
+            !tenant_queues_is_behind(resolver->queues, tenant));
+}
+
+void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state, StackFunc *done,
+                     void *data)
+{
+    follow_epoch(resolver);
+    if (!has_room_for_copy(resolver, stack->tenant)) {
+        g_free((void *)g_steal_pointer(&state->stack));
+        state->stack_size = 0;
+    }
+    state->chain = stack->user;
+    UnwindJob *job = unwind_job_new(space_of(resolver, stack), *state);
+    g_free(state);
+    resolver->unwind_bytes += job->state.stack_size;
+
+    Unwinding unwinding = { job, *stack, done, data, g_get_monotonic_time() };
+    unwinding.stack.kernel = chain_copy(stack->kernel);
+    unwinding.stack.user = (Chain){ 0 };
+    if (tenant_queues_add_unwind(resolver->queues, stack->tenant, g_atomic_rc_box_acquire(job))) {
+        g_array_append_val(resolver->unwindings, unwinding);
+    } else {
+        unwind_job_unref(job);
+        end_unwinding(resolver, &unwinding);
+    }
 }
 
 // Ends those that are done, and those given before OLDEST_US.
@@ -375,6 +456,15 @@ static void count_stacks(Resolver *resolver)
     writer_count(resolver->writer, "user_stacks", resolver->user_stacks);
     writer_count(resolver->writer, "user_stacks_cut", resolver->cut_stacks);
     resolver->user_stacks = resolver->cut_stacks = 0;
+}
+
+void resolver_await_unwinding(Resolver *resolver, int64_t timeout_us)
+{
+    if (!resolver->unwindings->len)
+        return;
+    tenant_queues_wait(resolver->queues, timeout_us);
+    end_unwindings(resolver, 0);
+    count_stacks(resolver);
 }
 
 void resolver_finish_unwinding(Resolver *resolver)

@@ -73,11 +73,6 @@ GHashTable *resolver_missing_files(const Resolver *resolver);
 // With no addresses at all the stack is 0.
 
 typedef struct {
-    const uint64_t *addresses;
-    size_t depth;
-} Chain;
-
-typedef struct {
     RowId tenant;
     pid_t pid;
     pid_t tid;
@@ -85,15 +80,23 @@ typedef struct {
     Chain user;
 } HostStack;
 
-// It counts the user chains that are cut short, in `quality`.
+// A user stack that is known to be cut short gets the cut frame as its outermost, and is counted in
+// `quality`.
 RowId resolver_host_stack(Resolver *resolver, const HostStack *stack);
 
-// The same, but the user chain is unwound from STATE. All is copied. DONE is called exactly once,
-// on this thread: from this call if the backlog is full, else from a later resolver_flush() or from
-// resolver_finish_unwinding().
+// The same, but the user stack is unwound from STATE, with the user chain to help. It takes over
+// STATE, as user_state_free() would, and copies the rest. DONE is called exactly once, on this
+// thread: from this call if the backlog is full, else from a later one that says so.
 typedef void StackFunc(RowId stack, void *data);
-void resolver_unwind(Resolver *resolver, const HostStack *stack, const UserState *state,
-                     StackFunc *done, void *data);
+void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state, StackFunc *done,
+                     void *data);
+
+// Offline: the same, at once. STATE stays the caller's.
+RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const UserState *state);
+
+// After resolver_flush(): waits for at most TIMEOUT_US, and calls DONE for the stacks that are
+// ready.
+void resolver_await_unwinding(Resolver *resolver, int64_t timeout_us);
 
 // Waits, for a bounded time, until every DONE has been called. Call it before the last rows.
 void resolver_finish_unwinding(Resolver *resolver);
@@ -101,10 +104,15 @@ void resolver_finish_unwinding(Resolver *resolver);
 // The stack of any FRAME, such as a guest's, called from the stack CALLER (0 for none).
 RowId resolver_push(Resolver *resolver, RowId caller, RowId frame);
 
+// The frame "[truncated]", which stands for callers that could not be found. SPACE is as in the
+// table `frame`.
+RowId resolver_cut_frame(Resolver *resolver, const char *space);
+
 // Pacing.
 
 // Call it after each drain of the rings: every record before UNTIL_NS has been given. The files of
 // new frames are then opened, so the sooner it comes, the more short-lived processes get names.
+// It calls DONE for the stacks that have been unwound.
 void resolver_flush(Resolver *resolver, int64_t until_ns);
 
 // Once an interval: starts naming the new frames, and forgets processes that are gone.

@@ -1,5 +1,6 @@
 // The ids of the stacks that were used last, in a fixed amount of memory. A host never runs out of
-// new stacks, and one that is forgotten costs only a row that repeats another.
+// new stacks, and one that is forgotten costs only a row that repeats another. It serves for
+// any other rows that have two numbers for a key.
 #pragma once
 
 #include "host/recording/rows.h"

@@ -9,8 +9,9 @@ enum {
     GIVE_UP_SECONDS = 20,
     GIVE_UP_OFFLINE_SECONDS = 600,
     MAX_WAITING_FRAMES = 100000,
-    MAX_WAITING_UNWINDS = 8192,
+    MAX_WAITING_UNWINDS = 32768,
     MAX_WAITING_UNWINDS_IF_HUNG = 256,
+    BEHIND_SECONDS = 1,
     HUNG_SECONDS = 5,
 };
 
@@ -48,6 +49,7 @@ struct TenantQueues {
     GQueue awake;   // the queues that a dispatch must look at
     GQueue resting; // the others, which have no work, longest at rest first
     Dispatch dispatch;
+    bool has_started;
 };
 
 static void namers_clear(Namers *namers)
@@ -224,8 +226,22 @@ bool tenant_queues_add_unwind(TenantQueues *queues, RowId tenant, UnwindJob *job
     return true;
 }
 
+bool tenant_queues_is_behind(const TenantQueues *queues, RowId tenant)
+{
+    const TenantQueue *queue = g_hash_table_lookup(queues->by_tenant, &tenant);
+    return queue && queue->is_busy && is_older(queue, BEHIND_SECONDS);
+}
+
+void tenant_queues_wait(TenantQueues *queues, int64_t timeout_us)
+{
+    worker_finish(queues->worker, timeout_us);
+}
+
 void tenant_queues_start(TenantQueues *queues, Dispatch dispatch)
 {
+    if (!queues->has_started)
+        naming_count_spare_descriptors(queues->naming);
+    queues->has_started = true;
     queues->dispatch = dispatch;
     worker_finish(queues->worker, 0);
     for (const GList *link = queues->awake.head; link; link = link->next) {

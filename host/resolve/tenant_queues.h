@@ -19,6 +19,12 @@ void tenant_queues_stop(TenantQueues *queues);
 bool tenant_queues_add_frame(TenantQueues *queues, RowId tenant, FrameJob *job);
 bool tenant_queues_add_unwind(TenantQueues *queues, RowId tenant, UnwindJob *job);
 
+// Whether one batch has kept the tenant's queue busy for a second.
+bool tenant_queues_is_behind(const TenantQueues *queues, RowId tenant);
+
+// Waits until no batch runs, for at most TIMEOUT_US.
+void tenant_queues_wait(TenantQueues *queues, int64_t timeout_us);
+
 typedef struct {
     int64_t records_until_ns;
     int64_t epoch;

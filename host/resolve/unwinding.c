@@ -1,127 +1,119 @@
 #include "host/resolve/unwinding.h"
 
+#include "symbols/error.h"
+
 #include <unistd.h>
 
 enum {
-    MAX_STACKS_AT_ONCE = 256
+    RETRY_MS = 50 // for a file that was out of reach
 };
 
-// Samples of one process, with the same regions.
 typedef struct {
-    UnwindJob *const *jobs;
-    size_t count;
+    CodeFiles *files;
+    const Batch *batch;
+    unsigned failures;
+    unsigned max_failures;
+} Run;
+
+// The process of one job.
+typedef struct {
+    Run *run;
+    const UnwindJob *job;
     Regions *listed;
-    const Region *regions[MAX_UNWIND_FILES]; // those that the stacks may pass through
-    size_t region_count;
-} StackGroup;
+} Process;
 
-static void note_address(StackGroup *group, uint64_t address)
+static const Region *find_listed(Process *process, uint64_t address)
 {
-    const Region *region =
-        regions_find(group->jobs[0]->recorded, address) ?: regions_find(group->listed, address);
-    if (!region || group->region_count == MAX_UNWIND_FILES ||
-        !(region->backing->inode || g_str_equal(region->backing->path, "[vdso]")))
+    const UnwindJob *job = process->job;
+    if (!process->listed && !job->is_recorded_whole && !process->run->batch->naming->is_offline)
+        process->listed = address_space_list(job->space, job->state.registers[USER_IP]).regions;
+    return regions_find(process->listed, address);
+}
+
+static int open_file(const Process *process, CodeFile *file, const Region *region)
+{
+    const Run *run = process->run;
+    if (run->failures >= run->max_failures)
+        return -1;
+    return run->batch->naming->is_offline
+               ? code_files_open_traced(run->files, file, run->batch->symbolizer)
+               : code_files_open(run->files, file, process->job->space, region);
+}
+
+// No device has the number of a made-up identity.
+static FileIdentity find_identity(const CodeFile *file, int fd)
+{
+    static atomic_uint_fast64_t serial;
+    if (file->kind == CODE_IN_VDSO)
+        return (FileIdentity){ .device = UINT64_MAX };
+    return file_is_local(fd) ? file_identity_of(fd) : (FileIdentity){ UINT64_MAX, ++serial };
+}
+
+static void identify(const Process *process, CodeFile *file, const Region *region)
+{
+    if (file->key || file->kind == CODE_FROM_JIT || g_get_monotonic_time() < file->retry_us)
         return;
-    for (size_t i = 0; i < group->region_count; i++) {
-        if (group->regions[i] == region)
-            return;
+    int fd = open_file(process, file, region);
+    if (fd < 0) {
+        file->retry_us = g_get_monotonic_time() + RETRY_MS * G_TIME_SPAN_MILLISECOND;
+        return;
     }
-    group->regions[group->region_count++] = region;
+    FileIdentity identity = file->identity = find_identity(file, fd);
+    close(fd);
+    uint64_t parts[] = { identity.device, identity.inode, (uint64_t)identity.changed_ns,
+                         g_str_hash(file->backing->path) };
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        file->key = (file->key ^ file->key >> 32 ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-// Most words are small numbers, text or pointers into the stack itself.
-static bool may_be_code(uint64_t word, const UserState *state)
+// A listing may yet turn out to be of another program, so only a record vouches for a file's key.
+static bool find_mapping(void *data, uint64_t address, CodeMapping *mapping)
 {
-    return word >= 0x10000 && !(word >> 56) &&
-           word - state->registers[USER_SP] >= state->stack_size;
+    Process *process = data;
+    const Region *recorded = regions_find(process->job->recorded, address);
+    const Region *region = recorded ?: find_listed(process, address);
+    if (!region)
+        return false;
+    CodeFile *file = code_files_get(process->run->files, process->job->space, region);
+    identify(process, file, region);
+    *mapping = (CodeMapping){ region->start,  region->end, region->file_offset,
+                              file->identity, file,        recorded ? file->key : 0 };
+    return true;
 }
 
-// A process may map hundreds of libraries. Only those that a stack points into can matter, and the
-// words nearest its top matter most.
-static void choose_regions(StackGroup *group)
+static int open_mapping(void *process, const CodeMapping *mapping,
+                        G_GNUC_UNUSED const uint64_t *offsets, G_GNUC_UNUSED size_t count)
 {
-    for (size_t i = 0; i < group->count; i++)
-        note_address(group, group->jobs[i]->state.registers[USER_IP]);
-    bool has_more = true;
-    for (size_t at = 0; has_more; at += sizeof(uint64_t)) {
-        has_more = false;
-        for (size_t i = 0; i < group->count; i++) {
-            const UserState *state = &group->jobs[i]->state;
-            uint64_t word;
-            if (at + sizeof word > state->stack_size)
-                continue;
-            memcpy(&word, (const char *)state->stack + at, sizeof word);
-            if (may_be_code(word, state))
-                note_address(group, word);
-            has_more = true;
-        }
-    }
+    CodeFile *file = mapping->file;
+    return open_file(
+        process, file,
+        &(Region){ mapping->start, mapping->end, mapping->file_offset, file->backing });
 }
 
-static size_t open_files(CodeFiles *files, const StackGroup *group, MappedFile *mapped)
+// Naming the file's frames will say what is wrong with it, if more than its tables are.
+static void refuse_mapping(void *process, const CodeMapping *mapping, const GError *error)
 {
-    AddressSpace *space = group->jobs[0]->space;
-    size_t count = 0;
-    for (size_t i = 0; i < group->region_count; i++) {
-        const Region *region = group->regions[i];
-        CodeFile *file = code_files_get(files, space, region);
-        int fd = file->kind == CODE_FROM_JIT ? -1 : code_files_open(files, file, space, region);
-        if (fd >= 0)
-            mapped[count++] =
-                (MappedFile){ fd, region->start, region->end - region->start, region->file_offset };
-    }
-    return count;
-}
-
-static bool unwind_group(CodeFiles *files, Symbolizer *symbolizer, StackGroup *group)
-{
-    const UnwindJob *first = group->jobs[0];
-    uint64_t address = first->state.registers[USER_IP];
-    g_autoptr(Regions) listed =
-        first->is_recorded_whole ? NULL : address_space_list(first->space, address).regions;
-    group->listed = listed;
-    choose_regions(group);
-    MappedFile mapped[MAX_UNWIND_FILES];
-    size_t file_count = open_files(files, group, mapped);
-
-    g_autofree UserState *states = g_new(UserState, group->count);
-    for (size_t i = 0; i < group->count; i++)
-        states[i] = group->jobs[i]->state;
-    g_autoptr(GArray) results =
-        file_count ? symbolizer_unwind(symbolizer, mapped, file_count, states, group->count, NULL)
-                   : NULL;
-    for (size_t i = 0; i < file_count; i++)
-        close(mapped[i].fd);
-
-    for (size_t i = 0; results && i < group->count; i++) {
-        group->jobs[i]->result = g_array_index(results, Unwound, i);
-        g_array_ref(group->jobs[i]->result.addresses);
-    }
-    return results || !file_count;
-}
-
-static int compare_jobs(const void *left, const void *right)
-{
-    const UnwindJob *a = *(UnwindJob *const *)left, *b = *(UnwindJob *const *)right;
-    if (a->space != b->space)
-        return (uintptr_t)a->space < (uintptr_t)b->space ? -1 : 1;
-    return (uintptr_t)a->recorded < (uintptr_t)b->recorded ? -1 : a->recorded != b->recorded;
+    ((CodeFile *)mapping->file)->identity = (FileIdentity){ 0 };
+    ((Process *)process)->run->failures += error->code != SYMBOLS_ERROR_FOREIGN;
 }
 
 unsigned unwinding_run(CodeFiles *files, const Batch *batch, unsigned max_failures)
 {
-    unsigned failures = 0;
-    g_ptr_array_sort(batch->unwinds, compare_jobs);
-    UnwindJob *const *jobs = (UnwindJob *const *)batch->unwinds->pdata;
-    for (size_t start = 0, end = 0; start < batch->unwinds->len; start = end) {
-        while (end < batch->unwinds->len && end - start < MAX_STACKS_AT_ONCE &&
-               compare_jobs(&jobs[start], &jobs[end]) == 0)
-            end++;
-        if (failures < max_failures)
-            failures +=
-                !unwind_group(files, batch->symbolizer, &(StackGroup){ jobs + start, end - start });
-        for (size_t i = start; i < end; i++)
-            jobs[i]->is_done = true;
+    static const CodeFinder finder = { find_mapping, open_mapping, refuse_mapping };
+    Run run = { files, batch, .max_failures = max_failures };
+    unsigned count = batch->unwinds->len;
+    UnwindJob **jobs = (UnwindJob **)batch->unwinds->pdata;
+    g_autofree Process *processes = g_new(Process, count);
+    g_autofree UnwindTask *tasks = g_new(UnwindTask, count);
+    for (unsigned i = 0; i < count; i++) {
+        processes[i] = (Process){ &run, jobs[i] };
+        tasks[i] = (UnwindTask){ &jobs[i]->state, &processes[i] };
     }
-    return failures;
+    unwinder_run(symbolizer_unwinder(batch->symbolizer), &finder, tasks, count);
+    for (unsigned i = 0; i < count; i++) {
+        regions_unref(processes[i].listed);
+        jobs[i]->result = tasks[i].result;
+        jobs[i]->is_done = true;
+    }
+    return run.failures;
 }

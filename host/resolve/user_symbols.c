@@ -5,7 +5,6 @@
 #include "host/resolve/host_files.h"
 #include "host/resolve/unwinding.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 enum {
@@ -50,12 +49,6 @@ static uint64_t offset_of(const FrameJob *job)
     return job->address - job->region.start + job->region.file_offset;
 }
 
-static const char *traced_build_id(const UserSymbols *names, const CodeFile *file)
-{
-    const Backing *backing = file->backing;
-    return backing->build_id ?: g_hash_table_lookup(names->naming->build_ids, backing->path);
-}
-
 static void note_failure(UserSymbols *names, CodeFile *file, const GError *error)
 {
     file->is_refused = true;
@@ -64,7 +57,8 @@ static void note_failure(UserSymbols *names, CodeFile *file, const GError *error
         return;
     names->refusals += error->code != SYMBOLS_ERROR_MISMATCH;
     if (names->naming->is_offline && error->code == SYMBOLS_ERROR_MISMATCH)
-        naming_miss_file(names->naming, file->backing->path, traced_build_id(names, file));
+        naming_miss_file(names->naming, file->backing->path,
+                         code_files_traced_build_id(names->files, file));
     else if (names->naming->warnings++ < MAX_WARNINGS)
         naming_warn(names->naming, names->tenant, error);
 }
@@ -88,42 +82,16 @@ static int open_live(UserSymbols *names, CodeFile *file, const GPtrArray *jobs)
     return fd;
 }
 
-static int open_and_release(int hold)
-{
-    int fd = reopen(hold, O_RDONLY);
-    if (hold >= 0)
-        close(hold);
-    return fd;
-}
-
-// The same kernel has the same vDSO, though 32-bit processes have another.
-static bool is_our_vdso(const Naming *naming, const CodeFile *file)
-{
-    g_autofree char *running = running_kernel_build_id();
-    return !file->space && running && g_strcmp0(naming->kernel_build_id, running) == 0;
-}
-
-// Without a build id, only a trace of this host has inodes, by which to know a file again.
-static int open_traced(const Batch *batch, const CodeFile *file, const ElfFile *elf)
-{
-    if (file->kind == CODE_IN_VDSO && (elf->build_id || is_our_vdso(batch->naming, file)))
-        return open_and_release(hold_vdso());
-    if (elf->build_id)
-        return symbolizer_find(batch->symbolizer, elf, true);
-    if (!file->backing->inode)
-        return -1;
-    return open_and_release(hold_file_by_path(elf->root, file->backing, false));
-}
-
 static ElfNames *name_from_elf(UserSymbols *names, const Batch *batch, CodeFile *file,
                                const GPtrArray *jobs, GError **error)
 {
     bool is_offline = names->naming->is_offline;
     const FrameJob *last = jobs->pdata[jobs->len - 1];
     g_autoptr(Root) root = is_offline ? root_new("/", NULL) : root_of_space(last->space);
-    ElfFile elf = { -1, file->backing->path, traced_build_id(names, file), open_in_root,
-                    root ?: code_files_last_root(names->files) };
-    elf.fd = is_offline ? open_traced(batch, file, &elf) : open_live(names, file, jobs);
+    ElfFile elf = { -1, file->backing->path, code_files_traced_build_id(names->files, file),
+                    open_in_root, root ?: code_files_last_root(names->files) };
+    elf.fd = is_offline ? code_files_open_traced(names->files, file, batch->symbolizer)
+                        : open_live(names, file, jobs);
     if (elf.fd < 0 && is_offline)
         naming_miss_file(names->naming, elf.path, elf.build_id);
     if (elf.fd < 0)
@@ -180,7 +148,7 @@ static RowId add_module(const UserSymbols *names, Writer *writer, const CodeFile
     if (file->kind != CODE_FROM_JIT) {
         module.name = NULL;
         module.path = file->backing->path;
-        module.build_id = found ? found->build_id : traced_build_id(names, file);
+        module.build_id = found ? found->build_id : code_files_traced_build_id(names->files, file);
     }
     return module_row_add(writer, &module);
 }

@@ -80,9 +80,17 @@ static GVariant *handle_kernel(GVariant *body G_GNUC_UNUSED, const Message *requ
     return g_variant_new_from_bytes(G_VARIANT_TYPE(KERNEL_REPLY), bytes, true);
 }
 
-static GVariant *handle_unwind(GVariant *body, const Message *request, GError **error G_GNUC_UNUSED)
+static GVariant *handle_unwind(GVariant *body, const Message *request, GError **error)
 {
-    return unwind_reply(body, request->fds, request->fd_count);
+    Image *image = image_open(request->fds[0], error);
+    if (!image)
+        return NULL;
+    size_t count;
+    const uint64_t *offsets = g_variant_get_fixed_array(body, &count, sizeof *offsets);
+    UnwindRule *rules = g_new(UnwindRule, count);
+    unwind_read_rules(image, offsets, count, rules);
+    g_autoptr(GBytes) bytes = g_bytes_new_take(rules, count * sizeof *rules);
+    return g_variant_new_from_bytes(G_VARIANT_TYPE(UNWIND_REPLY), bytes, true);
 }
 
 static const struct {

@@ -16,12 +16,15 @@ enum {
     CACHE_FILES = 32,
     CACHE_BYTES = 64 << 20, // beside the file used last
     CACHE_SECONDS = 30,
+    CALL_FRAME_FILES = 64, // more, which are kept only while samples need their rules
+    CALL_FRAME_SECONDS = 4,
 };
 
 static GQueue cache = G_QUEUE_INIT; // the file used last is first
 
 static void image_free(Image *image)
 {
+    g_clear_pointer(&image->call_frames, call_frames_free);
     inlines_free(image->inlines);
     elf_end(image->mini);
     g_clear_pointer(&image->mini_bytes, g_byte_array_unref);
@@ -66,6 +69,7 @@ static Image *image_new(int fd, FileIdentity identity, GError **error)
     elf_version(EV_CURRENT);
     g_autoptr(Image) image = g_new0(Image, 1);
     image->identity = identity;
+    image->is_local = file_is_local(fd);
     image->fd = dup(fd);
     image->elf = elf_begin(image->fd, ELF_C_READ_MMAP, NULL);
     size_t sections;
@@ -88,7 +92,7 @@ static Image *image_new(int fd, FileIdentity identity, GError **error)
 static bool can_stand_in(const Image *known, const Image *image)
 {
     if (!known->unpacked_bytes || known->identity.size != image->identity.size ||
-        g_strcmp0(known->build_id, image->build_id) != 0 || !file_is_local(known->fd))
+        g_strcmp0(known->build_id, image->build_id) != 0 || !known->is_local)
         return false;
     FileIdentity now = file_identity_of(known->fd);
     if (!file_identity_equal(&now, &known->identity))
@@ -126,11 +130,19 @@ Image *image_open(int fd, GError **error)
     return use(cache.head);
 }
 
+// Closing a server's file may hang, which should not fall on another tenant's request.
+static bool is_being_unwound(const Image *image)
+{
+    return image->call_frames && !image->unpacked_bytes &&
+           g_get_monotonic_time() - image->used_us < CALL_FRAME_SECONDS * G_TIME_SPAN_SECOND &&
+           image->is_local;
+}
+
 bool image_trim_cache(void)
 {
     int64_t oldest_us = g_get_monotonic_time() - CACHE_SECONDS * G_TIME_SPAN_SECOND;
     uint64_t bytes = 0;
-    unsigned kept = 0;
+    unsigned kept = 0, unwound = 0;
     for (GList *link = cache.head, *next; link; link = next) {
         next = link->next;
         Image *image = link->data;
@@ -139,12 +151,14 @@ bool image_trim_cache(void)
             bytes + more <= CACHE_BYTES) {
             kept++;
             bytes += more;
+        } else if (is_being_unwound(image) && unwound < CALL_FRAME_FILES) {
+            unwound++;
         } else {
             image_free(image);
             g_queue_delete_link(&cache, link);
         }
     }
-    return kept;
+    return kept || unwound;
 }
 
 bool image_address_at(const Image *image, uint64_t offset, uint64_t *address)
@@ -179,6 +193,17 @@ static uint64_t hide_unused_dwarf(Elf *elf)
             unpacked_bytes += MIN(packing.ch_size, UINT32_MAX);
     }
     return unpacked_bytes;
+}
+
+// To read a compressed .debug_frame, libdw would unpack all the DWARF.
+CallFrames *image_call_frames(Image *image)
+{
+    GElf_Shdr header;
+    if (!image->call_frames)
+        image->call_frames = call_frames_new(
+            image->elf, gelf_getshdr(image_section(image, ".debug_frame"), &header) &&
+                            !(header.sh_flags & SHF_COMPRESSED));
+    return image->call_frames;
 }
 
 Inlines *image_inlines(Image *image)

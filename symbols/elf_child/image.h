@@ -1,6 +1,7 @@
 // An open ELF file. Those that were costly to read are kept for later requests.
 #pragma once
 
+#include "symbols/elf_child/call_frames.h"
 #include "symbols/elf_child/inlines.h"
 #include "symbols/file_identity.h"
 
@@ -10,10 +11,12 @@ typedef struct {
     int fd;
     Elf *elf;
     FileIdentity identity;
+    bool is_local;
     char *build_id; // NULL if there is none
     bool has_dwarf;
     int64_t used_us;
     uint64_t unpacked_bytes; // of memory, that the parts below take
+    CallFrames *call_frames;
     Inlines *inlines;
     GByteArray *mini_bytes;
     Elf *mini;
@@ -32,5 +35,6 @@ Elf_Scn *image_section(const Image *image, const char *name);
 bool image_address_at(const Image *image, uint64_t offset, uint64_t *address);
 
 // These are read on first use, and are NULL if the file has none.
+CallFrames *image_call_frames(Image *image);
 Inlines *image_inlines(Image *image);
 Elf *image_mini_debug_info(Image *image);

@@ -1,143 +1,118 @@
 #include "symbols/elf_child/unwind_x86.h"
 
-#include "symbols/elf_child/image.h"
-#include "symbols/protocol.h"
-#include "symbols/symbolizer.h"
-
-#include <elfutils/libdwfl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
-    ANY_THREAD = 1
+    MAX_CALL_BYTES = 7,
+    MAX_PATTERN_BYTES = 9,
+    ENTRY_BYTES = 128, // the dynamic loader's entry makes its calls within these
+    // In the kernel's ucontext_t, which a signal's handler returns onto.
+    SIGNAL_BP = 120,
+    SIGNAL_BX = 128,
+    SIGNAL_SP = 160,
+    SIGNAL_IP = 168,
 };
 
+// The code around an offset. A caller's offset is that of its call's last byte.
 typedef struct {
-    UserState state;
-    bool has_run_out; // of copied stack
-    uint64_t chain[MAX_UNWOUND_FRAMES];
-    size_t depth;
-} Walk;
+    uint8_t bytes[MAX_CALL_BYTES + MAX_PATTERN_BYTES];
+} Code;
 
-static pid_t next_thread(Dwfl *dwfl G_GNUC_UNUSED, void *walk, void **thread)
+static Code read_code(const Image *image, uint64_t offset)
 {
-    bool is_first = !*thread;
-    *thread = walk;
-    return is_first ? ANY_THREAD : 0;
+    Code code = { 0 };
+    // Through the mapping, all of a large program's code would count as our memory.
+    off_t start = (off_t)(offset - (MAX_CALL_BYTES - 1));
+    return pread(image->fd, code.bytes, sizeof code.bytes, start) > 0 ? code : (Code){ 0 };
 }
 
-static bool read_memory(Dwfl *dwfl G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word *word, void *data)
-{
-    Walk *walk = data;
-    uint64_t offset = address - walk->state.registers[USER_SP];
-    if (offset < walk->state.stack_size && walk->state.stack_size - offset >= sizeof *word) {
-        memcpy(word, (const char *)walk->state.stack + offset, sizeof *word);
-        return true;
-    }
-    // In an epilogue, the rules still find popped registers below the stack pointer.
-    walk->has_run_out |= address >= walk->state.registers[USER_SP];
-    return false;
-}
+// Whether the instructions are those of PATTERN, at the offset or SKIP bytes on.
+#define CODE_IS(code, skip, pattern)                                                               \
+    (memcmp((code)->bytes + MAX_CALL_BYTES - 1 + (skip), pattern, sizeof(pattern) - 1) == 0)
 
-static bool set_registers(Dwfl_Thread *thread, void *walk)
+static bool ends_call(const Code *code)
 {
-    return dwfl_thread_state_registers(thread, 0, USER_REGISTERS, ((Walk *)walk)->state.registers);
-}
-
-static int add_frame(Dwfl_Frame *frame, void *data)
-{
-    Walk *walk = data;
-    Dwarf_Addr address;
-    bool is_interrupted;
-    if (walk->depth == MAX_UNWOUND_FRAMES || !dwfl_frame_pc(frame, &address, &is_interrupted))
-        return DWARF_CB_ABORT;
-    // Past the first, addresses are taken to follow a call. One that a signal left does not.
-    bool is_first = walk->depth == 0;
-    walk->chain[walk->depth++] = address + (is_interrupted && !is_first);
-    return DWARF_CB_OK;
-}
-
-static int find_no_debug_file(Dwfl_Module *module G_GNUC_UNUSED, void **data G_GNUC_UNUSED,
-                              const char *name G_GNUC_UNUSED, Dwarf_Addr base G_GNUC_UNUSED,
-                              const char *path G_GNUC_UNUSED, const char *link G_GNUC_UNUSED,
-                              GElf_Word crc G_GNUC_UNUSED, char **found G_GNUC_UNUSED)
-{
-    return -1;
-}
-
-// How far the file lies from the addresses that it was linked for.
-static bool find_bias(const MappedFile *file, uint64_t *bias)
-{
-    const Image *image = image_open(file->fd, NULL);
-    GElf_Ehdr header;
-    if (!image || !gelf_getehdr(image->elf, &header) || header.e_machine != EM_X86_64)
-        return false;
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(image->elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-            segment.p_offset < file->file_offset + file->size &&
-            file->file_offset < segment.p_offset + segment.p_filesz) {
-            *bias = file->start - file->file_offset + segment.p_offset - segment.p_vaddr;
+    const uint8_t *end = code->bytes + MAX_CALL_BYTES;
+    for (int length = 2; length <= MAX_CALL_BYTES; length++) {
+        const uint8_t *call = end - length;
+        if (length == 5 ? call[0] == 0xe8 : call[0] == 0xff && (call[1] & 0x38) == 0x10)
             return true;
-        }
     }
     return false;
 }
 
-static void report_files(Dwfl *dwfl, GVariant *mappings, const int *fds, size_t fd_count)
+// These are found in the start-up code, stubs and system calls that are built without tables.
+static bool has_no_frame(const Code *code)
 {
-    for (size_t i = 0; i < MIN(fd_count, g_variant_n_children(mappings)); i++) {
-        MappedFile file = { .fd = fds[i] };
-        g_variant_get_child(mappings, i, "(ttt)", &file.start, &file.size, &file.file_offset);
-        uint64_t bias;
-        if (!find_bias(&file, &bias))
-            continue;
-        // Under one name, a file with several mappings would be refused as overlapping itself.
-        g_autofree char *name = g_strdup_printf("%zu", i);
-        int fd = dup(file.fd);
-        if (fd >= 0 && !dwfl_report_elf(dwfl, name, name, fd, bias, true))
-            close(fd);
-    }
-    dwfl_report_end(dwfl, NULL, NULL);
+    return CODE_IS(code, 0, "\xf3\x0f\x1e\xfa") ||        // endbr64
+           CODE_IS(code, 0, "\x55") ||                    // push %rbp
+           CODE_IS(code, 0, "\x48\x83\xec\x08") ||        // sub $8,%rsp
+           CODE_IS(code, 0, "\xff\x25") ||                // jmp *slot(%rip)
+           CODE_IS(code, 0, "\xc3") ||                    // ret
+           CODE_IS(code, -2, "\x0f\x05\x48\x85\xc0\x7c"); // syscall; test; jl: glibc's clone
 }
 
-static GVariant *unwind_sample(Dwfl *dwfl, Walk *walk, GVariant *sample)
+static bool precedes_signal_return(const Code *code)
 {
-    g_autoptr(GVariant) registers = g_variant_get_child_value(sample, 0);
-    g_autoptr(GVariant) stack = g_variant_get_child_value(sample, 1);
-    *walk = (Walk){ .state = { .stack = g_variant_get_data(stack),
-                               .stack_size = g_variant_get_size(stack) } };
-    bool is_whole = false;
-    if (g_variant_get_size(registers) == sizeof walk->state.registers) {
-        g_variant_store(registers, walk->state.registers);
-        is_whole =
-            dwfl_getthread_frames(dwfl, ANY_THREAD, add_frame, walk) == 0 && !walk->has_run_out;
-    }
-    return g_variant_new("(b@at)", is_whole,
-                         g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, walk->chain, walk->depth,
-                                                   sizeof *walk->chain));
+    return CODE_IS(code, 1, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"); // mov $15,%rax; syscall
 }
 
-GVariant *unwind_reply(GVariant *request, const int *fds, size_t fd_count)
+// makecontext() has a coroutine return to glibc's __start_context.
+static bool precedes_context_return(const Code *code)
 {
-    static const Dwfl_Callbacks file_callbacks = { .find_debuginfo = find_no_debug_file };
-    static const Dwfl_Thread_Callbacks thread_callbacks = {
-        .next_thread = next_thread,
-        .memory_read = read_memory,
-        .set_initial_registers = set_registers,
-    };
-    g_autoptr(GVariant) mappings = g_variant_get_child_value(request, 0);
-    g_autoptr(GVariant) samples = g_variant_get_child_value(request, 1);
-    GVariantBuilder reply;
-    g_variant_builder_init(&reply, G_VARIANT_TYPE(UNWIND_REPLY));
+    return CODE_IS(code, 1, "\x48\x89\xdc") || CODE_IS(code, 1, "\xf3\x0f\x1e\xfa\x48\x89\xdc");
+}
 
-    Walk walk;
-    Dwfl *dwfl = dwfl_begin(&file_callbacks);
-    report_files(dwfl, mappings, fds, fd_count);
-    bool is_ready = dwfl_attach_state(dwfl, NULL, ANY_THREAD, &thread_callbacks, &walk);
-    for (size_t i = 0; is_ready && i < g_variant_n_children(samples); i++) {
-        g_autoptr(GVariant) sample = g_variant_get_child_value(samples, i);
-        g_variant_builder_add_value(&reply, unwind_sample(dwfl, &walk, sample));
+static RuleValue saved_at(uint8_t base, int32_t offset)
+{
+    return (RuleValue){ offset, .base = base, .is_loaded = true };
+}
+
+static UnwindRule rule_of_fixed_frame(int32_t frame_bytes, int word_bytes)
+{
+    return (UnwindRule){ .cfa = { frame_bytes, .base = USER_SP },
+                         .ip = saved_at(BASE_CFA, -word_bytes),
+                         .bp.base = USER_BP,
+                         .bx.base = USER_BX,
+                         .kind = RULE_CALLED };
+}
+
+static UnwindRule infer_rule(Image *image, uint64_t address, const Code *code)
+{
+    if (precedes_signal_return(code))
+        return (UnwindRule){ saved_at(USER_SP, SIGNAL_SP), saved_at(USER_SP, SIGNAL_IP),
+                             saved_at(USER_SP, SIGNAL_BP), saved_at(USER_SP, SIGNAL_BX),
+                             .kind = RULE_SIGNAL };
+    GElf_Ehdr header;
+    if (gelf_getehdr(image->elf, &header) && address - header.e_entry < ENTRY_BYTES &&
+        !call_frames_find(image->call_frames, header.e_entry, &(UnwindRule){ 0 }))
+        return (UnwindRule){ .kind = RULE_ENTRY };
+    int word_bytes = call_frames_word_bytes(image->call_frames);
+    if (!ends_call(code) && has_no_frame(code))
+        return rule_of_fixed_frame(word_bytes, word_bytes);
+    return (UnwindRule){ .kind = RULE_NONE };
+}
+
+static UnwindRule read_rule(Image *image, uint64_t offset)
+{
+    UnwindRule rule = { .kind = RULE_NONE };
+    uint64_t address;
+    if (!image_call_frames(image) || !image_address_at(image, offset, &address))
+        return rule;
+    Code code = read_code(image, offset);
+    if (!call_frames_find(image->call_frames, address, &rule)) {
+        rule = infer_rule(image, address, &code);
+        if (!ends_call(&code) && precedes_context_return(&code))
+            rule = (UnwindRule){ .kind = RULE_OUTERMOST, .is_trampoline = true };
     }
-    dwfl_end(dwfl);
-    return g_variant_builder_end(&reply);
+    rule.is_trampoline |= rule.kind == RULE_SIGNAL;
+    rule.precedes_return = ends_call(&code) || rule.is_trampoline || rule.kind == RULE_OUTERMOST;
+    return rule;
+}
+
+void unwind_read_rules(Image *image, const uint64_t *offsets, size_t count, UnwindRule *rules)
+{
+    for (size_t i = 0; i < count; i++)
+        rules[i] = read_rule(image, offsets[i]);
 }

@@ -1,6 +1,6 @@
+// The unwind rule at an offset in a file: from its tables, or else from the instructions there.
 #pragma once
 
-#include <glib.h>
+#include "symbols/elf_child/image.h"
 
-// The reply to REQUEST_UNWIND, from libdw.
-GVariant *unwind_reply(GVariant *request, const int *fds, size_t fd_count);
+void unwind_read_rules(Image *image, const uint64_t *offsets, size_t count, UnwindRule *rules);

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import always_on, full_host, hooks, importing, packets, incidents, storage
+from bench import always_on, full_host, hooks, importing, packets, incidents, stacks, storage
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "hour": full_host.hour,
     "scale": full_host.scale,
     "import": importing.sched_record,
+    "stacks": stacks.whole,
     "clients": always_on.clients,
     "soak": always_on.soak,
     "freeze": incidents.freeze,

@@ -40,7 +40,7 @@ def test_every_option_is_in_a_man_page_that_groff_takes(prefix):
     [
         (["rec"], ["record"]),
         (["record", "--no"], ["--note"]),
-        (["record", "--call-graph", ""], ["fp", "dwarf"]),
+        (["record", "--call-graph", ""], ["auto", "fp", "dwarf"]),
         (["report", "--view", "st"], ["steal", "stalls", "storage"]),
         (["report", "--view", "=", "vc"], ["vcpus"]),
         (["report", "--format", "="], ["text", "json", "csv"]),

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 enum {
-    ASKED = 4 // offsets, or samples
+    ASKED = 4 // offsets
 };
 
 static void check_facts(GVariant *body)
@@ -30,12 +30,11 @@ static void check_kernel(GVariant *body)
     kallsyms_free(kallsyms_parse(g_variant_get_data(body), g_variant_get_size(body), "", NULL));
 }
 
-static void check_chains(GVariant *body)
+// What a walk makes of forged rules is unwind_fuzz's business.
+static void check_rules(GVariant *body)
 {
-    for (size_t i = 0; i < ASKED; i++) {
-        g_autoptr(GArray) addresses = reply_read_unwound(body, i).addresses;
-        g_assert_cmpuint(addresses->len, <=, MAX_UNWOUND_FRAMES);
-    }
+    for (size_t i = 0; i < ASKED; i++)
+        reply_read_rule(body, i);
 }
 
 static void check_reply(const Message *reply)
@@ -44,7 +43,7 @@ static void check_reply(const Message *reply)
         [REQUEST_DESCRIBE] = check_facts,
         [REQUEST_NAME] = check_names,
         [REQUEST_KERNEL] = check_kernel,
-        [REQUEST_UNWIND] = check_chains,
+        [REQUEST_UNWIND] = check_rules,
     };
     for (RequestKind kind = 0; kind < REQUEST_KINDS; kind++) {
         g_autoptr(GError) error = NULL;

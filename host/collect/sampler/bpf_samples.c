@@ -20,7 +20,19 @@ enum {
     MIN_BYTES_PER_CPU = 16 << 10, // a reading keeps us from the ring for longer on a large host
     MIN_RING_BYTES = 256 << 10,
     MAX_RING_BYTES = 64 << 20,
+    TYPICAL_COPY_BYTES = 8 << 10,
+    MIN_COPY_RING_BYTES = 2 << 20,
+    MAX_AUTO_RING_BYTES = 32 << 20,
+    AUTO_COPY_NS_PER_BYTE = 4, // so the whole host copies at most 250 MB a second
+    USER32_CS = 0x23,
 };
+
+// The pieces of a stack, until its sample comes.
+typedef struct {
+    uint64_t time_ns;
+    char *bytes;
+    size_t size;
+} StackCopy;
 
 struct BpfSamples {
     const Collection *collection;
@@ -30,22 +42,49 @@ struct BpfSamples {
     struct sampler_bpf *bpf;
     struct ring_buffer *ring;
     GHashTable *events; // their descriptors, by CPU
+    GArray *copies;     // of StackCopy, by CPU
     bool is_started;
     int64_t drain_bytes; // how many more this drain may take
 };
 
-static void set_user_state(Sample *sample, const struct pt_regs *saved, size_t bytes)
+static void stack_copy_clear(void *copy)
 {
-    if ((uint16_t)saved->cs != USER_CS)
-        return;
+    g_free(((StackCopy *)copy)->bytes);
+    *(StackCopy *)copy = (StackCopy){ 0 };
+}
+
+// It drops the pieces of an earlier sample, which was lost.
+static StackCopy *get_copy(const BpfSamples *samples, unsigned cpu, uint64_t time_ns)
+{
+    if (cpu >= samples->copies->len)
+        g_array_set_size(samples->copies, cpu + 1);
+    StackCopy *copy = &g_array_index(samples->copies, StackCopy, cpu);
+    if (copy->time_ns != time_ns)
+        stack_copy_clear(copy);
+    copy->time_ns = time_ns;
+    return copy;
+}
+
+static void take_piece(const BpfSamples *samples, const StackPiece *piece, size_t size)
+{
+    StackCopy *copy = get_copy(samples, piece->cpu, piece->time_ns);
+    copy->size = piece->offset + size;
+    copy->bytes = g_realloc(copy->bytes, copy->size);
+    memcpy(copy->bytes + piece->offset, piece + 1, size);
+}
+
+static UserState *take_user_state(const struct pt_regs *saved, StackCopy *copy)
+{
     UserState state = {
         .registers = { saved->rax, saved->rdx, saved->rcx, saved->rbx, saved->rsi, saved->rdi,
                        saved->rbp, saved->rsp, saved->r8, saved->r9, saved->r10, saved->r11,
                        saved->r12, saved->r13, saved->r14, saved->r15, saved->rip },
-        .stack = saved + 1,
-        .stack_size = bytes - sizeof *saved,
+        .is_32_bit = (uint16_t)saved->cs == USER32_CS,
+        .stack = copy->bytes,
+        .stack_size = copy->size,
     };
-    sample_set_user_state(sample, &state);
+    *copy = (StackCopy){ 0 };
+    return g_memdup2(&state, sizeof state);
 }
 
 // A precise event's chain is perf's own, and so begins with the marker of its context.
@@ -56,18 +95,21 @@ static Chain read_chain(const uint64_t *words, size_t bytes)
     return (Chain){ words + is_marked, count - is_marked };
 }
 
-static Sample *decode_tail(const SampleRecord *record, size_t bytes)
+static Sample *decode_tail(const BpfSamples *samples, const SampleRecord *record, size_t bytes)
 {
     const void *tail = record + 1, *rest = (const char *)tail + record->kernel_bytes;
     size_t rest_bytes = bytes - record->kernel_bytes;
     bool is_guest = record->kind == RECORD_GUEST || record->kind == RECORD_GUEST_WALK;
     Chain kernel = read_chain(tail, record->kernel_bytes);
-    Chain user = read_chain(rest, record->kind == RECORD_CHAINS ? rest_bytes : 0);
+    size_t chain_bytes =
+        rest_bytes - (record->kind == RECORD_USER_STATE ? sizeof(struct pt_regs) : 0);
+    Chain user = read_chain(rest, is_guest ? 0 : chain_bytes);
 
     bool lacks_chain = !is_guest && record->is_in_kernel && !kernel.depth;
     Sample *sample = lacks_chain ? sample_new_in_kernel(record->address) : sample_new(kernel, user);
-    if (record->kind == RECORD_STACK_COPY)
-        set_user_state(sample, rest, rest_bytes);
+    if (record->kind == RECORD_USER_STATE)
+        sample->user_state = take_user_state((const void *)((const char *)rest + chain_bytes),
+                                             get_copy(samples, record->cpu, record->time_ns));
     if (is_guest)
         sample_set_guest(sample, record->address);
     if (record->kind == RECORD_GUEST_WALK)
@@ -75,11 +117,9 @@ static Sample *decode_tail(const SampleRecord *record, size_t bytes)
     return sample;
 }
 
-static int on_record(void *data, void *bytes, size_t size)
+static void take_sample(const BpfSamples *samples, const SampleRecord *record, size_t tail_bytes)
 {
-    BpfSamples *samples = data;
-    const SampleRecord *record = bytes;
-    Sample *sample = decode_tail(record, size - sizeof *record);
+    Sample *sample = decode_tail(samples, record, tail_bytes);
     sample->time_ns = (int64_t)record->time_ns;
     sample->cpu = (int)record->cpu;
     sample->thread = (ThreadIds){ .host_pid = (pid_t)record->host_pid,
@@ -95,19 +135,38 @@ static int on_record(void *data, void *bytes, size_t size)
     sample->reason = ledger_exit_name(samples->collection->ledger, record->exit);
     sample->exit_address = record->exit_address;
     samples->func(sample, samples->data);
+}
+
+static int on_record(void *data, void *bytes, size_t size)
+{
+    BpfSamples *samples = data;
+    if (((const StackPiece *)bytes)->kind == RECORD_STACK_PIECE)
+        take_piece(samples, bytes, size - sizeof(StackPiece));
+    else
+        take_sample(samples, bytes, size - sizeof(SampleRecord));
     samples->drain_bytes -= (int64_t)size;
     return samples->drain_bytes < 0 ? -1 : 0;
 }
 
-// Room for a second of samples.
-static unsigned choose_ring_bytes(const CollectSettings *settings, const Sampling *sampling)
+// The ring has room for a second of samples. It holds the copies of stacks for as long with
+// `dwarf`, and else for a quarter of that: a full ring then costs only callers.
+static void size_ring(struct sampler_bpf *bpf, const CollectSettings *settings,
+                      const Sampling *sampling)
 {
-    const struct perf_event_attr *event = sampling_event(sampling);
-    uint64_t hz = event_is_clock(event) ? settings->sample_hz : TYPICAL_EVENT_HZ;
-    uint64_t each =
-        settings->call_graph == CALL_GRAPH_DWARF ? STACK_COPY_BYTES / 2 : TYPICAL_SAMPLE_BYTES;
-    uint64_t wanted = MAX(hz * each, MIN_BYTES_PER_CPU) * sampling_count_cpus(sampling);
-    return round_up_to_power(CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES));
+    uint64_t cpus = sampling_count_cpus(sampling);
+    uint64_t hz = event_is_clock(sampling_event(sampling)) ? settings->sample_hz : TYPICAL_EVENT_HZ;
+    uint64_t wanted = MAX(hz * TYPICAL_SAMPLE_BYTES, MIN_BYTES_PER_CPU) * cpus;
+    uint64_t for_samples = CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES);
+    uint64_t for_copies = MAX(hz * cpus * TYPICAL_COPY_BYTES, MIN_COPY_RING_BYTES);
+    if (settings->call_graph == CALL_GRAPH_AUTO) {
+        for_copies = CLAMP(for_copies / 4, MIN_COPY_RING_BYTES, MAX_AUTO_RING_BYTES);
+        bpf->rodata->copy_ns_per_byte = AUTO_COPY_NS_PER_BYTE * cpus;
+    }
+    bool copies = bpf->rodata->copies_stack = settings->call_graph != CALL_GRAPH_FP;
+    unsigned bytes = round_up_to_power(CLAMP(copies ? for_copies : 0, for_samples, MAX_RING_BYTES));
+    bpf_map__set_max_entries(bpf->maps.samples, bytes);
+    bpf->rodata->copy_limit_bytes = bytes - MIN(for_samples, bytes / 2);
+    bpf->rodata->wakeup_bytes = bytes / (copies ? 4 : 2);
 }
 
 static struct bpf_program *choose_program(const BpfSamples *samples,
@@ -133,10 +192,7 @@ static bool load(BpfSamples *samples, const struct perf_event_attr *event, GErro
     if (!bpf)
         return loader_fail("cannot open the sampler", error);
 
-    unsigned ring_bytes = choose_ring_bytes(collection->settings, samples->sampling);
-    bpf_map__set_max_entries(bpf->maps.samples, ring_bytes);
-    bpf->rodata->wakeup_bytes = ring_bytes / 2;
-    bpf->rodata->copies_stack = collection->settings->call_graph == CALL_GRAPH_DWARF;
+    size_ring(bpf, collection->settings, samples->sampling);
     bpf->rodata->route = find_route(event);
     bpf->rodata->tracepoint_period = event->sample_period;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->obj, each));)
@@ -208,8 +264,13 @@ BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampli
                             SampleFunc *func, void *data, GError **error)
 {
     BpfSamples *samples = g_new(BpfSamples, 1);
-    *samples = (BpfSamples){ collection, sampling, func, data,
-                             .events = g_hash_table_new_full(NULL, NULL, NULL, close_event) };
+    *samples = (BpfSamples){ collection,
+                             sampling,
+                             func,
+                             data,
+                             .events = g_hash_table_new_full(NULL, NULL, NULL, close_event),
+                             .copies = g_array_new(false, true, sizeof(StackCopy)) };
+    g_array_set_clear_func(samples->copies, stack_copy_clear);
     if (load(samples, sampling_event(sampling), error) && attach(samples, error))
         return samples;
     bpf_samples_free(samples);
@@ -231,6 +292,7 @@ void bpf_samples_stop(BpfSamples *samples)
 void bpf_samples_free(BpfSamples *samples)
 {
     g_hash_table_unref(samples->events);
+    g_array_unref(samples->copies);
     ring_buffer__free(samples->ring);
     sampler_bpf__destroy(samples->bpf);
     g_free(samples);

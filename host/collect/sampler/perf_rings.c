@@ -11,9 +11,10 @@
 
 // For each CPU. libperf has no descriptor to watch, so a ring must last from one drain to the next.
 enum {
+    PAGE_BYTES = 4096,
     RECORD_PAGES = 64,
     SAMPLE_PAGES = 128,
-    STACK_COPY_PAGES = 1024,
+    MAX_COPY_PAGES = 2048,
     MIN_PAGES = 16,
     MAX_PAGES_IN_ALL = 65536,
 };
@@ -40,11 +41,19 @@ static struct perf_event_attr with_records(const struct perf_event_attr *samplin
     return attr;
 }
 
+// Of the stacks that are copied in three drains' time, as far as that can be told.
+static uint64_t count_copy_bytes(const struct perf_event_attr *event)
+{
+    uint64_t samples = event_is_clock(event) ? 300 * NS_PER_MS / event->sample_period : UINT32_MAX;
+    return samples * event->sample_stack_user;
+}
+
 static int count_pages(const Sampling *sampling, const struct perf_event_attr *event)
 {
-    int pages = RECORD_PAGES;
-    if (event)
-        pages = event->sample_stack_user ? STACK_COPY_PAGES : SAMPLE_PAGES;
+    int pages = event ? SAMPLE_PAGES : RECORD_PAGES;
+    while (event && pages < MAX_COPY_PAGES &&
+           (uint64_t)pages * PAGE_BYTES < count_copy_bytes(event))
+        pages *= 2;
     for (unsigned cpus = sampling_count_cpus(sampling);
          pages > MIN_PAGES && pages * cpus > MAX_PAGES_IN_ALL;)
         pages /= 2;

@@ -7,22 +7,6 @@
 
 #include <asm/perf_regs.h>
 
-// perf gives the registers in the order of its own numbers.
-static const struct {
-    int perf;
-    int dwarf;
-} registers[] = {
-    { PERF_REG_X86_AX, USER_AX },      { PERF_REG_X86_BX, USER_BX },
-    { PERF_REG_X86_CX, USER_CX },      { PERF_REG_X86_DX, USER_DX },
-    { PERF_REG_X86_SI, USER_SI },      { PERF_REG_X86_DI, USER_DI },
-    { PERF_REG_X86_BP, USER_BP },      { PERF_REG_X86_SP, USER_SP },
-    { PERF_REG_X86_IP, USER_IP },      { PERF_REG_X86_R8, USER_R8 },
-    { PERF_REG_X86_R9, USER_R8 + 1 },  { PERF_REG_X86_R10, USER_R8 + 2 },
-    { PERF_REG_X86_R11, USER_R8 + 3 }, { PERF_REG_X86_R12, USER_R8 + 4 },
-    { PERF_REG_X86_R13, USER_R8 + 5 }, { PERF_REG_X86_R14, USER_R8 + 6 },
-    { PERF_REG_X86_R15, USER_R8 + 7 },
-};
-
 typedef struct {
     ThreadIds ids;
     uint64_t start_ns;
@@ -37,6 +21,7 @@ struct PerfSamples {
     const Collection *collection;
     GHashTable *threads; // of KnownThread, by TID
     unsigned age;
+    bool copies_stack;
     bool can_be_guests; // else the event is one that the host's code raises
     int64_t aged_ns;
     KvmWindow window;
@@ -48,23 +33,32 @@ typedef struct {
     uint64_t flags;
 } HostRegisters;
 
-void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph)
+// perf gives every copy the same room, so `auto` makes them only as large as the rings can take.
+static uint32_t choose_copy_bytes(const struct perf_event_attr *attr,
+                                  const CollectSettings *settings)
 {
-    attr->sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_INTR;
-    attr->sample_regs_intr = 1ULL << PERF_REG_X86_IP | 1ULL << PERF_REG_X86_FLAGS;
-    if (call_graph != CALL_GRAPH_DWARF)
-        return;
-    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    attr->exclude_callchain_user = true;
-    attr->sample_stack_user = STACK_COPY_BYTES;
-    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
-        attr->sample_regs_user |= 1ULL << registers[i].perf;
+    enum {
+        AUTO_BYTES_PER_S = 16 << 20 // on each CPU
+    };
+    if (settings->call_graph == CALL_GRAPH_DWARF)
+        return STACK_PIECE_BYTES;
+    if (settings->call_graph == CALL_GRAPH_FP || !event_is_clock(attr))
+        return 0;
+    return MIN(AUTO_BYTES_PER_S / settings->sample_hz, STACK_PIECE_BYTES) & ~7U;
 }
 
-PerfSamples *perf_samples_new(const Collection *collection, const struct perf_event_attr *event)
+PerfSamples *perf_samples_new(const Collection *collection, struct perf_event_attr *event)
 {
+    event->sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_INTR;
+    event->sample_regs_intr = 1ULL << PERF_REG_X86_IP | 1ULL << PERF_REG_X86_FLAGS;
+    event->sample_stack_user = choose_copy_bytes(event, collection->settings);
+    if (event->sample_stack_user) {
+        event->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        event->sample_regs_user = user_state_perf_mask();
+    }
     PerfSamples *samples = g_new(PerfSamples, 1);
     *samples = (PerfSamples){ collection, g_hash_table_new_full(NULL, NULL, NULL, g_free), 1,
+                              event->sample_stack_user > 0,
                               event_is_clock(event) || event_is_hardware(event) };
     return samples;
 }
@@ -160,15 +154,15 @@ static Chain find_chain(const uint64_t *words, size_t count, uint64_t context)
 // filled.
 static void set_user_state(Sample *sample, const uint64_t *words)
 {
-    if (*words++ != PERF_SAMPLE_REGS_ABI_64)
+    uint64_t abi = *words++;
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE || !sample->user.depth)
         return;
-    UserState state = { 0 };
-    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
-        state.registers[registers[i].dwarf] = *words++;
+    UserState *state = sample->user_state = g_new0(UserState, 1);
+    user_state_set_perf_registers(state, abi, user_state_perf_mask(), words);
+    words += USER_REGISTERS;
     uint64_t room = *words++;
-    state.stack = words;
-    state.stack_size = room ? words[room / sizeof *words] : 0;
-    sample_set_user_state(sample, &state);
+    state->stack_size = room ? words[room / sizeof *words] : 0;
+    state->stack = g_memdup2(words, state->stack_size);
 }
 
 static Sample *decode_host(const PerfSamples *samples, const PerfSample *head)
@@ -177,7 +171,7 @@ static Sample *decode_host(const PerfSamples *samples, const PerfSample *head)
     size_t count = chain[-1];
     Sample *sample = sample_new(find_chain(chain, count, PERF_CONTEXT_KERNEL),
                                 find_chain(chain, count, PERF_CONTEXT_USER));
-    if (samples->collection->settings->call_graph == CALL_GRAPH_DWARF)
+    if (samples->copies_stack)
         set_user_state(sample, chain + count);
     return sample;
 }

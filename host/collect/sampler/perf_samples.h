@@ -8,10 +8,8 @@
 
 typedef struct PerfSamples PerfSamples;
 
-// Asks for all that perf_samples_decode() reads.
-void perf_samples_configure(struct perf_event_attr *attr, CallGraph call_graph);
-
-PerfSamples *perf_samples_new(const Collection *collection, const struct perf_event_attr *event);
+// It has EVENT ask for all that perf_samples_decode() reads.
+PerfSamples *perf_samples_new(const Collection *collection, struct perf_event_attr *event);
 void perf_samples_free(PerfSamples *samples);
 
 // Give these the records in order of time.

@@ -35,17 +35,9 @@ void sample_free(Sample *sample)
 {
     g_clear_pointer(&sample->victims, g_array_unref);
     g_clear_pointer(&sample->stalls, g_array_unref);
-    g_free(sample->user_state);
+    user_state_free(sample->user_state);
     g_free(sample->guest_walk);
     g_free(sample);
-}
-
-void sample_set_user_state(Sample *sample, const UserState *state)
-{
-    UserState *copy = g_malloc(sizeof *copy + state->stack_size);
-    *copy = *state;
-    copy->stack = memcpy(copy + 1, state->stack, state->stack_size);
-    sample->user_state = copy;
 }
 
 Space guest_address_space(uint64_t address)

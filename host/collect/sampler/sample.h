@@ -33,7 +33,8 @@ typedef struct {
     NameId reason; // of the exit being handled
     Space space;
 
-    // A host sample has chains, or the state from which to unwind the user's.
+    // A host sample has chains, and perhaps the state from which to unwind the user's. That is kept
+    // only until then, and is never stored.
     Chain kernel;
     Chain user;
     UserState *user_state;
@@ -63,9 +64,6 @@ Sample *sample_new(Chain kernel, Chain user);
 Sample *sample_new_in_kernel(uint64_t address);
 
 void sample_free(Sample *sample);
-
-// Keeps a copy until the stack has been unwound. It is never stored.
-void sample_set_user_state(Sample *sample, const UserState *state);
 
 // Marks the sample as the guest's.
 void sample_set_guest(Sample *sample, uint64_t address);

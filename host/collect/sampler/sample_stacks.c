@@ -35,7 +35,7 @@ static void find_host_stack(const Collection *collection, Sample *sample)
     Resolver *resolver = collection->resolver;
     HostStack stack = { sample->tenant, sample->thread.host_pid, sample->thread.host_tid,
                         sample->kernel, sample->user };
-    g_autofree UserState *state = g_steal_pointer(&sample->user_state);
+    UserState *state = g_steal_pointer(&sample->user_state);
     if (state)
         resolver_unwind(resolver, &stack, state, on_unwound, hold(collection, sample));
     else

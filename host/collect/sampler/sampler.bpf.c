@@ -3,6 +3,7 @@
 #include "host/collect/guest_memory/view.h"
 #include "host/collect/ledger/current.bpf.h"
 #include "host/collect/sampler/record.h"
+#include "host/collect/sampler/user_stack.bpf.h"
 #include "host/collect/sampler/vcpu_x86.bpf.h"
 #include "host/guests/memory/walk.h"
 
@@ -11,6 +12,8 @@
 const volatile bool copies_stack;
 const volatile SampleRoute route;
 const volatile __u64 wakeup_bytes;      // below this the reader's timer is soon enough
+const volatile __u64 copy_limit_bytes;  // the rest of the ring is kept for the samples themselves
+const volatile __u64 copy_ns_per_byte;  // each CPU's budget for copying; 0 for none
 const volatile __u64 tracepoint_period; // perf runs a tracepoint's program at every hit
 
 __u64 lost_samples;
@@ -18,12 +21,15 @@ __u64 throttles;
 
 enum {
     PAGE_BYTES = 4096,
+    SECOND_NS = 1000000000,
     CHAIN_ROOM_BYTES = 1024,
-    TAIL_BYTES = CHAIN_ROOM_BYTES + sizeof(struct pt_regs) + STACK_COPY_BYTES + PAGE_BYTES,
+    TAIL_BYTES = sizeof(StackPiece) + STACK_PIECE_BYTES,
+    FREE_COPY_BYTES = 1024, // past the budget: enough to leave a function that has no frame
 };
 
 typedef struct Scratch {
     __u64 hits;
+    __u64 copies_paid_ns; // the budget is spent up to this time
     SampleRecord record;
     union {
         char tail[TAIL_BYTES];
@@ -50,7 +56,6 @@ struct cred {
 
 struct task_struct___sampler {
     const struct cred *real_cred;
-    struct mm_struct *mm;
 };
 
 struct hw_perf_event {
@@ -102,34 +107,87 @@ static __always_inline __u64 take_chain(void *context, char *to, __u64 flags)
     return kept & (CHAIN_ROOM_BYTES - 1);
 }
 
-// A read fails whole if any of it is unmapped, so the stack is copied a page at a time.
-static __always_inline __u64 copy_user_state(char *to)
+static __always_inline __u64 ring_used_bytes(void)
 {
-    struct pt_regs *registers = (struct pt_regs *)to;
-    bpf_probe_read_kernel(registers, sizeof *registers,
-                          (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-    __u64 sp = registers->rsp;
-    __u64 copied = 0;
-    for (int page = 0; page < STACK_COPY_BYTES / PAGE_BYTES; page++) {
-        __u64 bytes = page ? PAGE_BYTES : PAGE_BYTES - sp % PAGE_BYTES;
-        if (bpf_probe_read_user(to + sizeof *registers + copied, bytes, (void *)(sp + copied)))
+    return bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
+}
+
+// Sends the stack's bytes from OFFSET up to a page's end, and returns how many. A read fails whole
+// if any of it is absent, as an unused buffer may be, and then leaves zeros.
+__noinline __u64 send_stack_piece(__u64 sp, __u64 offset, __u64 size, bool stops_at_hole)
+{
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ 0 });
+    if (!scratch)
+        return 0;
+    StackPiece *piece = (StackPiece *)scratch->tail;
+    *piece =
+        (StackPiece){ RECORD_STACK_PIECE, scratch->record.cpu, offset, scratch->record.time_ns };
+    __u64 filled = 0;
+    for (int page = 0; page < STACK_PIECE_BYTES / PAGE_BYTES && offset + filled < size; page++) {
+        __u64 from = sp + offset + filled;
+        __u64 bytes = PAGE_BYTES - from % PAGE_BYTES;
+        if (bpf_probe_read_user((char *)(piece + 1) + filled, bytes, (void *)from) && stops_at_hole)
             break;
-        copied += bytes;
+        filled += bytes;
     }
-    return sizeof *registers + copied;
+    if (filled > size - offset)
+        filled = size - offset;
+    barrier_var(filled);
+    if (!filled || filled > STACK_PIECE_BYTES ||
+        bpf_ringbuf_output(&samples, piece, sizeof *piece + filled, BPF_RB_NO_WAKEUP))
+        return 0;
+    return filled;
+}
+
+// As the ring fills, the deepest stacks are the first to be cut. A CPU may save up a second's
+// budget.
+static __always_inline __u64 allow_copy(Scratch *scratch, __u64 size)
+{
+    __u64 now_ns = scratch->record.time_ns, used = ring_used_bytes();
+    __u64 most = used < copy_limit_bytes ? (copy_limit_bytes - used) / 8 : 0;
+    if (size > most)
+        size = most;
+    if (scratch->copies_paid_ns > now_ns)
+        return size < FREE_COPY_BYTES ? size : FREE_COPY_BYTES;
+    if (scratch->copies_paid_ns + SECOND_NS < now_ns)
+        scratch->copies_paid_ns = now_ns - SECOND_NS;
+    scratch->copies_paid_ns += size * copy_ns_per_byte;
+    return size;
+}
+
+// A function of its own, which the verifier checks once.
+__noinline int send_stack(__u64 sp, __u64 depth)
+{
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){ 0 });
+    if (!scratch)
+        return 0;
+    __u64 size = allow_copy(scratch, depth ?: STACK_PIECE_BYTES - sp % PAGE_BYTES), sent = 0;
+    for (int piece = 0; piece <= MAX_STACK_BYTES / STACK_PIECE_BYTES && sent < size; piece++) {
+        __u64 bytes = send_stack_piece(sp, sent, size, !depth);
+        if (!bytes || !depth)
+            break;
+        sent += bytes;
+    }
+    return 0;
 }
 
 // These two return the length of the tail.
 static __always_inline __u64 describe_host(void *context, Scratch *scratch, void *task)
 {
+    const struct pt_regs *saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    bool has_user_stack = user_stack_exists(task, saved);
+    if (has_user_stack && copies_stack)
+        send_stack(user_register(&saved->rsp), user_stack_depth(task, saved));
     __u64 bytes = take_chain(context, scratch->tail, 0);
     scratch->record.kernel_bytes = bytes;
-    if (!BPF_CORE_READ((struct task_struct___sampler *)task, mm))
+    if (!has_user_stack)
         return bytes;
+    bytes += take_chain(context, scratch->tail + bytes, BPF_F_USER_STACK);
     if (!copies_stack)
-        return bytes + take_chain(context, scratch->tail + bytes, BPF_F_USER_STACK);
-    scratch->record.kind = RECORD_STACK_COPY;
-    return bytes + copy_user_state(scratch->tail + bytes);
+        return bytes;
+    scratch->record.kind = RECORD_USER_STATE;
+    bpf_probe_read_kernel(scratch->tail + bytes, sizeof *saved, saved);
+    return bytes + sizeof *saved;
 }
 
 struct GuestMemory {
@@ -188,9 +246,7 @@ static __always_inline void take_sample(void *context, bool has_registers, __u64
                       ? describe_guest(scratch, vcpu, walks_guests)
                       : describe_host(context, scratch, task);
     barrier_var(bytes);
-    __u64 wakeup = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) >= wakeup_bytes
-                       ? BPF_RB_FORCE_WAKEUP
-                       : BPF_RB_NO_WAKEUP;
+    __u64 wakeup = ring_used_bytes() >= wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     if (bytes > TAIL_BYTES ||
         bpf_ringbuf_output(&samples, &scratch->record, sizeof(SampleRecord) + bytes, wakeup))
         __sync_fetch_and_add(&lost_samples, 1);

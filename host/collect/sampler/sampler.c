@@ -9,6 +9,7 @@
 #include "host/collect/sampler/perf_samples.h"
 #include "host/collect/sampler/process_rows.h"
 #include "host/collect/sampler/sample_stacks.h"
+#include "host/collect/sampler/targets.h"
 #include "host/collect/sampler/victims.h"
 #include "mapping/uevents.h"
 
@@ -19,6 +20,8 @@ enum {
     // Admitting costs less in bulk, so samples wait this long unless their process may soon be
     // gone.
     BATCH_MS = 450,
+    BATCH_BYTES = 1 << 20,             // of their stacks
+    UNWIND_WAIT_US = 25000,            // so that an interval's last samples are written with it
     YOUNG_SECONDS = 5,                 // of a process, or of the recording
     LAST_WAIT_US = 5 * G_USEC_PER_SEC, // for other threads, at the end
     // An interval's victim rows may cost this many times as much as its sample rows.
@@ -37,6 +40,7 @@ typedef struct {
 typedef struct {
     const Collection *collection;
     Sampling *sampling;
+    Targets *targets;
     PerfRings *rings;
     BpfSamples *bpf_samples;   // with BPF
     PerfSamples *perf_samples; // without
@@ -50,6 +54,7 @@ typedef struct {
     GArray *stall_runners;
     int64_t admitted_ns; // every arrival before this has been admitted
     bool is_urgent;      // one of the others cannot wait
+    size_t copied_bytes; // of their stacks
     int64_t uptime_s;    // at the last drain
     guint timer;
     guint ring_watch;
@@ -59,7 +64,7 @@ typedef struct {
 static void admit_sample(Sampler *sampler, Sample *sample)
 {
     const CollectSettings *settings = sampler->collection->settings;
-    if (!sampling_wants(sampler->sampling, sample))
+    if (!sampling_wants(sampler->sampling, sample) || !targets_want(sampler->targets, sample))
         sample->weight = 0;
     else if (settings->weigh_sample)
         sample->weight = settings->weigh_sample(settings->weigher, sample->time_ns);
@@ -101,6 +106,7 @@ static void admit(Sampler *sampler, const Arrival *arrival)
         if (sampler->perf_samples)
             perf_samples_apply(sampler->perf_samples, record);
         count_losses(sampler, record);
+        targets_apply(sampler->targets, record);
         perf_record_apply(sampler->collection->resolver, record, arrival->time_ns);
     }
 }
@@ -109,7 +115,8 @@ static void admit(Sampler *sampler, const Arrival *arrival)
 static bool is_urgent(const Sampler *sampler, const Sample *sample)
 {
     bool is_young = sampler->uptime_s - (int64_t)(sample->start_ns / NS_PER_S) <= YOUNG_SECONDS;
-    return sample->guest_walk || sample->user_state || (sample->user.depth && is_young);
+    return sample->guest_walk || (sample->user.depth && is_young) ||
+           sampler->copied_bytes > BATCH_BYTES;
 }
 
 // A tracepoint's program runs from the moment that it is attached, before the window opens.
@@ -121,6 +128,7 @@ static void on_sample(Sample *sample, void *data)
         return;
     }
     g_array_append_vals(sampler->arrivals, &(Arrival){ sample->time_ns, sample, NULL }, 1);
+    sampler->copied_bytes += sample->user_state ? sample->user_state->stack_size : 0;
     sampler->is_urgent = sampler->is_urgent || is_urgent(sampler, sample);
 }
 
@@ -173,6 +181,7 @@ static void admit_until(Sampler *sampler, int64_t until_ns)
         admit(sampler, &g_array_index(arrivals, Arrival, due++));
     g_array_remove_range(arrivals, 0, due);
     sampler->admitted_ns = until_ns;
+    sampler->copied_bytes = 0;
     sampler->is_urgent = sampler->is_urgent && arrivals->len;
 
     resolver_flush(sampler->collection->resolver, until_ns);
@@ -287,10 +296,8 @@ static bool open_rings(Sampler *sampler, GError **error)
             bpf_samples_new(collection, sampler->sampling, on_sample, sampler, &fault);
     if (fault)
         writer_warn(collection->writer, "samples have no exits or victims: %s", fault->message);
-    if (!sampler->bpf_samples) {
+    if (!sampler->bpf_samples)
         sampler->perf_samples = perf_samples_new(collection, &event);
-        perf_samples_configure(&event, collection->settings->call_graph);
-    }
     sampler->rings = perf_rings_new(sampler->sampling, sampler->bpf_samples ? NULL : &event, error);
     if (!sampler->rings)
         return false;
@@ -317,6 +324,7 @@ static void sampler_free(void *state)
     g_clear_pointer(&sampler->uevents, uevents_free);
     kernel_modules_unref(sampler->modules);
     sampling_free(sampler->sampling);
+    targets_free(sampler->targets);
     process_rows_free(sampler->processes);
     g_array_unref(sampler->arrivals);
     g_array_unref(sampler->waits);
@@ -330,6 +338,7 @@ static void *sampler_open(Collection *collection, GError **error)
     Sampler *sampler = g_new(Sampler, 1);
     *sampler = (Sampler){ .collection = collection,
                           .sampling = sampling_new(collection),
+                          .targets = targets_new(collection),
                           .uevents = uevents_new(on_uevent, sampler),
                           .processes = process_rows_new(collection->writer),
                           .arrivals = g_array_new(false, false, sizeof(Arrival)),
@@ -382,6 +391,7 @@ static void sampler_flush(void *state, const Tick *tick)
     victims_match(sampler->samples, sampler->waits,
                   MAX(MIN_VICTIM_BUDGET, VICTIMS_PER_SAMPLE * sampler->samples->len));
     victims_match_stalls(sampler->samples, sampler->stall_runners);
+    resolver_await_unwinding(collection->resolver, UNWIND_WAIT_US);
     for (unsigned i = 0; i < sampler->samples->len; i++)
         sample_release(collection, sampler->samples->pdata[i]);
     g_ptr_array_set_size(sampler->samples, 0);
@@ -389,10 +399,12 @@ static void sampler_flush(void *state, const Tick *tick)
     g_array_set_size(sampler->stall_runners, 0);
 
     sampler->is_over = tick->is_last;
-    if (tick->is_last)
+    if (tick->is_last) {
         sample_stacks_await(collection, LAST_WAIT_US);
-    else
+        targets_finish(sampler->targets);
+    } else {
         resolver_tick(collection->resolver);
+    }
     process_rows_write_users(sampler->processes, tick->is_last ? LAST_WAIT_US : 0);
 }
 
