@@ -34,8 +34,8 @@ enum {
 // The file, then any debug file, then any file that dwz made for it; whether to read DWARF, and the
 // offsets.
 #define NAME_REQUEST "(bat)"
-// The functions at each offset.
-#define NAME_REPLY "aaay"
+// The functions at each offset, and for one that has none, how far it lies into its function.
+#define NAME_REPLY "a(aayu)"
 
 // One vmlinux.
 #define KERNEL_REQUEST "()"

@@ -53,11 +53,13 @@ void elf_facts_clear(ElfFacts *facts)
     *facts = (ElfFacts){ 0 };
 }
 
-char **reply_read_functions(GVariant *reply, size_t index)
+char **reply_read_functions(GVariant *reply, size_t index, uint32_t *distance)
 {
+    *distance = 0;
     if (index >= g_variant_n_children(reply))
         return g_new0(char *, 1);
-    g_autoptr(GVariant) list = g_variant_get_child_value(reply, index);
+    g_autoptr(GVariant) list = NULL;
+    g_variant_get_child(reply, index, "(@aayu)", &list, distance);
     size_t count = MIN(g_variant_n_children(list), 1 + MAX_INLINE_DEPTH);
     char **functions = g_new0(char *, count + 1);
     for (size_t i = 0; i < count; i++) {

@@ -37,6 +37,7 @@ void elf_names_free(ElfNames *names)
 {
     g_free(names->build_id);
     g_ptr_array_unref(names->functions);
+    g_free(names->distances);
     g_free(names);
 }
 
@@ -94,31 +95,35 @@ static GVariant *ask_for_names(Symbolizer *symbolizer, const Sources *sources,
     return sandbox_ask(sandbox, REQUEST_NAME, request, sources->fds, MIN(sources->count, 2), error);
 }
 
-static char **recall_functions(const Memo *memo, MemoKey key, uint64_t offset)
+static char **recall_functions(const Memo *memo, MemoKey key, uint64_t offset, uint32_t *distance)
 {
     key.detail = offset;
     g_autoptr(GVariant) reply = memo_find(memo, &key);
-    return reply ? g_variant_dup_bytestring_array(reply, NULL) : NULL;
+    char **functions = NULL;
+    if (reply)
+        g_variant_get(reply, "(^aayu)", &functions, distance);
+    return functions;
 }
 
-static void keep_functions(Memo *memo, MemoKey key, uint64_t offset, char **functions)
+static void keep_functions(Memo *memo, MemoKey key, uint64_t offset, char **functions,
+                           uint32_t distance)
 {
     key.detail = offset;
-    g_autoptr(GVariant) reply =
-        g_variant_ref_sink(g_variant_new_bytestring_array((const char **)functions, -1));
+    g_autoptr(GVariant) reply = g_variant_ref_sink(g_variant_new("(^aayu)", functions, distance));
     memo_add(memo, &key, reply);
 }
 
-// Sets FUNCTIONS[i] for each of at most MAX_OFFSETS_AT_ONCE offsets.
+// Sets FUNCTIONS[i] and DISTANCES[i] for each of at most MAX_OFFSETS_AT_ONCE offsets.
 static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uint64_t *offsets,
-                       size_t count, char ***functions, GError **error)
+                       size_t count, char ***functions, uint32_t *distances, GError **error)
 {
     MemoKey key;
     bool may_keep = memo_key_init(&key, REQUEST_NAME, sources->fds, sources->count);
     g_autoptr(GArray) unknown = g_array_new(false, false, sizeof(uint64_t));
     for (size_t i = 0; i < count; i++) {
         if (may_keep)
-            functions[i] = recall_functions(symbolizer->sandbox.memo, key, offsets[i]);
+            functions[i] =
+                recall_functions(symbolizer->sandbox.memo, key, offsets[i], &distances[i]);
         if (!functions[i])
             g_array_append_val(unknown, offsets[i]);
     }
@@ -130,9 +135,9 @@ static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uin
     for (size_t i = 0, taken = 0; reply && i < count; i++) {
         if (functions[i])
             continue;
-        functions[i] = reply_read_functions(reply, taken++);
+        functions[i] = reply_read_functions(reply, taken++, &distances[i]);
         if (may_keep)
-            keep_functions(symbolizer->sandbox.memo, key, offsets[i], functions[i]);
+            keep_functions(symbolizer->sandbox.memo, key, offsets[i], functions[i], distances[i]);
     }
     return reply;
 }
@@ -151,10 +156,11 @@ static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const
     names->build_id = g_strdup(facts.build_id);
     names->functions = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
     g_ptr_array_set_size(names->functions, (int)count);
+    names->distances = g_new0(uint32_t, count);
     for (size_t done = 0; done < count; done += MAX_OFFSETS_AT_ONCE) {
         if (!name_batch(symbolizer, &sources, offsets + done,
                         MIN(count - done, MAX_OFFSETS_AT_ONCE),
-                        (char ***)names->functions->pdata + done, error))
+                        (char ***)names->functions->pdata + done, names->distances + done, error))
             return NULL;
     }
     return g_steal_pointer(&names);

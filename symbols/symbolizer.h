@@ -30,6 +30,8 @@ typedef struct {
     // A string vector for each offset: the function, demangled, and then those inlined into it,
     // outermost first. It is empty where the name is unknown.
     GPtrArray *functions;
+    // How far each offset that has no name lies into its function, or 0 if that is not known.
+    uint32_t *distances;
 } ElfNames;
 
 void elf_names_free(ElfNames *names);

@@ -17,6 +17,8 @@ CREATE TEMP VIEW module AS SELECT *, NULL AS pid, NULL AS container_id FROM main
 CREATE TEMP TABLE incident (
     id INTEGER PRIMARY KEY, start_ns, end_ns, severity, code, tenant, culprit, impact_ppm, finding);
 
+CREATE TEMP VIEW frame AS SELECT *, NULL AS function_offset FROM main.frame;
+
 CREATE TEMP TABLE former_pinning (id INTEGER PRIMARY KEY, tenant, vcpu, cpus, until_ns);
 
 CREATE TEMP TABLE guest_resource (id INTEGER PRIMARY KEY, tenant, access, first, last, name);

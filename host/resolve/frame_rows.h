@@ -22,6 +22,7 @@ typedef struct {
     const char *function; // NULL if unknown
     char *const *inlined; // outermost first, ending with NULL; or NULL
     bool is_inferred;
+    uint32_t distance; // from the start of a function that has no name; 0 if unknown
 } FrameName;
 
 void frame_row_name(Writer *writer, const FrameName *name);

@@ -9,6 +9,7 @@
 enum {
     MAX_REGIONS = 8192,
     MAX_MAPS_BYTES = 64 << 20,
+    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 struct Regions {
@@ -109,6 +110,39 @@ static unsigned split_at(Regions *regions, uint64_t address)
     return index + 1;
 }
 
+static bool have_one_file(const Region *a, const Region *b)
+{
+    return a->backing->inode == b->backing->inode &&
+           g_str_equal(a->backing->path, b->backing->path);
+}
+
+// The program is the lowest file. Unlike a library, it is never unmapped unseen.
+static bool is_of_program(const Regions *regions, const Region *region)
+{
+    const Region *lowest = region_at(regions, 0);
+    while (lowest < region && backing_is_anonymous(lowest->backing))
+        lowest++;
+    return !backing_is_anonymous(lowest->backing) && have_one_file(lowest, region);
+}
+
+// Programs such as Node.js put a copy of their text in its place, to have it in huge pages. Such a
+// copy exactly fills a gap in the file's mapping, and is taken for that part of the file.
+static void adopt_moved_text(Regions *regions, unsigned index)
+{
+    if (index == 0 || index >= regions->list->len || index + 1 == regions->list->len)
+        return;
+    Region *gap = region_at(regions, index), *below = gap - 1, *above = gap + 1;
+    if ((gap->start | gap->end) % HUGE_PAGE_BYTES || below->end != gap->start ||
+        gap->end != above->start ||
+        above->start - below->start != above->file_offset - below->file_offset ||
+        !backing_is_anonymous(gap->backing) || !have_one_file(below, above) ||
+        !is_of_program(regions, below))
+        return;
+    region_clear(gap);
+    *gap = (Region){ below->end, above->start, below->file_offset + (below->end - below->start),
+                     g_atomic_rc_box_acquire(below->backing) };
+}
+
 void regions_put(Regions **shared, Region region)
 {
     if (region.start >= region.end) {
@@ -126,6 +160,8 @@ void regions_put(Regions **shared, Region region)
         region_clear(&region);
     if (regions->list->len > MAX_REGIONS)
         g_array_set_size(regions->list, MAX_REGIONS);
+    adopt_moved_text(regions, first);
+    adopt_moved_text(regions, first - 1);
 }
 
 const Region *regions_find(const Regions *regions, uint64_t address)

@@ -1,7 +1,9 @@
 #include "symbols/elf_child/functions.h"
 
+#include "symbols/elf_child/go_table.h"
 #include "symbols/elf_child/plt_x86.h"
 #include "symbols/elf_child/symtab.h"
+#include "symbols/elf_child/unwind_entries.h"
 #include "symbols/protocol.h"
 #include "symbols/search.h"
 
@@ -48,63 +50,97 @@ static const char *find_plt_target(const NameSources *sources, uint64_t address)
     return match.name;
 }
 
-static void add_functions(GVariantBuilder *list, const NameSources *sources, Inlines *inlines,
-                          uint64_t address, const Match *match)
+// What is known of a batch of addresses, which rise. The costly parts are read once one needs them.
+typedef struct {
+    const NameSources *sources;
+    const uint64_t *addresses;
+    size_t count;
+    GoTable go;
+    Match *matches;
+    Inlines *inlines;
+    uint64_t *starts; // of their functions, or 0
+} Lookup;
+
+static const Match *find_symbol(Lookup *lookup, size_t index)
 {
-    const char *target = match->symbol.st_size ? NULL : find_plt_target(sources, address);
-    if (target) {
-        add_name(list, target, "@plt");
-        return;
+    const NameSources *sources = lookup->sources;
+    if (lookup->matches)
+        return &lookup->matches[index];
+    lookup->matches = g_new0(Match, lookup->count);
+    match_symbols(sources, lookup->addresses, lookup->matches, lookup->count);
+    if (sources->reads_dwarf)
+        lookup->inlines = image_inlines(sources->debug) ?: image_inlines(sources->program);
+    if (lookup->inlines)
+        inlines_share(lookup->inlines, sources->shared ? image_inlines(sources->shared) : NULL);
+    return &lookup->matches[index];
+}
+
+// How far the address lies into its function, or 0 if that is not known.
+static uint64_t find_distance(Lookup *lookup, size_t index)
+{
+    if (!lookup->starts) {
+        lookup->starts = g_new0(uint64_t, lookup->count);
+        unwind_entries_match(lookup->sources->program, lookup->addresses, lookup->starts,
+                             lookup->count);
     }
+    return lookup->starts[index] ? lookup->addresses[index] - lookup->starts[index] : 0;
+}
+
+static void lookup_clear(Lookup *lookup)
+{
+    // Tenants with equal files share an image, so what one of them lends must not stay.
+    if (lookup->inlines)
+        inlines_share(lookup->inlines, NULL);
+    g_free(lookup->matches);
+    g_free(lookup->starts);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Lookup, lookup_clear)
+
+// Go's table comes first, so that a program has the same names whether or not it is stripped.
+static bool add_functions(GVariantBuilder *list, Lookup *lookup, size_t index)
+{
+    uint64_t address = lookup->addresses[index];
     const char *names[1 + MAX_INLINE_DEPTH] = { 0 };
-    size_t count = inlines ? inlines_find(inlines, address, names, G_N_ELEMENTS(names)) : 0;
-    const char *function = match->name ?: names[0];
-    if (!function)
-        return;
-    add_name(list, function, "");
-    for (size_t i = 1; i < count; i++) {
+    size_t count = go_table_name(&lookup->go, address, names, G_N_ELEMENTS(names));
+    if (!count) {
+        const Match *match = find_symbol(lookup, index);
+        const char *target =
+            match->symbol.st_size ? NULL : find_plt_target(lookup->sources, address);
+        if (target) {
+            add_name(list, target, "@plt");
+            return true;
+        }
+        if (lookup->inlines)
+            count = inlines_find(lookup->inlines, address, names, G_N_ELEMENTS(names));
+        names[0] = match->name ?: names[0];
+    }
+    for (size_t i = 0; names[0] && i < MAX(count, 1); i++) {
         if (names[i])
             add_name(list, names[i], "");
     }
+    return names[0];
 }
 
-static GVariant *name_all(const NameSources *sources, Inlines *inlines, const uint64_t *offsets,
-                          size_t count)
+GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count)
 {
     g_autofree uint64_t *addresses = g_new0(uint64_t, count + 1);
     for (size_t i = 0; i < count; i++)
         image_address_at(sources->program, offsets[i], &addresses[i]);
     qsort(addresses, count, sizeof *addresses, compare_addresses);
-    g_autofree Match *matches = g_new0(Match, count + 1);
-    match_symbols(sources, addresses, matches, count);
+    g_auto(Lookup) lookup = { sources, addresses, count, go_table_of_image(sources->program) };
 
     GVariantBuilder reply;
     g_variant_builder_init(&reply, G_VARIANT_TYPE(NAME_REPLY));
     for (size_t i = 0; i < count; i++) {
-        g_variant_builder_open(&reply, G_VARIANT_TYPE_BYTESTRING_ARRAY);
-        uint64_t address;
-        const uint64_t *place =
-            image_address_at(sources->program, offsets[i], &address)
-                ? bsearch(&address, addresses, count, sizeof address, compare_addresses)
-                : NULL;
-        if (place)
-            add_functions(&reply, sources, inlines, address, &matches[place - addresses]);
-        g_variant_builder_close(&reply);
+        GVariantBuilder functions;
+        g_variant_builder_init(&functions, G_VARIANT_TYPE_BYTESTRING_ARRAY);
+        uint64_t address, distance = 0;
+        if (image_address_at(sources->program, offsets[i], &address)) {
+            size_t index = first_from(addresses, count, address);
+            if (!add_functions(&functions, &lookup, index))
+                distance = find_distance(&lookup, index);
+        }
+        g_variant_builder_add(&reply, "(aayu)", &functions, (uint32_t)distance);
     }
     return g_variant_builder_end(&reply);
-}
-
-GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count)
-{
-    Inlines *inlines = NULL;
-    if (sources->reads_dwarf)
-        inlines = image_inlines(sources->debug) ?: image_inlines(sources->program);
-    if (!inlines)
-        return name_all(sources, NULL, offsets, count);
-
-    // Tenants with equal files share an image, so what one of them lends must not stay.
-    inlines_share(inlines, sources->shared ? image_inlines(sources->shared) : NULL);
-    GVariant *reply = name_all(sources, inlines, offsets, count);
-    inlines_share(inlines, NULL);
-    return reply;
 }

@@ -1,4 +1,5 @@
-// Puts together what symbol tables, PLT stubs and DWARF say about a file's code.
+// Puts together what Go's table, symbol tables, PLT stubs, DWARF and unwind entries say about a
+// file's code.
 #pragma once
 
 #include "symbols/elf_child/image.h"

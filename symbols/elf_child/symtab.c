@@ -62,8 +62,8 @@ static int rank(const Match *match)
     bool is_function = GELF_ST_TYPE(match->symbol.st_info) != STT_NOTYPE;
     int merit =
         is_function * 64 + (binding != STB_LOCAL) * 32 - underscores * 2 + (binding != STB_WEAK);
-    // Like perf, we take the longest of those that are left.
-    return merit * 256 + (int)strnlen(match->name, 255);
+    // Of those that are left, the longer ones are variants, as sinf64 is of sin.
+    return merit * 256 + 255 - (int)strnlen(match->name, 255);
 }
 
 static void offer(Match *best, const Match *match)

@@ -120,7 +120,7 @@ static void write_result(void *data, const SymbolRequest *request, const SymbolR
     frame_row_name(names->writer,
                    &(FrameName){ request->frame, find_named_module(names, request, result),
                                  result->file_offset, result->function, result->inlined,
-                                 result->is_inferred });
+                                 result->is_inferred, result->distance });
 }
 
 static void warn(void *data, RowId tenant, const char *text, bool is_fatal G_GNUC_UNUSED)

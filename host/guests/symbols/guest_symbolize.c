@@ -66,7 +66,8 @@ static void write_result(void *data, const SymbolRequest *request, const SymbolR
         return;
     FrameName name = { request->frame,      find_module(job, request, result),
                        result->file_offset, result->function,
-                       result->inlined,     result->is_inferred };
+                       result->inlined,     result->is_inferred,
+                       result->distance };
     if (!job->fault && frame_row_change(job->recording, &name, &job->fault) && result->function) {
         g_hash_table_remove(job->unnamed, GSIZE_TO_POINTER(request->frame));
         job->result->named++;

@@ -36,6 +36,7 @@ typedef struct {
     const char *function;
     char *const *inlined;
     bool is_inferred;
+    uint32_t distance; // as in FrameName
 } SymbolResult;
 
 // Equal for results that can share a row of `module`.

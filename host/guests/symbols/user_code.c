@@ -156,6 +156,7 @@ static void resolve_file(Job *job, GError **error)
             .function = function,
             .inlined = function ? functions + 1 : NULL,
             .is_inferred = group->mapping.pid != 0,
+            .distance = names ? names->distances[i] : 0,
         };
         job->sink->deliver(job->sink->data, group->requests->pdata[i], &result);
     }
