@@ -32,6 +32,7 @@ require_library(json json-c libjson-c-dev)
 require_library(bpf libbpf>=1.1 libbpf-dev)
 require_library(elf libelf libelf-dev)
 require_library(dw libdw libdw-dev)
+require_library(debuginfod libdebuginfod libdebuginfod-dev)
 require_library(libvirt libvirt libvirt-dev)
 require_library(cgroup libcgroup libcgroup-dev)
 require_library(tracefs libtracefs libtracefs-dev)
@@ -57,6 +58,7 @@ endif()
 add_library(dep::iberty INTERFACE IMPORTED GLOBAL)
 target_link_libraries(dep::iberty INTERFACE ${IBERTY})
 
-# libvirt is optional at run time, so it is loaded on demand and only its headers are needed here.
+# libvirt and libdebuginfod are optional at run time, so they are loaded on demand and only their
+# headers are needed here. Those of libdebuginfod lie beside libdw's.
 add_library(dep::libvirt_headers INTERFACE IMPORTED GLOBAL)
 target_include_directories(dep::libvirt_headers INTERFACE ${PC_libvirt_INCLUDE_DIRS})

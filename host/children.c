@@ -3,6 +3,7 @@
 #include "host/guests/access/reader.h"
 #include "host/import/readers.h"
 #include "mapping/libvirt_child.h"
+#include "symbols/debuginfod.h"
 #include "symbols/elf_child/main_loop.h"
 #include "symbols/protocol.h"
 
@@ -16,9 +17,8 @@ static const struct {
     int argc;
     int (*main)(char **argv);
 } children[] = {
-    { ELF_CHILD_NAME, 1, elf_child_main },
-    { LIBVIRT_CHILD_NAME, 2, libvirt_child_main },
-    { READER_NAME, 2, reader_main },
+    { DEBUGINFOD_CHILD_NAME, 3, debuginfod_child_main }, { ELF_CHILD_NAME, 1, elf_child_main },
+    { LIBVIRT_CHILD_NAME, 2, libvirt_child_main },       { READER_NAME, 2, reader_main },
     { TRACE_DAT_CHILD_NAME, 1, trace_dat_child_main },
 };
 

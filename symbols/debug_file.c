@@ -1,6 +1,7 @@
 #include "symbols/debug_file.h"
 
 #include "mapping/root.h"
+#include "symbols/debuginfod.h"
 
 #include <unistd.h>
 
@@ -137,6 +138,15 @@ static bool accept_file(const Search *search, int fd, ElfFacts *facts)
     return false;
 }
 
+static int fetch_file(const Search *search, ElfFacts *facts)
+{
+    g_autofree char *id = is_build_id(search->build_id) ? unpad_build_id(search->build_id) : NULL;
+    g_autofree char *path = id ? debuginfod_fetch(id, search->needs_code) : NULL;
+    g_autoptr(Root) host = path ? root_new("/", NULL) : NULL;
+    int fd = host ? root_open(host, path, NULL) : -1;
+    return accept_file(search, fd, facts) ? fd : -1;
+}
+
 static int search_run(const Search *search, ElfFacts *facts)
 {
     const ElfFile *file = search->file;
@@ -151,7 +161,7 @@ static int search_run(const Search *search, ElfFacts *facts)
         if (accept_file(search, fd, facts))
             return fd;
     }
-    return -1;
+    return fetch_file(search, facts);
 }
 
 static int open_debug_file(Search wanted, const ElfFacts *program, char *const *folders,

@@ -17,8 +17,8 @@ typedef struct {
     bool has_dwarf; // in the debug file or in the program
 } DebugFiles;
 
-// Looks in the file's own root, and then in the host's FOLDERS. Only a file with the right build
-// id, or failing that the right CRC, is taken.
+// Looks in the file's own root, then in the host's FOLDERS, and then asks any debuginfod server.
+// Only a file with the right build id, or failing that the right CRC, is taken.
 DebugFiles debug_files_find(Sandbox *sandbox, const ElfFile *file, const ElfFacts *facts,
                             char *const *folders);
 void debug_files_clear(DebugFiles *files);

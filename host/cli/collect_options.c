@@ -2,6 +2,7 @@
 
 #include "host/analysis/nearest.h"
 #include "host/cli/cli.h"
+#include "host/cli/debuginfod_option.h"
 #include "host/collect/collector.h"
 #include "host/collect/counters/event.h"
 #include "host/collect/counters/shared.h"
@@ -161,6 +162,7 @@ OptionGroup *collect_options_group(CollectOptions *options)
           "auto|fp|dwarf" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &settings->debug_dirs,
           "Look for debug files in this folder of the host too", "DIR" },
+        debuginfod_option(true),
         { "without", 0, OPTION_REPEATS, G_OPTION_ARG_CALLBACK, take_without,
           "Leave out sources, such as disks or nets, or all use of bpf", "NAME,..." },
         { 0 },

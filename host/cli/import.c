@@ -1,5 +1,6 @@
 #include "host/analysis/units.h"
 #include "host/cli/commands.h"
+#include "host/cli/debuginfod_option.h"
 #include "host/cli/destination.h"
 #include "host/cli/guest_options.h"
 #include "host/cli/input.h"
@@ -35,6 +36,7 @@ static int import(const Command *command, int argc, char **argv)
           "FILE" },
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &debug_dirs,
           "Also look here for binaries and debug files, by build id", "DIR" },
+        debuginfod_option(false),
         { "event", 'e', 0, G_OPTION_ARG_FILENAME, &event,
           "Of a file with several events, keep the samples of this one", "EVENT" },
         { 0 },

@@ -1,7 +1,9 @@
 #include "host/cli/commands.h"
+#include "host/cli/debuginfod_option.h"
 #include "host/cli/guest_options.h"
 #include "host/guests/symbols/guest_symbolize.h"
 #include "host/resolve/host_symbolize.h"
+#include "symbols/debuginfod.h"
 
 static int symbolize_file(const char *path, const GuestNamesSettings *settings)
 {
@@ -13,6 +15,9 @@ static int symbolize_file(const char *path, const GuestNamesSettings *settings)
         return cli_fail(error);
     for (guint i = 0; i < guests.warnings->len; i++)
         cli_warn(guests.warnings->pdata[i]);
+    g_autofree char *unfetched = debuginfod_take_warning();
+    if (unfetched)
+        cli_warn(unfetched);
     if (on_host + guests.named > 0 && !recording_save(recording, &error))
         return cli_fail(error);
 
@@ -31,6 +36,7 @@ static int symbolize(const Command *command, int argc, char **argv)
     const GOptionEntry entries[] = {
         { "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &debug_dirs,
           "Where else to look for programs and debug files", "DIR" },
+        debuginfod_option(false),
         { 0 },
     };
     options_parse(command, &argc, argv, entries, guest_options_file_group(&guests), NULL);

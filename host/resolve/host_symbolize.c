@@ -51,16 +51,16 @@ static bool find_frames(Job *job, const char *build_id, GError **error)
     return !*error;
 }
 
-static bool name_from(Job *job, const char *place, const char *build_id, GError **error)
+// Closes the file. Returns whether it was the program.
+static bool name_from(Job *job, const ElfFile *file, GError **error)
 {
-    ElfFile file = { open_in_root(place, job->root), place, build_id, open_in_root, job->root };
-    if (file.fd < 0)
-        return true;
+    if (file->fd < 0)
+        return false;
     g_autoptr(ElfNames) names = NULL;
-    if (find_frames(job, build_id, error) && job->frames->len)
-        names = symbolizer_name(job->symbolizer, &file, (uint64_t *)job->offsets->data,
+    if (find_frames(job, file->build_id, error) && job->frames->len)
+        names = symbolizer_name(job->symbolizer, file, (uint64_t *)job->offsets->data,
                                 job->offsets->len, NULL);
-    close(file.fd);
+    close(file->fd);
     for (guint i = 0; names && i < job->frames->len && !*error; i++) {
         FrameName *frame = &g_array_index(job->frames, FrameName, i);
         char **functions = names->functions->pdata[i];
@@ -69,7 +69,24 @@ static bool name_from(Job *job, const char *place, const char *build_id, GError 
         if (frame->function && frame_row_change(job->recording, frame, error))
             job->named++;
     }
-    return !*error;
+    return names;
+}
+
+// One copy may be stripped and another not, so all are tried.
+static void name_program(Job *job, const char *path, const char *build_id, GError **error)
+{
+    g_auto(GStrv) places = list_places(job, path, build_id);
+    bool is_found = false;
+    for (char **place = places; *place && !*error; place++) {
+        ElfFile file = { open_in_root(*place, job->root), *place, build_id, open_in_root,
+                         job->root };
+        is_found |= name_from(job, &file, error);
+    }
+    if (is_found || *error)
+        return;
+    ElfFile file = { -1, path, build_id, open_in_root, job->root };
+    file.fd = symbolizer_find(job->symbolizer, &file, true);
+    name_from(job, &file, error);
 }
 
 int64_t host_symbolize(Recording *recording, char *const *debug_dirs, GError **error)
@@ -89,13 +106,9 @@ int64_t host_symbolize(Recording *recording, char *const *debug_dirs, GError **e
     Job job = { recording, debug_dirs, root, symbolizer, frames, offsets };
 
     GError *fault = NULL;
-    while (!fault && recording_next(recording, row, &fault)) {
-        const char *build_id = (const char *)sqlite3_column_text(row, 1);
-        g_auto(GStrv) places =
-            list_places(&job, (const char *)sqlite3_column_text(row, 0), build_id);
-        for (char **place = places; *place && !fault; place++)
-            name_from(&job, *place, build_id, &fault);
-    }
+    while (!fault && recording_next(recording, row, &fault))
+        name_program(&job, (const char *)sqlite3_column_text(row, 0),
+                     (const char *)sqlite3_column_text(row, 1), &fault);
     if (fault)
         g_propagate_error(error, fault);
     return fault ? -1 : job.named;

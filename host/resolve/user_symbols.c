@@ -4,6 +4,7 @@
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/host_files.h"
 #include "host/resolve/unwinding.h"
+#include "symbols/debuginfod.h"
 
 #include <unistd.h>
 
@@ -212,12 +213,16 @@ static GPtrArray *take_ready_frames(CodeFile *file, const Batch *batch, Figure *
     return ready;
 }
 
-static void count_unnamed(Naming *naming, Figure count)
+static void tell_of_lacks(Naming *naming, Figure dropped)
 {
-    Writer *writer = count ? naming_borrow_writer(naming) : NULL;
+    g_autofree char *unfetched = debuginfod_take_warning();
+    Writer *writer = dropped || unfetched ? naming_borrow_writer(naming) : NULL;
     if (!writer)
         return;
-    writer_count(writer, UNNAMED_ADDRESSES, count);
+    if (dropped)
+        writer_count(writer, UNNAMED_ADDRESSES, dropped);
+    if (unfetched)
+        writer_warn(writer, "%s", unfetched);
     naming_return_writer(naming);
 }
 
@@ -248,7 +253,7 @@ bool user_symbols_run(UserSymbols *names, const Batch *batch)
         }
         has_more |= file->frames->len > 0;
     }
-    count_unnamed(names->naming, dropped);
+    tell_of_lacks(names->naming, dropped);
     code_files_end_batch(names->files);
     return has_more;
 }

@@ -1,0 +1,7 @@
+// --debuginfod, which every command that names code takes.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+GOptionEntry debuginfod_option(bool is_live);
