@@ -38,7 +38,6 @@ static const uint64_t *registers;
 static const char *stack;
 static uint64_t sample_type, stack_size, frames[MAX_FRAMES];
 static int depth;
-static bool has_run_out;
 
 static pid_t next_thread(Dwfl *dwfl, void *data, void **thread)
 {
@@ -50,7 +49,6 @@ static bool read_memory(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *
     uint64_t offset = address - registers[PERF_SP];
     if (offset < stack_size && stack_size - offset >= sizeof *word)
         return memcpy(word, stack + offset, sizeof *word);
-    has_run_out |= address >= registers[PERF_SP];
     return false;
 }
 
@@ -132,6 +130,21 @@ static void print_frame(uint64_t address)
     printf(" ?");
 }
 
+// libdw also ends without an error where it cannot read a register.
+static bool is_outermost(uint64_t address)
+{
+    Dwarf_Addr bias;
+    Dwarf_CFI *table = dwfl_module_eh_cfi(dwfl_addrmodule(process->dwfl, address), &bias);
+    Dwarf_Frame *row;
+    if (!table || dwarf_cfi_addrframe(table, address - bias, &row) != 0)
+        return false;
+    Dwarf_Op room[3], *ops;
+    size_t count = 1;
+    dwarf_frame_register(row, dwarf_frame_info(row, NULL, NULL, NULL), room, &ops, &count);
+    free(row);
+    return !count;
+}
+
 // WORDS begin with the call chain.
 static void unwind(const uint64_t *words)
 {
@@ -144,9 +157,9 @@ static void unwind(const uint64_t *words)
     stack_size = *words ? words[1 + *words / sizeof *words] : 0;
     if (!process->dwfl)
         prepare();
-    depth = has_run_out = 0;
-    bool is_whole = dwfl_getthread_frames(process->dwfl, 1, add_frame, NULL) == 0 && !has_run_out;
-    printf(is_whole ? "whole" : "cut");
+    depth = 0;
+    dwfl_getthread_frames(process->dwfl, 1, add_frame, NULL);
+    printf(depth && is_outermost(frames[depth - 1]) ? "whole" : "cut");
     for (int i = 0; i < depth; i++)
         print_frame(frames[i]);
     putchar('\n');
