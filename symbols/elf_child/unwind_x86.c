@@ -1,5 +1,7 @@
 #include "symbols/elf_child/unwind_x86.h"
 
+#include "symbols/elf_child/go_table.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -78,6 +80,24 @@ static UnwindRule rule_of_fixed_frame(int32_t frame_bytes, int word_bytes)
                          .kind = RULE_CALLED };
 }
 
+// Go's runtime makes up return addresses, as when it preempts a goroutine.
+static UnwindRule rule_of_go_frame(GoFrame frame)
+{
+    enum {
+        WORD_BYTES = 8,
+        MAX_FRAME_BYTES = 1 << 30,
+    };
+    UnwindRule rule =
+        rule_of_fixed_frame((int32_t)MIN(frame.sp_delta, MAX_FRAME_BYTES) + WORD_BYTES, WORD_BYTES);
+    rule.has_frame_pointer = frame.sp_delta > 0;
+    if (rule.has_frame_pointer)
+        rule.bp = saved_at(BASE_CFA, -2 * WORD_BYTES);
+    rule.bx.base = BASE_NONE;
+    rule.kind = frame.is_outermost ? RULE_OUTERMOST : frame.writes_sp ? RULE_NONE : RULE_CALLED;
+    rule.precedes_return = true;
+    return rule;
+}
+
 static UnwindRule infer_rule(Image *image, uint64_t address, const Code *code)
 {
     if (precedes_signal_return(code))
@@ -94,12 +114,15 @@ static UnwindRule infer_rule(Image *image, uint64_t address, const Code *code)
     return (UnwindRule){ .kind = RULE_NONE };
 }
 
-static UnwindRule read_rule(Image *image, uint64_t offset)
+static UnwindRule read_rule(Image *image, const GoTable *go, uint64_t offset)
 {
     UnwindRule rule = { .kind = RULE_NONE };
     uint64_t address;
     if (!image_call_frames(image) || !image_address_at(image, offset, &address))
         return rule;
+    GoFrame frame;
+    if (go_table_frame(go, address, &frame))
+        return rule_of_go_frame(frame);
     Code code = read_code(image, offset);
     if (!call_frames_find(image->call_frames, address, &rule)) {
         rule = infer_rule(image, address, &code);
@@ -113,6 +136,7 @@ static UnwindRule read_rule(Image *image, uint64_t offset)
 
 void unwind_read_rules(Image *image, const uint64_t *offsets, size_t count, UnwindRule *rules)
 {
+    GoTable go = go_table_of_image(image);
     for (size_t i = 0; i < count; i++)
-        rules[i] = read_rule(image, offsets[i]);
+        rules[i] = read_rule(image, &go, offsets[i]);
 }
