@@ -62,11 +62,16 @@ bool address_space_rules_out(AddressSpace *space, uint64_t address)
     return (listed || space->is_recorded_whole) && !regions_find(listed, address);
 }
 
-void address_space_note_frame(AddressSpace *space, uint64_t address)
+bool address_space_may_be_jit(AddressSpace *space, uint64_t address)
 {
     g_autoptr(Regions) listed = last_listing(space).regions;
     const Region *region = regions_find(space->recorded, address) ?: regions_find(listed, address);
-    if (region && !backing_is_anonymous(region->backing))
+    return !region || backing_is_anonymous(region->backing);
+}
+
+void address_space_note_frame(AddressSpace *space, uint64_t address)
+{
+    if (!address_space_may_be_jit(space, address))
         return;
     if (space->jit_addresses && space->jit_addresses->len == MAX_JIT_ADDRESSES)
         address_space_drop_jit_frames(space);

@@ -37,6 +37,7 @@ bool address_space_rules_out(AddressSpace *space, uint64_t address);
 
 // A JIT compiler replaces code without a record, so a frame that may be of such code serves only
 // one interval. Tell of each new frame, and drop them as the interval ends.
+bool address_space_may_be_jit(AddressSpace *space, uint64_t address);
 void address_space_note_frame(AddressSpace *space, uint64_t address);
 void address_space_drop_jit_frames(AddressSpace *space);
 

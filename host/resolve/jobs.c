@@ -35,6 +35,7 @@ static void clear_unwind_job(void *data)
     g_free((void *)job->state.stack);
     g_free((void *)job->state.chain.addresses);
     g_free(job->result.frames);
+    g_clear_pointer(&job->jit_frames, g_hash_table_unref);
 }
 
 void unwind_job_unref(UnwindJob *job)

@@ -26,6 +26,7 @@ typedef struct {
     UserState state; // it owns the stack's bytes and the chain
     Unwound result;
     atomic_bool is_done;
+    GHashTable *jit_frames; // the resolver's own: ids by address, or NULL
 } UnwindJob;
 
 // Takes over the stack's bytes, and copies the chain.

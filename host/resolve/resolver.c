@@ -214,9 +214,11 @@ static void follow_epoch(Resolver *resolver)
     stack_cache_clear(resolver->stacks);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     address_spaces_drop_frames(resolver->spaces, false);
-    for (unsigned i = 0; i < resolver->unwindings->len; i++)
-        g_clear_pointer(&g_array_index(resolver->unwindings, Unwinding, i).job->space->frames,
-                        g_hash_table_unref);
+    for (unsigned i = 0; i < resolver->unwindings->len; i++) {
+        UnwindJob *job = g_array_index(resolver->unwindings, Unwinding, i).job;
+        g_clear_pointer(&job->space->frames, g_hash_table_unref);
+        g_clear_pointer(&job->jit_frames, g_hash_table_unref);
+    }
 }
 
 static RowId push(Resolver *resolver, RowId caller, RowId frame)
@@ -339,6 +341,40 @@ RowId resolver_host_stack(Resolver *resolver, const HostStack *stack)
     return push_chain(resolver, caller, 0, NULL, stack->kernel);
 }
 
+static const Backing *backing_at(const Regions *regions, uint64_t address)
+{
+    const Region *region = regions_find(regions, address);
+    return region ? region->backing : NULL;
+}
+
+// Other code may have come to the address since the job's sample.
+static RowId find_earlier_frame(Resolver *resolver, RowId tenant, const UnwindJob *job,
+                                uint64_t address)
+{
+    void *jit_frame =
+        job->jit_frames ? g_hash_table_lookup(job->jit_frames, GSIZE_TO_POINTER(address)) : NULL;
+    if (jit_frame)
+        return (RowId)(intptr_t)jit_frame;
+    if (backing_at(job->recorded, address) != backing_at(job->space->recorded, address))
+        return add_frame(resolver, tenant, job->space, job->recorded, address);
+    return find_frame(resolver, tenant, job->space, address);
+}
+
+// JIT code is named as the interval ends, so its frames cannot wait for a job that is late.
+static void make_jit_frames(Resolver *resolver, RowId tenant, UnwindJob *job)
+{
+    if (job->jit_frames || !job->space->has_jit_map)
+        return;
+    job->jit_frames = g_hash_table_new(NULL, NULL);
+    for (size_t i = count_true_frames(job->space, job->state.chain); i-- > 0;) {
+        uint64_t address = job->state.chain.addresses[i] - (i > 0);
+        if (address_space_may_be_jit(job->space, address))
+            g_hash_table_insert(
+                job->jit_frames, GSIZE_TO_POINTER(address),
+                (void *)(intptr_t)find_frame(resolver, tenant, job->space, address));
+    }
+}
+
 // A tenant's processes share the frames of a file, and so their stacks, wherever they map it.
 // Otherwise each run of a short program would add all its rows again.
 static RowId find_unwound_frame(Resolver *resolver, RowId tenant, const UnwindJob *job,
@@ -351,7 +387,7 @@ static RowId find_unwound_frame(Resolver *resolver, RowId tenant, const UnwindJo
     uint64_t address = frame->address - (index > 0);
     if (!frame->file_key || frame->file_offset >> OFFSET_BITS ||
         (uint64_t)tenant >> (64 - OFFSET_BITS))
-        return find_frame(resolver, tenant, job->space, address);
+        return find_earlier_frame(resolver, tenant, job, address);
     RowId *id = stack_cache_find(resolver->file_frames, (RowId)frame->file_key,
                                  (RowId)((uint64_t)tenant << OFFSET_BITS | frame->file_offset));
     return *id = *id ?: add_frame(resolver, tenant, job->space, job->recorded, address);
@@ -363,8 +399,9 @@ static RowId add_unwound_stack(Resolver *resolver, const HostStack *stack, const
     bool is_done = job->is_done;
     RowId caller = begin_user_stack(resolver, !is_done || !job->result.is_whole);
     if (!is_done)
-        caller = push_chain(resolver, caller, stack->tenant, job->space,
-                            (Chain){ &job->state.registers[USER_IP], 1 });
+        caller =
+            push(resolver, caller,
+                 find_earlier_frame(resolver, stack->tenant, job, job->state.registers[USER_IP]));
     for (size_t i = is_done ? job->result.depth : 0; i-- > 0;)
         caller = push(resolver, caller, find_unwound_frame(resolver, stack->tenant, job, i));
     return push_chain(resolver, caller, 0, NULL, stack->kernel);
@@ -490,6 +527,10 @@ void resolver_tick(Resolver *resolver)
     if (resolver->naming->is_offline)
         return;
     follow_epoch(resolver);
+    for (unsigned i = 0; i < resolver->unwindings->len; i++) {
+        const Unwinding *late = &g_array_index(resolver->unwindings, Unwinding, i);
+        make_jit_frames(resolver, late->stack.tenant, late->job);
+    }
     address_spaces_sweep(resolver->spaces);
     address_spaces_drop_frames(resolver->spaces, true);
     tenant_queues_start(resolver->queues, next_dispatch(resolver, true));
