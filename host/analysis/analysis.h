@@ -3,8 +3,9 @@
 //     shown          the rows of `tenant` that the filters let through
 //     present        the ids of the tenants that existed at some time in the window
 //     unsampled      the ids of those that may have run mostly on CPUs that were not sampled
-//     filter         one row: has_tenants (a flag); victim (an id) and reason, null if not given
+//     filter         one row: has_tenants (a flag); victim (an id), reason and process, or null
 //     shown_sample   tenant, process, space, reason, stack, count: the samples that pass
+//     shown_victim_sample   victim, and the same: those of every victim, whatever --victim is
 //
 // and the functions of percentile.h and findings/cpu_list.h.
 #pragma once
@@ -21,7 +22,10 @@ typedef struct {
     const char *reason;         // of an exit, in any case
     const char *from;           // seconds into the recording, or a time of day (see time_option.h)
     const char *to;
-    bool allows_absent; // a name that matches nothing lets nothing through, and is no error
+    const char *process;    // a name, or a glob of names
+    const char *function;   // whose callers and callees the view `callers` shows
+    gboolean includes_idle; // see stacks.h
+    bool allows_absent;     // a name that matches nothing lets nothing through, and is no error
 } Filter;
 
 // FILTER may be NULL. Without `from` and `to` the window stays as it is. A name that matches
@@ -31,7 +35,7 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
 void analysis_free(Analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Analysis, analysis_free)
 
-// Replaces the tenants, victim and reason, and keeps the window. FILTER's strings are borrowed.
+// Replaces the filters, but keeps the window. FILTER's strings are borrowed.
 bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error);
 
 Recording *analysis_recording(const Analysis *analysis);

@@ -204,6 +204,7 @@ bool diff_check_filter(Analysis *a, Analysis *b, GError **error)
             return false;
     return either_knows(a, b, &(Filter){ .victim = filter.victim }, error) &&
            either_knows(a, b, &(Filter){ .reason = filter.reason }, error) &&
+           either_knows(a, b, &(Filter){ .process = filter.process }, error) &&
            analysis_refilter(a, &filter, error) && analysis_refilter(b, &filter, error);
 }
 

@@ -125,6 +125,20 @@ static bool check_reason(Analysis *analysis, const char *reason, GError **error)
                        error);
 }
 
+// Samples know processes, and so do the rows of threads.
+static bool check_process(Analysis *analysis, const char *glob, GError **error)
+{
+#define PROCESS_NAMES "SELECT name FROM process UNION ALL SELECT process FROM thread_time"
+    g_autoptr(Table) found = analysis_select(
+        analysis, "SELECT 1 FROM (" PROCESS_NAMES ") WHERE name = :glob OR name GLOB :glob LIMIT 1",
+        FIELDS(field_text("glob", glob)), error);
+    return found &&
+           (table_length(found) > 0 ||
+            refuse_name(analysis, glob, "process name",
+                        "SELECT DISTINCT name FROM (" PROCESS_NAMES ") WHERE name NOT NULL",
+                        error));
+}
+
 bool filter_apply(Analysis *analysis, GError **error)
 {
     RowId victim = 0;
@@ -135,10 +149,13 @@ bool filter_apply(Analysis *analysis, GError **error)
            match_tenants(analysis, filter->tenants, error) &&
            (!filter->victim || find_victim(analysis, filter->victim, &victim, error)) &&
            (!filter->reason || check_reason(analysis, filter->reason, error)) &&
-           recording_change(recording, "INSERT INTO filter VALUES (:has_tenants, :victim, :reason)",
+           (!filter->process || filter->allows_absent ||
+            check_process(analysis, filter->process, error)) &&
+           recording_change(recording,
+                            "INSERT INTO filter VALUES (:has_tenants, :victim, :reason, :process)",
                             FIELDS(field_figure("has_tenants", filter->tenants != NULL),
-                                   field_id("victim", victim),
-                                   field_text("reason", filter->reason)),
+                                   field_id("victim", victim), field_text("reason", filter->reason),
+                                   field_text("process", filter->process)),
                             error) &&
            recording_run(recording,
                          victim ? "INSERT INTO subject SELECT victim FROM filter"

@@ -1,4 +1,4 @@
-// Finds the tenants and the exit reason that a Filter names, for analysis.c.
+// Finds the tenants, processes and exit reason that a Filter names, for analysis.c.
 #pragma once
 
 #include "host/analysis/analysis.h"

@@ -1,6 +1,6 @@
 -- What analysis.h promises. The filters are applied by filling `filter` and `matching`.
 
-CREATE TEMP TABLE IF NOT EXISTS filter (has_tenants INTEGER, victim INTEGER, reason TEXT);
+CREATE TEMP TABLE IF NOT EXISTS filter (has_tenants INTEGER, victim INTEGER, reason TEXT, process TEXT);
 
 -- The tenants that --tenant matches.
 CREATE TEMP TABLE IF NOT EXISTS matching (id INTEGER PRIMARY KEY);
@@ -27,16 +27,23 @@ GROUP BY tenant HAVING total(iif(has_cpu(cpus, cpu) = is_sampled, run_ns, -run_n
 UNION
 SELECT id FROM meta CROSS JOIN tenant WHERE meta.key = 'sampled_only';
 
+CREATE TEMP VIEW IF NOT EXISTS shown_victim_sample AS
+SELECT s.victim, s.tenant, s.process, s.space, s.reason, s.stack, s.count
+FROM filter CROSS JOIN victim_sample AS s CROSS JOIN matching ON matching.id = s.tenant
+WHERE (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE)
+    AND (filter.process IS NULL OR EXISTS (SELECT * FROM process
+        WHERE id = s.process AND (name = filter.process OR name GLOB filter.process)));
+
 CREATE TEMP VIEW IF NOT EXISTS shown_sample AS
 SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count
 FROM filter CROSS JOIN matching CROSS JOIN sample AS s ON s.tenant = matching.id
 WHERE filter.victim IS NULL AND (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE)
+    AND (filter.process IS NULL OR EXISTS (SELECT * FROM process
+        WHERE id = s.process AND (name = filter.process OR name GLOB filter.process)))
 UNION ALL
 SELECT s.tenant, s.process, s.space, s.reason, s.stack, s.count
-FROM filter CROSS JOIN victim_sample AS s ON s.victim = filter.victim
-CROSS JOIN matching ON matching.id = s.tenant
-WHERE filter.victim IS NOT NULL
-    AND (filter.reason IS NULL OR s.reason = filter.reason COLLATE NOCASE);
+FROM filter CROSS JOIN shown_victim_sample AS s ON s.victim = filter.victim
+WHERE filter.victim IS NOT NULL;
 
 -- On a host with several NUMA nodes: each node's share of a tenant's memory, and of its run time.
 -- What the shares have in common can be local, and the rest cannot.

@@ -190,6 +190,14 @@ double table_real(const Table *table, size_t row, const char *column)
     return cell_real(table_cell(table, row, table_column(table, column)));
 }
 
+void table_set_figure(Table *table, size_t row, const char *column, Figure figure)
+{
+    int index = table_column(table, column);
+    g_assert(row < table_length(table) && index >= 0);
+    g_array_index(table->cells, Cell, row * table->width + index) =
+        (Cell){ figure >= 0 ? CELL_INTEGER : CELL_NULL, .integer = figure };
+}
+
 typedef struct {
     unsigned column;
     int direction;
@@ -234,7 +242,18 @@ bool table_turn_page(Table *table, GError **error)
         return false;
     g_array_set_size(table->cells, 0);
     g_string_chunk_clear(table->texts);
-    return table->fill(table, table->fill_data, error) && table->cells->len > 0;
+    return table_add_page(table, error);
+}
+
+bool table_add_page(Table *table, GError **error)
+{
+    unsigned before = table->cells->len;
+    return table->fill && table->fill(table, table->fill_data, error) && table->cells->len > before;
+}
+
+void table_drop_pager(Table *table)
+{
+    table->fill = NULL;
 }
 
 void table_set_layout(Table *table, const Display *layout)

@@ -73,6 +73,9 @@ const char *table_text(const Table *table, size_t row, const char *column);
 Figure table_figure(const Table *table, size_t row, const char *column);
 double table_real(const Table *table, size_t row, const char *column);
 
+// For a cell that holds no text.
+void table_set_figure(Table *table, size_t row, const char *column, Figure figure);
+
 // A stable sort, with nulls last.
 void table_sort(Table *table, const char *column, bool descending);
 void table_truncate(Table *table, size_t length);
@@ -84,15 +87,23 @@ void table_set_pager(Table *table, TableFillFunc *fill, void *data, GDestroyNoti
 // Replaces the rows with the next page. At the end it returns false; at a fault it sets ERROR too.
 bool table_turn_page(Table *table, GError **error);
 
+// The same, but it keeps the rows that it has.
+bool table_add_page(Table *table, GError **error);
+
+// Makes the rows that it has the last.
+void table_drop_pager(Table *table);
+
 // How a column is best shown to people. JSON and CSV ignore this.
 typedef enum {
-    SHOW_PLAIN,  // in its unit, or in that of the name that the column `of` holds
-    SHOW_LOAD,   // a percentage of the table's duration, so 100% is one CPU
-    SHOW_RATE,   // for each second of the table's duration
-    SHOW_SHARE,  // a percentage of the column `of`
-    SHOW_MEAN,   // divided by the column `of`
-    SHOW_OFFSET, // seconds since the recording began
-    SHOW_CHANGE, // in its unit, with a sign
+    SHOW_PLAIN,      // in its unit, or in that of the name that the column `of` holds
+    SHOW_LOAD,       // a percentage of the table's duration, so 100% is one CPU
+    SHOW_RATE,       // for each second of the table's duration
+    SHOW_SHARE,      // a percentage of the column `of`
+    SHOW_MEAN,       // divided by the column `of`
+    SHOW_OFFSET,     // seconds since the recording began
+    SHOW_CHANGE,     // in its unit, with a sign
+    SHOW_BRIEF,      // in its unit, within 5 characters: "1.5G"
+    SHOW_BRIEF_RATE, // the same, for each second of the table's duration
 } Show;
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): layouts read best in this order.
@@ -101,7 +112,8 @@ typedef struct {
     const char *heading;
     Show show;
     const char *of;
-    bool is_minor; // left out if it says nothing, and the first to go on a narrow terminal
+    bool is_minor;        // left out if it says nothing, and the first to go on a narrow terminal
+    unsigned least_width; // so that it stays put from one refresh to the next
 } Display;
 
 #define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })

@@ -40,6 +40,14 @@ Quantity units_count(double count)
     return scale(count, 1000, (const char *[]){ "", "k", "M", "G", "T", NULL });
 }
 
+Quantity units_brief(double value, double step)
+{
+    const char *const *unit = (const char *const[]){ "", "K", "M", "G", "T", NULL };
+    for (; unit[1] && value >= 999.5; unit++)
+        value /= step;
+    return spell(value, value < 9.95 && (**unit || value != rint(value)), *unit);
+}
+
 Quantity units_percent(double fraction)
 {
     return spell(100 * fraction, fabs(fraction) < 9.9995 ? 1 : 0, "%");

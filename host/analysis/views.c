@@ -13,7 +13,9 @@
     X(exits) \
     X(devices) \
     X(processes) \
+    X(threads) \
     X(functions) \
+    X(callers) \
     X(cpus) \
     X(timeline) \
     X(findings) \
@@ -70,7 +72,10 @@ static Table *make_table(Analysis *analysis, const View *view, ReadFunc *read, G
         return NULL;
     table_set_layout(table, view->layout);
     if (analysis_filter(analysis)->reason && !view->obeys_exit)
-        table_warn(table, "--exit does not narrow %s; it narrows exits, processes and functions",
+        table_warn(table, "--exit does not narrow %s; it narrows exits, devices and the samples",
+                   view->name);
+    if (analysis_filter(analysis)->process && !view->obeys_process)
+        table_warn(table, "--process does not narrow %s; it narrows threads and the samples",
                    view->name);
     return table;
 }
@@ -84,6 +89,24 @@ Table *view_table(Analysis *analysis, const char *name, GError **error)
 {
     const View *view = view_find(name, error);
     return view ? view_rows(analysis, view, error) : NULL;
+}
+
+char *view_explain_blindness(Analysis *analysis, const View *view)
+{
+    g_autoptr(Table) why =
+        view->blind ? analysis_select(analysis, view->blind, NULL, 0, NULL) : NULL;
+    return why && table_length(why) > 0 ? g_strdup(table_cell(why, 0, 0).text) : NULL;
+}
+
+char *view_explain_empty(Analysis *analysis, const View *view)
+{
+    char *blindness = view_explain_blindness(analysis, view);
+    if (blindness || !view->when_empty)
+        return blindness;
+    const Filter *filter = analysis_filter(analysis);
+    bool is_narrowed = filter->tenants || filter->victim || (filter->reason && view->obeys_exit) ||
+                       (filter->process && view->obeys_process);
+    return g_strconcat(is_narrowed ? "within these filters, " : "", view->when_empty, NULL);
 }
 
 bool views_define(Analysis *analysis, GError **error)

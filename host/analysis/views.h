@@ -16,6 +16,11 @@ const View *view_find(const char *name, GError **error);
 Table *view_rows(Analysis *analysis, const View *view, GError **error);
 Table *view_table(Analysis *analysis, const char *name, GError **error);
 
+// Why a view has no rows: that the thing was not measured, or else that it did not happen. The
+// second gives only the former. Either may be NULL.
+char *view_explain_empty(Analysis *analysis, const View *view);
+char *view_explain_blindness(Analysis *analysis, const View *view);
+
 // Makes each view that is written in SQL a table of that name, for further queries.
 bool views_define(Analysis *analysis, GError **error);
 

@@ -3,6 +3,7 @@
 #include "host/analysis/views.h"
 #include "host/cli/input.h"
 #include "host/cli/print.h"
+#include "host/cli/row_choice.h"
 
 #include <stdlib.h>
 
@@ -43,18 +44,18 @@ static bool print_every_view(Analysis *a, Analysis *b, Format format, GError **e
     return print_flush(error);
 }
 
-static bool compare(char **paths, const char *view, const Filter *filter, Format format,
-                    GError **error)
+static bool compare(char **paths, const char *view, const Filter *filter, const RowChoice *rows,
+                    Format format, GError **error)
 {
     g_auto(Input) a = { 0 };
     g_auto(Input) b = { 0 };
     if (!open_side(&a, paths[0], filter, error) || !open_side(&b, paths[1], filter, error) ||
         !diff_check_filter(a.analysis, b.analysis, error))
         return false;
-    if (!view && format != FORMAT_CSV)
+    if (!view && format != FORMAT_CSV && !row_choice_is_given(rows))
         return print_every_view(a.analysis, b.analysis, format, error);
     g_autoptr(Table) table = diff_compute(a.analysis, b.analysis, view ?: "tenants", error);
-    return table && print_table(table, format, error);
+    return table && row_choice_apply(rows, table, error) && print_table(table, format, error);
 }
 
 static char *describe_views(const char *const *names)
@@ -75,9 +76,10 @@ static int run(const Command *command, int argc, char **argv)
         { NULL },
     };
     Filter filter;
+    RowChoice rows;
     Format format;
     options_parse(command, &argc, argv, entries, input_filter_options(&filter),
-                  print_options(&format), NULL);
+                  row_choice_options(&rows), print_options(&format), NULL);
     filter.allows_absent = true;
     if (argc != 3)
         return cli_usage(command, "diff takes two recordings");
@@ -86,7 +88,7 @@ static int run(const Command *command, int argc, char **argv)
         return cli_usage(command, "%s: diff has no such view" HINT "%s", view, hint);
     }
     g_autoptr(GError) error = NULL;
-    if (!compare(argv + 1, view, &filter, format, &error))
+    if (!compare(argv + 1, view, &filter, &rows, format, &error))
         return input_fail(command, error);
     return EXIT_SUCCESS;
 }

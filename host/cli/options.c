@@ -1,6 +1,7 @@
 #include "host/cli/options.h"
 
 #include "host/analysis/nearest.h"
+#include "host/cli/perf_habits.h"
 #include "host/recording/error.h"
 
 #include <stdio.h>
@@ -16,6 +17,7 @@ struct OptionGroup {
 };
 
 typedef struct {
+    const Command *command;
     GPtrArray *groups;
     char **rest;      // the words that are still to be read
     GHashTable *seen; // of entries
@@ -67,6 +69,12 @@ static const GOptionEntry *entries_of(const OptionGroup *group)
 
 static void refuse_unknown(Scanner *scanner, const char *option)
 {
+    const char *habit = perf_habit_option(scanner->command->name, option);
+    if (habit) {
+        options_refuse(&scanner->error, "%s: no such option, though perf has it" HINT "%s", option,
+                       habit);
+        return;
+    }
     g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, true);
     for (unsigned i = 0; i < scanner->groups->len; i++)
         for (const GOptionEntry *entry = entries_of(scanner->groups->pdata[i]); entry->long_name;
@@ -184,7 +192,7 @@ static void scan_short(Scanner *scanner, const char *word)
 }
 
 // Moves the operands to the front of ARGV, and returns its new length.
-static int scan(Scanner *scanner, const Command *command, char **argv)
+static int scan(Scanner *scanner, char **argv)
 {
     int argc = 1;
     bool in_options = true;
@@ -192,7 +200,7 @@ static int scan(Scanner *scanner, const Command *command, char **argv)
         char *word = *scanner->rest++;
         if (!in_options || word[0] != '-' || !word[1]) {
             argv[argc++] = word;
-            in_options &= !command->runs_program;
+            in_options &= !scanner->command->runs_program;
         } else if (g_str_equal(word, "--")) {
             in_options = false;
         } else if (word[1] == '-') {
@@ -227,11 +235,24 @@ static void print_help(const Command *command, const GPtrArray *groups)
     fputs(text->str, stdout);
 }
 
+// The words that gave -i have left room for its value.
+static void put_first(int *argc, char **argv, char *operand)
+{
+    memmove(argv + 2, argv + 1, (*argc)++ * sizeof *argv);
+    argv[1] = operand;
+}
+
 void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries, ...)
 {
     gboolean wants_help = FALSE;
     GOptionEntry help = { "help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help" };
     OptionGroup *own = option_group_new("Options:", entries, NULL);
+    char *input = NULL;
+    GOptionEntry as_in_perf = {
+        "input", 'i', 0, G_OPTION_ARG_FILENAME, &input, "Another way to name the file", "FILE"
+    };
+    if (g_str_has_prefix(command->arguments, "[FILE"))
+        g_array_append_val(own->entries, as_in_perf);
     g_array_append_val(own->entries, help);
 
     g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(option_group_free);
@@ -242,8 +263,10 @@ void options_parse(const Command *command, int *argc, char **argv, const GOption
     va_end(others);
 
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    Scanner scanner = { groups, .seen = seen };
-    *argc = scan(&scanner, command, argv);
+    Scanner scanner = { command, groups, .seen = seen };
+    *argc = scan(&scanner, argv);
+    if (input)
+        put_first(argc, argv, input);
     for (unsigned i = 0; i < groups->len && !scanner.error; i++) {
         const OptionGroup *group = groups->pdata[i];
         if (group->check)

@@ -28,6 +28,7 @@ OptionGroup *option_group_watch(OptionGroup *group, const char **given);
 
 // Parses the command's own ENTRIES (or NULL) and any further OptionGroups, which it takes over; the
 // list ends with NULL. It leaves the operands from argv[1] on, and exits on --help or bad usage.
+// A command whose first operand is [FILE] takes that as -i FILE too.
 void options_parse(const Command *command, int *argc, char **argv, const GOptionEntry *entries,
                    ...) G_GNUC_NULL_TERMINATED;
 

@@ -339,6 +339,7 @@ void timing_finish(Timing *timing)
     if (timing->mode != MODE_REPLAY)
         return;
     writer_set_meta(timing->writer, field_figure("stalls", 1));
+    writer_set_meta(timing->writer, field_figure("knows_threads", 1));
     if (!timing_misses_wakeups(timing))
         writer_set_meta(timing->writer, field_figure("knows_blocked", 1));
 }

@@ -3,6 +3,7 @@
 #include "host/ledger/blame.h"
 #include "host/ledger/exit_sums.h"
 #include "host/ledger/machine.h"
+#include "host/ledger/thread_sums.h"
 #include "host/ledger/wait_counts.h"
 
 // A reading copies the log finely for only so many open stalls.
@@ -72,12 +73,15 @@ struct Deltas {
     WaitCounts *wait_counts;
     Stalls *stalls;
     ExitSums *exits;
+    ThreadSums *threads;
     NameId roles[ROLE_VHOST + 1];
     uint64_t interval;
 };
 
 Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks)
 {
+    ThreadCallbacks threads = { callbacks->stalls.host_tid, callbacks->thread_name,
+                                callbacks->stalls.process_name, callbacks->data };
     Deltas *deltas = g_new(Deltas, 1);
     *deltas = (Deltas){
         .sampling = { .period_ns = 1 },
@@ -93,6 +97,7 @@ Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks)
         .wait_counts = wait_counts_new(writer),
         .stalls = stalls_new(writer, &callbacks->stalls, callbacks->data),
         .exits = exit_sums_new(writer),
+        .threads = thread_sums_new(writer, &threads),
         .interval = 1,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(deltas->roles); i++)
@@ -112,6 +117,7 @@ void deltas_free(Deltas *deltas)
     wait_counts_free(deltas->wait_counts);
     stalls_free(deltas->stalls);
     exit_sums_free(deltas->exits);
+    thread_sums_free(deltas->threads);
     g_free(deltas);
 }
 
@@ -396,8 +402,12 @@ static void record_thread(Deltas *deltas, const Reading *reading, const Interval
         .switches = take_gain(&recorded->switches, reading->totals.switches, G_MAXINT64),
         .migrations = take_gain(&recorded->migrations, reading->totals.migrations, G_MAXINT64),
     };
-    if (usage.cpu_ns || usage.wait_ns || usage.switches || usage.migrations)
+    if (usage.cpu_ns || usage.wait_ns || usage.switches || usage.migrations) {
         writer_add(deltas->writer, &usage);
+        thread_sums_add(deltas->threads, reading->slot, &usage);
+    }
+    if (reading->state == THREAD_ENDED)
+        thread_sums_end(deltas->threads, reading->slot);
 }
 
 static void record_waits(Deltas *deltas, const Reading *reading)
@@ -587,7 +597,9 @@ void deltas_flush(Deltas *deltas, const IntervalEnd *end)
     record_blocks(deltas);
     wait_counts_flush(deltas->wait_counts);
     stalls_flush(deltas->stalls);
-    blame_flush_interval(deltas->blame, (int64_t)excess(end->time_ns, deltas->sampling.cut_ns));
+    int64_t length_ns = (int64_t)excess(end->time_ns, deltas->sampling.cut_ns);
+    blame_flush_interval(deltas->blame, length_ns);
+    thread_sums_flush(deltas->threads, length_ns, end->ends_detail);
     for (unsigned i = 0; i < deltas->exit_readings->len; i++)
         record_exits(deltas, &g_array_index(deltas->exit_readings, ExitReading, i));
     for (unsigned i = 0; i < deltas->readings->len; i++) {

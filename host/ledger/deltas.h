@@ -20,6 +20,7 @@ typedef struct {
     // The tenant for which a thread of the host's worked when it kept VICTIM waiting, or an owner
     // with no tenant. WEIGHT_NS is that of the sample, and 0 for a stall. It may be NULL.
     Owner (*find_client)(void *data, Slot culprit, RowId victim, int64_t weight_ns);
+    NameId (*thread_name)(void *data, Slot slot);
 } DeltaCallbacks;
 
 Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks);

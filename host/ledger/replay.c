@@ -24,6 +24,13 @@ static NameId find_exit_name(void *data, ExitReason reason)
     return writer_name(replay->writer, reason_name(reason));
 }
 
+static NameId find_thread_name(void *data, Slot slot)
+{
+    const Replay *replay = data;
+    const Task *task = task_at(replay, slot);
+    return task && *task->name ? writer_epoch_name(replay->writer, task->name) : 0;
+}
+
 static void task_free(void *data)
 {
     Task *task = data;
@@ -41,6 +48,7 @@ Replay *replay_new(Writer *writer)
     DeltaCallbacks callbacks = {
         .owner = find_owner,
         .exit_name = find_exit_name,
+        .thread_name = find_thread_name,
         .stalls = replay_stall_callbacks,
         .data = replay,
     };

@@ -110,6 +110,7 @@ static double divisor(const Table *table, const Display *display, size_t row)
     case SHOW_LOAD:
         return table_duration(table);
     case SHOW_RATE:
+    case SHOW_BRIEF_RATE:
         return table_duration(table) / 1e9;
     case SHOW_SHARE:
     case SHOW_MEAN:
@@ -134,6 +135,9 @@ static void format_number(GString *out, const Table *table, const Display *displ
         g_string_assign(out, units_percent(value).text);
     else if (display->show == SHOW_OFFSET)
         g_string_printf(out, "%.2f s", value / 1e9);
+    else if (display->show == SHOW_BRIEF || display->show == SHOW_BRIEF_RATE)
+        g_string_assign(out,
+                        units_brief(value, g_str_has_suffix(unit, "bytes") ? 1024 : 1000).text);
     else if (display->show != SHOW_PLAIN || has_unit(unit))
         g_string_assign(out, in_unit(unit, value).text);
     else if (cell.kind == CELL_REAL)
@@ -171,7 +175,8 @@ static CellKind format_cell(Grid *grid, const Column *column, size_t row)
 
 static void add_column(Grid *grid, Display display, unsigned source)
 {
-    Column column = { display, source, grid_text_width(display.heading), .is_text = true };
+    Column column = { display, source, MAX(grid_text_width(display.heading), display.least_width),
+                      .is_text = true };
     column.is_flag = table_layout(grid->table) && g_str_has_prefix(display.column, "is_");
     bool is_blank = true;
     for (size_t row = 0; row < table_length(grid->table); row++) {

@@ -8,8 +8,8 @@ from harness.scenes import calm, frozen, scene
 from harness.stage import stage
 
 MIB = 1 << 20
-COMPARED = """tenants steal waits stalls blocked exits devices functions findings memory unmaps disks
-    storage nets interrupts indirect counters"""
+COMPARED = """tenants steal waits stalls blocked exits devices threads functions callers findings
+    memory unmaps disks storage nets interrupts indirect counters"""
 
 
 @pytest.fixture

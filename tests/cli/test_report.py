@@ -33,6 +33,7 @@ PROMISED = {
     " handling_p99_ns",
     "processes": "tenant tenant_key process host_pid pid user samples",
     "functions": "tenant tenant_key space module function inferred self_samples inclusive_samples",
+    "callers": "tenant tenant_key process relation depth function self_samples inclusive_samples",
     "cpus": "cpu tenant tenant_key run_ns wait_ns",
     "timeline": "start_ns end_ns tenant tenant_key cpu_ns wait_ns quota_ns",
     "findings": "code severity tenant tenant_key finding evidence advice culprit start_ns end_ns",
@@ -453,7 +454,8 @@ def test_the_same_load_for_another_length_and_under_other_keys_is_no_change(
     views = read_diff(virtprof, busy, stage(tmp_path / "data", script))
     assert set(views) > set("tenants steal exits functions disks nets interrupts counters".split())
     for view, rows in views.items():
-        assert len(rows) == len(busy.rows(view))
+        # The calls of a function that recurses are matched with each other.
+        assert len(rows) == len(busy.rows(view)) - (view == "callers")
         changes = [value for row in rows for name, value in row.items() if "change" in name]
         assert changes == pytest.approx([0] * len(changes))
 

@@ -84,7 +84,7 @@ def test_a_containers_process_has_its_own_pid_user_and_stack(host, options):
 
     samples = recording.total("tenants", "samples")
     assert samples == recording.total("processes", "samples")
-    assert samples == recording.total("functions", "self_samples")
+    assert samples == recording.total("functions", "self_samples", "--idle")
 
 
 @everywhere

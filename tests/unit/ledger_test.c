@@ -239,7 +239,8 @@ static NameId no_name(G_GNUC_UNUSED void *data, G_GNUC_UNUSED Slot slot)
     return 0;
 }
 
-static const DeltaCallbacks callbacks = { own_tenant, .stalls = { own_tid, no_name } };
+static const DeltaCallbacks callbacks = { own_tenant, .stalls = { own_tid, no_name },
+                                          .thread_name = no_name };
 
 // The victim waits from 0 on: 10 ms behind the hog, 70 out of quota while the CPU idles, and 20
 // behind the napper. The window opens at OPEN_MS, and a reading falls at 50 ms.

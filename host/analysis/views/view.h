@@ -6,7 +6,7 @@
 #include "host/analysis/analysis.h"
 
 enum {
-    MAX_DIFF_NAMES = 4,
+    MAX_DIFF_NAMES = 5,
     MAX_DIFF_RATES = 8,
     MAX_FAMILY_LABELS = 3,
     MAX_FAMILY_COLUMNS = 6,
@@ -103,8 +103,12 @@ typedef struct {
     const char *summary;
     const char *sql;
     Table *(*compute)(Analysis *analysis, GError **error); // in place of SQL
-    const char *when_empty;                                // why there may be no rows
-    bool obeys_exit;                                       // --exit narrows it
+    // With no rows, `blind` may select why nothing could be seen. If it does not, `when_empty` says
+    // what did not happen.
+    const char *blind;
+    const char *when_empty;
+    bool obeys_exit;    // --exit narrows it
+    bool obeys_process; // and --process
     bool has_long_tail; // a terminal gets only its first screenful
     const Display *layout;
     const Comparison *diff;
@@ -154,4 +158,11 @@ typedef struct {
     .columns = { { NULL, sum_ns }, { NULL, count }, { NULL, high_ns } }
 // clang-format on
 
-#define NO_SAMPLES "no sample passes the filters; --victim and --exit need samples taken with BPF"
+// For `blind`: WHY, unless PROOF selects a row.
+#define UNLESS(proof, why) "SELECT '" why "' WHERE NOT EXISTS (" proof ")"
+#define META_HAS(key) "SELECT 1 FROM meta WHERE key = '" key "' AND value"
+
+// In the ROWS() of a view of samples.
+extern const char samples_blind_sql[];
+#define OF_SAMPLES .blind = samples_blind_sql, .obeys_exit = true, .obeys_process = true
+#define ONLY_IDLE "there are no samples, unless of idle CPUs, which take --idle"

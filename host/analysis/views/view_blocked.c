@@ -2,9 +2,13 @@
 
 extern const char lost_blocked_sql[];
 
+#define PROOF META_HAS("knows_blocked")
+
 // clang-format off
 DEFINE_VIEW(blocked, "why each tenant slept against its will, and because of whom",
-    ROWS(.sql = view_blocked_sql, .when_empty = "nobody was blocked, or that was not measured",
+    ROWS(.sql = view_blocked_sql,
+         .blind = UNLESS(PROOF, "blocked time was not measured"),
+         .when_empty = "nobody was blocked",
          .has_long_tail = true),
     LAYOUT(
         { "tenant", "TENANT" },
@@ -16,7 +20,7 @@ DEFINE_VIEW(blocked, "why each tenant slept against its will, and because of who
         { "thread", "THREAD" },
         { "function", "FUNCTION" }),
     DIFF(
-        "SELECT 1 FROM meta WHERE key = 'knows_blocked'",
+        PROOF,
         { "tenant", "role", "cause", "culprit" },
         { { "blocked_ns", "blocked_fraction" } },
         LAYOUT({ "tenant", "TENANT" }, { "role", "ROLE" }, { "cause", "CAUSE" },

@@ -2,7 +2,10 @@
 
 // clang-format off
 DEFINE_VIEW(counters, "the events of -e, by tenant",
-    ROWS(.sql = view_counters_sql, .when_empty = "no event was counted: that takes -e EVENT"),
+    ROWS(.sql = view_counters_sql,
+         .blind = UNLESS("SELECT 1 FROM counter",
+                         "events were not measured: that takes -e EVENT"),
+         .when_empty = "no event occurred"),
     LAYOUT(
         { "event", "EVENT" },
         { "tenant", "TENANT" },

@@ -2,7 +2,9 @@
 
 // clang-format off
 DEFINE_VIEW(cpus, "where each tenant ran and waited",
-    ROWS(.sql = view_cpus_sql, .when_empty = "time was not measured by CPU"),
+    ROWS(.sql = view_cpus_sql,
+         .blind = UNLESS("SELECT 1 FROM placement", "time was not measured by CPU"),
+         .when_empty = "nobody ran"),
     LAYOUT(
         { "cpu", "CPU" },
         { "tenant", "TENANT" },

@@ -1,9 +1,12 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF META_HAS("knows_devices")
+
 // clang-format off
 DEFINE_VIEW(devices, "VM exits by port, MMIO address and MSR, with the device behind each",
     ROWS(.sql = view_devices_sql, .obeys_exit = true, .has_long_tail = true,
-         .when_empty = "no guest's access to a device was traced"),
+         .blind = UNLESS(PROOF, "accesses to devices were not measured"),
+         .when_empty = "no guest accessed a device"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "device", "DEVICE" },
@@ -13,7 +16,7 @@ DEFINE_VIEW(devices, "VM exits by port, MMIO address and MSR, with the device be
         { "handling_ns", "HANDLING", SHOW_LOAD },
         { "count", "COUNT", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM meta WHERE key = 'knows_devices'",
+        PROOF,
         { "tenant", "device", "access" },
         { { "handling_ns", "handling_fraction" }, { "count", "exits_rate", PER_SECOND } },
         LAYOUT({ "tenant", "TENANT" }, { "device", "DEVICE" }, { "access", "ACCESS" },

@@ -1,9 +1,13 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF                                                                                      \
+    "SELECT 1 FROM meta WHERE key = 'times_io_limits' UNION ALL SELECT 1 FROM disk LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(disks, "block requests by tenant and device",
     ROWS(.sql = view_disks_sql,
-         .when_empty = "no block request completed, or disks were not measured"),
+         .blind = UNLESS(PROOF, "disks were not measured"),
+         .when_empty = "no block request completed"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "device", "DEVICE" },
@@ -18,7 +22,7 @@ DEFINE_VIEW(disks, "block requests by tenant and device",
         { "latency_p50_ns", "P50", .is_minor = true },
         { "latency_p99_ns", "P99", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM disk LIMIT 1",
+        PROOF,
         { "tenant", "device" },
         { { "device_ns", "device_fraction" }, { "queue_ns", "queue_fraction" },
           { "requests", "requests_rate", PER_SECOND },

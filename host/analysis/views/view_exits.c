@@ -2,7 +2,11 @@
 
 // clang-format off
 DEFINE_VIEW(exits, "VM exits by reason, and what they cost",
-    ROWS(.sql = view_exits_sql, .obeys_exit = true, .when_empty = "no VM exit was traced"),
+    ROWS(.sql = view_exits_sql, .obeys_exit = true,
+         .blind = "SELECT 'exits were not measured' WHERE NOT EXISTS (SELECT * FROM exit)"
+                  " AND NOT EXISTS (SELECT * FROM budget WHERE guest_ns NOT NULL)"
+                  " AND EXISTS (SELECT * FROM shown WHERE kind = 'vm' AND id IN present)",
+         .when_empty = "no VM left its guest"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "reason", "REASON" },

@@ -1,15 +1,19 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF META_HAS("knows_interrupts") " UNION ALL SELECT 1 FROM interrupt LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(interrupts, "interrupt time inside each tenant's run time",
-    ROWS(.sql = view_interrupts_sql, .when_empty = "interrupts were not measured"),
+    ROWS(.sql = view_interrupts_sql,
+         .blind = UNLESS(PROOF, "interrupts were not measured"),
+         .when_empty = "no interrupt cut into a tenant"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "cpu", "CPU" },
         { "hard_ns", "HARD", SHOW_LOAD },
         { "soft_ns", "SOFT", SHOW_LOAD }),
     DIFF(
-        "SELECT 1 FROM interrupt LIMIT 1",
+        PROOF,
         { "tenant" },
         { { "hard_ns", "hard_fraction" }, { "soft_ns", "soft_fraction" } },
         LAYOUT({ "tenant", "TENANT" }, A_B_CHANGE("hard_fraction", "HARD"),

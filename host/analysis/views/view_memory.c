@@ -3,7 +3,8 @@
 // clang-format off
 DEFINE_VIEW(memory, "what each tenant has resident, in swap and on another node",
     ROWS(.sql = view_memory_sql,
-         .when_empty = "no tenant's memory was read in this window, or memory was not measured",
+         .blind = UNLESS(META_HAS("measures_memory"), "memory was not measured"),
+         .when_empty = "no tenant's memory was read in this window; a longer one has more readings",
          .has_long_tail = true),
     LAYOUT(
         { "tenant", "TENANT" },

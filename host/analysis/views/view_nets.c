@@ -1,9 +1,12 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF META_HAS("knows_nets") " UNION ALL SELECT 1 FROM net LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(nets, "traffic and drops, in each tenant's own directions",
     ROWS(.sql = view_nets_sql,
-         .when_empty = "no tenant's interface had traffic, or networks were not measured"),
+         .blind = UNLESS(PROOF, "networks were not measured"),
+         .when_empty = "no tenant's interface had traffic"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "interface", "INTERFACE" },
@@ -15,7 +18,7 @@ DEFINE_VIEW(nets, "traffic and drops, in each tenant's own directions",
         { "tx_dropped", "TX_DROP" },
         { "drop_reason", "REASON" }),
     DIFF(
-        "SELECT 1 FROM net LIMIT 1",
+        PROOF,
         { "tenant" }, // an interface gets a new name when its tenant restarts
         { { "rx_bytes", "rx_bytes_rate", PER_SECOND }, { "tx_bytes", "tx_bytes_rate", PER_SECOND },
           { "rx_dropped", "rx_dropped_rate", PER_SECOND },

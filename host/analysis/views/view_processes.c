@@ -2,7 +2,7 @@
 
 // clang-format off
 DEFINE_VIEW(processes, "samples by process",
-    ROWS(.sql = view_processes_sql, .obeys_exit = true, .when_empty = NO_SAMPLES),
+    ROWS(.sql = view_processes_sql, OF_SAMPLES, .when_empty = "there are no samples"),
     LAYOUT(
         { "samples_fraction", "SHARE" },
         { "samples", "SAMPLES" },

@@ -1,9 +1,12 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF META_HAS("stalls") " UNION ALL SELECT 1 FROM wait LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(stalls, "each wait or block of 20 ms or more, and who caused it",
     ROWS(.sql = view_stalls_sql, .has_long_tail = true,
-         .when_empty = "no wait or block took 20 ms, or stalls were not measured"),
+         .blind = UNLESS(PROOF, "stalls were not measured"),
+         .when_empty = "no wait or block took 20 ms"),
     LAYOUT(
         { "start_ns", "AT", SHOW_OFFSET },
         { "duration_ns", "LENGTH" },
@@ -17,7 +20,7 @@ DEFINE_VIEW(stalls, "each wait or block of 20 ms or more, and who caused it",
         { "function", "FUNCTION" },
         { "host_tid", "TID", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM wait LIMIT 1",
+        PROOF,
         { "tenant", "cause", "culprit" },
         { { "duration_ns", "stalled_fraction" },
           { "duration_ns", "longest_ns", AS_PEAK },

@@ -3,9 +3,13 @@
 // The cause, with a wait for a CPU limit as `quota` whoever's limit it is. Alerts match that.
 #define PLAIN_CAUSE "iif(cause = 'shared-quota', 'quota', cause)"
 
+#define PROOF "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(steal, "who or what kept each tenant waiting",
-    ROWS(.sql = view_steal_sql, .when_empty = "nobody waited, or waits were not measured"),
+    ROWS(.sql = view_steal_sql,
+         .blind = UNLESS(PROOF, "waits were not measured"),
+         .when_empty = "nobody waited"),
     LAYOUT(
         { "victim", "VICTIM" },
         { "role", "ROLE" },
@@ -14,7 +18,7 @@ DEFINE_VIEW(steal, "who or what kept each tenant waiting",
         { "wait_ns", "WAIT", SHOW_LOAD },
         { "wait_ns", "TIME", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM usage WHERE wait_ns NOT NULL LIMIT 1",
+        PROOF,
         { "victim", "role", "cause", "culprit" },
         { { "wait_ns", "wait_fraction" } },
         LAYOUT({ "victim", "VICTIM" }, { "role", "ROLE" }, { "cause", "CAUSE" },

@@ -5,10 +5,13 @@
     "SELECT name AS tenant, key AS tenant_key, disk, op, requests, bytes, latency_ns"              \
     " FROM guest_disk CROSS JOIN shown ON shown.id = guest_disk.tenant"
 
+#define PROOF META_HAS("knows_storage")
+
 // clang-format off
 DEFINE_VIEW(storage, "reads, writes and flushes as each tenant feels them",
     ROWS(.sql = view_storage_sql,
-         .when_empty = "no tenant used a disk or waited for a file, or storage was not measured",
+         .blind = UNLESS(PROOF, "storage was not measured"),
+         .when_empty = "no tenant used a disk or waited for a file",
          .has_long_tail = true),
     LAYOUT(
         { "tenant", "TENANT" },
@@ -22,7 +25,7 @@ DEFINE_VIEW(storage, "reads, writes and flushes as each tenant feels them",
         { "limit", "LIMIT", .is_minor = true },
         { "not_measured", "NOT MEASURED", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM meta WHERE key = 'knows_storage'",
+        PROOF,
         { "tenant", "disk", "op" },
         { { "latency_ns", "latency_fraction" },
           { "latency_ns", "latency_mean_ns", AS_MEAN, "requests" },

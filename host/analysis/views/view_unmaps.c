@@ -1,9 +1,12 @@
 #include "host/analysis/views/view.h"
 
+#define PROOF META_HAS("measures_unmaps")
+
 // clang-format off
 DEFINE_VIEW(unmaps, "who took pages away from each guest, and why",
     ROWS(.sql = view_unmaps_sql,
-         .when_empty = "no page was taken from a guest, or unmaps were not measured"),
+         .blind = UNLESS(PROOF, "unmaps were not measured"),
+         .when_empty = "no page was taken from a guest"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "cause", "CAUSE" },
@@ -12,7 +15,7 @@ DEFINE_VIEW(unmaps, "who took pages away from each guest, and why",
         { "count", "COUNT" },
         { "bytes", "BYTES" }),
     DIFF(
-        "SELECT 1 FROM meta WHERE key = 'measures_unmaps' AND value",
+        PROOF,
         { "tenant", "cause" },
         { { "bytes", "bytes_rate", PER_SECOND } },
         LAYOUT({ "tenant", "TENANT" }, { "cause", "CAUSE" }, A_B_CHANGE("bytes_rate", "B/S"))),

@@ -2,9 +2,13 @@
 
 extern const char wait_histogram_sql[];
 
+#define PROOF META_HAS("stalls") " UNION ALL SELECT 1 FROM wait LIMIT 1"
+
 // clang-format off
 DEFINE_VIEW(waits, "how long each tenant's single waits for a CPU took",
-    ROWS(.sql = view_waits_sql, .when_empty = "nobody waited, or single waits were not measured"),
+    ROWS(.sql = view_waits_sql,
+         .blind = UNLESS(PROOF, "single waits were not measured"),
+         .when_empty = "nobody waited"),
     LAYOUT(
         { "tenant", "TENANT" },
         { "role", "ROLE" },
@@ -14,7 +18,7 @@ DEFINE_VIEW(waits, "how long each tenant's single waits for a CPU took",
         { "wait_max_ns", "MAX" },
         { "stalls", "STALLS", .is_minor = true }),
     DIFF(
-        "SELECT 1 FROM wait LIMIT 1",
+        PROOF,
         { "tenant", "role" },
         { { "wait_max_ns", "wait_max_ns", AS_PEAK },
           { "wait_p99_ns", "wait_p99_ns", AS_TYPICAL },

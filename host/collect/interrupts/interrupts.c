@@ -111,6 +111,7 @@ static void *interrupts_open(Collection *collection, GError **error)
         interrupts_free(interrupts);
         return NULL;
     }
+    writer_set_meta(collection->writer, field_figure("knows_interrupts", 1));
     struct interrupts_bpf *bpf = interrupts->bpf;
     if (collection->indirect && collection->links &&
         (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll)))

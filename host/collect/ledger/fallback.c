@@ -2,7 +2,9 @@
 // quota from cpu.stat. A thread that ends loses its wait since the last reading.
 #include "host/collect/ledger/unseen_time.h"
 #include "host/collect/source.h"
+#include "host/ledger/thread_sums.h"
 #include "mapping/kernel_file.h"
+#include "mapping/process.h"
 #include "mapping/tenant_map.h"
 
 #include <unistd.h>
@@ -36,6 +38,7 @@ typedef struct {
     Writer *writer;
     TenantMap *tenants;
     UnseenTime *unseen;
+    ThreadSums *sums;
     GHashTable *threads;          // of Watched, by TID
     GHashTable *throttled;        // int64_t nanoseconds by cgroup, at this reading
     GHashTable *throttled_before; // and at the last
@@ -178,13 +181,35 @@ static void add_budget(const Fallback *fallback, RowId vcpu, const UsageRow *usa
                              UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN });
 }
 
+static pid_t find_host_tid(G_GNUC_UNUSED void *data, uint32_t tid)
+{
+    return (pid_t)tid;
+}
+
+static NameId find_thread_name(void *data, uint32_t tid)
+{
+    const Fallback *fallback = data;
+    ThreadStat stat;
+    return thread_read_stat("/proc", (pid_t)tid, &stat)
+               ? writer_epoch_name(fallback->writer, stat.name)
+               : 0;
+}
+
+static NameId find_process_name(void *data, uint32_t tid)
+{
+    ThreadIds ids;
+    return thread_read_ids("/proc", (pid_t)tid, &ids) ? find_thread_name(data, ids.host_pid) : 0;
+}
+
 // Returns whether the thread has ended.
 static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
 {
     Fallback *fallback = data;
     Watched *thread = value;
-    if (thread->has_ended)
+    if (thread->has_ended) {
+        thread_sums_end(fallback->sums, thread->tid);
         return true;
+    }
     bool is_active = memcmp(&thread->now, &thread->recorded, sizeof(Schedstat)) != 0;
     RowId former = thread->tenant;
     if (is_active && (thread->age < YOUNG_READINGS || thread->age % LOOK_UP_EVERY == 0 ||
@@ -209,6 +234,7 @@ static gboolean flush_thread(G_GNUC_UNUSED void *tid, void *value, void *data)
     thread->recorded = thread->now;
     if (is_active) {
         writer_add(fallback->writer, &usage);
+        thread_sums_add(fallback->sums, thread->tid, &usage);
         unseen_time_subtract(fallback->unseen, thread->cgroup, usage.cpu_ns);
     }
     if (thread->vcpu)
@@ -221,6 +247,7 @@ static void flush_fallback(void *state, const Tick *tick)
     Fallback *fallback = state;
     fallback->tick = tick;
     g_hash_table_foreach_remove(fallback->threads, flush_thread, fallback);
+    thread_sums_flush(fallback->sums, tick->end_ns - tick->start_ns, tick->ends_detail);
     unseen_time_flush(fallback->unseen, fallback->writer);
 }
 
@@ -241,11 +268,15 @@ static void *open_fallback(Collection *collection, GError **error)
         "unknown, as are the waits of short-lived threads, and the last interval of a tenant that "
         "ends counts as the host's");
 
+    writer_set_meta(collection->writer, field_figure("knows_threads", 1));
+
     Fallback *fallback = g_new(Fallback, 1);
+    ThreadCallbacks callbacks = { find_host_tid, find_thread_name, find_process_name, fallback };
     *fallback = (Fallback){
         .writer = collection->writer,
         .tenants = collection->tenants,
         .unseen = unseen_time_new(collection->tenants),
+        .sums = thread_sums_new(collection->writer, &callbacks),
         .threads = g_hash_table_new_full(NULL, NULL, NULL, watched_free),
         .throttled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .throttled_before = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
@@ -261,6 +292,7 @@ static void free_fallback(void *state)
     g_hash_table_unref(fallback->throttled);
     g_hash_table_unref(fallback->throttled_before);
     unseen_time_free(fallback->unseen);
+    thread_sums_free(fallback->sums);
     g_free(fallback->forks);
     g_free(fallback);
 }

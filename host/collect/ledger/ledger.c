@@ -135,18 +135,24 @@ static pid_t find_host_tid(void *data, Slot slot)
     return (pid_t)((Ledger *)data)->probe->threads[slot].identity.tid;
 }
 
+static NameId find_thread_name(void *data, Slot slot)
+{
+    const Ledger *ledger = data;
+    char name[16];
+    g_snprintf(name, sizeof(name), "%.15s", ledger->probe->threads[slot].identity.name);
+    return *name ? writer_epoch_name(ledger->collection->writer, name) : 0;
+}
+
 // A thread's own name stands in for that of a process that has gone.
 static NameId find_process_name(void *data, Slot slot)
 {
     const Ledger *ledger = data;
     const Identity *identity = &ledger->probe->threads[slot].identity;
     char name[64];
-    if (identity->tid != identity->pid &&
-        kernel_file_peek(name, sizeof(name), "/proc/%u/comm", identity->pid))
-        g_strchomp(name);
-    else
-        g_snprintf(name, sizeof(name), "%.15s", identity->name);
-    return *name ? writer_epoch_name(ledger->collection->writer, name) : 0;
+    if (identity->tid == identity->pid ||
+        !kernel_file_peek(name, sizeof(name), "/proc/%u/comm", identity->pid))
+        return find_thread_name(data, slot);
+    return *g_strchomp(name) ? writer_epoch_name(ledger->collection->writer, name) : 0;
 }
 
 static void on_stall_span(void *data, const StallSpan *span)
@@ -453,6 +459,7 @@ static void *open_ledger(Collection *collection, GError **error)
         .exit_name = find_exit_name,
         .on_wait_sample = on_wait_sample,
         .find_client = find_client,
+        .thread_name = find_thread_name,
         .stalls = { find_host_tid, find_process_name, on_stall_span },
         .data = ledger,
     };
@@ -472,6 +479,7 @@ static void *open_ledger(Collection *collection, GError **error)
     ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     ledger->checked_ns = g_new0(uint64_t, ledger->probe->cpu_count);
     writer_set_meta(collection->writer, field_figure("stalls", 1));
+    writer_set_meta(collection->writer, field_figure("knows_threads", 1));
     if (!ledger->probe->knows_quota)
         writer_warn(collection->writer, "this kernel's throttling cannot be traced, so a wait for "
                                         "quota is blamed on whoever ran meanwhile");
