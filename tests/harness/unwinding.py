@@ -63,12 +63,12 @@ def user_stacks(recording):
 
 
 def compare_with_libdw(host, command, hz):
-    """Has perf copy the command's stacks. Gives those that libdw unwinds whole, and those of them that
-    an import lacks."""
+    """Has perf copy the command's stacks. Gives those that libdw unwinds whole without guessing
+    the first caller, and those of them that an import lacks."""
     data, oracle = host.new_path("perf"), host.new_path("build") / "libdw_stacks"
     source = (Path(__file__).parents[1] / "tools/libdw_stacks.c").read_text()
     programs.compile_to(oracle, source, "-D_GNU_SOURCE", "-ldw", "-lelf")
-    perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", hz, "-m", "32M", "-o", data]
+    perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", hz, "-m", "16M", "-o", data]
     tool(*perf, "--call-graph", "dwarf,32768", "--", *command)
 
     lines = (line.split() for line in tool(oracle, data).splitlines())

@@ -174,10 +174,8 @@ def test_a_container_is_unwound_by_its_own_files(host):
 def test_an_import_of_perfs_copies_has_the_frames_that_libdw_finds(host, built):
     script = "; ".join(str(built / name) for name in ("callback", "vdso", "signalled", "realigned"))
     stacks, differing = compare_with_libdw(host, ["sh", "-c", script], 499)
-    own = Counter({stack: n for stack, n in stacks.items() if stack[-1].split("+")[0] in PATHS})
-    assert own.total() >= 100
-    # In start-up code that has no tables, libdw guesses, and skips frames.
-    assert (own & differing).total() <= 2, differing
+    assert stacks.total() >= 100
+    assert differing.total() <= 0.01 * stacks.total(), differing
 
 
 @pytest.mark.parametrize("option", ["-p", "--tenant"])

@@ -1,6 +1,6 @@
 // libdw_stacks PERF_DATA: unwinds with libdw the stacks that `perf record --call-graph dwarf` has
-// copied. For each it prints "whole" or "cut", and then its frames as FILE+OFFSET, innermost first.
-// It shares no code with virtprof's unwinder, which the tests hold against it.
+// copied. For each it prints a verdict, and then its frames as FILE+OFFSET, innermost first. It
+// shares no code with virtprof's unwinder, which the tests hold against it.
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -130,19 +130,29 @@ static void print_frame(uint64_t address)
     printf(" ?");
 }
 
-// libdw also ends without an error where it cannot read a register.
-static bool is_outermost(uint64_t address)
+// The caller frees it. NULL if no table covers the address.
+static Dwarf_Frame *find_row(uint64_t address)
 {
     Dwarf_Addr bias;
     Dwarf_CFI *table = dwfl_module_eh_cfi(dwfl_addrmodule(process->dwfl, address), &bias);
     Dwarf_Frame *row;
-    if (!table || dwarf_cfi_addrframe(table, address - bias, &row) != 0)
-        return false;
+    return table && dwarf_cfi_addrframe(table, address - bias, &row) == 0 ? row : NULL;
+}
+
+// libdw also ends without an error where it cannot read a register. And with no table it follows
+// the frame pointer, which skips the caller if the sampled function has not made its frame.
+static const char *judge(void)
+{
+    Dwarf_Frame *first = depth ? find_row(frames[0]) : NULL;
+    Dwarf_Frame *last = depth ? find_row(frames[depth - 1]) : NULL;
     Dwarf_Op room[3], *ops;
     size_t count = 1;
-    dwarf_frame_register(row, dwarf_frame_info(row, NULL, NULL, NULL), room, &ops, &count);
-    free(row);
-    return !count;
+    if (last)
+        dwarf_frame_register(last, dwarf_frame_info(last, NULL, NULL, NULL), room, &ops, &count);
+    const char *verdict = count ? "cut" : first ? "whole" : "guessed";
+    free(first);
+    free(last);
+    return verdict;
 }
 
 // WORDS begin with the call chain.
@@ -159,7 +169,7 @@ static void unwind(const uint64_t *words)
         prepare();
     depth = 0;
     dwfl_getthread_frames(process->dwfl, 1, add_frame, NULL);
-    printf(depth && is_outermost(frames[depth - 1]) ? "whole" : "cut");
+    fputs(judge(), stdout);
     for (int i = 0; i < depth; i++)
         print_frame(frames[i]);
     putchar('\n');
