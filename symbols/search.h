@@ -15,15 +15,11 @@ static inline int compare_addresses(const void *left, const void *right)
 static inline size_t count_up_to(const uint64_t *keys, size_t count, size_t stride,
                                  uint64_t address)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (keys[middle * (stride / sizeof *keys)] <= address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    // No branch depends on a key, since half of those would be mispredicted.
+    size_t low = 0, step = stride / sizeof *keys;
+    for (; count > 1; count -= count / 2)
+        low += keys[(low + count / 2 - 1) * step] <= address ? count / 2 : 0;
+    return low + (count && keys[low * step] <= address);
 }
 
 // The index of the first of some rising addresses that is at or above START.

@@ -65,8 +65,8 @@ static unsigned max_weight(const Thinning *thinning, double hz)
 unsigned thinning_weigh(Thinning *thinning, int64_t time_ns)
 {
     double max_bytes = thinning->max_bytes;
-    double elapsed_ns = (double)(time_ns - thinning->time_ns);
-    thinning->time_ns = time_ns;
+    double elapsed_ns = (double)MAX(time_ns - thinning->time_ns, 0); // a sample may come late
+    thinning->time_ns = MAX(thinning->time_ns, time_ns);
     thinning->hz = thinning->hz * CLAMP(1 - elapsed_ns / NS_PER_S, 0, 1) + 1;
     thinning->peak_hz = MAX(thinning->peak_hz, thinning->hz);
 

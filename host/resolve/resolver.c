@@ -21,8 +21,7 @@ enum {
 typedef struct {
     UnwindJob *job;
     HostStack stack; // it owns its kernel chain, and has no other
-    StackFunc *done;
-    void *data;
+    StackReceiver receiver;
     int64_t given_us;
 } Unwinding;
 
@@ -428,8 +427,10 @@ RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const U
 
 static void end_unwinding(Resolver *resolver, Unwinding *unwinding)
 {
-    unwinding->done(add_unwound_stack(resolver, &unwinding->stack, unwinding->job),
-                    unwinding->data);
+    StackReceiver receiver = unwinding->receiver;
+    bool is_wanted = receiver.wants(receiver.data);
+    receiver.take(is_wanted ? add_unwound_stack(resolver, &unwinding->stack, unwinding->job) : 0,
+                  receiver.data);
     resolver->unwind_bytes -= unwinding->job->state.stack_size;
     unwinding_clear(unwinding);
 }
@@ -441,8 +442,8 @@ static bool has_room_for_copy(const Resolver *resolver, RowId tenant)
             !tenant_queues_is_behind(resolver->queues, tenant));
 }
 
-void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state, StackFunc *done,
-                     void *data)
+void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state,
+                     StackReceiver receiver)
 {
     follow_epoch(resolver);
     if (!has_room_for_copy(resolver, stack->tenant)) {
@@ -454,7 +455,7 @@ void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *stat
     g_free(state);
     resolver->unwind_bytes += job->state.stack_size;
 
-    Unwinding unwinding = { job, *stack, done, data, g_get_monotonic_time() };
+    Unwinding unwinding = { job, *stack, receiver, g_get_monotonic_time() };
     unwinding.stack.kernel = chain_copy(stack->kernel);
     unwinding.stack.user = (Chain){ 0 };
     if (tenant_queues_add_unwind(resolver->queues, stack->tenant, g_atomic_rc_box_acquire(job))) {

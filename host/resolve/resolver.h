@@ -85,20 +85,24 @@ typedef struct {
 RowId resolver_host_stack(Resolver *resolver, const HostStack *stack);
 
 // The same, but the user stack is unwound from STATE, with the user chain to help. It takes over
-// STATE, as user_state_free() would, and copies the rest. DONE is called exactly once, on this
-// thread: from this call if the backlog is full, else from a later one that says so.
-typedef void StackFunc(RowId stack, void *data);
-void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state, StackFunc *done,
-                     void *data);
+// STATE, as user_state_free() would, and copies the rest. The receiver is called exactly once, on
+// this thread: from this call if the backlog is full, else from a later one that says so.
+typedef struct {
+    bool (*wants)(void *data);             // asked just before the stack's rows are made
+    void (*take)(RowId stack, void *data); // 0 if it was not wanted
+    void *data;
+} StackReceiver;
+void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state,
+                     StackReceiver receiver);
 
 // Offline: the same, at once. STATE stays the caller's.
 RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const UserState *state);
 
-// After resolver_flush(): waits for at most TIMEOUT_US, and calls DONE for the stacks that are
+// After resolver_flush(): waits for at most TIMEOUT_US, and hands over the stacks that are
 // ready.
 void resolver_await_unwinding(Resolver *resolver, int64_t timeout_us);
 
-// Waits, for a bounded time, until every DONE has been called. Call it before the last rows.
+// Waits, for a bounded time, until every stack is handed over. Call it before the last rows.
 void resolver_finish_unwinding(Resolver *resolver);
 
 // The stack of any FRAME, such as a guest's, called from the stack CALLER (0 for none).
@@ -112,7 +116,7 @@ RowId resolver_cut_frame(Resolver *resolver, const char *space);
 
 // Call it after each drain of the rings: every record before UNTIL_NS has been given. The files of
 // new frames are then opened, so the sooner it comes, the more short-lived processes get names.
-// It calls DONE for the stacks that have been unwound.
+// It hands over the stacks that have been unwound.
 void resolver_flush(Resolver *resolver, int64_t until_ns);
 
 // Once an interval: starts naming the new frames, and forgets processes that are gone.

@@ -32,6 +32,12 @@ typedef struct {
     } fde;
 } Forgery;
 
+// libdw makes room for any register that a table names. In the sandbox a limit refuses it too.
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=32";
+}
+
 static void read_rules(const uint8_t *data, size_t size, UnwindRule rules[CODE_BYTES])
 {
     Forgery file = {

@@ -107,7 +107,8 @@ static Sample *decode_tail(const BpfSamples *samples, const SampleRecord *record
 
     bool lacks_chain = !is_guest && record->is_in_kernel && !kernel.depth;
     Sample *sample = lacks_chain ? sample_new_in_kernel(record->address) : sample_new(kernel, user);
-    if (record->kind == RECORD_USER_STATE)
+    // Without the kernel's part, the user's would seem to have called the sampled function.
+    if (record->kind == RECORD_USER_STATE && !lacks_chain)
         sample->user_state = take_user_state((const void *)((const char *)rest + chain_bytes),
                                              get_copy(samples, record->cpu, record->time_ns));
     if (is_guest)

@@ -13,14 +13,29 @@ void sample_release(const Collection *collection, Sample *sample)
 {
     if (--sample->holds)
         return;
-    sample_write(sample, collection->writer);
+    if (sample->weight)
+        sample_write(sample, collection->writer);
     sample_free(sample);
+}
+
+bool sample_weigh(const Collection *collection, Sample *sample)
+{
+    const CollectSettings *settings = collection->settings;
+    if (settings->weigh_sample)
+        sample->weight = settings->weigh_sample(settings->weigher, sample->time_ns);
+    return sample->weight;
 }
 
 static Pending *hold(const Collection *collection, Sample *sample)
 {
     sample->holds++;
     return g_memdup2(&(Pending){ collection, sample }, sizeof(Pending));
+}
+
+static bool weigh_unwound(void *data)
+{
+    const Pending *pending = data;
+    return sample_weigh(pending->collection, pending->sample);
 }
 
 static void on_unwound(RowId stack, void *data)
@@ -37,7 +52,8 @@ static void find_host_stack(const Collection *collection, Sample *sample)
                         sample->kernel, sample->user };
     UserState *state = g_steal_pointer(&sample->user_state);
     if (state)
-        resolver_unwind(resolver, &stack, state, on_unwound, hold(collection, sample));
+        resolver_unwind(resolver, &stack, state,
+                        (StackReceiver){ weigh_unwound, on_unwound, hold(collection, sample) });
     else
         sample->stack = resolver_host_stack(resolver, &stack);
 }

@@ -5,6 +5,10 @@
 #include "host/collect/sampler/sample.h"
 #include "host/collect/source.h"
 
+// False if thinning leaves the sample out. That goes by the rows that earlier samples have added,
+// so one that has a stack to unwind is weighed only afterwards, by sample_find_stack().
+bool sample_weigh(const Collection *collection, Sample *sample);
+
 void sample_find_stack(const Collection *collection, Sample *sample);
 void sample_release(const Collection *collection, Sample *sample);
 

@@ -63,12 +63,8 @@ typedef struct {
 
 static void admit_sample(Sampler *sampler, Sample *sample)
 {
-    const CollectSettings *settings = sampler->collection->settings;
-    if (!sampling_wants(sampler->sampling, sample) || !targets_want(sampler->targets, sample))
-        sample->weight = 0;
-    else if (settings->weigh_sample)
-        sample->weight = settings->weigh_sample(settings->weigher, sample->time_ns);
-    if (!sample->weight) {
+    if (!sampling_wants(sampler->sampling, sample) || !targets_want(sampler->targets, sample) ||
+        (!sample->user_state && !sample_weigh(sampler->collection, sample))) {
         sample_free(sample);
         return;
     }
