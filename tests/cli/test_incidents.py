@@ -113,26 +113,27 @@ def test_the_lesser_share_of_a_wait_is_no_second_finding(findings):
     assert (row["code"], row["covers"]) == ("noisy-neighbour", "own-threads")
 
 
-def new_vm(vcpu_waited_ms):
-    """One second of a VM whose main thread queues behind a service."""
-    row = "victim=10 cause=host culprit=4"
-    return f"""tenant id=10 name=new key=vm/10 kind=vm
-        usage tenant=10 role=emulator cpu_ns=600ms wait_ns=300ms quota_ns=0
-        usage tenant=10 role=vcpu cpu_ns=400ms wait_ns={vcpu_waited_ms}ms quota_ns=0
-        blame role=emulator {row} wait_ns=300ms
-        blame role=vcpu {row} wait_ns={vcpu_waited_ms}ms
-        heavy_wait {row} wait_ns={300 + vcpu_waited_ms}ms
+def behind_cron(role, cpu_ms, wait_ms):
+    row = f"victim=2 cause=host culprit=4 wait_ns={wait_ms}ms"
+    return f"""usage tenant=2 role={role} cpu_ns={cpu_ms}ms wait_ns={wait_ms}ms quota_ns=0
+        blame role={role} {row}
+        heavy_wait {row}
     """
 
 
 @pytest.mark.parametrize(
-    "seconds, vcpu_waited_ms, is_victim", [(5, 10, False), (5, 300, True), (30, 10, True)]
+    "second, is_victim",
+    [
+        (behind_cron("emulator", 800, 250), False),
+        (behind_cron("emulator", 300, 100) + behind_cron("vcpu", 800, 110), False),
+        (behind_cron("emulator", 300, 100) + behind_cron("vcpu", 700, 300), True),
+        (behind_cron("vhost", 400, 400) + behind_cron("vcpu", 990, 10), True),
+    ],
+    ids=["being-started", "booting", "its-vcpu-starves", "its-vhost-starves"],
 )
-def test_while_a_vm_starts_only_its_vcpus_waits_count(findings, seconds, vcpu_waited_ms, is_victim):
-    rows = findings(calm(3) + new_vm(vcpu_waited_ms) + calm(seconds))
-    assert {(row["code"], row["tenant"]) for row in rows} == (
-        {("host-work", "new")} if is_victim else set()
-    )
+def test_a_burst_in_a_vms_other_threads_is_no_incident(findings, second, is_victim):
+    rows = findings(f"{calm(3)}{second}seconds 3\n{calm(10)}")
+    assert [row["code"] for row in rows] == ["host-work"] * is_victim
 
 
 def test_a_job_that_gives_way_by_design_does_not_overcommit_the_host(findings):

@@ -116,3 +116,15 @@ def test_each_device_has_its_name(hammered):
 def test_an_exit_shows_the_guest_code_that_caused_it(hammered):
     rows = hammered.rows("functions", "--exit", "io", tenant="web-01", space="guest-kernel")
     assert rows[0]["function"] == "read_port"
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "port, device, remedy", [([], "real-time clock", "hv-time"), (["0x3fd"], "serial port", "hvc0")]
+)
+def test_a_storm_is_the_first_finding_and_names_its_device(lab, port, device, remedy):
+    lab.web.start(["ports", 10**9, *port])
+    lab.await_cpu_time(lab.web, 1)
+    first = lab.record("-F", 0).rows("findings")[0]
+    assert (first["code"], first["tenant"]) == ("exit-storm", "web-01")
+    assert device in first["finding"] and remedy in first["advice"]

@@ -13,8 +13,10 @@ from harness.memory import MIB
 pytestmark = [pytest.mark.lab, pytest.mark.variants("default")]
 
 SWAP = "/scratch/swap"
-GUESTS = ["web-01", "untold"]
 SLICE = "/sys/fs/cgroup/machine.slice"
+BY_HAND = f"{SLICE}/by-hand"  # a cgroup that is no unit of systemd's
+REMEDIES = {"web-01": "MemoryHigh=", "untold": "MemoryMax=", "unmanaged": f"> {BY_HAND}/memory.max"}
+GUESTS = list(REMEDIES)
 
 
 def await_swap_ins(lab, test):
@@ -23,8 +25,9 @@ def await_swap_ins(lab, test):
     lab.run(f"until n={count}; nap 0.5; (({count} - n {test})); do :; done")
 
 
-def is_systemds(command):
-    return str(command).startswith("systemctl ")
+def start_tiny_guest(lab, name, launcher):
+    tiny = ["tinyvm", "-name", name, "-mode", "touch", "-memory-mib", 32, "-irqchip"]
+    lab.start(["choom", "-n", -1000, "--", *launcher, *tiny]).await_output("ready")
 
 
 @pytest.fixture(scope="module")
@@ -32,18 +35,14 @@ def swapped(lab):
     lab.run(f"fallocate -l 600M {SWAP} && mkswap -q {SWAP} && swapon {SWAP}")
     lab.undo.append(lambda: lab.run(f"swapoff {SWAP} && rm {SWAP}"))
     lab.web.start(["hoard", 64, "touch"]).await_output("full")
-    tiny = ["tinyvm", "-name", "untold", "-mode", "touch", "-memory-mib", 32, "-irqchip"]
-    scope = [
-        "systemd-run",
-        "-q",
-        "--scope",
-        "--slice=machine",
-        "-u",
-        "untold",
-        "-p",
-        "MemoryMax=24M",
-    ]
-    lab.start(["choom", "-n", -1000, "--", *scope, *tiny]).await_output("ready")
+    start_tiny_guest(
+        lab, "untold", "systemd-run -q --scope --slice=machine -u untold -p MemoryMax=24M".split()
+    )
+    lab.run(f"mkdir {BY_HAND} && echo 24M >{BY_HAND}/memory.max")
+    lab.undo.append(lambda: lab.run(f"until rmdir {BY_HAND}; do nap 0.1; done"))
+    start_tiny_guest(
+        lab, "unmanaged", ["sh", "-c", f'echo $$ >{BY_HAND}/cgroup.procs; exec "$@"', "-"]
+    )
 
     unit = lab.web.cgroup.split("/")[5]
     change = f"systemctl set-property --runtime '{unit}'"
@@ -55,7 +54,9 @@ def swapped(lab):
 
     commands = [row["command"] for row in stalled.rows("findings", code="host-memory")]
     relieved = None
-    if len(commands) == len(GUESTS) and all(map(is_systemds, commands)):
+    if len(commands) == len(GUESTS) and all(
+        str(c).startswith(("systemctl ", "echo ")) for c in commands
+    ):
         # A quick disk brings the pages back sooner. Only the commands can make them stay.
         lab.run(" && ".join([*commands, slow % "max"]))
         await_swap_ins(lab, "< 10")
@@ -92,7 +93,7 @@ def test_the_hosts_work_of_fetching_pages_is_the_guests(swapped, name):
     assert swapped.stalled.row("indirect", tenant=name, kind="page-in")["cpu_ns"] > 0
 
 
-@pytest.mark.parametrize("name, setting", zip(GUESTS, ["MemoryHigh=", "MemoryMax="]))
+@pytest.mark.parametrize("name, setting", REMEDIES.items())
 def test_the_finding_names_the_limit_and_its_command_clears_it(swapped, name, setting):
     finding = swapped.stalled.rows("findings", tenant=name)[0]
     assert finding["code"] == "host-memory" and "under its own limit" in finding["finding"]

@@ -91,6 +91,20 @@ SELECT *, reason IS NULL AND 4 * victim_weight <= weight AND victim_weight < 100
         iif(reason = 'share', weighted_load, 0) DESC, wait_ns DESC, id) AS rank
 FROM reasoned;
 
+-- A VM's other threads queue in any burst of work, as when it is started or its guest boots. These
+-- are the victims whose vCPUs alone would be none, so that only a large wait behind others counts.
+DROP TABLE IF EXISTS temp.fact_at_ease;
+CREATE TEMP TABLE fact_at_ease AS
+SELECT id, (whole_wait_ns - wait_ns) / (runnable_ns - vcpu_ns) AS helper_wait_share
+FROM threshold, window,
+    (SELECT v.id, runnable_ns, v.wait_ns AS whole_wait_ns, total(u.cpu_ns + u.wait_ns) AS vcpu_ns,
+        total(u.wait_ns) AS wait_ns
+    FROM fact_worst CROSS JOIN fact_victim AS v USING (id)
+    LEFT JOIN usage AS u ON u.tenant = v.id AND role = 'vcpu'
+    WHERE kind = 'vm' GROUP BY v.id)
+WHERE wait_ns < max(wait_share * vcpu_ns, wait_load * duration_ns,
+    iif(id IN fact_judged, incident_ms * 1e6, 0));
+
 -- Each cause that is worth a finding. Where only their sum passes the thresholds, the largest speaks
 -- for them all. A wait behind rivals takes the code of its culprit, or else of its larger part.
 DROP TABLE IF EXISTS temp.fact_cause;
@@ -113,8 +127,8 @@ LEFT JOIN (SELECT id, total(stalled_ns) AS stalled_ns, max(length_ns) AS longest
         CASE WHEN cause IN ('neighbour', 'host') THEN 'rivals' WHEN cause = 'self' THEN cause
             WHEN cause IN ('wakeup', 'forced-idle', 'unattributed') THEN 'other' END AS cause
     FROM fact_stall GROUP BY 1, 4) USING (id, cause)
--- A VM's other threads queue behind each other in any burst of I/O, as when its guest boots. Unless
--- its vCPUs wait too, only a large wait behind others counts.
 WHERE (rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_load * duration_ns))
-    AND ((cause != 'self' AND cause_ns >= wait_share * runnable_ns)
-        OR v.id NOT IN fact_guest_at_ease);
+    AND (v.id NOT IN (SELECT id FROM fact_at_ease)
+        OR cause != 'self' AND cause_ns >= wait_share * runnable_ns
+            AND (SELECT helper_wait_share FROM fact_at_ease WHERE id = v.id) * cause_ns / wait_ns
+                >= helper_share);

@@ -23,16 +23,8 @@ SELECT * FROM (
 WHERE kind != 'service' OR (SELECT has_tenants OR victim NOT NULL FROM filter)
     OR wanted_ns >= (SELECT service_load * duration_ns FROM threshold, window);
 
--- A new VM's other threads build the machine and load its kernel, in step with whoever started it.
--- They keep no guest waiting.
-DROP TABLE IF EXISTS temp.fact_starting;
-CREATE TEMP TABLE fact_starting AS
-SELECT id, born_ns + start_s * 1e9 AS started_ns
-FROM threshold, window, fact_tenant AS t CROSS JOIN tenant USING (id)
-WHERE t.kind = 'vm' AND born_ns > 0 AND started_ns > start_ns;
-
--- The tenants' long stalls, each with the cause that took the most of it. One in a long run queue
--- has no single culprit. A thread that is no vCPU sleeps for its own I/O as a matter of course, so
+-- Their long stalls, each with the cause that took the most of it. One in a long run queue has no
+-- single culprit. A thread that is no vCPU sleeps for its own I/O as a matter of course, so
 -- there only a hang counts; and a container may stop its own jobs.
 DROP TABLE IF EXISTS temp.fact_stall;
 CREATE TEMP TABLE fact_stall AS
@@ -49,8 +41,7 @@ FROM window,
 WHERE rank = 1 AND (role = 'vcpu' OR cause NOT IN ('disk', 'other') OR role = 'task'
         AND length_ns >= (SELECT critical_stall_ms * 1e6 FROM threshold) * iif(has_ended, 5, 1))
     AND NOT (role = 'task' AND cause = 'paused' AND culprit IS id)
-    AND (role IN ('vcpu', 'task') OR cause NOT IN ('memory', 'vmm-lock', 'paused', 'migration')
-        AND id NOT IN (SELECT id FROM fact_starting WHERE began_ns < started_ns));
+    AND (role IN ('vcpu', 'task') OR cause NOT IN ('memory', 'vmm-lock', 'paused', 'migration'));
 CREATE INDEX temp.fact_stall_by_id ON fact_stall (id);
 
 -- The pinnings that were in force in the window, or after it, and are no more.
@@ -106,12 +97,6 @@ WHERE cpu NOT NULL
 GROUP BY cpu;
 UPDATE fact_cpu SET node = cpu.node FROM cpu WHERE cpu.cpu = fact_cpu.cpu AND cpu.node NOT NULL;
 
--- The VMs whose vCPUs do not wait too much, whatever their other threads do.
-DROP TABLE IF EXISTS temp.fact_guest_at_ease;
-CREATE TEMP TABLE fact_guest_at_ease AS
-SELECT tenant FROM threshold, window, usage
-WHERE role = 'vcpu' AND wait_ns < max(wait_share * (cpu_ns + wait_ns), wait_load * duration_ns);
-
 DROP TABLE IF EXISTS temp.fact_victim;
 CREATE TEMP TABLE fact_victim AS
 SELECT t.*, queued_ns / max(wanted_ns, duration_ns) AS impact,
@@ -120,9 +105,6 @@ SELECT t.*, queued_ns / max(wanted_ns, duration_ns) AS impact,
         (SELECT cpus FROM tenant WHERE tenant.id = t.id)) AS cpus
 FROM threshold, window, fact_tenant AS t
 WHERE queued_ns >= wait_share * runnable_ns AND queued_ns >= wait_load * duration_ns
-    AND id NOT IN (SELECT id FROM fact_starting CROSS JOIN heavy_wait_over_time AS h ON victim = id
-        WHERE id IN fact_guest_at_ease OR id NOT IN (SELECT tenant FROM usage WHERE role = 'vcpu')
-        GROUP BY id HAVING total(iif(h.start_ns < started_ns, wait_ns, -wait_ns)) > 0)
 ORDER BY impact DESC, id;
 
 -- Those whose waits are explained.

@@ -2,11 +2,11 @@
 CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.10 AS wait_share,        -- of a tenant's runnable time, spent waiting
     0.05 AS wait_load,         -- of one CPU, which that wait must also come to
+    0.33 AS helper_share,      -- of the runnable time of a VM's other threads, where only they wait
     0.40 AS critical_impact,   -- of a tenant's time, from which a finding is critical
     20 AS victims,             -- how many of the worst have their waits explained
     400 AS incident_ms,        -- which a tenant must lose in a spell of trouble
     3 AS incident_gap_s,       -- of calm, after which more trouble is another incident
-    10 AS start_s,             -- of a VM's life, in which only its vCPUs' waits count
     100 AS stall_ms,           -- the length of a single stall that is a finding
     1000 AS critical_stall_ms, -- and that is a critical one
     200 AS stall_cases,        -- how many findings of stalls there may be, the longest first
