@@ -131,7 +131,7 @@ def test_interrupts_that_find_no_room_are_counted(host):
             sender = threading.Thread(target=own.sendto, args=(b"", own.getsockname()))
             sender.start()
             sender.join()
-            time.sleep(0.0002)  # Of softirqs that come faster, only some are timed.
+            time.sleep(0.0005)  # Of softirqs that come faster, only some are timed.
         recorder.process.send_signal(signal.SIGCONT)
     assert recorder.stop().quality("interrupts_lost") >= 500
 

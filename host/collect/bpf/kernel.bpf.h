@@ -162,6 +162,12 @@ static __always_inline struct cgroup_subsys_state *css_set_state(struct css_set 
     return state;
 }
 
+// 0 on an idle CPU. Newer kernels make this two loads, where the helper for ids is a call.
+static __always_inline __u32 current_tid(void)
+{
+    return bpf_get_current_task_btf()->pid;
+}
+
 // The verifier passes no kernel pointer for a number, unless it has been through memory of ours.
 static __always_inline __u64 address_of(const void *pointer)
 {

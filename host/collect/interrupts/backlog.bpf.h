@@ -26,6 +26,12 @@ struct softnet_data {
 // have no symbol for that variable, so it is learnt from the first poll of any backlog.
 __u64 softnet_distance;
 
+// It becomes readable once that is known.
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} softnet_found SEC(".maps");
+
 // A queue starts with the pointer to its first packet, or to itself.
 static __always_inline struct sk_buff *first_packet(__u64 queue)
 {
@@ -46,13 +52,16 @@ static __always_inline void sample_backlog(Nesting *nesting)
         nesting->sample.path = path_from(BPF_CORE_READ(packet, dev));
 }
 
-// User space detaches it once it has done its job. Only a backlog is polled without a device.
+// Every packet pays for this hook, so user space is told at once when it has done its job. Only a
+// backlog is polled without a device.
 SEC("raw_tp/napi_poll")
 int BPF_PROG(on_poll, struct napi_struct *napi)
 {
     const Nesting *nesting = this_nesting();
-    if (!softnet_distance && nesting && nesting->is_receiving && !BPF_CORE_READ(napi, dev))
-        softnet_distance =
-            (__u64)napi - bpf_core_field_offset(struct softnet_data, backlog) - address_of(nesting);
+    if (softnet_distance || !nesting || !nesting->is_receiving || BPF_CORE_READ(napi, dev))
+        return 0;
+    softnet_distance =
+        (__u64)napi - bpf_core_field_offset(struct softnet_data, backlog) - address_of(nesting);
+    bpf_ringbuf_output(&softnet_found, &softnet_distance, sizeof softnet_distance, 0);
     return 0;
 }

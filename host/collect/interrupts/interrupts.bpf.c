@@ -8,9 +8,9 @@
 // it.
 enum {
     NET_RX_SOFTIRQ = 3,
-    RECEIVE_GAP_NS = 100000,
-    MOST_SKIPS = 128,
-    MOST_SKIPPED_NS = 20 * RECEIVE_GAP_NS,
+    RECEIVE_GAP_NS = 400000,
+    MOST_SKIPS = 256,
+    MOST_SKIPPED_NS = 5 * RECEIVE_GAP_NS,
 };
 
 __u64 lost_interrupts;
@@ -22,12 +22,7 @@ DEFINE_MAP(packet_sums, HASH, PacketKey, __u64, 1);
 
 static __always_inline bool is_busy(void)
 {
-    return (__u32)bpf_get_current_pid_tgid();
-}
-
-static __always_inline Nesting *nesting_if_busy(void)
-{
-    return is_busy() ? this_nesting() : NULL;
+    return current_tid();
 }
 
 static __always_inline InterruptSums *current_sums(void)
@@ -42,8 +37,8 @@ static __always_inline InterruptSums *current_sums(void)
 SEC("raw_tp")
 int on_hard_entry(void)
 {
-    Nesting *nesting = nesting_if_busy();
-    if (nesting)
+    Nesting *nesting = this_nesting();
+    if (nesting && is_busy())
         nesting->hard_start_ns = bpf_ktime_get_ns();
     return 0;
 }
@@ -51,7 +46,7 @@ int on_hard_entry(void)
 SEC("raw_tp")
 int on_hard_exit(void)
 {
-    Nesting *nesting = nesting_if_busy();
+    Nesting *nesting = this_nesting();
     if (!nesting || !nesting->hard_start_ns)
         return 0;
     __u64 time_ns = bpf_ktime_get_ns() - nesting->hard_start_ns;

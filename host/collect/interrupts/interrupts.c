@@ -10,6 +10,7 @@
 
 #include "host/collect/interrupts/interrupts.skel.h"
 
+#include <glib-unix.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -41,6 +42,7 @@ typedef struct {
     Packets *packets; // NULL where softirqs are not traced to tenants
     GSList *links;
     unsigned timer;
+    unsigned softnet_watch;
 } Interrupts;
 
 static bool attach(Interrupts *interrupts, const struct bpf_program *program, const char *kind,
@@ -67,9 +69,19 @@ static bool attach_all(Interrupts *interrupts)
     return true;
 }
 
+static gboolean on_softnet_found(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED,
+                                 void *state)
+{
+    Interrupts *interrupts = state;
+    g_clear_pointer(&interrupts->bpf->links.on_poll, bpf_link__destroy);
+    interrupts->softnet_watch = 0;
+    return G_SOURCE_REMOVE;
+}
+
 static void interrupts_stop(void *state)
 {
     Interrupts *interrupts = state;
+    g_clear_handle_id(&interrupts->softnet_watch, g_source_remove);
     g_clear_handle_id(&interrupts->timer, g_source_remove);
     loader_detach(&interrupts->links);
     g_clear_pointer(&interrupts->packets, packets_free);
@@ -113,8 +125,11 @@ static void *interrupts_open(Collection *collection, GError **error)
     }
     struct interrupts_bpf *bpf = interrupts->bpf;
     if (collection->indirect && collection->links &&
-        (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll)))
+        (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll))) {
         interrupts->packets = packets_new(collection, bpf->maps.irq_nesting, bpf->maps.packet_sums);
+        interrupts->softnet_watch = g_unix_fd_add(bpf_map__fd(bpf->maps.softnet_found), G_IO_IN,
+                                                  on_softnet_found, interrupts);
+    }
     return interrupts;
 }
 
@@ -172,8 +187,6 @@ static void interrupts_read(void *state, const Tick *tick G_GNUC_UNUSED)
 static void interrupts_flush(void *state, const Tick *tick)
 {
     Interrupts *interrupts = state;
-    if (interrupts->bpf->bss->softnet_distance)
-        g_clear_pointer(&interrupts->bpf->links.on_poll, bpf_link__destroy);
     if (interrupts->packets)
         packets_flush(interrupts->packets, tick);
 }
