@@ -159,7 +159,7 @@ static __always_inline Submission *submission_of(__u32 tid)
 SEC("tp_btf/block_bio_queue")
 int on_submit(void)
 {
-    __u32 tid = bpf_get_current_pid_tgid();
+    __u32 tid = current_tid();
     Submission *submission = submission_of(tid);
     if (submission)
         *submission = (Submission){ bpf_ktime_get_ns(), tid };
@@ -172,7 +172,7 @@ int BPF_PROG(on_new_request, struct bio *bio)
     if ((bio->bi_opf & OPERATION_MASK) > OPERATION_WRITE)
         return 0;
     DiskRequest request = { (__u64)bio, find_key(bio) };
-    __u32 tid = bpf_get_current_pid_tgid();
+    __u32 tid = current_tid();
     const Submission *submission = submission_of(tid);
     bool is_known = submission && submission->tid == tid;
     request.submitted_ns = is_known ? submission->time_ns : bpf_ktime_get_ns();

@@ -87,37 +87,33 @@ struct task_struct___sleep {
 
 // A sleeping task, and how it entered the kernel.
 typedef struct Sleeper {
-    struct task_struct___sleep *task;
-    __u32 state;
-    int call;
     __u64 arguments[3];
+    int call;
+    __u32 state;
+    bool is_kernel_thread;
+    bool is_paused;
+    bool is_in_iowait;
+    bool is_in_memstall; // which needs the kernel's pressure accounting
 } Sleeper;
 
-static __always_inline Sleeper read_sleeper(__u64 task, __u64 registers)
+// Every request to a disk may come here, so this takes a pointer whose type the verifier knows.
+// Each read is then a load, and not a call.
+static __always_inline Sleeper read_sleeper(struct task_struct *task)
 {
-    const struct pt_regs___sleep *entry = (void *)registers;
+    const struct task_struct___sleep *own = (void *)task;
+    const struct pt_regs___sleep *entry = (void *)bpf_task_pt_regs(task);
+    __u32 state = task->__state;
     return (Sleeper){
-        .task = (void *)task,
-        .state = BPF_CORE_READ((struct task_struct *)task, __state),
-        .call = (int)BPF_CORE_READ(entry, orig_ax),
-        .arguments = { BPF_CORE_READ(entry, di), BPF_CORE_READ(entry, si),
-                       BPF_CORE_READ(entry, dx) },
+        .arguments = { entry->di, entry->si, entry->dx },
+        .call = (int)entry->orig_ax,
+        .state = state,
+        .is_kernel_thread = own->flags & PF_KTHREAD,
+        .is_paused = (state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) |
+                     (own->flags & PF_FROZEN) | (own->jobctl & JOBCTL_TRAP_FREEZE),
+        .is_in_iowait = BPF_CORE_READ_BITFIELD(own, in_iowait),
+        .is_in_memstall =
+            bpf_core_field_exists(own->in_memstall) && BPF_CORE_READ_BITFIELD(own, in_memstall),
     };
-}
-
-static __always_inline bool is_paused(const Sleeper *sleeper)
-{
-    struct task_struct___sleep *task = sleeper->task;
-    return sleeper->state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) ||
-           BPF_CORE_READ(task, flags) & PF_FROZEN ||
-           BPF_CORE_READ(task, jobctl) & JOBCTL_TRAP_FREEZE;
-}
-
-// The flag needs the kernel's pressure accounting.
-static __always_inline bool is_in_memstall(struct task_struct___sleep *task)
-{
-    return bpf_core_field_exists(task->in_memstall) &&
-           BPF_CORE_READ_BITFIELD_PROBED(task, in_memstall);
 }
 
 static __always_inline bool has_swapped(struct task_struct___sleep *task)
@@ -173,12 +169,13 @@ __noinline int storage_kind(int call)
 
 // A wait for a journal, for NFS or for an inode's lock is not marked as iowait. And the kernel
 // marks a swap-in as a memory stall only if it thinks that the page was in active use.
-static __always_inline BlockKind uninterruptible_kind(const Sleeper *sleeper)
+static __always_inline BlockKind uninterruptible_kind(const Sleeper *sleeper,
+                                                      const LiveThread *live)
 {
-    struct task_struct___sleep *task = sleeper->task;
+    struct task_struct___sleep *task = (void *)live->task;
     bool is_fault = sleeper->call == NO_SYSTEM_CALL;
     BlockKind kind = storage_kind(sleeper->call);
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
+    if (sleeper->is_in_iowait)
         return is_fault && has_swapped(task) ? BLOCK_MEMORY : kind;
     if (is_fault || kind == BLOCK_DISK)
         return BLOCK_OTHER;
@@ -194,21 +191,19 @@ static __always_inline bool awaits_child(const Sleeper *sleeper)
 }
 
 // For any thread but a vCPU inside KVM_RUN.
-static __always_inline BlockKind thread_kind(const Sleeper *sleeper)
+static __always_inline BlockKind thread_kind(const Sleeper *sleeper, const LiveThread *live)
 {
     if ((sleeper->state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) != TASK_UNINTERRUPTIBLE)
         return BLOCK_NONE;
-    if (is_in_memstall(sleeper->task))
+    if (sleeper->is_in_memstall)
         return BLOCK_MEMORY;
-    return awaits_child(sleeper) ? BLOCK_NONE : uninterruptible_kind(sleeper);
+    return awaits_child(sleeper) ? BLOCK_NONE : uninterruptible_kind(sleeper, live);
 }
 
 // Inside KVM_RUN, all I/O is for the guest's memory.
 static __always_inline BlockKind kvm_kind(const Sleeper *sleeper, const LiveThread *live)
 {
-    struct task_struct___sleep *task = sleeper->task;
-    if (is_in_kvm_halt(live) || is_in_memstall(task) ||
-        BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
+    if (sleeper->is_in_memstall || sleeper->is_in_iowait || is_in_kvm_halt(live))
         return BLOCK_MEMORY;
     return BLOCK_OTHER;
 }
@@ -236,21 +231,19 @@ static __always_inline BlockKind vmm_kind(const Sleeper *sleeper, KvmReturn reas
 
 // Returns the kind of block, and notes the lock that a vCPU waits for. Kernel threads are left out:
 // many of them idle in an uninterruptible sleep.
-__noinline int classify_sleep(Slot slot, __u64 task, __u64 registers)
+__noinline int classify_sleep(Slot slot, const struct Sleeper *sleeper)
 {
     LiveThread *live = ledger_thread(slot);
-    Sleeper sleeper = read_sleeper(task, registers);
-    struct task_struct___sleep *own = sleeper.task;
-    if (!live || sleeper.state & TASK_DEAD || BPF_CORE_READ(own, flags) & PF_KTHREAD)
+    if (!live || !sleeper || sleeper->state & TASK_DEAD || sleeper->is_kernel_thread)
         return BLOCK_NONE;
     live->sleep.culprit = (ThreadRef){ 0 };
-    if (is_paused(&sleeper))
+    if (sleeper->is_paused)
         return BLOCK_PAUSED;
     if (live->vcpu && live->thread.budget.phase != PHASE_VMM)
-        return sleeping_state(live) == THREAD_HALTED ? BLOCK_NONE : kvm_kind(&sleeper, live);
-    if (sleeper.state & TASK_UNINTERRUPTIBLE)
-        return thread_kind(&sleeper);
-    live->sleep.awaited_lock = sleeper.arguments[0];
-    live->sleep.kind_if_vcpu = vmm_kind(&sleeper, live->kvm_return);
+        return sleeping_state(live) == THREAD_HALTED ? BLOCK_NONE : kvm_kind(sleeper, live);
+    if (sleeper->state & TASK_UNINTERRUPTIBLE)
+        return thread_kind(sleeper, live);
+    live->sleep.awaited_lock = sleeper->arguments[0];
+    live->sleep.kind_if_vcpu = vmm_kind(sleeper, live->kvm_return);
     return live->vcpu ? live->sleep.kind_if_vcpu : BLOCK_NONE;
 }

@@ -66,11 +66,6 @@ static __always_inline ThreadRef find_stopper(struct task_struct *task, __u64 no
 
 // The start of a sleep
 
-static __always_inline __u64 registers_of(struct task_struct *task)
-{
-    return address_of((void *)bpf_task_pt_regs(task));
-}
-
 // Whether a task that has just left its CPU began a sleep that is worth a closer look.
 static __always_inline bool may_matter(struct task_struct *task, const LiveThread *live)
 {
@@ -98,7 +93,8 @@ __noinline int begin_sleep(Slot slot)
     struct task_struct *task = (struct task_struct *)live->task;
     if (sleep->held_lock && !still_holds(task, sleep->held_lock))
         sleep->held_lock = 0;
-    BlockKind kind = classify_sleep(slot, live->task, registers_of(bpf_get_current_task_btf()));
+    Sleeper sleeper = read_sleeper(bpf_get_current_task_btf());
+    BlockKind kind = classify_sleep(slot, &sleeper);
     if (kind == BLOCK_PAUSED)
         sleep->culprit = find_stopper(task, schedule->since_ns);
     // In some C libraries a condition looks like a mutex, but it has no owner.
@@ -119,7 +115,8 @@ static __always_inline void seed_sleep(Slot slot, struct task_struct *task, cons
         return;
     inherit(live, vcpu);
     live->thread.budget.phase = vcpu->thread.budget.phase;
-    live->sleep.kind = classify_sleep(slot, live->task, registers_of(task));
+    Sleeper sleeper = read_sleeper(task);
+    live->sleep.kind = classify_sleep(slot, &sleeper);
 }
 
 // Its course and its end

@@ -37,7 +37,7 @@ static __always_inline LiveThread *ledger_thread(Slot slot)
 // switch.
 static __always_inline Slot ledger_current_slot(Slot likely)
 {
-    __u32 tid = bpf_get_current_pid_tgid();
+    __u32 tid = current_tid();
     const LiveThread *live = ledger_thread(likely);
     if (live && live->identity.tid == tid)
         return likely;

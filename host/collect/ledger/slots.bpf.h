@@ -105,7 +105,7 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
 {
     Schedule *schedule = &live->thread.schedule;
     bool is_waiting = schedule->state == THREAD_WAITING;
-    if (schedule->cpu != change->cpu || live->sleep.kind ||
+    if (schedule->cpu != change->cpu ||
         (is_waiting &&
          (change->state != THREAD_RUNNING || may_hold_quota(schedule, knows_throttling) ||
           wait_may_be_reported(schedule, cpu, &sampling, change->time_ns)))) {
@@ -113,6 +113,7 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
         return;
     }
     sequence_open(&schedule->sequence);
+    end_block(live, change->time_ns);
     if (is_waiting)
         waits_count(&schedule->waits, slot, &sampling, change->time_ns);
     schedule_change_in_place(schedule, change);
