@@ -223,6 +223,11 @@ static const Case cases[] = {
       STARVED_WEB("host", "culprit=4") "tenant id=4 name=virtprof runtime=virtprof\n"
       "usage tenant=4 role=task cpu_ns=600ms wait_ns=400ms quota_ns=0",
       "host-work", "behind virtprof itself", NULL, "cost of measuring" },
+    { "a-little-of-virtprof-hides-no-pinning",
+      WEB("400ms", "600ms") "vcpu id=5 cpus=1\n tenant id=4 name=virtprof runtime=virtprof\n"
+      "blame victim=2 role=vcpu cause=neighbour culprit=3 wait_ns=450ms\n"
+      "blame victim=2 role=vcpu cause=host culprit=4 wait_ns=150ms\n" IDLE("100ms", "0", "970ms"),
+      "noisy-neighbour", "45% behind", "virsh vcpupin web-01 0 1,2 --live" },
 
     { "spare-cpus-of-its-own-node-come-first",
       PINNED_WEB IDLE("600ms", "0", "1s") "cpu cpu=0 node=0\n cpu cpu=1 node=0\n cpu cpu=2 node=1",

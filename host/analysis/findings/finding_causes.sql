@@ -74,8 +74,8 @@ reasoned AS (
     SELECT r.*, v.load_there AS victim_load, v.weight AS victim_weight,
         v.has_risen AS has_victim_risen, r.load_there / r.weight AS weighted_load,
         CASE
-            WHEN r.wait_ns < 0.2 * (SELECT total(wait_ns) FROM fact_blame AS b
-                WHERE b.id = r.victim AND cause = 'rivals') THEN NULL
+            WHEN r.wait_ns < iif(t.runtime = 'virtprof', 0.5, 0.2) * (SELECT total(wait_ns)
+                FROM fact_blame AS b WHERE b.id = r.victim AND cause = 'rivals') THEN NULL
             WHEN r.has_risen AND NOT v.has_risen THEN 'rise'
             WHEN t.runtime = 'virtprof' THEN 'measuring'
             WHEN t.policy NOT NULL THEN 'policy'
