@@ -1,7 +1,9 @@
 if(VIRTPROF_TESTS)
     add_subdirectory(workloads)
-    add_executable(stage tools/stage.c fixtures/stage.c)
-    target_link_libraries(stage PRIVATE recording)
+    add_executable(stage tools/stage.c fixtures/stage.c fixtures/fake_serve.c)
+    target_link_libraries(stage PRIVATE output)
+    add_executable(busy_serve tools/busy_serve.c fixtures/fake_serve.c)
+    target_link_libraries(busy_serve PRIVATE output)
 endif()
 
 if(NOT VIRTPROF_SANITIZE)

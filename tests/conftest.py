@@ -4,6 +4,7 @@ import pytest
 
 from harness import program
 from harness.host import Host
+from harness.served import serve_an_hour
 from harness.skips import Unavoidable
 
 
@@ -41,3 +42,8 @@ def module_host(tmp_path_factory):
     """For a recording that several tests share. Stop its tenants once it is made."""
     with Host(tmp_path_factory.mktemp("host")) as host:
         yield host
+
+
+@pytest.fixture(scope="session")
+def served_hour(tmp_path_factory):
+    return serve_an_hour(tmp_path_factory.mktemp("served") / "virtprof")

@@ -4,9 +4,7 @@
 #include "host/analysis/findings/cpu_list.h"
 #include "host/analysis/known_devices.h"
 #include "host/analysis/percentile.h"
-#include "host/analysis/periods.h"
-#include "host/analysis/time_option.h"
-#include "host/analysis/units.h"
+#include "host/analysis/window.h"
 
 enum {
     PAGE_ROWS = 20000
@@ -16,7 +14,8 @@ struct Analysis {
     Recording *recording;
     Filter filter;
     char *report_command;
-    int64_t cut_ns; // of the window, which lies in no whole detail period
+    WallClock clock;
+    GPtrArray *warnings; // about how well the data fits the window
 };
 
 Recording *analysis_recording(const Analysis *analysis)
@@ -42,17 +41,13 @@ const char *analysis_report_command(const Analysis *analysis)
 
 static Table *describe_window(Analysis *analysis, Table *table)
 {
-    Span window = recording_window(analysis->recording);
-    table_set_duration(table, window.end_ns - window.start_ns);
+    table_set_duration(table, recording_duration(analysis->recording));
+    table_set_clock(table, analysis->clock);
     const GPtrArray *warnings = recording_warnings(analysis->recording);
     for (unsigned i = 0; i < warnings->len; i++)
         table_warn(table, "%s", (const char *)warnings->pdata[i]);
-    if (analysis->cut_ns > 0)
-        table_warn(table,
-                   "--from or --to cuts a detail period, so %s of these %s have totals, but no "
-                   "blame or exits" HINT "widen the window",
-                   units_duration(analysis->cut_ns).text,
-                   units_duration(table_duration(table)).text);
+    for (unsigned i = 0; i < analysis->warnings->len; i++)
+        table_warn(table, "%s", (const char *)analysis->warnings->pdata[i]);
     return table;
 }
 
@@ -158,48 +153,22 @@ bool analysis_refilter(Analysis *analysis, const Filter *filter, GError **error)
     return filter_apply(analysis, error);
 }
 
-static bool set_window(Recording *recording, const Filter *filter, GError **error)
-{
-    Span extent = recording_extent(recording), span = extent;
-    Figure started_ns = recording_meta_figure(recording, "started_ns");
-    if (filter->from && !time_option_parse(filter->from, extent, started_ns, &span.start_ns, error))
-        return false;
-    if (filter->to && !time_option_parse(filter->to, extent, started_ns, &span.end_ns, error))
-        return false;
-    if (MAX(span.start_ns, extent.start_ns) < MIN(span.end_ns, extent.end_ns))
-        return recording_set_window(recording, span, error);
-    g_set_error(error, ANALYSIS_ERROR, 0,
-                "the recording has nothing from %.1f s to %.1f s" HINT "it covers %.1f s to %.1f s",
-                span.start_ns / 1e9, span.end_ns / 1e9, extent.start_ns / 1e9, extent.end_ns / 1e9);
-    return false;
-}
-
-static bool measure_cut(Analysis *analysis, GError **error)
-{
-    g_autoptr(GArray) periods = periods_list(analysis->recording, error);
-    Span window = recording_window(analysis->recording);
-    analysis->cut_ns = window.end_ns - window.start_ns;
-    for (unsigned i = 0; periods && i < periods->len; i++) {
-        Span period = g_array_index(periods, Span, i);
-        if (period.start_ns >= window.start_ns && period.end_ns <= window.end_ns)
-            analysis->cut_ns -= period.end_ns - period.start_ns;
-    }
-    return periods;
-}
-
 Analysis *analysis_new(Recording *recording, const Filter *filter, GError **error)
 {
     static const Filter everything;
     filter = filter ?: &everything;
     g_autoptr(Analysis) analysis = g_new0(Analysis, 1);
     analysis->recording = recording;
+    analysis->clock = wall_clock_of(recording);
+    analysis->warnings = g_ptr_array_new_with_free_func(g_free);
     percentile_register(recording_database(recording));
     cpu_list_register(recording_database(recording));
     known_devices_register(recording_database(recording));
     if ((filter->from || filter->to) &&
-        !(set_window(recording, filter, error) && measure_cut(analysis, error)))
+        !window_choose(recording, filter, analysis->warnings, error))
         return NULL;
     recording_has_losses(recording); // finds the damage, so that queries can go around it
+    window_warn(recording, analysis->warnings);
     if (!filter_define(recording, error) || !analysis_refilter(analysis, filter, error))
         return NULL;
     return g_steal_pointer(&analysis);
@@ -207,7 +176,9 @@ Analysis *analysis_new(Recording *recording, const Filter *filter, GError **erro
 
 void analysis_free(Analysis *analysis)
 {
-    if (analysis)
-        g_free(analysis->report_command);
+    if (!analysis)
+        return;
+    g_ptr_array_unref(analysis->warnings);
+    g_free(analysis->report_command);
     g_free(analysis);
 }

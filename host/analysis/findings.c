@@ -2,7 +2,8 @@
 
 #include "host/analysis/findings/judge.h"
 #include "host/analysis/findings/remedy.h"
-#include "host/analysis/wall_clock.h"
+
+#include <math.h>
 
 static const char *severity(const Finding *finding)
 {
@@ -11,26 +12,24 @@ static const char *severity(const Finding *finding)
     return finding->is_critical ? "critical" : "warning";
 }
 
-// As in "From 12.0 s to 14.0 s (13:00:12), ", unless it lasted for all of the window.
+// As in "From 12.0 s to 14.0 s (13:00:12 to 13:00:14), ", unless it lasted for all of the window.
 static void claim_times(const Finding *finding)
 {
     Recording *recording = analysis_recording(finding->analysis);
     Span window = recording_window(recording), span = finding->span;
     if (span.start_ns <= window.start_ns && span.end_ns >= window.end_ns)
         return;
-    g_autofree char *clock = wall_clock_format(recording, span.start_ns, " (%T)");
-    g_autofree char *times = g_strdup_printf("From %.1f s%s to %.1f s, ", span.start_ns / 1e9,
-                                             clock ?: "", span.end_ns / 1e9);
-    g_string_prepend(finding->claim, times);
+    g_autofree char *times = wall_clock_tell_span(wall_clock_of(recording), span);
+    g_autofree char *opening = g_strdup_printf("From %s, ", times);
+    g_string_prepend(finding->claim, opening);
 }
 
-static void add_row(Table *table, const Finding *finding)
+static void add_row(Table *table, const Finding *finding, bool has_loss)
 {
     const char *lifetime = remedy_lifetime(finding->command);
     if (lifetime)
         finding_advise(finding, " (%s)", lifetime);
     finding_advise(finding, "%s%s", finding->command ? ": " : ".", finding->command ?: "");
-    claim_times(finding);
     table_add_text(table, finding->rule->code);
     table_add_text(table, severity(finding));
     table_add_text(table, finding->key ? finding->name : NULL);
@@ -45,6 +44,8 @@ static void add_row(Table *table, const Finding *finding)
     table_add_figure(table, finding->span.start_ns);
     table_add_figure(table, finding->span.end_ns);
     table_add_text(table, finding->covers->len ? finding->covers->str : NULL);
+    if (has_loss)
+        table_add_real(table, fmin(finding->lost_ns / MAX(span_length_ns(finding->span), 1), 1));
 }
 
 static int worst_first(const void *first, const void *second)
@@ -54,10 +55,11 @@ static int worst_first(const void *first, const void *second)
            ?: (a->lost_ns < b->lost_ns) - (a->lost_ns > b->lost_ns);
 }
 
-static bool is_worth_saving(const Finding *finding)
+bool findings_is_grave(const Table *findings, size_t row)
 {
-    return finding->is_critical || g_str_equal(finding->rule->code, "stall") ||
-           codes_have(finding->covers->str, "stall");
+    return g_str_equal(table_text(findings, row, "severity"), "critical") ||
+           g_str_equal(table_text(findings, row, "code"), "stall") ||
+           codes_have(table_text(findings, row, "covers") ?: "", "stall");
 }
 
 static Table *list(Analysis *analysis, bool lists_all, GError **error)
@@ -66,15 +68,18 @@ static Table *list(Analysis *analysis, bool lists_all, GError **error)
         analysis_table(analysis, "findings",
                        COLUMNS("code", "severity", "tenant", "tenant_key", "finding", "evidence",
                                "advice", "command", "impact_fraction", "culprit", "culprit_key",
-                               "start_ns", "end_ns", "covers"));
+                               "start_ns", "end_ns", "covers", lists_all ? NULL : "lost_fraction"));
     g_autoptr(GPtrArray) findings = judge_window(analysis, lists_all, table, error);
     if (!findings)
         return NULL;
     g_ptr_array_sort(findings, worst_first);
     for (unsigned i = 0; i < findings->len; i++) {
         const Finding *finding = findings->pdata[i];
-        if (!finding->replaced_by && (lists_all || is_worth_saving(finding)))
-            add_row(table, finding);
+        if (finding->replaced_by)
+            continue;
+        if (lists_all)
+            claim_times(finding);
+        add_row(table, finding, !lists_all);
     }
     return g_steal_pointer(&table);
 }
@@ -84,7 +89,7 @@ Table *findings_compute(Analysis *analysis, GError **error)
     return list(analysis, true, error);
 }
 
-Table *findings_list_incidents(Analysis *analysis, GError **error)
+Table *findings_list_faults(Analysis *analysis, GError **error)
 {
     return list(analysis, false, error);
 }

@@ -15,5 +15,9 @@
 
 Table *findings_compute(Analysis *analysis, GError **error);
 
-// Only those that are critical, or hold a long stall. It spares the cost of the notes.
-Table *findings_list_incidents(Analysis *analysis, GError **error);
+// Those that are no notes, which spares the cost of these. Their words leave out their times,
+// and a further column, lost_fraction, is the impact between those times and not over the window.
+Table *findings_list_faults(Analysis *analysis, GError **error);
+
+// Whether a row is critical, or holds a long stall.
+bool findings_is_grave(const Table *findings, size_t row);

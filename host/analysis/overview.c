@@ -47,8 +47,8 @@ char *overview_title(Analysis *analysis)
 
     // Rounded, or the title of `top` would jump between 999 ms and 1.00 s.
     double length_ns = window.end_ns - window.start_ns;
-    GString *title = g_string_new(
-        units_duration(length_ns > 1e8 ? round(length_ns / 1e7) * 1e7 : length_ns).text);
+    GString *title =
+        g_string_new(units_period(length_ns > 1e8 ? round(length_ns / 1e7) * 1e7 : length_ns).text);
     if (hostname)
         g_string_append_printf(title, " of %s", hostname);
     if (when)
@@ -80,10 +80,9 @@ char *overview_stall(Analysis *analysis)
     if (!stall || table_length(stall) == 0)
         return NULL;
     Figure start_ns = table_figure(stall, 0, "start_ns");
-    g_autofree char *when = wall_clock_format(analysis_recording(analysis), start_ns, "%T")
-                                ?: g_strdup_printf("%.1f s", (double)start_ns / NS_PER_S);
+    Quantity when = wall_clock_spell(wall_clock_of(analysis_recording(analysis)), start_ns, 0);
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "At %s %s stalled for %s%s", when,
+    g_string_printf(text, "At %s %s stalled for %s%s", when.text,
                     table_text(stall, 0, "tenant") ?: "[unknown]",
                     units_duration(table_real(stall, 0, "duration_ns")).text,
                     table_figure(stall, 0, "is_open") == 1 ? " so far" : "");

@@ -3,5 +3,6 @@
 
 #include "host/recording/recording.h"
 
-// The shortest spans that cut no detail period, in order. Together they are the whole recording.
+// The shortest spans that cut no detail period, in order, over the whole recording. Between two
+// runs of `serve` there is a gap.
 GArray *periods_list(Recording *recording, GError **error);

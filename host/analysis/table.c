@@ -11,6 +11,7 @@ struct Table {
     GStringChunk *texts;
     GPtrArray *warnings;
     Figure duration_ns;
+    WallClock clock;
     const Display *layout;
     TableFillFunc *fill;
     void *fill_data;
@@ -28,6 +29,7 @@ Table *table_new(const char *view, const char *const *columns)
         .texts = g_string_chunk_new(4096),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .duration_ns = UNKNOWN,
+        .clock = NO_WALL_CLOCK,
     };
     return table;
 }
@@ -36,6 +38,7 @@ Table *table_new_like(const Table *model)
 {
     Table *table = table_new(model->view, (const char *const *)model->columns);
     table->duration_ns = model->duration_ns;
+    table->clock = model->clock;
     table->layout = model->layout;
     return table;
 }
@@ -120,6 +123,16 @@ void table_set_duration(Table *table, Figure duration_ns)
 Figure table_duration(const Table *table)
 {
     return table->duration_ns;
+}
+
+void table_set_clock(Table *table, WallClock clock)
+{
+    table->clock = clock;
+}
+
+WallClock table_clock(const Table *table)
+{
+    return table->clock;
 }
 
 const char *table_view(const Table *table)

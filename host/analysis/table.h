@@ -5,8 +5,7 @@
 // after row.
 #pragma once
 
-#include "host/recording/error.h"
-#include "host/recording/rows.h"
+#include "host/analysis/wall_clock.h"
 
 #include <stdbool.h>
 
@@ -38,7 +37,7 @@ void cell_append_number(GString *out, Cell cell);
 #define COLUMNS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 Table *table_new(const char *view, const char *const *columns);
 
-// An empty table with the columns, duration and layout of MODEL.
+// An empty table with the columns, duration, clock and layout of MODEL.
 Table *table_new_like(const Table *model);
 
 void table_free(Table *table);
@@ -60,6 +59,10 @@ const GPtrArray *table_warnings(const Table *table);
 // The time that the rows cover. It starts as UNKNOWN.
 void table_set_duration(Table *table, Figure duration_ns);
 Figure table_duration(const Table *table);
+
+// By which its times are shown to people. It starts as NO_WALL_CLOCK.
+void table_set_clock(Table *table, WallClock clock);
+WallClock table_clock(const Table *table);
 
 const char *table_view(const Table *table);
 unsigned table_width(const Table *table);
@@ -100,7 +103,8 @@ typedef enum {
     SHOW_RATE,       // for each second of the table's duration
     SHOW_SHARE,      // a percentage of the column `of`
     SHOW_MEAN,       // divided by the column `of`
-    SHOW_OFFSET,     // seconds since the recording began
+    SHOW_OFFSET,     // a time of the recording, by the table's clock
+    SHOW_PERIOD,     // a length of time by the clock, which may be hours or days
     SHOW_CHANGE,     // in its unit, with a sign
     SHOW_BRIEF,      // in its unit, within 5 characters: "1.5G"
     SHOW_BRIEF_RATE, // the same, for each second of the table's duration

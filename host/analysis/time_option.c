@@ -36,16 +36,22 @@ static double since(GDateTime *moment, Figure started_ns)
     return seconds * 1e9 + g_date_time_get_microsecond(moment) * 1e3 - started_ns % NS_PER_S;
 }
 
+static double distance_ns(double time_ns, Span span)
+{
+    return fmax(fmax(span.start_ns - time_ns, time_ns - span.end_ns), 0);
+}
+
 static bool parse_time_of_day(const char *text, Span extent, Figure started_ns, double *time_ns)
 {
-    double middle_ns = extent.start_ns / 2.0 + extent.end_ns / 2.0;
-    g_autoptr(GDateTime) middle = g_date_time_new_from_unix_local((started_ns + middle_ns) / 1e9);
+    g_autoptr(GDateTime) end =
+        g_date_time_new_from_unix_local(((double)started_ns + extent.end_ns) / 1e9);
     *time_ns = INFINITY;
-    for (int days = -1; middle && days <= 1; days++) {
-        g_autoptr(GDateTime) day = g_date_time_add_days(middle, days);
+    for (int days = 1; end && days >= -1; days--) {
+        g_autoptr(GDateTime) day = g_date_time_add_days(end, days);
         g_autofree char *date = g_date_time_format(day, "%F");
         g_autoptr(GDateTime) moment = parse_date_and_time(date, text);
-        if (moment && fabs(since(moment, started_ns) - middle_ns) < fabs(*time_ns - middle_ns))
+        if (moment &&
+            distance_ns(since(moment, started_ns), extent) < distance_ns(*time_ns, extent))
             *time_ns = since(moment, started_ns);
     }
     return isfinite(*time_ns);
@@ -83,4 +89,15 @@ bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t
     }
     *time_ns = llround(CLAMP(exact_ns, -MAX_NS, MAX_NS));
     return true;
+}
+
+bool time_option_parse_span(const char *from, const char *to, Span extent, Figure started_ns,
+                            Span *span, GError **error)
+{
+    *span = extent;
+    if (from && !time_option_parse(from, extent, started_ns, &span->start_ns, error))
+        return false;
+    if (from && to && strchr(to, ':'))
+        extent = (Span){ span->start_ns, span->start_ns };
+    return !to || time_option_parse(to, extent, started_ns, &span->end_ns, error);
 }

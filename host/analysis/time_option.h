@@ -7,9 +7,14 @@
 //
 //     90, 1.5s, 2m, 1h                            after the start of EXTENT's recording
 //     -30, -5m                                    before the end of EXTENT
-//     14:03, 14:03:20.5                           local time, on the day that is nearest EXTENT
-//     2025-03-01 14:03:20, 2025-03-01T13:03:20Z   ISO 8601, local unless it has a zone
+//     14:03, 14:03:20.5                           local time, its latest in EXTENT, or else the
+//     nearest 2025-03-01 14:03:20, 2025-03-01T13:03:20Z   ISO 8601, local unless it has a zone
 //
 // STARTED_NS is the wall clock at the recording's time 0.
 bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
                        GError **error);
+
+// Both options, either of which may be NULL for that end of EXTENT. A time of day in TO is the one
+// that follows FROM, if that is within 12 hours.
+bool time_option_parse_span(const char *from, const char *to, Span extent, Figure started_ns,
+                            Span *span, GError **error);

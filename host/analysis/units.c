@@ -28,6 +28,16 @@ Quantity units_duration(double ns)
     return scale(ns, 1000, (const char *[]){ " ns", " us", " ms", " s", NULL });
 }
 
+Quantity units_period(double ns)
+{
+    double minutes = ns / 60e9, hours = minutes / 60, days = hours / 24;
+    if (minutes < 2)
+        return units_duration(ns);
+    if (hours < 2)
+        return spell(minutes, 0, " min");
+    return days < 2 ? spell(hours, hours < 9.95, " h") : spell(days, days < 9.95, " days");
+}
+
 Quantity units_bytes(double bytes)
 {
     return scale(bytes, 1024, (const char *[]){ " B", " KiB", " MiB", " GiB", " TiB", NULL });

@@ -19,6 +19,7 @@
     X(cpus) \
     X(timeline) \
     X(findings) \
+    X(incidents) \
     X(guests) \
     X(memory) \
     X(unmaps) \

@@ -123,7 +123,7 @@ static int run(const Command *command, int argc, char **argv)
 
 const Command export_command = {
     .name = "export",
-    .arguments = "[FILE]",
+    .arguments = "[FILE|DIR]",
     .summary = "Write a recording as a web page, folded stacks or a pprof profile",
     .example = "virtprof export slow.data --format html -o slow.html",
     .run = run,

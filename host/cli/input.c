@@ -1,5 +1,7 @@
 #include "host/cli/input.h"
 
+#include "host/recording/serve_folder.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -60,6 +62,8 @@ Recording *input_open_recording(const char *path, GError **error)
     g_autofree char *perf_part = g_build_filename(path, "data", NULL);
     if (g_str_equal(path, "-") || g_file_test(perf_part, G_FILE_TEST_IS_REGULAR))
         return open_trace(path, error);
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        return serve_folder_open(path, error);
     g_autoptr(GError) own = NULL;
     Recording *recording = recording_open(path, &own);
     if (!g_error_matches(own, RECORDING_ERROR, RECORDING_ERROR_FOREIGN)) {

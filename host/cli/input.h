@@ -8,7 +8,8 @@
 // For options_parse(). FILTER starts empty, and what it is given lasts as long as the process.
 OptionGroup *input_filter_options(Filter *filter);
 
-// Opens a FILE argument; NULL is virtprof.data. Another tool's trace is imported, into memory.
+// Opens a FILE argument; NULL is virtprof.data. It may be the folder of `serve`. Another tool's
+// trace is imported, into memory.
 Recording *input_open_recording(const char *path, GError **error);
 
 // Such a recording, seen through the filters.

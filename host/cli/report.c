@@ -119,7 +119,7 @@ static int run(const Command *command, int argc, char **argv)
 
 const Command report_command = {
     .name = "report",
-    .arguments = "[FILE]",
+    .arguments = "[FILE|DIR]",
     .summary = "Show the findings in a recording, or one of its views",
     .example = "virtprof report --view functions --victim web-01",
     .run = run,

@@ -31,6 +31,7 @@ typedef struct {
     char *folder;
     int max_mib;
     gboolean shares_stacks;
+    bool reads_each_second;
 } Options;
 
 // Each part may use those before it.
@@ -46,10 +47,7 @@ typedef struct {
 static void server_clear(Server *server)
 {
     g_clear_pointer(&server->http, http_free);
-    g_clear_pointer(&server->housekeeping.recorder, flight_recorder_free);
-    g_clear_pointer(&server->housekeeping.page, metrics_page_free);
-    g_clear_pointer(&server->housekeeping.rolling, rolling_free);
-    g_clear_pointer(&server->housekeeping.live, live_recording_free);
+    housekeeping_clear(&server->housekeeping);
     g_clear_pointer(&server->collector, collector_free);
     g_clear_pointer(&server->thinning, thinning_free);
     g_clear_pointer(&server->writer, writer_free);
@@ -61,6 +59,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 static void *run_housekeeping(void *data)
 {
     Housekeeping *housekeeping = data;
+    housekeeping_start(housekeeping);
     for (int64_t end_ns = 0; live_recording_await(housekeeping->live, &end_ns);)
         housekeeping_run(housekeeping);
     return NULL;
@@ -69,6 +68,8 @@ static void *run_housekeeping(void *data)
 static bool on_tick(const Tick *tick, void *data)
 {
     Server *server = data;
+    if (!tick->ends_detail)
+        return true;
     bool is_rolling = rolling_advance(server->housekeeping.rolling, tick->end_ns, &server->fault);
     thinning_settle(server->thinning, http_longest_profile_ns(server->http));
     live_recording_advance(server->housekeeping.live, tick->end_ns,
@@ -89,6 +90,11 @@ static void hurry(void *collector)
 static void tell_of_save(const char *path)
 {
     cli_say("Saved %s", path);
+}
+
+static void tell_of_reach(const char *text)
+{
+    cli_say("%s", text);
 }
 
 static bool open_recording(Server *server, Options *options, GError **error)
@@ -114,10 +120,16 @@ static bool open_recording(Server *server, Options *options, GError **error)
         writer_discard(server->writer);
         return false;
     }
-    if (folder)
-        server->housekeeping.recorder =
-            flight_recorder_new(folder, max_bytes, server->housekeeping.rolling, tell_of_save);
-    return !moved_to || flight_folder_keep_run(folder, max_bytes, moved_to, error);
+    if (options->reads_each_second)
+        collector_read_each_second(server->collector);
+    if (!folder)
+        return true;
+    Housekeeping *housekeeping = &server->housekeeping;
+    housekeeping->recorder =
+        flight_recorder_new(folder, max_bytes, housekeeping->rolling, tell_of_save);
+    housekeeping->watch.log = incident_log_new(server->writer);
+    housekeeping->archive = archive_new(folder, max_bytes, server->writer, tell_of_reach);
+    return !moved_to || flight_folder_keep_run(folder, moved_to, error);
 }
 
 static bool run(Server *server, GError **error)
@@ -132,7 +144,7 @@ static bool run(Server *server, GError **error)
     if (!is_collected || server->fault || !writer_close(server->writer, error))
         return false;
     housekeeping_finish(&server->housekeeping);
-    return true;
+    return writer_sync(server->writer, error);
 }
 
 static bool serve_with(Options *options, GError **error)
@@ -175,17 +187,18 @@ static int serve(const Command *command, int argc, char **argv)
         { "share-stacks", 0, 0, G_OPTION_ARG_NONE, &options.shares_stacks,
           "Serve stacks to every client, and not only to root on this host" },
         { "dir", 0, 0, G_OPTION_ARG_FILENAME, &options.folder,
-          "Keep a rolling recording here, and save the minutes around incidents", "DIR" },
+          "Keep the history here, and save the minutes around incidents", "DIR" },
         { "max-size", 0, 0, G_OPTION_ARG_INT, &options.max_mib, "The most that DIR may hold (1024)",
           "MIB" },
-        { "interval", 0, 0, G_OPTION_ARG_FILENAME, &interval, "How often to take a reading (10)",
-          "SECS" },
+        { "interval", 0, 0, G_OPTION_ARG_FILENAME, &interval,
+          "How often to take a reading (10; with --dir, 1 unless the host is large)", "SECS" },
         { 0 },
     };
     options_parse(command, &argc, argv, entries, collect_options_group(&options.collect),
                   guest_options_group(&options.collect.guests), NULL);
     CollectSettings *settings = &options.collect.settings;
     settings->is_endless = settings->always_detail = true;
+    options.reads_each_second = options.folder && !interval;
     g_autoptr(GError) error = NULL;
     if (argc > 1)
         return cli_usage(command, "%s: serve takes only options", argv[1]);

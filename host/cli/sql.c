@@ -35,7 +35,7 @@ static int run(const Command *command, int argc, char **argv)
 
 const Command sql_command = {
     .name = "sql",
-    .arguments = "[FILE] QUERY",
+    .arguments = "[FILE|DIR] QUERY",
     .summary = "Query the views of a recording with SQLite's SELECT",
     .example = "virtprof sql virtprof.data 'SELECT culprit, sum(wait_ns) AS wait_ns FROM steal "
                "GROUP BY 1 ORDER BY 2 DESC'",

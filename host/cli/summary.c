@@ -1,6 +1,7 @@
 #include "host/cli/summary.h"
 
 #include "host/analysis/findings.h"
+#include "host/analysis/incident_list.h"
 #include "host/analysis/lost_shares.h"
 #include "host/analysis/overview.h"
 #include "host/analysis/views.h"
@@ -11,7 +12,8 @@
 
 enum {
     PROSE_WIDTH = 100,
-    MIN_TENANTS = 4, // that the findings leave room for
+    MIN_TENANTS = 4,        // that the findings leave room for
+    LINES_PER_INCIDENT = 6, // of the screen, for each that is listed
 };
 
 static unsigned prose_width(void)
@@ -119,6 +121,42 @@ static void add_findings(GPtrArray *lines, const Table *findings, unsigned limit
         add_the_rest(lines, codes_left, left);
 }
 
+static void add_grid(GPtrArray *lines, const Table *table)
+{
+    g_autoptr(Grid) grid = grid_new(table, print_width());
+    g_ptr_array_add(lines, g_strdup(grid_heading(grid)));
+    for (size_t row = 0; row < table_length(table); row++)
+        g_ptr_array_add(lines, g_strdup(grid_row(grid, row)));
+}
+
+// Only the whole of a folder is told how far it reaches.
+static void add_reach(GPtrArray *lines, Recording *recording)
+{
+    Figure reach_ns = recording_meta_figure(recording, "reach_ns");
+    if (reach_ns <= 0 || !span_contains(recording_window(recording), recording_extent(recording)))
+        return;
+    g_autofree char *text =
+        g_strdup_printf("That is all its history, which at this rate will reach back about %s.",
+                        units_period(reach_ns).text);
+    add_wrapped(lines, text);
+}
+
+static bool add_incidents(GPtrArray *lines, Analysis *analysis, size_t most, GError **error)
+{
+    g_autoptr(Table) all = incident_list(analysis, error);
+    if (!all || table_length(all) == 0)
+        return all;
+    g_autoptr(Table) worst = incident_list_worst(all, most);
+    g_ptr_array_add(lines, table_length(worst) == table_length(all)
+                               ? g_strdup("Incidents:")
+                               : g_strdup_printf("The worst of %zu incidents, which report --view "
+                                                 "incidents lists:",
+                                                 table_length(all)));
+    add_grid(lines, worst);
+    g_ptr_array_add(lines, g_strdup(""));
+    return true;
+}
+
 // They take ROOM lines at most, beside their headings.
 static void add_tenants(GPtrArray *lines, Table *tenants, size_t room)
 {
@@ -130,10 +168,7 @@ static void add_tenants(GPtrArray *lines, Table *tenants, size_t room)
         add_wrapped(lines, "Time lost, as a share of the time that each tenant wanted to run:");
     }
     table_truncate(tenants, count > room ? room - 1 : room);
-    g_autoptr(Grid) grid = grid_new(tenants, print_width());
-    g_ptr_array_add(lines, g_strdup(grid_heading(grid)));
-    for (size_t row = 0; row < table_length(tenants); row++)
-        g_ptr_array_add(lines, g_strdup(grid_row(grid, row)));
+    add_grid(lines, tenants);
     if (count > room)
         g_ptr_array_add(lines, g_strdup_printf("%zu more in report --view tenants",
                                                count - table_length(tenants)));
@@ -152,6 +187,11 @@ static bool print_screen(Analysis *analysis, GError **error)
 
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     add_title(lines, analysis);
+    if (recording_is_joined(analysis_recording(analysis))) {
+        add_reach(lines, analysis_recording(analysis));
+        if (!add_incidents(lines, analysis, (height + 1) / LINES_PER_INCIDENT, error))
+            return false;
+    }
     g_autoptr(GPtrArray) verdict = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *steal = verdict_host_steal(analysis);
     g_autofree char *text = spell_verdict(analysis, findings);

@@ -11,9 +11,11 @@
 // that a short recording can be cut anywhere.
 #define DETAIL_PERIOD_NS (10 * NS_PER_S)
 #define FINE_DETAIL_NS (60 * NS_PER_S)
+#define CLOCK_STEP_NS (2 * NS_PER_S)
 enum {
     SMALL_HOST_ROWS = 100,
-    WANTED_FILES = 524288, // as systemd allows; the kernel's own default is 4096
+    EACH_SECOND_ROWS = 512, // with more, a reading each second takes over half a percent of a CPU
+    WANTED_FILES = 524288,  // as systemd allows; the kernel's own default is 4096
 };
 
 static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
@@ -29,8 +31,11 @@ struct Collector {
     unsigned parts; // that they provide
     guint signal_watches[G_N_ELEMENTS(stop_signals)];
     bool is_stopping;
-    int is_hurried; // atomic
-    bool is_small_host;
+    int is_hurried;   // atomic
+    bool was_hurried; // in the open interval
+    bool reads_each_second;
+    size_t usage_rows;  // of the last interval
+    int64_t started_ns; // by the wall clock
     int64_t interval_start_ns;
     int64_t detail_start_ns;
 };
@@ -113,7 +118,6 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
     g_autoptr(Collector) collector = g_new0(Collector, 1);
     collector->collection = (Collection){ .settings = settings, .writer = writer };
     collector->sources = g_array_new(FALSE, FALSE, sizeof(OpenSource));
-    collector->is_small_host = true;
     watch_signals(collector);
     raise_file_limit();
 
@@ -132,17 +136,22 @@ void collector_free(Collector *collector)
     g_free(collector);
 }
 
+void collector_read_each_second(Collector *collector)
+{
+    collector->reads_each_second = true;
+}
+
 void collector_start(Collector *collector)
 {
     Collection *collection = &collector->collection;
-    int64_t started_ns = clock_now_ns(CLOCK_REALTIME);
+    collector->started_ns = clock_now_ns(CLOCK_REALTIME);
     collection->origin_ns = clock_now_ns(CLOCK_MONOTONIC);
     CALL_SOURCES(collector, start);
 
     Writer *writer = collection->writer;
     writer_run_clock(writer, true);
     writer_set_meta(writer, field_text("source", "live"));
-    writer_set_meta(writer, field_figure("started_ns", started_ns));
+    writer_set_meta(writer, field_figure("started_ns", collector->started_ns));
     writer_set_meta(writer, field_figure("origin_ns", collection->origin_ns));
     writer_set_meta(writer, field_figure("endless", collection->settings->is_endless));
     writer_set_meta(writer, field_text("note", collection->settings->note));
@@ -180,15 +189,29 @@ static void wait_until(Collector *collector, int64_t due_ns)
     timer = g_timeout_add_full(G_PRIORITY_HIGH, left_ms, on_due, &timer, NULL);
     while (timer && !collector->is_stopping && !g_atomic_int_get(&collector->is_hurried))
         g_main_context_iteration(NULL, TRUE);
-    g_atomic_int_set(&collector->is_hurried, false);
+    collector->was_hurried = g_atomic_int_exchange(&collector->is_hurried, false);
     g_clear_handle_id(&timer, g_source_remove);
 }
 
 static bool is_detail_due(const Collector *collector, int64_t now_ns)
 {
     const CollectSettings *settings = collector->collection.settings;
-    return settings->always_detail || (collector->is_small_host && now_ns < FINE_DETAIL_NS) ||
+    if (collector->reads_each_second)
+        return collector->was_hurried ||
+               now_ns / settings->interval_ns > collector->detail_start_ns / settings->interval_ns;
+    return settings->always_detail ||
+           (collector->usage_rows <= SMALL_HOST_ROWS && now_ns < FINE_DETAIL_NS) ||
            now_ns + settings->interval_ns / 2 - collector->detail_start_ns >= DETAIL_PERIOD_NS;
+}
+
+// A service may start before the wall clock has been set. What counts is what it shows now.
+static void follow_wall_clock(Collector *collector)
+{
+    int64_t started_ns = clock_now_ns(CLOCK_REALTIME) - collector_elapsed_ns(collector);
+    if (ABS(started_ns - collector->started_ns) < CLOCK_STEP_NS)
+        return;
+    collector->started_ns = started_ns;
+    writer_set_meta(collector->collection.writer, field_figure("started_ns", started_ns));
 }
 
 static Tick end_interval(Collector *collector, int64_t duration_ns)
@@ -199,9 +222,10 @@ static Tick end_interval(Collector *collector, int64_t duration_ns)
     tick.ends_detail = tick.is_last || is_detail_due(collector, tick.end_ns);
     CALL_SOURCES(collector, read, &tick);
     CALL_SOURCES(collector, flush, &tick);
+    if (tick.ends_detail)
+        follow_wall_clock(collector);
 
-    collector->is_small_host =
-        writer_open_rows(collector->collection.writer, SERIES_USAGE) <= SMALL_HOST_ROWS;
+    collector->usage_rows = writer_open_rows(collector->collection.writer, SERIES_USAGE);
     collector->interval_start_ns = tick.end_ns;
     if (tick.ends_detail)
         collector->detail_start_ns = tick.end_ns;
@@ -210,7 +234,9 @@ static Tick end_interval(Collector *collector, int64_t duration_ns)
 
 static int64_t next_due_ns(const Collector *collector, int64_t duration_ns)
 {
-    int64_t step_ns = collector->collection.settings->interval_ns;
+    int64_t step_ns = collector->reads_each_second && collector->usage_rows <= EACH_SECOND_ROWS
+                          ? NS_PER_S
+                          : collector->collection.settings->interval_ns;
     int64_t due_ns = (collector->interval_start_ns / step_ns + 1) * step_ns;
     return duration_ns ? MIN(due_ns, duration_ns) : due_ns;
 }

@@ -13,6 +13,10 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
 void collector_free(Collector *collector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
 
+// While the host is small enough for that to be cheap, intervals last a second, and those of the
+// settings become the detail periods.
+void collector_read_each_second(Collector *collector);
+
 // Opens the window.
 void collector_start(Collector *collector);
 
@@ -28,7 +32,7 @@ void collector_disown(Collector *collector, int command_pid);
 // The time since the window opened.
 int64_t collector_elapsed_ns(const Collector *collector);
 
-// Ends the open interval now. Any thread may call it.
+// Ends the open interval and its detail period now. Any thread may call it.
 void collector_hurry(Collector *collector);
 
 // The names that CollectSettings.without takes. Free the result with g_strfreev().

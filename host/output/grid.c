@@ -134,7 +134,9 @@ static void format_number(GString *out, const Table *table, const Display *displ
     else if (display->show == SHOW_LOAD || display->show == SHOW_SHARE)
         g_string_assign(out, units_percent(value).text);
     else if (display->show == SHOW_OFFSET)
-        g_string_printf(out, "%.2f s", value / 1e9);
+        g_string_assign(out, wall_clock_spell(table_clock(table), cell.integer, 2).text);
+    else if (display->show == SHOW_PERIOD)
+        g_string_assign(out, units_period(value).text);
     else if (display->show == SHOW_BRIEF || display->show == SHOW_BRIEF_RATE)
         g_string_assign(out,
                         units_brief(value, g_str_has_suffix(unit, "bytes") ? 1024 : 1000).text);

@@ -15,6 +15,7 @@ typedef struct {
 struct BlockReader {
     sqlite3 *database;
     sqlite3_stmt *fetch;
+    sqlite3_stmt *listing;
     GHashTable *damaged; // the ids of blocks
 
     Span window;
@@ -36,6 +37,7 @@ BlockReader *block_reader_new(sqlite3 *database)
 void block_reader_free(BlockReader *reader)
 {
     sqlite3_finalize(reader->fetch);
+    sqlite3_finalize(reader->listing);
     g_hash_table_unref(reader->damaged);
     g_hash_table_unref(reader->lost);
     g_free(reader);
@@ -44,36 +46,42 @@ void block_reader_free(BlockReader *reader)
 void block_reader_set_window(BlockReader *reader, Span window)
 {
     g_hash_table_remove_all(reader->lost);
-    *reader = (BlockReader){ reader->database, reader->fetch, reader->damaged, window,
-                             .lost = reader->lost };
+    *reader = (BlockReader){ reader->database, reader->fetch, reader->listing,
+                             reader->damaged,  window,        .lost = reader->lost };
 }
 
 // It reads only the index, so a damaged page of blocks does not stop it.
-static int list(BlockReader *reader, const char *sql, SeriesId series, Span span, bool uses_rollups,
-                GArray *blocks)
+static int run_listing(sqlite3_stmt *query, SeriesId series, Span span, bool uses_rollups,
+                       GArray *blocks)
 {
-    g_autoptr(sqlite3_stmt) query = NULL;
-    int status = sqlite3_prepare_v2(reader->database, sql, -1, &query, NULL);
-    if (status != SQLITE_OK)
-        return status;
     sqlite3_bind_int(query, 1, series);
     sqlite3_bind_int64(query, 2, span.start_ns);
     sqlite3_bind_int64(query, 3, span.end_ns);
     sqlite3_bind_int(query, 4, uses_rollups);
     g_array_set_size(blocks, 0);
-    while ((status = sqlite3_step(query)) == SQLITE_ROW) {
+    while (sqlite3_step(query) == SQLITE_ROW) {
         StoredBlock block = { sqlite3_column_int64(query, 0),
                               series,
                               sqlite3_column_int(query, 1),
                               { sqlite3_column_int64(query, 2), sqlite3_column_int64(query, 3) } };
         g_array_append_val(blocks, block);
     }
-    return status == SQLITE_DONE ? SQLITE_OK : status;
+    return sqlite3_reset(query);
+}
+
+static int list(BlockReader *reader, const char *sql, SeriesId series, Span span, GArray *blocks)
+{
+    g_autoptr(sqlite3_stmt) query = NULL;
+    return sqlite3_prepare_v2(reader->database, sql, -1, &query, NULL)
+               ?: run_listing(query, series, span, false, blocks);
 }
 
 int block_reader_list(BlockReader *reader, SeriesId series, bool uses_rollups, GArray *blocks)
 {
-    return list(reader, blocks_sql, series, reader->window, uses_rollups, blocks);
+    if (!reader->listing &&
+        sqlite3_prepare_v2(reader->database, blocks_sql, -1, &reader->listing, NULL) != SQLITE_OK)
+        return sqlite3_errcode(reader->database);
+    return run_listing(reader->listing, series, reader->window, uses_rollups, blocks);
 }
 
 static GArray *new_list(void)
@@ -87,7 +95,7 @@ static int list_parts(BlockReader *reader, const StoredBlock *rollup, GArray *pa
     return list(reader,
                 "SELECT rowid, is_rollup, start_ns, end_ns FROM main.block WHERE series = ?1"
                 " AND is_rollup = 0 AND start_ns >= ?2 AND start_ns < ?3 AND end_ns <= ?3",
-                rollup->series, rollup->span, false, parts);
+                rollup->series, rollup->span, parts);
 }
 
 static int list_rollup(BlockReader *reader, const StoredBlock *part, GArray *rollups)
@@ -95,7 +103,7 @@ static int list_rollup(BlockReader *reader, const StoredBlock *part, GArray *rol
     return list(reader,
                 "SELECT rowid, is_rollup, start_ns, end_ns FROM main.block WHERE series = ?1"
                 " AND is_rollup = 1 AND start_ns <= ?2 AND end_ns > ?2 AND end_ns >= ?3 LIMIT 1",
-                part->series, part->span, false, rollups);
+                part->series, part->span, rollups);
 }
 
 // Returns SQLITE_CORRUPT, and adds nothing, if the block is damaged.
@@ -210,21 +218,22 @@ bool block_reader_has_losses(BlockReader *reader)
     return g_hash_table_size(reader->lost) > 0;
 }
 
-void block_reader_warn(BlockReader *reader, GPtrArray *warnings)
+void block_reader_warn(BlockReader *reader, const char *name, GPtrArray *warnings)
 {
     if (!block_reader_has_losses(reader) && reader->has_mended)
-        g_ptr_array_add(warnings, g_strdup("the recording is damaged, but what is missing here "
-                                           "could be worked out from the rest" COPY_AGAIN));
+        g_ptr_array_add(warnings, g_strdup_printf("%s is damaged, but what is missing here "
+                                                  "could be worked out from the rest" COPY_AGAIN,
+                                                  name));
     double window_s = (double)(reader->window.end_ns - reader->window.start_ns) / NS_PER_S;
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         const Loss *loss = &reader->losses[id];
         if (loss->blocks)
             g_ptr_array_add(
                 warnings,
-                g_strdup_printf("the recording is damaged: its `%s` rows are missing for %.1f s of "
+                g_strdup_printf("%s is damaged: its `%s` rows are missing for %.1f s of "
                                 "these %.1f s, first at %.1f s, so their totals and rates are "
                                 "low" COPY_AGAIN,
-                                series_get(id)->name, (double)loss->length_ns / NS_PER_S, window_s,
-                                (double)loss->first_ns / NS_PER_S));
+                                name, series_get(id)->name, (double)loss->length_ns / NS_PER_S,
+                                window_s, (double)loss->first_ns / NS_PER_S));
     }
 }

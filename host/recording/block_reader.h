@@ -13,6 +13,7 @@ typedef struct {
     SeriesId series;
     bool is_rollup;
     Span span;
+    unsigned piece; // for pieces.h
 } StoredBlock;
 
 // Free it before closing the database.
@@ -34,5 +35,5 @@ void block_reader_check_over_time(BlockReader *reader, SeriesId series);
 // Whether any of the window's sums, or of the blocks that have been asked for, lacks something.
 bool block_reader_has_losses(BlockReader *reader);
 
-// Adds sentences about the same to WARNINGS.
-void block_reader_warn(BlockReader *reader, GPtrArray *warnings);
+// Adds sentences about the same to WARNINGS, which call the file NAME.
+void block_reader_warn(BlockReader *reader, const char *name, GPtrArray *warnings);

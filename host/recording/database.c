@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3, sqlite3_close)
+extern const char schema_sql[];
 
 enum {
     BUSY_TIMEOUT_MS = 5000
@@ -182,6 +182,24 @@ static bool check_format(sqlite3 *database, const char *path, GError **error)
     else
         return true;
     return false;
+}
+
+int database_lay_out(sqlite3 *database)
+{
+    g_autofree char *sql = g_strdup_printf(
+        "PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;"
+        "%s COMMIT;",
+        FORMAT_APPLICATION_ID, FORMAT_VERSION, schema_sql);
+    return sqlite3_exec(database, sql, NULL, NULL, NULL);
+}
+
+sqlite3 *database_new(void)
+{
+    sqlite3 *database = NULL;
+    sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    database_lay_out(database);
+    harden(database);
+    return database;
 }
 
 static GRWLock opening;

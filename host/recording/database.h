@@ -5,9 +5,17 @@
 
 #include <sqlite3.h>
 
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3, sqlite3_close)
+
 // The result is inside a transaction, so it sees one state of the file. Free PLACE, which is NULL
 // for a recording in memory, after closing it.
 sqlite3 *database_open(const char *path, bool to_change, Place **place, GError **error);
+
+// Puts the schema in an empty database. Returns SQLite's code.
+int database_lay_out(sqlite3 *database);
+
+// An empty recording in memory.
+sqlite3 *database_new(void);
 
 // Keeps this process's threads from opening any file until the result is freed. One that came while
 // a file and its journal are being replaced could pair the old one with the new.

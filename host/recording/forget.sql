@@ -3,6 +3,7 @@ DELETE FROM interval WHERE start_ns < (SELECT end_ns FROM past);
 DELETE FROM block WHERE start_ns < (SELECT end_ns FROM past);
 DELETE FROM tenant WHERE gone_ns < (SELECT start_ns FROM past);
 DELETE FROM vcpu WHERE gone_ns < (SELECT start_ns FROM past);
+DELETE FROM incident WHERE end_ns < (SELECT start_ns FROM past);
 DELETE FROM former_pinning WHERE until_ns < (SELECT end_ns FROM past);
 DELETE FROM guest_resource WHERE tenant NOT IN (SELECT id FROM tenant);
 DELETE FROM warning WHERE last_ns < (SELECT end_ns FROM past)

@@ -171,3 +171,20 @@ bool new_file_replace(const char *from, const char *to, GError **error)
     g_autoptr(Place) target = source ? find(to, error) : NULL;
     return target && new_file_replace_at(source, target, error);
 }
+
+static bool sync_folder(int folder)
+{
+    int fd = folder_open_file(folder, ".", O_RDONLY, 0);
+    bool is_synced = fd >= 0 && fsync(fd) == 0;
+    if (fd >= 0)
+        close(fd);
+    return is_synced;
+}
+
+bool new_file_replace_durably(const NewFile *spare, const char *to, GError **error)
+{
+    if (fsync(spare->fd) < 0)
+        return fail(error, "write", spare->path);
+    return new_file_replace(spare->path, to, error) &&
+           (sync_folder(spare->place->folder) || fail(error, "write", to));
+}

@@ -25,3 +25,7 @@ NewFile *new_file_create_spare(const char *path, GError **error);
 // Moves a recording, with its journal, over whatever is at TO.
 bool new_file_replace(const char *from, const char *to, GError **error);
 bool new_file_replace_at(const Place *from, const Place *to, GError **error);
+
+// The same for a closed database in SPARE, after which not even a loss of power brings back the
+// old.
+bool new_file_replace_durably(const NewFile *spare, const char *to, GError **error);

@@ -97,6 +97,12 @@ void rolling_forget(Rolling *rolling, int64_t horizon_ns)
     }
 }
 
+bool rolling_is_overfull(Rolling *rolling)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);
+    return rolling->bytes > 2 * rolling->limits.max_bytes;
+}
+
 int64_t rolling_start_ns(Rolling *rolling)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&rolling->lock);

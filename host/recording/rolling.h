@@ -25,6 +25,9 @@ int64_t rolling_horizon_ns(Rolling *rolling);
 // Drops what lies before a time that was the horizon. It leaves the file with the next commit.
 void rolling_forget(Rolling *rolling, int64_t horizon_ns);
 
+// Whether the past has been held on to for so long that it must go, come what may.
+bool rolling_is_overfull(Rolling *rolling);
+
 // The start of what has not been dropped.
 int64_t rolling_start_ns(Rolling *rolling);
 

@@ -1,8 +1,11 @@
 #include "host/recording/series.h"
 
+#include <string.h>
+
 // clang-format off
-#define EACH_INTERVAL false
-#define EACH_DETAIL_PERIOD true
+#define EACH_INTERVAL false, false
+#define EACH_DETAIL_PERIOD true, false
+#define AS_EVENTS false, true
 #define ID(column) { #column, COLUMN_ID },
 #define NAME(column) { #column, COLUMN_NAME },
 #define NUMBER(column) { #column, COLUMN_NUMBER },
@@ -34,4 +37,12 @@ unsigned series_key_count(const Series *series)
     while (series->columns[count].kind < COLUMN_SUM)
         count++;
     return count;
+}
+
+int series_column(const Series *series, const char *name)
+{
+    for (int column = (int)series_width(series); column-- > 0;)
+        if (strcmp(series->columns[column].name, name) == 0)
+            return column;
+    return -1;
 }

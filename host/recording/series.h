@@ -26,9 +26,11 @@ typedef struct {
 typedef struct {
     const char *name;
     bool is_detail;                           // stored once a detail period, not each interval
+    bool is_events;                           // its keys never repeat, so it has no roll-ups
     SeriesColumn columns[SERIES_MAX_COLUMNS]; // the keys come first
 } Series;
 
 const Series *series_get(SeriesId id);
 unsigned series_width(const Series *series);
 unsigned series_key_count(const Series *series);
+int series_column(const Series *series, const char *name); // -1 if there is none

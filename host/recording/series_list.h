@@ -5,7 +5,7 @@
 // A row is keys (ID, NAME and NUMBER), then figures. Rows with equal keys become one, within an
 // interval and over any window: a SUM adds up, and a PEAK keeps the largest. The numbers and the
 // order of columns are stored in recordings, so add a series at the end, and a figure at the end of
-// its series. docs/format.md has the rules.
+// its series. docs/format.md has the rules, and says which names of columns have a meaning.
 //
 // rows.h and series.c include this file, each time with another meaning for the macros.
 // clang-format off
@@ -393,7 +393,7 @@ SERIES(38, SERIES_PACKET_BLAME, PacketBlameRow, "packet_blame", EACH_INTERVAL,
 // A stretch of time that a thread spent in one state: the timeline of `export --format trace`. An
 // import has them all, cut at the ends of intervals. A live recording has those around its stalls,
 // as far as an allowance goes, and one may lie a little before the interval that holds it.
-SERIES(39, SERIES_SLICE, SliceRow, "slice", EACH_INTERVAL,
+SERIES(39, SERIES_SLICE, SliceRow, "slice", AS_EVENTS,
     ID(thread)   // a SliceThreadRow of the same interval; none for the idle task
     NAME(state)  // running or waiting; for a vCPU also halted, blocked, and exit beside any of these
     NAME(reason) // of an exit
@@ -402,7 +402,7 @@ SERIES(39, SERIES_SLICE, SliceRow, "slice", EACH_INTERVAL,
     SUM(duration_ns))
 
 // Who the threads of an interval's slices were. A thread has another id in each interval.
-SERIES(40, SERIES_SLICE_THREAD, SliceThreadRow, "slice_thread", EACH_INTERVAL,
+SERIES(40, SERIES_SLICE_THREAD, SliceThreadRow, "slice_thread", AS_EVENTS,
     ID(thread)
     ID(tenant)
     ID(vcpu)

@@ -1,5 +1,7 @@
 #include "host/recording/series_tables.h"
 
+#include "host/recording/virtual_table.h"
+
 #include <string.h>
 
 typedef struct {
@@ -10,7 +12,7 @@ typedef struct {
 
 struct SeriesTables {
     sqlite3 *database;
-    BlockReader *blocks;
+    Pieces *pieces;
     GHashTable *names;         // text by id, read on first use
     GHashTable *aliases;       // the first id of each text that has several, by the others
     Tally *sums[SERIES_COUNT]; // over the window, made on first use
@@ -64,11 +66,8 @@ static int need_sums(const TableSpec *spec)
     if (tables->sums[spec->id])
         return SQLITE_OK;
 
-    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(StoredBlock));
     g_autoptr(Tally) sums = tally_new(series_get(spec->id));
-    int status = block_reader_list(tables->blocks, spec->id, true, blocks);
-    for (guint i = 0; status == SQLITE_OK && i < blocks->len; i++)
-        status = block_reader_add(tables->blocks, &g_array_index(blocks, StoredBlock, i), sums);
+    int status = pieces_sum(tables->pieces, spec->id, sums);
     if (status != SQLITE_OK)
         return status;
     tables->sums[spec->id] =
@@ -137,14 +136,9 @@ static int table_plan(sqlite3_vtab *base, sqlite3_index_info *plan)
     plan->estimatedRows = spec->is_over_time ? 10000000 : 10000;
     bool has_index = !spec->is_over_time && series_get(spec->id)->columns[0].kind != COLUMN_NAME;
 
-    for (int i = 0; has_index && plan->idxNum == PLAN_SCAN && i < plan->nConstraint; i++) {
-        const struct sqlite3_index_constraint *constraint = &plan->aConstraint[i];
-        if (constraint->usable && constraint->iColumn == 0 &&
-            constraint->op == SQLITE_INDEX_CONSTRAINT_EQ) {
-            plan->aConstraintUsage[i].argvIndex = 1;
-            plan->idxNum = PLAN_LOOK_UP;
-            plan->estimatedRows = 4;
-        }
+    if (has_index && virtual_table_use_key(plan)) {
+        plan->idxNum = PLAN_LOOK_UP;
+        plan->estimatedRows = 4;
     }
     plan->estimatedCost = (double)plan->estimatedRows;
     return SQLITE_OK;
@@ -177,9 +171,9 @@ static int cursor_enter_next_block(Cursor *cursor)
     tally_clear(cursor->block);
     while (status == SQLITE_OK && !tally_count(cursor->block) &&
            cursor->next_block < cursor->blocks->len)
-        status = block_reader_add(cursor->spec->tables->blocks,
-                                  &g_array_index(cursor->blocks, StoredBlock, cursor->next_block++),
-                                  cursor->block);
+        status = pieces_add(cursor->spec->tables->pieces,
+                            &g_array_index(cursor->blocks, StoredBlock, cursor->next_block++),
+                            cursor->block);
     cursor->at = 0;
     cursor->end = tally_count(cursor->block);
     return status;
@@ -196,8 +190,8 @@ static int cursor_start(sqlite3_vtab_cursor *base, int plan, G_GNUC_UNUSED const
 
     if (spec->is_over_time) {
         // All are checked first, so that any damage is known before a row is shown.
-        block_reader_check_over_time(spec->tables->blocks, spec->id);
-        status = block_reader_list(spec->tables->blocks, spec->id, false, cursor->blocks);
+        pieces_check_over_time(spec->tables->pieces, spec->id);
+        status = pieces_list(spec->tables->pieces, spec->id, false, cursor->blocks);
         cursor->next_block = 0;
         return status == SQLITE_OK ? cursor_enter_next_block(cursor) : status;
     }
@@ -270,11 +264,11 @@ static const sqlite3_module module = {
     .xRowid = cursor_row_id,
 };
 
-SeriesTables *series_tables_new(sqlite3 *database, BlockReader *blocks)
+SeriesTables *series_tables_new(sqlite3 *database, Pieces *pieces)
 {
     SeriesTables *tables = g_new0(SeriesTables, 1);
     tables->database = database;
-    tables->blocks = blocks;
+    tables->pieces = pieces;
     tables->aliases = g_hash_table_new(NULL, NULL);
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         const char *name = series_get(id)->name;

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-extern const char schema_sql[], writing_sql[];
+extern const char writing_sql[];
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
@@ -195,11 +195,8 @@ static void write_changes(void *data, void *user_data)
 // The schema goes in before the journal turns to WAL, so the file by itself is always a recording.
 static bool lay_out(Store *store, GError **error)
 {
-    g_autofree char *sql = g_strdup_printf(
-        "PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;"
-        "%s COMMIT;",
-        FORMAT_APPLICATION_ID, FORMAT_VERSION, schema_sql);
-    return run(store, sql, error) && run(store, writing_sql, error);
+    return database_lay_out(store->database) == SQLITE_OK ? run(store, writing_sql, error)
+                                                          : fail(store, error);
 }
 
 static bool open_database(Store *store, GError **error)

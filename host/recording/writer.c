@@ -43,6 +43,7 @@ struct Writer {
     GHashTable *epoch_names;
     WarningLog *warnings;
     bool is_clock_running;
+    bool writes_periods; // and not each interval
     RowId epoch_first_id;
     int64_t epoch_bytes; // of its rows other than blocks
     int64_t other_bytes; // of all else that was ever put
@@ -245,7 +246,8 @@ static void store_gathering(Writer *writer, SeriesId id, bool is_rollup)
 static void commit_series(Writer *writer, SeriesId id)
 {
     Gathering *rollup = &writer->rollups[id];
-    tally_add_all(rollup->rows, writer->open[id].rows);
+    if (!series_get(id)->is_events)
+        tally_add_all(rollup->rows, writer->open[id].rows);
     store_gathering(writer, id, false);
     if (writer->now_ns - rollup->start_ns >= ROLLUP_NS ||
         tally_count(rollup->rows) >= MAX_ROLLUP_ROWS)
@@ -263,7 +265,7 @@ bool writer_commit(Writer *writer, int64_t end_ns, bool ends_detail, GError **er
     for (SeriesId id = 0; id < SERIES_COUNT; id++)
         if (ends_detail || !series_get(id)->is_detail)
             commit_series(writer, id);
-    return store_submit(writer->store, error);
+    return (writer->writes_periods && !ends_detail) || store_submit(writer->store, error);
 }
 
 bool writer_sync(Writer *writer, GError **error)
@@ -324,6 +326,8 @@ int64_t writer_sample_bytes(const Writer *writer)
 
 void writer_keep_journal_short(Writer *writer)
 {
+    LOCKED(writer);
+    writer->writes_periods = true;
     store_keep_journal_short(writer->store);
 }
 

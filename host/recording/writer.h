@@ -99,7 +99,8 @@ int64_t writer_epoch_bytes(Writer *writer);
 // Roughly what samples have ever taken up: their blocks, processes, modules, frames and stacks.
 int64_t writer_sample_bytes(const Writer *writer);
 
-// From now on, only a reader can make the journal grow past one interval's rows.
+// From now on, rows reach the file a detail period at a time, and only a reader can make the
+// journal grow past one period's.
 void writer_keep_journal_short(Writer *writer);
 
 // A reader that never lets go makes the journal grow without end. This goes on in a copy of the

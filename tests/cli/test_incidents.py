@@ -80,7 +80,7 @@ def brief(rows):
 def test_a_short_job_is_the_culprit_and_no_victim(findings, before, after):
     rows = findings(calm(before) + cron_job(2) + calm(after))
     assert brief(rows) == [("host-work", "web-01", "cron", before, before + 2)]
-    assert rows[0]["finding"].startswith(f"From {before}.0 s (")
+    assert rows[0]["finding"].startswith(f"From {before}.0 s to {before + 2}.0 s (")
     assert rows[0]["finding"].endswith(": 50% behind service cron (backup, in deflate).")
     assert "cron went from 0.00 to 0.50 CPUs" in rows[0]["evidence"]
     assert rows[0]["command"] == "systemctl set-property --runtime cron.service CPUQuota=3%"

@@ -49,7 +49,7 @@ def test_a_stall_shows_with_its_cause_and_is_remembered(tmp_path):
         top.press("Right")
         top.expect(rf"^web-01 +vm +60.0% +40.0% +400 ms +paused +batch\n(.*\n)*{told}")
         top.press("Enter")
-        top.expect(r"^Stalls\n.*\n2.30 s +400 ms +vcpu .*paused +batch +cron")
+        top.expect(r"^Stalls\n.*\n13:00:02.30 +400 ms +vcpu .*paused +batch +cron")
         top.press("Escape", "Right")
         top.expect(rf"^web-01 +vm +100.0% +0.0% .*\n(.*\n)*{told}")
         top.press("Home")

@@ -81,10 +81,7 @@ static void take_off(Flight *flight, G_GNUC_UNUSED const void *data)
 
 static void land(Flight *flight, G_GNUC_UNUSED const void *data)
 {
-    flight_recorder_free(flight->housekeeping.recorder);
-    metrics_page_free(flight->housekeeping.page);
-    live_recording_free(flight->housekeeping.live);
-    rolling_free(flight->housekeeping.rolling);
+    housekeeping_clear(&flight->housekeeping);
     writer_free(flight->writer);
     scratch_free(flight->scratch);
     g_ptr_array_unref(saved_paths);
@@ -469,7 +466,9 @@ static void end_run(Flight *flight, int end_s, int seconds, size_t bytes)
                   writer_close(writer, NULL));
     writer_free(writer);
     g_assert_no_errno(g_utime(path, &(struct utimbuf){ end_s, end_s }));
-    g_assert_true(flight_folder_keep_run(flight->folder, 4 * MAX_BYTES, path, NULL));
+    g_autoptr(History) history = history_new(flight->folder, MAX_BYTES);
+    g_assert_true(flight_folder_keep_run(flight->folder, path, NULL) &&
+                  flight_folder_trim_runs(flight->folder, 4 * MAX_BYTES, history, NULL));
 }
 
 // A mark for each of the first runs, in order: whether it is still there.

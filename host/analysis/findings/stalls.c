@@ -82,7 +82,10 @@ static void show_stalls(Finding *finding)
         finding_show(finding, "thread %.0f", finding_number(finding, "host_tid"));
     else
         finding_show(finding, "vCPU %.0f", finding_number(finding, "vcpu"));
-    finding_show(finding, " at %.2f s%s.", finding_number(finding, "began_ns") / NS_PER_S,
+    g_autofree char *when =
+        wall_clock_tell(wall_clock_of(analysis_recording(finding->analysis)),
+                        table_figure(finding->cases, finding->row, "began_ns"), 2);
+    finding_show(finding, " at %s%s.", when,
                  finding_number(finding, "has_ended") > 0 ? "" : ", and had not ended");
 }
 

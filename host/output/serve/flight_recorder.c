@@ -2,6 +2,7 @@
 
 #include "host/output/serve/flight_trigger.h"
 #include "host/output/serve/incident_watch.h"
+#include "host/recording/serve_folder.h"
 
 #define MARGIN_NS (60 * NS_PER_S)    // kept before and after an incident
 #define MAX_SPAN_NS (300 * NS_PER_S) // to which later incidents may draw a file out
@@ -86,9 +87,10 @@ static Draft *add_draft(FlightRecorder *recorder, Recording *recording, const Ta
     Figure started_ns = recording_meta_figure(recording, "started_ns");
     int64_t time_ns =
         started_ns < 0 ? g_get_real_time() * 1000 : started_ns + table_figure(news, 0, "start_ns");
+    g_autofree char *saved = g_build_filename(recorder->folder, SAVED_FOLDER, NULL);
     Draft *draft = g_new(Draft, 1);
     *draft = (Draft){
-        .path = flight_folder_name_saved(recorder->folder, time_ns / NS_PER_S, code),
+        .path = flight_folder_name_file(saved, time_ns / NS_PER_S, code),
         .code = g_strdup(code),
         .span.start_ns = MAX(window.start_ns - MARGIN_NS, rolling_start_ns(recorder->rolling)),
         .note = g_string_new(NULL),
@@ -143,7 +145,7 @@ void flight_recorder_add(FlightRecorder *recorder, Recording *recording, const T
 static bool write_file(FlightRecorder *recorder, const Draft *draft, Recording *recording,
                        GError **error)
 {
-    return recording_set_window(recording, draft->span, error) &&
+    return recording_set_periods(recording, draft->span, error) &&
            rolling_extract(recorder->rolling, recording, draft->note->str, draft->path, error) &&
            flight_folder_trim_saved(recorder->folder, recorder->max_bytes, draft->path, error);
 }

@@ -22,17 +22,24 @@ static bool is_our_start(Analysis *analysis, const Table *incidents, size_t row)
     return own && table_length(own) > 0;
 }
 
-static Table *list_incidents(Recording *recording, GError **error)
+static Table *list_incidents(const IncidentWatch *watch, Recording *recording, GError **error)
 {
     g_autoptr(Analysis) analysis = analysis_new(recording, NULL, error);
-    g_autoptr(Table) all = analysis ? findings_list_incidents(analysis, error) : NULL;
+    g_autoptr(Table) all = analysis ? findings_list_faults(analysis, error) : NULL;
     if (!all)
         return NULL;
-    Table *incidents = table_new_like(all);
-    for (size_t row = 0; row < table_length(all); row++)
-        if (!is_our_start(analysis, all, row))
-            table_add_row(incidents, all, row);
-    return incidents;
+    g_autoptr(Table) faults = table_new_like(all);
+    Table *grave = table_new_like(all);
+    for (size_t row = 0; row < table_length(all); row++) {
+        if (is_our_start(analysis, all, row))
+            continue;
+        table_add_row(faults, all, row);
+        if (findings_is_grave(all, row))
+            table_add_row(grave, all, row);
+    }
+    if (watch->log)
+        incident_log_add(watch->log, analysis, faults);
+    return grave;
 }
 
 // A look that comes early reaches further back, since a moment's burst would pass for a lasting
@@ -44,8 +51,9 @@ Table *incident_watch_look(IncidentWatch *watch, Recording *recording, int64_t s
     int64_t end_ns = recording_extent(recording).end_ns;
     Span window = { MAX(MIN(watch->looked_ns, end_ns - MIN_LOOK_NS), start_ns), end_ns };
     watch->looked_ns = end_ns;
-    Table *incidents =
-        recording_set_window(recording, window, error) ? list_incidents(recording, error) : NULL;
+    Table *incidents = recording_set_periods(recording, window, error)
+                           ? list_incidents(watch, recording, error)
+                           : NULL;
     watch->gap_ns = (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * CPU_SHARE_DIVISOR;
     return incidents;
 }

@@ -1,0 +1,13 @@
+// The `incidents` view: what went wrong in the window and when, oldest first.
+//
+// Its columns are start_ns, end_ns, duration_ns, severity, code, tenant, tenant_key, culprit,
+// culprit_key, lost_fraction and finding. Where `serve` logged them as it went, that log is read.
+// Elsewhere they are the findings that are no notes, so the window moves for a while.
+#pragma once
+
+#include "host/analysis/analysis.h"
+
+Table *incident_list(Analysis *analysis, GError **error);
+
+// The COUNT worst, still oldest first. The victims of one event count once, by their worst.
+Table *incident_list_worst(const Table *incidents, size_t count);

@@ -1,0 +1,198 @@
+"""The folder of `serve`, read as one recording. harness/served.py has the figures of one second."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from harness.program import DATA, wait_for
+from harness.recording import Recording
+from harness.served import CALM, MIDNIGHT_S, busy_serve, check_busy_folder, incident, quiet
+from harness.served import run_of_serve, select
+from harness.stage import stage
+
+pytestmark = pytest.mark.slow
+
+MS, S = 10**6, 10**9
+
+
+def words_of(result):
+    return " ".join(result.stdout.split())
+
+
+def test_the_minute_of_an_incident_names_victim_culprit_and_function(virtprof, served_hour):
+    assert select(served_hour.path / "live.data", "SELECT start_ns FROM window") > [(1800 * S,)]
+    report = words_of(virtprof("report", served_hour.path, *served_hour.window))
+    assert re.search(
+        r"CRITICAL noisy-neighbour: From 03:12:24 to 03:12:26, web-01 .* batch .*hot_alpha", report
+    )
+
+
+def test_an_incident_stays_whole_without_its_saved_file(served_hour, tmp_path):
+    folder = Recording(tmp_path / "folder")
+    shutil.copytree(served_hour.path, folder.path, ignore=shutil.ignore_patterns("saved"))
+    report = folder.report("functions", "--victim=web-01", "--from=03:12:24", "--to=03:12:26")
+    assert [(row["function"], row["self_samples"]) for row in report["rows"]][0] == (
+        "hot_alpha",
+        160,
+    )
+    assert report["duration_ns"] == 2 * S
+    assert not [warning for warning in report["warnings"] if "steps" in warning]
+
+
+def test_the_report_of_a_folder_lists_its_incidents_and_its_reach(virtprof, served_hour):
+    report = words_of(virtprof("report", served_hour.path))
+    assert report.startswith("60 min of kvm-7, from 2025-03-01 02:50:00")
+    assert "03:12:24.00 2.00 s critical noisy-neighbour web-01 batch 80.0%" in report
+    assert "will reach back about" in report
+    row = served_hour.row("incidents")
+    assert (row["start_ns"], row["end_ns"]) == (served_hour.start_s * S, served_hour.end_s * S)
+    assert not served_hour.rows("incidents", "--from", "03:13")
+    assert not served_hour.rows("incidents", "--tenant", "db-02")
+
+
+def test_every_second_counts_once(served_hour):
+    row = served_hour.row("tenants", tenant="web-01")
+    assert (row["cpu_ns"], row["samples"]) == ((3598 * 900 + 2 * 200) * MS, 3598 * 90 + 2 * 20)
+    assert served_hour.total("steal", "wait_ns", culprit="batch") == (3598 * 10 + 2 * 800) * MS
+    assert served_hour.total("timeline", "cpu_ns", "--tenant", "db-02") == 3600 * 400 * MS
+
+
+def test_the_recent_past_has_each_second(served_hour):
+    report = served_hour.report("timeline", "--tenant=db-02", "--from=03:49:00", "--to=03:49:10")
+    assert [row["cpu_ns"] for row in report["rows"]] == [400 * MS] * 10
+    assert report["warnings"] == []
+
+
+@pytest.mark.parametrize("end", ["03:01:20", "03:01:22"])
+def test_a_window_finer_than_the_data_is_widened(served_hour, end):
+    report = served_hour.report("tenants", "--from", "03:01:20", "--to", end)
+    assert report["duration_ns"] == 60 * S
+    assert "widened to run from 03:01:00 to 03:02:00" in report["warnings"][0]
+    assert "60.0 s of these 60.0 s are kept in steps of up to 60.0 s" in report["warnings"][1]
+
+
+def test_every_reader_takes_a_folder(virtprof, served_hour):
+    folder, window = served_hour.path, served_hour.window
+    folded = virtprof("export", folder, "--format=folded", "-o-", "--victim=web-01", *window)
+    assert re.search(r"batch;.*main;hot_alpha\S* 160\n", folded.stdout)
+    assert "web-01" in virtprof("top", "-b", "-n", 1, folder).stdout
+    changes = virtprof("diff", folder, folder, "--view=tenants", "--format=json").rows
+    assert {row["change_cpu_fraction"] for row in changes} == {0}
+    assert select(folder, "SELECT count(*) FROM frame WHERE function = 'main'") == [(1,)]
+
+
+def test_a_damaged_file_is_left_out_and_told_of(served_hour, tmp_path):
+    folder = Recording(tmp_path / "folder")
+    shutil.copytree(served_hour.path, folder.path, ignore=shutil.ignore_patterns("saved"))
+    oldest = min((folder.path / "history").iterdir())
+    [(lost_ns,)] = select(oldest, "SELECT duration_ns FROM window")
+    os.truncate(oldest, 5000)
+    assert folder.duration_ns == 3600 * S - lost_ns
+    assert f"{oldest} is truncated" in folder.warnings[0]
+
+
+def test_a_folder_of_something_else_is_refused(virtprof, tmp_path):
+    assert "serve --dir" in virtprof("report", tmp_path, status=1).stderr
+
+
+# The second run gives web-01 another id, and other meanings to the ids of code.
+NEXT_DAY = f"""serve 16
+meta started_ns={MIDNIGHT_S + 86400}s
+meta origin_ns=7s
+tenant id=2 name=newcomer key=vm/2 kind=vm
+tenant id=9 name=web-01 key=vm/9 kind=vm runtime_id=uuid-2
+vcpu id=3 tenant=9 vcpu=0
+frame id=11 space=guest-user function=hot_beta
+stack id=21 frame=11
+looks off
+usage tenant=9 role=vcpu cpu_ns=1s wait_ns=0
+usage tenant=2 role=vcpu cpu_ns=1ms wait_ns=0
+budget vcpu=3 wall_ns=1s run_ns=1s
+sample tenant=9 space=guest-user stack=21 count=100
+seconds 30
+"""
+
+
+@pytest.fixture(scope="module")
+def restarted(tmp_path_factory):
+    path = tmp_path_factory.mktemp("restarted") / "folder"
+    stall = "stall tenant=2 host_tid=401 began_ns=30100ms duration_ns=30ms ends=1\n"
+    stage(path, run_of_serve(16, MIDNIGHT_S) + incident() + f"{stall}{CALM}seconds 1\n")
+    return stage(path, NEXT_DAY)
+
+
+def test_a_tenant_that_outlives_a_restart_is_one_tenant(restarted):
+    cpu_ns = (29 * 900 + 2 * 200 + 30_000) * MS
+    assert restarted.row("tenants", "--victim", "web-01")["cpu_ns"] == cpu_ns
+    assert restarted.row("vcpus", tenant="web-01")["run_ns"] == cpu_ns
+    assert restarted.row("tenants", tenant="newcomer")["cpu_ns"] == 30 * MS
+    assert restarted.row("functions", function="hot_alpha")["tenant"] == "batch"
+    assert restarted.row("functions", function="hot_beta")["tenant"] == "web-01"
+    assert restarted.row("incidents")["tenant_key"] == "vm/9"
+
+
+def test_a_window_has_only_the_tenants_and_the_settings_of_its_runs(restarted):
+    assert {row["tenant"] for row in restarted.rows("tenants", "--from", "-20")} == {
+        "web-01",
+        "newcomer",
+    }
+    query = "SELECT value FROM meta WHERE key = 'stalls'"
+    assert (select(restarted.path, query, "--to", 20), select(restarted.path, query)) == (
+        [(1,)],
+        [],
+    )
+
+
+def test_the_time_between_runs_is_not_passed_off_as_quiet(virtprof, restarted):
+    assert restarted.duration_ns == 61 * S
+    assert "from 2025-03-01 00:00:31 to 2025-03-02 00:00:00" in restarted.warnings[0]
+    refusal = virtprof("report", restarted.path, "--from=12:00", "--to=12:10", status=1).stderr
+    assert "serve was not running" in refusal
+
+
+def test_a_time_of_day_is_the_latest_such_time(virtprof, restarted):
+    assert select(restarted.path, "SELECT start_ns FROM window", "--from=00:00:10") == [
+        (86410 * S,)
+    ]
+    assert "2025-03-01 00:00:30.10" in virtprof("report", restarted.path, "--view=stalls").stdout
+
+
+def test_a_run_that_has_to_make_room_goes_into_the_history(tmp_path):
+    for hour in range(6):
+        folder = stage(tmp_path / "folder", run_of_serve(4, MIDNIGHT_S + 3600 * hour) + quiet(200))
+    assert len(list(folder.path.glob("previous*.data"))) < 5
+    assert folder.row("tenants", tenant="db-02")["cpu_ns"] == 6 * 200 * 400 * MS
+
+
+@pytest.mark.parametrize("sign", ["*-60s.data.new", "*-600s.data.new", "*-600s.data"])
+def test_a_kill_while_the_past_is_thinned_loses_nothing(tmp_path, sign):
+    folder = tmp_path / "folder"
+    with subprocess.Popen(busy_serve(folder, 16, 10, 86400), stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: any(folder.glob(f"history/{sign}")), sign, pause=0.001)
+        finally:
+            server.kill()
+    seconds = check_busy_folder(folder)
+    assert seconds * S == select(folder / "live.data", "SELECT end_ns FROM window")[0][0]
+
+    stage(folder, run_of_serve(16, MIDNIGHT_S + 2 * 86400) + quiet(60))
+    assert check_busy_folder(folder, "--to", seconds) == seconds
+    assert not any(folder.glob("history/*.new"))
+
+
+def test_a_folder_of_the_first_release_opens_whole(tmp_path):
+    """`batch` starved `web` in a run of which only the saved file is left. The last was killed."""
+    with tarfile.open(DATA / "serve-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    folder, files = Recording(tmp_path), [Recording(path) for path in tmp_path.rglob("*.data")]
+    assert len(files) == 3
+    assert folder.duration_ns == sum(file.duration_ns for file in files)
+    for column in "cpu_ns", "wait_ns", "samples":
+        total = sum(file.total("tenants", column, tenant="web") for file in files)
+        assert folder.row("tenants", tenant="web")[column] == total > 0
+    assert folder.rows("functions", "--victim=web", tenant="batch", function="hot_alpha")
+    assert folder.rows("incidents", tenant="web", code="noisy-neighbour", severity="critical")
