@@ -50,6 +50,7 @@ struct TenantQueues {
     GQueue resting; // the others, which have no work, longest at rest first
     Dispatch dispatch;
     bool has_started;
+    unsigned hung; // how many the last run gave up on
 };
 
 static void namers_clear(Namers *namers)
@@ -264,5 +265,13 @@ unsigned tenant_queues_run(TenantQueues *queues, Dispatch dispatch)
 {
     tenant_queues_start(queues, dispatch);
     int seconds = queues->naming->is_offline ? GIVE_UP_OFFLINE_SECONDS : GIVE_UP_SECONDS;
-    return worker_drain(queues->worker, seconds * G_TIME_SPAN_SECOND);
+    if (!queues->hung)
+        return queues->hung = worker_drain(queues->worker, seconds * G_TIME_SPAN_SECOND);
+    // Those are not waited for a second time.
+    int64_t end_us = g_get_monotonic_time() + seconds * G_TIME_SPAN_SECOND;
+    unsigned left;
+    do
+        left = worker_finish(queues->worker, G_TIME_SPAN_SECOND / 10);
+    while (left > queues->hung && g_get_monotonic_time() < end_us);
+    return queues->hung = left;
 }

@@ -43,7 +43,9 @@ def whole(host, crowd, is_brief):
         loads.append(host.process(["sh", "-c", loop], cpus=[cpu], cgroup=f"lxc.payload.load-{cpu}"))
 
     ours, theirs = host.new_path("data"), host.new_path("perf")
-    our_seconds, memory = run_tool(host, [VIRTPROF, "record", "-F", HZ, "-d", seconds, "-o", ours])
+    record = [VIRTPROF, "record", "-F", HZ, "-d", seconds, "-o"]
+    our_seconds, memory = run_tool(host, [*record, ours])
+    fp_seconds, fp_memory = run_tool(host, [*record, host.new_path("data"), "--call-graph", "fp"])
     perf = ["perf", "record", "-N", "-a", "-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf"]
     record_seconds, _ = run_tool(host, [*perf, "-o", theirs, "--", "sleep", seconds])
     for load in loads:
@@ -55,10 +57,13 @@ def whole(host, crowd, is_brief):
     theirs.unlink()
 
     yield Figure("our CPU time", our_seconds, "s")
+    yield Figure("with --call-graph fp", fp_seconds, "s")
     yield Figure("perf record --call-graph dwarf", record_seconds, "s")
-    yield Figure("perf script", script_seconds, "s")
+    yield Figure("perf script --no-inline", script_seconds, "s")
     yield Figure("against both", our_seconds / (record_seconds + script_seconds), most=0.25)
     yield Figure("memory", memory.total / MIB, "MiB", most=100)
+    yield Figure("of that, in BPF maps", memory.maps / MIB, "MiB")
+    yield Figure("with --call-graph fp", fp_memory.total / MIB, "MiB")
     for name, share in cut_shares(Recording(ours)).items():
         yield Figure(f"{name}: stacks that are cut", 100 * share, "%", most=1)
 

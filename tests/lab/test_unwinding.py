@@ -1,8 +1,9 @@
-"""Debian's QEMU has no frame pointers, so only DWARF finds what called its device code."""
+"""Debian's QEMU has no frame pointers, so only unwinding finds what called its device code."""
 
 import pytest
 
 from harness import programs
+from harness.unwinding import CUT
 
 pytestmark = [pytest.mark.lab, pytest.mark.extended]
 
@@ -14,7 +15,7 @@ def test_qemus_vcpu_loop_stands_above_its_device_code(lab, virtprof):
     lab.web.pin([lab.cpu])
     lab.web.run(["ports", 1])
     lab.web.start(["ports", 10**12])
-    recording = lab.record("-F", 49, "--call-graph", "dwarf", seconds=12)
+    recording = lab.record("-F", 49, seconds=12)
     stacks = programs.stacks(virtprof, recording, "--tenant", "web-01", "--exit", "io")
     in_device = {stack: count for stack, count in stacks.items() if DEVICE_CODE & set(stack)}
     under_loop = sum(
@@ -24,3 +25,4 @@ def test_qemus_vcpu_loop_stands_above_its_device_code(lab, virtprof):
     )
     assert sum(in_device.values()) >= 20, stacks.most_common(10)
     assert under_loop >= 0.95 * sum(in_device.values()), in_device
+    assert sum(count for stack, count in stacks.items() if CUT in stack) <= 0.01 * stacks.total()
