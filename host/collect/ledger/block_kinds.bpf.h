@@ -110,9 +110,11 @@ static __always_inline Sleeper read_sleeper(struct task_struct *task)
         .is_kernel_thread = own->flags & PF_KTHREAD,
         .is_paused = (state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) |
                      (own->flags & PF_FROZEN) | (own->jobctl & JOBCTL_TRAP_FREEZE),
+        // NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): a field has one of four sizes
         .is_in_iowait = BPF_CORE_READ_BITFIELD(own, in_iowait),
         .is_in_memstall =
             bpf_core_field_exists(own->in_memstall) && BPF_CORE_READ_BITFIELD(own, in_memstall),
+        // NOLINTEND(clang-analyzer-core.uninitialized.Assign)
     };
 }
 
