@@ -13,7 +13,7 @@ struct KernelSymbols {
     KernelModules *loaded;     // all the time that the table was being read
     unsigned record_losses;    // by then
     GHashTable *modules;       // their rows, by name
-    GHashTable *program_sizes; // NULL until a program of the table is sampled
+    GHashTable *program_sizes; // from just before the table
     int64_t epoch;
 };
 
@@ -83,6 +83,7 @@ static void read_table(KernelSymbols *names, const Batch *batch)
 
     g_autoptr(GError) error = NULL;
     g_autoptr(KernelModules) before = kernel_modules_read();
+    names->program_sizes = program_sizes_read();
     names->table = batch->naming->is_offline ? read_traced_kernel(batch, &error)
                                              : kallsyms_read_running(&error);
     g_autoptr(KernelModules) after = kernel_modules_read();
@@ -115,12 +116,12 @@ static RowId module_row(KernelSymbols *names, Writer *writer, const char *module
     return id;
 }
 
-static bool is_past_program(KernelSymbols *names, KernelSymbol symbol, uint64_t address)
+// A program that is being freed is still in the table, but has no size, and so vouches for nothing.
+static bool is_past_program(const KernelSymbols *names, KernelSymbol symbol, uint64_t address)
 {
-    names->program_sizes = names->program_sizes ?: program_sizes_read();
     size_t size =
         GPOINTER_TO_SIZE(g_hash_table_lookup(names->program_sizes, GSIZE_TO_POINTER(symbol.start)));
-    return size && address - symbol.start >= size;
+    return g_str_has_prefix(symbol.function ?: "", "bpf_prog_") && address - symbol.start >= size;
 }
 
 // Whether the symbol's code was there when the address was sampled. Modules and BPF programs take
