@@ -15,9 +15,9 @@ enum {
 static const char NO_NAME[] = "[unknown]";
 
 // A row of `stack`, with the functions at its frame, outermost first.
-typedef struct {
+typedef struct Link {
     RowId id;
-    RowId caller;
+    const struct Link *caller;
     const GPtrArray *functions;
 } Link;
 
@@ -157,21 +157,44 @@ static const Site *load_site(Stacks *stacks, RowId id, GError **error)
     return ended_without(fault, error) ? site : NULL;
 }
 
+static bool is_in(const Link *link, const char *prefix)
+{
+    const NamedFrame *outermost = link->functions->len ? link->functions->pdata[0] : NULL;
+    return outermost && strncmp(outermost->function, prefix, strlen(prefix)) == 0;
+}
+
+// glibc calls main() with other things in the frame pointer's register, so a chain may go on into a
+// table of function pointers. Only the name shows it: that function has just one true caller.
+static void set_caller(Link *link, const Link *caller)
+{
+    bool is_stray = is_in(link, "__libc_start_call_main") && !is_in(caller, "__libc_start_main") &&
+                    !is_in(caller, "[truncated]");
+    link->caller = is_stray ? NULL : caller;
+}
+
 // Loads the stack and those of its callers. A link that is missing ends the stack.
 static bool load_links(Stacks *stacks, RowId id, GError **error)
 {
-    while (id > 0 && !g_hash_table_contains(stacks->links, &id)) {
-        GError *fault = NULL;
-        if (!look_up(stacks, stacks->link_query, id, &fault))
-            return ended_without(fault, error);
-        RowId caller = sqlite3_column_int64(stacks->link_query, 0);
-        const Site *site = load_site(stacks, sqlite3_column_int64(stacks->link_query, 1), error);
-        sqlite3_reset(stacks->link_query);
-        if (!site)
-            return false;
-        Link link = { id, caller < id ? caller : 0, site->functions };
-        g_hash_table_add(stacks->links, g_memdup2(&link, sizeof link));
-        id = link.caller;
+    for (Link *callee = NULL; id > 0;) {
+        Link *link = g_hash_table_lookup(stacks->links, &id);
+        RowId caller = 0;
+        if (!link) {
+            GError *fault = NULL;
+            if (!look_up(stacks, stacks->link_query, id, &fault))
+                return ended_without(fault, error);
+            caller = sqlite3_column_int64(stacks->link_query, 0);
+            RowId frame = sqlite3_column_int64(stacks->link_query, 1);
+            sqlite3_reset(stacks->link_query);
+            const Site *site = load_site(stacks, frame, error);
+            if (!site)
+                return false;
+            link = g_memdup2(&(Link){ id, NULL, site->functions }, sizeof(Link));
+            g_hash_table_add(stacks->links, link);
+        }
+        if (callee)
+            set_caller(callee, link);
+        callee = link;
+        id = caller < id ? caller : 0;
     }
     return true;
 }
@@ -334,22 +357,6 @@ static bool is_guest(const char *space)
     return space && g_str_has_prefix(space, "guest-");
 }
 
-static bool is_in(const Link *link, const char *prefix)
-{
-    const NamedFrame *outermost = link->functions->len ? link->functions->pdata[0] : NULL;
-    return outermost && strncmp(outermost->function, prefix, strlen(prefix)) == 0;
-}
-
-// glibc calls main() with other things in the frame pointer's register, so a chain may go on into a
-// table of function pointers. Only the name shows it: that function has just one true caller.
-static const Link *find_caller(const Stacks *stacks, const Link *link)
-{
-    const Link *caller = g_hash_table_lookup(stacks->links, &link->caller);
-    bool is_stray = caller && is_in(link, "__libc_start_call_main") &&
-                    !is_in(caller, "__libc_start_main") && !is_in(caller, "[truncated]");
-    return is_stray ? NULL : caller;
-}
-
 // Leaves of an idle CPU's stack only the handler of an interrupt, if it has one.
 static void drop_idling(Stacks *stacks, NamedStack *stack)
 {
@@ -370,7 +377,7 @@ static NamedStack unfold(Stacks *stacks, const Sampled *sampled)
     for (unsigned steps = 0; link && steps < MAX_DEPTH; steps++) {
         for (unsigned i = link->functions->len; i-- > 0 && first > 0;)
             frames[--first] = link->functions->pdata[i];
-        link = find_caller(stacks, link);
+        link = link->caller;
     }
     // A guest's time must never pass for that of the host code that entered it.
     if (first == end || (is_guest(sampled->space) && !is_guest(frames[end - 1]->space)))
