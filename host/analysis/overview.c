@@ -10,20 +10,90 @@
 
 extern const char overview_sql[], overview_stall_sql[];
 
+enum {
+    GAP = 2,
+    CLASSIC_WIDTH = 80,
+    SHORT_NAMES = 19, // a tenant's and a culprit's together, on a terminal of that width
+    LONG_NAMES = 48,
+};
+
+#define FIGURE(column, heading, show, width)                                                       \
+    {                                                                                              \
+        column, heading, show, .least_width = (width)                                              \
+    }
+
 static const Display layout[] = {
     { "tenant", "TENANT" },
-    { "kind_and_state", "KIND" },
-    { "cpu_ns", "CPU", SHOW_LOAD },
-    { "lost_ns", "LOST", SHOW_LOAD },
-    { "wait_ns", "WAIT", SHOW_LOAD, .is_minor = true },
-    { "steal_ns", "STEAL", SHOW_LOAD, .is_minor = true },
-    { "quota_ns", "QUOTA", SHOW_LOAD, .is_minor = true },
-    { "exits", "EXITS/S", SHOW_RATE, .is_minor = true },
-    { "stall_ns", "STALL" },
-    { "cause", "CAUSE" },
+    FIGURE("kind_and_state", "KIND", SHOW_PLAIN, 9),
+    FIGURE("cpu_ns", "CPU", SHOW_LOAD, 6),
+    FIGURE("lost_ns", "LOST", SHOW_LOAD, 6),
+    FIGURE("wait_ns", "WAIT", SHOW_LOAD, 6),
+    FIGURE("steal_ns", "STEAL", SHOW_LOAD, 6),
+    FIGURE("quota_ns", "QUOTA", SHOW_LOAD, 5),
+    FIGURE("exits", "EXITS/S", SHOW_RATE, 7),
+    FIGURE("resident_bytes", "MEM", SHOW_BRIEF, 4),
+    FIGURE("swapped_bytes", "SWAP", SHOW_BRIEF, 4),
+    FIGURE("major_faults_rate", "FAULT/S", SHOW_BRIEF, 7),
+    FIGURE("disk_bytes", "DISK/S", SHOW_BRIEF_RATE, 6),
+    FIGURE("disk_requests", "IOPS", SHOW_BRIEF_RATE, 4),
+    FIGURE("disk_latency_mean_ns", "LATENCY", SHOW_PLAIN, 7),
+    FIGURE("net_bytes", "NET/S", SHOW_BRIEF_RATE, 5),
+    FIGURE("net_packets", "PKT/S", SHOW_BRIEF_RATE, 5),
+    FIGURE("net_drops", "DROP/S", SHOW_BRIEF_RATE, 6),
+    FIGURE("stall_ns", "STALL", SHOW_PLAIN, 7),
+    FIGURE("cause", "CAUSE", SHOW_PLAIN, 9),
     { "culprit", "CULPRIT" },
     { NULL },
 };
+
+static const char *const *const essentials =
+    COLUMNS("tenant", "cpu_ns", "lost_ns", "stall_ns", "cause", "culprit");
+static const char *const *const headlines =
+    COLUMNS("resident_bytes", "disk_bytes", "net_bytes", "kind_and_state");
+static const char *const *const resources[] = {
+    COLUMNS("wait_ns", "steal_ns", "quota_ns", "exits"),
+    COLUMNS("resident_bytes", "swapped_bytes", "major_faults_rate"),
+    COLUMNS("disk_bytes", "disk_requests", "disk_latency_mean_ns"),
+    COLUMNS("net_bytes", "net_packets", "net_drops"),
+};
+
+typedef struct {
+    bool is_chosen[G_N_ELEMENTS(layout)];
+    int room;
+} Choice;
+
+// Once one has not fitted, none after it is taken unless it is needed.
+static void choose_columns(Choice *choice, const char *const *columns, bool is_needed)
+{
+    for (; *columns; columns++) {
+        for (size_t i = 0; layout[i].column; i++) {
+            if (choice->is_chosen[i] || !g_str_equal(layout[i].column, *columns))
+                continue;
+            choice->room -= (int)layout[i].least_width + (i ? GAP : 0);
+            choice->is_chosen[i] = is_needed || choice->room >= 0;
+        }
+    }
+}
+
+Display *overview_layout(const char *sorted_by, unsigned width)
+{
+    int names = CLAMP(SHORT_NAMES + ((int)width - CLASSIC_WIDTH) / 3, SHORT_NAMES, LONG_NAMES);
+    Choice choice = { .room = width ? (int)width - names : G_MAXINT };
+    choose_columns(&choice, essentials, true);
+    choose_columns(&choice, COLUMNS(sorted_by), true);
+    for (size_t i = 0; sorted_by && i < G_N_ELEMENTS(resources); i++)
+        if (g_strv_contains(resources[i], sorted_by))
+            choose_columns(&choice, resources[i], false);
+    choose_columns(&choice, headlines, false);
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+        choose_columns(&choice, resources[i], false);
+
+    Display *chosen = g_new0(Display, G_N_ELEMENTS(layout)), *end = chosen;
+    for (size_t i = 0; layout[i].column; i++)
+        if (choice.is_chosen[i])
+            *end++ = layout[i];
+    return chosen;
+}
 
 Table *overview_compute(Analysis *analysis, GError **error)
 {

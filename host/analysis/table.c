@@ -228,6 +228,16 @@ static int compare_rows(const void *first, const void *second, void *data)
     return order->direction * ((cell_real(a) > cell_real(b)) - (cell_real(a) < cell_real(b)));
 }
 
+bool table_rises(const Table *table, const char *column)
+{
+    for (size_t row = 0; row < table_length(table); row++)
+        if (table_text(table, row, column))
+            return true;
+    return g_strv_contains(
+        COLUMNS("start_ns", "end_ns", "cpu", "vcpu", "vcpu_id", "pid", "host_pid", "host_tid"),
+        column);
+}
+
 void table_sort(Table *table, const char *column, bool descending)
 {
     Order order = { table_column(table, column), descending ? -1 : 1 };

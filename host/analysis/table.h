@@ -76,8 +76,11 @@ const char *table_text(const Table *table, size_t row, const char *column);
 Figure table_figure(const Table *table, size_t row, const char *column);
 double table_real(const Table *table, size_t row, const char *column);
 
-// For a cell that holds no text.
+// Anything negative makes the cell null.
 void table_set_figure(Table *table, size_t row, const char *column, Figure figure);
+
+// Whether people expect a column in rising order, as with names, times and ids, but not amounts.
+bool table_rises(const Table *table, const char *column);
 
 // A stable sort, with nulls last.
 void table_sort(Table *table, const char *column, bool descending);
@@ -117,7 +120,7 @@ typedef struct {
     Show show;
     const char *of;
     bool is_minor;        // left out if it says nothing, and the first to go on a narrow terminal
-    unsigned least_width; // so that it stays put from one refresh to the next
+    unsigned least_width; // so that it stays put between refreshes; it is never shortened
 } Display;
 
 #define LAYOUT(...) ((const Display[]){ __VA_ARGS__, { NULL } })

@@ -64,17 +64,6 @@ const char *row_choice_find_column(const Table *table, const char *typed, GError
     return NULL;
 }
 
-// Names, times and ids rise, and amounts fall.
-static bool rises(const Table *table, const char *column)
-{
-    for (size_t row = 0; row < table_length(table); row++)
-        if (table_text(table, row, column))
-            return true;
-    return g_strv_contains(
-        COLUMNS("start_ns", "end_ns", "cpu", "vcpu", "vcpu_id", "pid", "host_pid", "host_tid"),
-        column);
-}
-
 static bool sort(Table *table, const char *keys, GError **error)
 {
     g_auto(GStrv) typed = g_strsplit(keys, ",", -1);
@@ -82,7 +71,7 @@ static bool sort(Table *table, const char *keys, GError **error)
         const char *column = row_choice_find_column(table, typed[i], error);
         if (!column)
             return false;
-        table_sort(table, column, !rises(table, column));
+        table_sort(table, column, !table_rises(table, column));
     }
     return true;
 }

@@ -9,8 +9,9 @@
 
 enum {
     GAP = 2,
-    ROOMY_NAME = 24, // minor columns go before names get shorter than this
-    SHORT_NAME = 10, // and any column before they get shorter than this
+    ROOMY_NAME = 24,   // minor columns go before names get shorter than this
+    SHORT_NAME = 10,   // and any column before they get shorter than this
+    SHORTEST_NAME = 6, // where no column may go
 };
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
 
 struct Grid {
     const Table *table;
+    const Display *layout; // only while the columns are added
     bool has_limit;
     GArray *columns;
     GStringChunk *headings;
@@ -179,7 +181,7 @@ static void add_column(Grid *grid, Display display, unsigned source)
 {
     Column column = { display, source, MAX(grid_text_width(display.heading), display.least_width),
                       .is_text = true };
-    column.is_flag = table_layout(grid->table) && g_str_has_prefix(display.column, "is_");
+    column.is_flag = grid->layout && g_str_has_prefix(display.column, "is_");
     bool is_blank = true;
     for (size_t row = 0; row < table_length(grid->table); row++) {
         CellKind kind = format_cell(grid, &column, row);
@@ -188,7 +190,8 @@ static void add_column(Grid *grid, Display display, unsigned source)
         is_blank &= kind == CELL_NULL ||
                     (kind == CELL_FLAG && !table_cell(grid->table, row, source).integer);
     }
-    column.is_text &= !is_blank;
+    bool may_be_name = grid->layout && display.show == SHOW_PLAIN && !has_unit(display.column);
+    column.is_text &= !is_blank || may_be_name;
     if (!(is_blank && display.is_minor))
         g_array_append_val(grid->columns, column);
 }
@@ -204,7 +207,7 @@ static const char *default_heading(Grid *grid, const char *name)
 
 static void add_columns(Grid *grid)
 {
-    const Display *layout = table_layout(grid->table);
+    const Display *layout = grid->layout;
     for (const Display *display = layout; display && display->column; display++)
         add_column(grid, *display, table_column(grid->table, display->column));
     for (unsigned source = 0; !layout && source < table_width(grid->table); source++) {
@@ -213,35 +216,38 @@ static void add_columns(Grid *grid)
     }
 }
 
+static bool is_name(const Column *column)
+{
+    return column->is_text && !column->display.least_width;
+}
+
 // Gives each column of names at most CAP, and returns the width of a line.
 static size_t cap_names(Grid *grid, unsigned cap)
 {
     size_t total = 0;
     for (unsigned i = 0; i < grid->columns->len; i++) {
         Column *column = &g_array_index(grid->columns, Column, i);
-        column->width = column->is_text ? MIN(column->natural_width, cap) : column->natural_width;
+        column->width = is_name(column) ? MIN(column->natural_width, cap) : column->natural_width;
         total += column->width + (i ? GAP : 0);
     }
     return total;
 }
 
-static void fit(Grid *grid, unsigned width)
+static void drop_columns(Grid *grid, unsigned width)
 {
     for (unsigned i = grid->columns->len; i-- > 0 && cap_names(grid, ROOMY_NAME) > width;)
         if (g_array_index(grid->columns, Column, i).display.is_minor)
             g_array_remove_index(grid->columns, i);
     while (grid->columns->len > 1 && cap_names(grid, SHORT_NAME) > width)
         g_array_remove_index(grid->columns, grid->columns->len - 1);
-    unsigned cap = MAX(width, SHORT_NAME);
-    while (cap_names(grid, cap) > width && cap > SHORT_NAME)
-        cap--;
 }
 
-Grid *grid_new(const Table *table, unsigned width)
+static Grid *lay_out(const Table *table, const Display *layout, unsigned width, bool may_drop)
 {
     Grid *grid = g_new(Grid, 1);
     *grid = (Grid){
         .table = table,
+        .layout = layout,
         .has_limit = width > 0,
         .columns = g_array_new(false, false, sizeof(Column)),
         .headings = g_string_chunk_new(256),
@@ -249,11 +255,23 @@ Grid *grid_new(const Table *table, unsigned width)
         .line = g_string_new(NULL),
     };
     add_columns(grid);
-    if (width > 0)
-        fit(grid, width);
-    else
-        cap_names(grid, 4 * ROOMY_NAME);
+    if (width > 0 && may_drop)
+        drop_columns(grid, width);
+    unsigned shortest = may_drop ? SHORT_NAME : SHORTEST_NAME;
+    unsigned cap = width > 0 ? MAX(width, shortest) : 4 * ROOMY_NAME;
+    while (cap_names(grid, cap) > width && width > 0 && cap > shortest)
+        cap--;
     return grid;
+}
+
+Grid *grid_new(const Table *table, unsigned width)
+{
+    return lay_out(table, table_layout(table), width, true);
+}
+
+Grid *grid_new_with(const Table *table, const Display *layout, unsigned width)
+{
+    return lay_out(table, layout, width, false);
 }
 
 void grid_free(Grid *grid)
@@ -272,7 +290,7 @@ static void place_cell(Grid *grid, unsigned index)
 {
     const Column *column = &g_array_index(grid->columns, Column, index);
     if (grid->has_limit && column->is_text)
-        shorten(grid->cell, MAX(column->width, SHORT_NAME));
+        shorten(grid->cell, MAX(column->width, SHORTEST_NAME));
     int padding = MAX((int)column->width - (int)grid_text_width(grid->cell->str), 0);
     int before = (index ? GAP : 0) + (column->is_text ? 0 : padding);
     int after = column->is_text && index + 1 < grid->columns->len ? padding : 0;

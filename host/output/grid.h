@@ -8,6 +8,8 @@ typedef struct Grid Grid;
 // Measures the rows that TABLE has now. To fit WIDTH (0 is no limit) long names are shortened and
 // columns left out, the minor ones first. TABLE must outlive the grid.
 Grid *grid_new(const Table *table, unsigned width);
+// The same with all the columns of LAYOUT, so that only names give way.
+Grid *grid_new_with(const Table *table, const Display *layout, unsigned width);
 void grid_free(Grid *grid);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grid, grid_free)
 

@@ -16,17 +16,28 @@ typedef struct {
     Style style;
 } Line;
 
-// An array of Line, which frees their text.
-GArray *top_page_new(void);
+typedef struct {
+    GArray *lines;
+    unsigned fixed; // so many of the first stay put while the rest scroll
+    unsigned width;
+} TopPage;
+
+// Empties a page, which starts as zeroes.
+void top_page_reset(TopPage *page, unsigned width);
+void top_page_clear(TopPage *page);
+
+void top_page_add_line(TopPage *page, const char *escaped, Style style);
+
+// Adds TEXT, wrapped. A hint in it begins a new line.
+void top_page_add_text(TopPage *page, const char *text, Style style);
+
+// Keeps the lines so far from scrolling.
+void top_page_fix(TopPage *page);
 
 // Adds the heading, and a line for each row of an overview. SORTED_BY is a column, or NULL.
-void top_page_add_tenants(GArray *page, Table *overview, const char *sorted_by, unsigned width);
+void top_page_add_tenants(TopPage *page, const Table *overview, const char *sorted_by);
 
-// Adds one row of the overview, with its findings and its rows of the views.
-bool top_page_add_tenant(GArray *page, Analysis *analysis, Table *overview, size_t row,
-                         unsigned width, GError **error);
+// The same for a table of incident_list.h, whose rows are some of COUNT.
+void top_page_add_incidents(TopPage *page, const Table *incidents, size_t count);
 
-void top_page_add_help(GArray *page, const GPtrArray *warnings, unsigned width);
-
-// Adds TEXT, wrapped.
-void top_page_add_text(GArray *page, const char *text, Style style, unsigned width);
+void top_page_add_help(TopPage *page, const GPtrArray *warnings);

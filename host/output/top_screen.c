@@ -1,67 +1,18 @@
-#include "host/output/top_screen.h"
-
+#include "host/analysis/incident_list.h"
 #include "host/analysis/overview.h"
 #include "host/output/escape.h"
 #include "host/output/terminal.h"
+#include "host/output/top_state.h"
 
 #include <string.h>
 
 enum {
-    ESCAPE = 27,
-    DELETE = 127,
-    FRAME_LINES = 3, // the title, the heading and the foot
-    MAX_FILTER = 64,
+    FRAME_LINES = 2, // the title and the foot
+    FIRST_INCIDENTS = 3,
+    PETTY_DIVISOR = 100, // of a CPU
 };
 
-static const struct {
-    char key;
-    const char *label;
-    const char *column; // NULL for the overview's own order
-} orders[] = {
-    { 0, "CPU+lost", NULL },      { 'c', "CPU", "cpu_ns" },   { 'l', "lost", "lost_ns" },
-    { 'x', "stall", "stall_ns" }, { 'w', "wait", "wait_ns" }, { 't', "quota", "quota_ns" },
-    { 'e', "exits", "exits" },    { 'n', "name", "tenant" },
-};
-
-struct TopScreen {
-    Analysis *analysis;
-    char *title;
-    Table *overview; // NULL until the first interval is in
-    Table *listed;   // its rows that pass the filter, in order
-    GArray *page;
-    char *stall;      // the latest long one, which would otherwise be gone within a second
-    int64_t stall_ns; // the start of the window that had it
-
-    size_t order;
-    bool is_reversed;
-    GString *filter;
-    char *chosen_key; // NULL while the choice is simply the first row
-    int chosen;
-    int scroll;
-
-    bool is_replay;
-    bool is_paused;
-    bool is_typing;
-    bool shows_tenant;
-    bool shows_help;
-};
-
-static bool shows_list(const TopScreen *screen)
-{
-    return !screen->shows_tenant && !screen->shows_help;
-}
-
-static bool shows_stall(const TopScreen *screen)
-{
-    return screen->stall && shows_list(screen) && LINES > FRAME_LINES + 1;
-}
-
-static int body_lines(const TopScreen *screen)
-{
-    return MAX(LINES - FRAME_LINES - shows_stall(screen), 1);
-}
-
-static int find_row(const Table *table, const char *key)
+int top_find_tenant(const Table *table, const char *key)
 {
     for (size_t row = 0; key && row < table_length(table); row++)
         if (g_strcmp0(table_text(table, row, "tenant_key"), key) == 0)
@@ -69,254 +20,299 @@ static int find_row(const Table *table, const char *key)
     return -1;
 }
 
+Span top_incident_span(const Table *incidents, size_t row)
+{
+    return (Span){ table_figure(incidents, row, "start_ns"),
+                   table_figure(incidents, row, "end_ns") };
+}
+
+static bool have_same(const Table *a, size_t a_row, const Table *b, size_t b_row,
+                      const char *column)
+{
+    return g_strcmp0(table_text(a, a_row, column), table_text(b, b_row, column)) == 0;
+}
+
+int top_find_incident(const Table *incidents, const Table *other, int other_row)
+{
+    for (size_t row = 0; other_row >= 0 && row < table_length(incidents); row++)
+        if (top_incident_span(incidents, row).start_ns ==
+                top_incident_span(other, other_row).start_ns &&
+            have_same(incidents, row, other, other_row, "tenant_key") &&
+            have_same(incidents, row, other, other_row, "code"))
+            return row;
+    return -1;
+}
+
+// Composing
+
+// Everybody waits a little for somebody, and their names would hide those that matter.
+static void hide_petty_causes(Table *tenants)
+{
+    for (size_t row = 0; row < table_length(tenants); row++) {
+        if (table_real(tenants, row, "lost_ns") * PETTY_DIVISOR < table_duration(tenants) &&
+            table_figure(tenants, row, "stall_ns") <= 0) {
+            table_set_figure(tenants, row, "cause", UNKNOWN);
+            table_set_figure(tenants, row, "culprit", UNKNOWN);
+        }
+    }
+}
+
 static void list_tenants(TopScreen *screen)
 {
     const Table *all = screen->overview;
     g_clear_pointer(&screen->listed, table_free);
     screen->listed = table_new_like(all);
-    const char *column = orders[screen->order].column;
+    const char *column = screen->sorted_by;
     for (size_t i = 0; i < table_length(all); i++) {
         size_t row = screen->is_reversed && !column ? table_length(all) - 1 - i : i;
         if (strcasestr(table_text(all, row, "tenant") ?: "", screen->filter->str))
             table_add_row(screen->listed, all, row);
     }
     if (column)
-        table_sort(screen->listed, column, screen->is_reversed == g_str_equal(column, "tenant"));
-    screen->chosen = MAX(find_row(screen->listed, screen->chosen_key), 0);
+        table_sort(screen->listed, column, screen->is_reversed == table_rises(all, column));
+    table_truncate(screen->listed, screen->limit ?: SIZE_MAX);
+    hide_petty_causes(screen->listed);
+    screen->chosen = MAX(top_find_tenant(screen->listed, screen->chosen_key), 0);
 }
 
-static void add_chosen_tenant(TopScreen *screen)
+static bool has_incidents(const TopScreen *screen)
 {
+    return screen->incidents && table_length(screen->incidents) > 0;
+}
+
+static const char *incident_text(const TopScreen *screen, const char *column)
+{
+    return screen->incident >= 0 ? table_text(screen->incidents, screen->incident, column) : NULL;
+}
+
+static void compose_tenants(TopScreen *screen)
+{
+    top_page_add_tenants(&screen->page, screen->listed, screen->sorted_by);
+    if (has_incidents(screen))
+        top_page_add_incidents(&screen->pane, screen->worst, table_length(screen->incidents));
+    if (screen->is_at_incident)
+        top_page_add_text(&screen->pane, incident_text(screen, "finding") ?: "", STYLE_TROUBLE);
+    else if (screen->stall)
+        top_page_add_text(&screen->pane, screen->stall, STYLE_TROUBLE);
+}
+
+static void compose_tenant(TopScreen *screen)
+{
+    bool is_victim = screen->is_at_incident &&
+                     !g_strcmp0(incident_text(screen, "tenant_key"), screen->chosen_key);
+    const char *incident = is_victim ? incident_text(screen, "finding") : NULL;
+    int row = top_find_tenant(screen->overview, screen->chosen_key);
+    if (row < 0) {
+        const Filter *filter = analysis_filter(screen->analysis);
+        top_page_add_text(&screen->page,
+                          filter->tenants || filter->victim
+                              ? "This tenant did not run in this time, or the filters hide it."
+                              : "This tenant did not run in this time.",
+                          STYLE_PLAIN);
+        top_page_add_text(&screen->page, incident ?: "", STYLE_TROUBLE);
+        return;
+    }
+    g_autoptr(Table) one = table_new_like(screen->overview);
+    table_add_row(one, screen->overview, row);
     g_autoptr(GError) error = NULL;
-    int row = find_row(screen->overview, screen->chosen_key);
-    if (row < 0)
-        top_page_add_text(screen->page, "This tenant did not run in this interval.", STYLE_PLAIN,
-                          COLS);
-    else if (!top_page_add_tenant(screen->page, screen->analysis, screen->overview, row, COLS,
-                                  &error))
-        top_page_add_text(screen->page, error->message, STYLE_TROUBLE, COLS);
+    if (!top_tenant_add(&screen->page, screen->analysis, one, screen->tab, incident, &error))
+        top_page_add_text(&screen->page, error->message, STYLE_TROUBLE);
 }
 
-static void make_page(TopScreen *screen)
+static void compose_incidents(TopScreen *screen)
 {
-    g_array_set_size(screen->page, 0);
+    if (has_incidents(screen)) {
+        top_page_add_incidents(&screen->page, screen->incidents, table_length(screen->incidents));
+        top_page_add_text(&screen->pane, incident_text(screen, "finding") ?: "", STYLE_PLAIN);
+    } else if (screen->incidents) {
+        top_page_add_text(&screen->page,
+                          "No incident was found. A tenant's advice says what was checked.",
+                          STYLE_PLAIN);
+    } else {
+        top_page_add_text(&screen->page,
+                          screen->is_replay ? "The incidents could not be read."
+                                            : "Nothing is judged yet: that takes ten seconds.",
+                          STYLE_PLAIN);
+    }
+}
+
+void top_screen_compose(TopScreen *screen)
+{
+    top_page_reset(&screen->page, COLS);
+    top_page_reset(&screen->pane, COLS);
+    if (screen->message)
+        top_page_add_text(&screen->pane, screen->message, STYLE_TROUBLE);
     if (!screen->overview)
         return;
     list_tenants(screen);
     if (screen->shows_help)
-        top_page_add_help(screen->page, table_warnings(screen->overview), COLS);
-    else if (screen->shows_tenant)
-        add_chosen_tenant(screen);
+        top_page_add_help(&screen->page, table_warnings(screen->overview));
+    else if (screen->mode == SHOWS_TENANT)
+        compose_tenant(screen);
+    else if (screen->mode == SHOWS_INCIDENTS)
+        compose_incidents(screen);
     else
-        top_page_add_tenants(screen->page, screen->listed, orders[screen->order].column, COLS);
+        compose_tenants(screen);
+}
+
+// Drawing
+
+static int pane_lines(const TopScreen *screen)
+{
+    return CLAMP((LINES - FRAME_LINES) / 2, 0, (int)screen->pane.lines->len);
+}
+
+int top_screen_body_lines(const TopScreen *screen)
+{
+    return MAX(LINES - FRAME_LINES - (int)screen->page.fixed - pane_lines(screen), 1);
 }
 
 static void draw_title(const TopScreen *screen)
 {
     g_autoptr(GString) title = g_string_new(screen->is_paused ? "PAUSED  " : "");
-    escape_append(title, screen->title ?: "Measuring...");
+    escape_append(title, screen->title ?: screen->is_replay ? "Reading..." : "Measuring...");
     terminal_draw(0, title->str, STYLE_TITLE, false);
 }
 
-static void describe_list(const TopScreen *screen, GString *foot)
+static const char *name_order(const TopScreen *screen)
 {
-    g_string_append_printf(foot, "s sort: %s%s  / filter", orders[screen->order].label,
-                           screen->is_reversed ? ", reversed" : "");
-    if (screen->filter->len > 0)
-        escape_append(g_string_append(foot, ": "), screen->filter->str);
-    g_string_append(foot, "  Enter open");
+    for (const Display *display = screen->overview ? table_layout(screen->overview) : NULL;
+         display && display->column; display++)
+        if (!g_strcmp0(display->column, screen->sorted_by))
+            return display->heading;
+    return screen->sorted_by ?: "load";
+}
+
+// What matters most comes first, since a narrow terminal cuts the end.
+static void describe_keys(const TopScreen *screen, GString *foot)
+{
+    bool has_warnings = screen->overview && table_warnings(screen->overview)->len > 0;
+    g_string_append_printf(foot, "q quit  ? %s  ", has_warnings ? "WARNINGS" : "help");
+    if (screen->shows_help) {
+        g_string_append(foot, "Esc back  Up/Down scroll");
+        return;
+    }
+    if (screen->mode == SHOWS_INCIDENTS) {
+        g_string_append(foot, "Esc back  Up/Down choose  Enter open");
+        return;
+    }
+    if (screen->mode == SHOWS_TENANT) {
+        g_string_append(foot, "Esc back  o culprit  Up/Down scroll");
+    } else {
+        if (screen->filter->len > 0) {
+            escape_append(g_string_append(foot, "/ filter: "), screen->filter->str);
+            g_string_append(foot, "  ");
+        }
+        g_string_append_printf(foot, "Enter open  i incidents  s sort: %s%s", name_order(screen),
+                               screen->is_reversed ? ", reversed" : "");
+    }
+    g_string_append(foot, screen->is_replay ? "  g Left/Right time" : "  Space pause");
 }
 
 static void draw_foot(const TopScreen *screen)
 {
     g_autoptr(GString) foot = g_string_new(NULL);
-    if (screen->is_typing) {
+    if (screen->prompt == PROMPT_FILTER)
         escape_append(g_string_append(foot, "Filter: "), screen->filter->str);
-        terminal_draw(LINES - 1, g_string_append(foot, "_")->str, STYLE_HEADING, false);
-        return;
-    }
-    bool has_warnings = screen->overview && table_warnings(screen->overview)->len > 0;
-    g_string_append_printf(foot, "q quit  ? %s  ", has_warnings ? "WARNINGS" : "help");
-    if (shows_list(screen))
-        describe_list(screen, foot);
+    else if (screen->prompt == PROMPT_TIME)
+        escape_append(g_string_append(foot, "Go to (03:12, 90, -5m): "), screen->time->str);
     else
-        g_string_append(foot, "Esc back  Up/Down scroll");
-    g_string_append(foot, screen->is_replay ? "  Left/Right time" : "  Space pause");
+        describe_keys(screen, foot);
+    g_string_append(foot, screen->prompt ? "_" : "");
     terminal_draw(LINES - 1, foot->str, STYLE_HEADING, false);
 }
 
-// The first line of a page stays put, and the rest scrolls.
-static void draw(TopScreen *screen)
+static void draw_line(int y, const TopPage *page, int index, bool is_chosen)
 {
-    int length = (int)screen->page->len - 1;
-    if (shows_list(screen))
-        screen->scroll =
-            CLAMP(screen->scroll, screen->chosen - body_lines(screen) + 1, screen->chosen);
-    screen->scroll = CLAMP(screen->scroll, 0, MAX(length - body_lines(screen), 0));
+    const Line *line = &g_array_index(page->lines, Line, index);
+    terminal_draw(y, line->text, line->style, is_chosen);
+}
+
+void top_screen_draw(TopScreen *screen)
+{
+    const TopPage *page = &screen->page;
+    int fixed = (int)page->fixed, length = (int)page->lines->len - fixed;
+    int body = top_screen_body_lines(screen), pane = pane_lines(screen);
+    int chosen = screen->shows_help || screen->mode == SHOWS_TENANT ? -1
+                 : screen->mode == SHOWS_INCIDENTS                  ? screen->incident
+                                                                    : screen->chosen;
+    if (chosen >= 0)
+        screen->scroll = CLAMP(screen->scroll, chosen - body + 1, chosen);
+    screen->scroll = CLAMP(screen->scroll, 0, MAX(length - body, 0));
 
     erase();
     draw_title(screen);
-    for (int y = 0; y <= MIN(length, body_lines(screen)); y++) {
-        int index = y ? y + screen->scroll : 0;
-        const Line *line = &g_array_index(screen->page, Line, index);
-        terminal_draw(1 + y, line->text, line->style,
-                      shows_list(screen) && index == screen->chosen + 1);
-    }
-    if (shows_stall(screen))
-        terminal_draw(LINES - 2, screen->stall, STYLE_TROUBLE, false);
+    for (int y = 0; y < fixed; y++)
+        draw_line(1 + y, page, y, false);
+    for (int y = 0; y < MIN(length, body); y++)
+        draw_line(1 + fixed + y, page, fixed + screen->scroll + y, screen->scroll + y == chosen);
+    for (int y = 0; y < pane; y++)
+        draw_line(LINES - 1 - pane + y, &screen->pane, y, false);
     draw_foot(screen);
     refresh();
 }
 
-static void choose(TopScreen *screen, int row)
+// What the supplier of the data does
+
+static void redraw(TopScreen *screen)
 {
-    int count = screen->listed ? table_length(screen->listed) : 0;
-    g_clear_pointer(&screen->chosen_key, g_free);
-    screen->chosen = CLAMP(row, 0, MAX(count - 1, 0));
-    if (count > 0)
-        screen->chosen_key = g_strdup(table_text(screen->listed, screen->chosen, "tenant_key"));
+    top_screen_compose(screen);
+    top_screen_draw(screen);
 }
 
-static int key_distance(const TopScreen *screen, int key)
+void top_screen_show(TopScreen *screen, Analysis *analysis, Table *overview, const char *place)
 {
-    switch (key) {
-    case -KEY_UP:
-    case 'k':
-        return -1;
-    case -KEY_DOWN:
-    case 'j':
-        return 1;
-    case -KEY_PPAGE:
-        return -body_lines(screen);
-    case -KEY_NPAGE:
-        return body_lines(screen);
-    default:
-        return 0;
-    }
-}
-
-static TopRequest key_request(int key)
-{
-    switch (key) {
-    case 'q':
-        return TOP_QUIT;
-    case -KEY_LEFT:
-        return TOP_BACK;
-    case -KEY_RIGHT:
-        return TOP_FORWARD;
-    case -KEY_HOME:
-        return TOP_FIRST;
-    case -KEY_END:
-        return TOP_LAST;
-    default:
-        return TOP_NOTHING;
-    }
-}
-
-static bool is_enter(int key)
-{
-    return key == '\n' || key == '\r' || key == -KEY_ENTER;
-}
-
-static void type_filter(TopScreen *screen, int key)
-{
-    GString *filter = screen->filter;
-    bool is_rubout = key == -KEY_BACKSPACE || key == DELETE || key == '\b';
-    if (key == ESCAPE)
-        g_string_truncate(filter, 0);
-    else if (is_rubout && filter->len > 0)
-        g_string_truncate(filter, g_utf8_prev_char(filter->str + filter->len) - filter->str);
-    else if (key > 0 && g_unichar_isprint(key) && filter->len < MAX_FILTER)
-        g_string_append_unichar(filter, key);
-    screen->is_typing = key != ESCAPE && !is_enter(key);
-}
-
-static void press_in_list(TopScreen *screen, int key)
-{
-    if (is_enter(key)) {
-        choose(screen, screen->chosen);
-        screen->shows_tenant = screen->chosen_key;
-        screen->scroll = 0;
-    } else if (key == ESCAPE) {
-        g_string_truncate(screen->filter, 0);
-    } else if (key == '/') {
-        screen->is_typing = true;
-    } else if (key == 'r') {
-        screen->is_reversed = !screen->is_reversed;
-    } else if (key == 's') {
-        screen->order = (screen->order + 1) % G_N_ELEMENTS(orders);
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(orders); i++)
-        if (key == orders[i].key)
-            screen->order = i;
-}
-
-static void press(TopScreen *screen, int key)
-{
-    if (screen->is_typing) {
-        type_filter(screen, key);
-    } else if (key == ' ' || key == 'p') {
-        screen->is_paused = !screen->is_paused;
-    } else if (key == '?' || key == 'h' || key == -KEY_F(1)) {
-        screen->shows_help = !screen->shows_help;
-        screen->scroll = 0;
-    } else if (shows_list(screen)) {
-        press_in_list(screen, key);
-    } else if (key == ESCAPE || is_enter(key)) {
-        screen->shows_tenant &= screen->shows_help;
-        screen->shows_help = false;
-    }
-    make_page(screen);
-}
-
-TopRequest top_screen_read_keys(TopScreen *screen)
-{
-    TopRequest request = TOP_NOTHING;
-    for (int key; request == TOP_NOTHING && (key = terminal_read_key());) {
-        int distance = screen->is_typing ? 0 : key_distance(screen, key);
-        request = screen->is_typing ? TOP_NOTHING : key_request(key);
-        if (distance && shows_list(screen))
-            choose(screen, screen->chosen + distance);
-        else if (distance)
-            screen->scroll += distance;
-        else if (request == TOP_NOTHING)
-            press(screen, key);
-    }
-    draw(screen);
-    return request;
-}
-
-// A replay may go back to before it.
-static void remember_stall(TopScreen *screen)
-{
-    int64_t start_ns = recording_window(analysis_recording(screen->analysis)).start_ns;
-    g_autofree char *stall = overview_stall(screen->analysis);
-    if (!stall && start_ns >= screen->stall_ns)
-        return;
-    g_free(screen->stall);
-    screen->stall = stall ? escape_text(stall) : NULL;
-    screen->stall_ns = start_ns;
-}
-
-bool top_screen_show(TopScreen *screen, Analysis *analysis, const char *place, GError **error)
-{
-    g_clear_pointer(&screen->overview, table_free);
-    g_clear_pointer(&screen->title, g_free);
+    table_free(screen->overview);
+    screen->overview = overview;
     screen->analysis = analysis;
-    screen->overview = overview_compute(analysis, error);
+    screen->window = recording_window(analysis_recording(analysis));
     g_autofree char *title = overview_title(analysis);
+    g_free(screen->title);
     screen->title = place ? g_strdup_printf("%s  %s", place, title) : g_strdup(title);
-    remember_stall(screen);
-    make_page(screen);
-    draw(screen);
-    return screen->overview;
+    char *stall = overview_stall(analysis);
+    if (stall || screen->is_replay) {
+        g_free(screen->stall);
+        screen->stall = stall;
+    }
+    screen->is_at_incident =
+        screen->is_at_incident &&
+        span_overlaps(screen->window, top_incident_span(screen->incidents, screen->incident));
+    redraw(screen);
+}
+
+void top_screen_sort(TopScreen *screen, const char *column)
+{
+    screen->sorted_by = g_intern_string(column);
+}
+
+// A live list loses rows at its start, and the choice must stay with its incident.
+void top_screen_take_incidents(TopScreen *screen, Table *incidents)
+{
+    g_autoptr(Table) before = screen->incidents;
+    screen->incident = top_find_incident(incidents, before, screen->incident);
+    screen->incidents = incidents;
+    table_free(screen->worst);
+    screen->worst = incident_list_worst(incidents, MAX(FIRST_INCIDENTS, LINES / 8));
+    if (screen->is_paused)
+        redraw(screen);
+}
+
+const Table *top_screen_incidents(const TopScreen *screen)
+{
+    return screen->incidents;
+}
+
+void top_screen_tell(TopScreen *screen, const char *message)
+{
+    g_free(screen->message);
+    screen->message = g_strdup(message);
+    redraw(screen);
 }
 
 void top_screen_resize(TopScreen *screen)
 {
     terminal_resize();
-    make_page(screen);
-    draw(screen);
+    redraw(screen);
 }
 
 bool top_screen_is_paused(const TopScreen *screen)
@@ -324,18 +320,21 @@ bool top_screen_is_paused(const TopScreen *screen)
     return screen->is_paused;
 }
 
-TopScreen *top_screen_new(bool is_replay, GError **error)
+TopScreen *top_screen_new(bool is_replay, size_t limit, GError **error)
 {
     if (!terminal_open(error))
         return NULL;
     TopScreen *screen = g_new(TopScreen, 1);
     *screen = (TopScreen){
-        .page = top_page_new(),
+        .tab = top_tenant_find_tab(TOP_SUMMARY_KEY),
+        .limit = limit,
         .filter = g_string_new(NULL),
+        .incident = -1,
         .is_replay = is_replay,
         .is_paused = is_replay,
+        .time = g_string_new(NULL),
     };
-    draw(screen);
+    redraw(screen);
     return screen;
 }
 
@@ -346,10 +345,15 @@ void top_screen_free(TopScreen *screen)
     terminal_close();
     table_free(screen->overview);
     table_free(screen->listed);
-    g_array_unref(screen->page);
+    table_free(screen->incidents);
+    table_free(screen->worst);
+    top_page_clear(&screen->page);
+    top_page_clear(&screen->pane);
     g_string_free(screen->filter, true);
+    g_string_free(screen->time, true);
     g_free(screen->chosen_key);
     g_free(screen->title);
     g_free(screen->stall);
+    g_free(screen->message);
     g_free(screen);
 }

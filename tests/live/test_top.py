@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.program import VIRTPROF, wait_for
+from harness.terminal import Terminal
 
 SYS_WRITE = "1"  # on x86-64
 
@@ -79,3 +80,12 @@ def test_frames_have_a_tenant_only_while_it_lived_and_a_standing_warning_through
     assert listed and all(row["end_ns"] > born_ns for row in listed)
     assert frames[0]["rows"][0]["end_ns"] < born_ns
     assert all("BPF is turned off" in str(frame["warnings"]) for frame in frames)
+
+
+@pytest.mark.slow
+def test_a_live_top_lists_an_incident_and_opens_its_victim(host, tmp_path):
+    web = host.container("web", cpus=[host.cpu], limit=0.1)
+    with Terminal(tmp_path, "top", "--tenant", "web") as top:
+        top.expect(r"FINDING .*\n(.*\n)*.* web .* own-quota")
+        top.press("Tab", "t")
+        top.expect(rf"^spin +spin +{web.pid} +task ")
