@@ -1,5 +1,6 @@
 #include "host/analysis/incident_list.h"
 #include "host/analysis/overview.h"
+#include "host/analysis/views.h"
 #include "host/output/escape.h"
 #include "host/output/terminal.h"
 #include "host/output/top_state.h"
@@ -125,9 +126,10 @@ static void compose_incidents(TopScreen *screen)
         top_page_add_incidents(&screen->page, screen->incidents, table_length(screen->incidents));
         top_page_add_text(&screen->pane, incident_text(screen, "finding") ?: "", STYLE_PLAIN);
     } else if (screen->incidents) {
-        top_page_add_text(&screen->page,
-                          "No incident was found. A tenant's advice says what was checked.",
-                          STYLE_PLAIN);
+        g_autofree char *why = view_explain_empty(screen->analysis, view_find("incidents", NULL));
+        g_autofree char *text =
+            g_strdup_printf("(%s; a tenant's advice says what was checked)", why);
+        top_page_add_text(&screen->page, text, STYLE_PLAIN);
     } else {
         top_page_add_text(&screen->page,
                           screen->is_replay ? "The incidents could not be read."

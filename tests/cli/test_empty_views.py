@@ -11,6 +11,7 @@ vcpu id=5 tenant=2 vcpu=0
 
 PROOFS = {
     "steal": "usage tenant=2 cpu_ns=1s wait_ns=0",
+    "incidents": "usage tenant=2 cpu_ns=1s wait_ns=0",
     "waits": "meta stalls=1",
     "stalls": "meta stalls=1",
     "blocked": "meta knows_blocked=1",

@@ -7,6 +7,7 @@ import pytest
 from harness.pprof import Profile, fields_of, take_varint
 from harness.scenes import contended, crowd, scene
 from harness.stage import stage
+from harness.traces import imported
 
 # A CPU idles for 60 samples, and serves a softirq meanwhile for 4. The VM waits through 2 more.
 IDLE = """
@@ -124,6 +125,16 @@ def test_idle_samples_leave_functions_and_the_exports_together(virtprof, busy, o
     assert sum(counts) == sum(stacks.values())
     for view in "functions", "callers":
         assert busy.total(view, "self_samples", *options) == sum(stacks.values())
+
+
+def test_idle_samples_leave_perfs_text_too_though_it_has_no_pids(tmp_path):
+    sample = (
+        "{:>16} {:5} [000] 100.{:03}000: 1000 cpu-clock: ffffffff81000100 {} ([kernel.kallsyms])\n"
+    )
+    text = sample.format("swapper", 0, 1, "do_idle") + sample.format("sh", 9, 2, "do_fork")
+    recording = imported(tmp_path, text)
+    assert column(recording.rows("functions"), "function") == ["do_fork"]
+    assert len(recording.rows("functions", "--idle")) == 2
 
 
 def test_processes_still_has_the_idle_task(busy):

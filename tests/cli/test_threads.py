@@ -1,5 +1,7 @@
-"""The threads view, on made-up traces."""
+"""The threads view, on made-up traces and recordings."""
 
+from harness.scenes import contended, scene
+from harness.stage import stage
 from harness.traces import VCPU, imported, switch
 
 MS = 1_000_000
@@ -31,3 +33,15 @@ def test_a_storm_of_threads_makes_few_rows_and_crowds_no_tenant_out(tmp_path):
     assert recording.row("threads", tenant="vm-7")["host_tid"] == 7
     assert recording.row("threads", host_tid=9)["cpu_ns"] == 100 * MS
     assert recording.row("threads", thread="[others]")["cpu_ns"] == (400 - 254) * 2 * MS
+
+
+def test_the_rows_that_a_thinned_history_has_summed_are_among_the_others(tmp_path):
+    script = """meta knows_threads=1
+        thread_time tenant=3 role=task host_tid=34 thread=worker cpu_ns=450ms wait_ns=0
+        thread_time tenant=3 role=task host_tid=0 cpu_ns=50ms wait_ns=0
+    """
+    rows = stage(tmp_path / "data", scene() + script + contended(1)).rows("threads", tenant="batch")
+    assert [(row["thread"], row["cpu_ns"]) for row in rows] == [
+        ("worker", 450 * MS),
+        ("[others]", 150 * MS),
+    ]

@@ -3,7 +3,10 @@
 
 // clang-format off
 DEFINE_VIEW(incidents, "what went wrong and when, oldest first",
-    ROWS(.compute = incident_list, .when_empty = "no incident was found in this time"),
+    ROWS(.compute = incident_list,
+         .blind = UNLESS("SELECT 1 FROM usage WHERE wait_ns NOT NULL",
+                         "lost time was not measured, so no incident could be found"),
+         .when_empty = "no incident was found in this time"),
     LAYOUT(
         { "start_ns", "FROM", SHOW_OFFSET },
         { "duration_ns", "FOR", SHOW_PERIOD },

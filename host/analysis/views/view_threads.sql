@@ -3,7 +3,7 @@ WITH
 named AS MATERIALIZED (
     SELECT shown.id, process, thread, host_tid, role, cpu_ns, wait_ns
     FROM shown CROSS JOIN thread_time AS t ON t.tenant = shown.id
-    WHERE host_tid NOT NULL),
+    WHERE host_tid > 0), -- a thinned history sums its small rows under 0
 rest AS (
     SELECT id, role, max(sum(cpu_ns), 0) AS cpu_ns, max(sum(wait_ns), 0) AS wait_ns
     FROM (SELECT shown.id, role, cpu_ns, wait_ns
