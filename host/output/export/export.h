@@ -13,5 +13,5 @@ ExportFunc export_html;
 // A line for each stack, "tenant;process;outer;inner count", as flame graph tools take.
 ExportFunc export_folded;
 
-// A gzipped profile.proto, with the labels tenant, tenant_key, kind, process and space.
+// A gzipped profile.proto, with the labels tenant, tenant_key, kind, container, process and space.
 ExportFunc export_pprof;

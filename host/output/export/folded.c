@@ -42,7 +42,7 @@ bool export_folded(FILE *out, Analysis *analysis, GError **error)
     g_autoptr(GArray) lengths = g_array_new(FALSE, TRUE, sizeof(gsize)); // of the line, by depth
     const FlameNode *tenant = NULL;
     unsigned depth = 0;
-    for (const FlameNode *node = flame_root(flame); (node = flame_next(node, true, &depth));) {
+    for (const FlameNode *node = flame_root(flame); (node = flame_next(node, &depth));) {
         bool goes_by_key = depth == 1 && has_namesake(node, tenant);
         if (depth == 1)
             tenant = node;

@@ -2,7 +2,8 @@
 #include "host/output/export/page_data.h"
 
 extern const char page_html[], page_css[];
-extern const char page_elements_js[], page_charts_js[], page_stalls_js[], page_flame_js[],
+extern const char page_elements_js[], page_address_js[], page_table_js[], page_sums_js[],
+    page_timeline_js[], page_charts_js[], page_profile_js[], page_flame_js[], page_code_js[],
     page_js[];
 
 // The page's policy lets only the script with this hash run, whatever its data holds.
@@ -18,8 +19,9 @@ static char *hash_script(const char *script)
 
 bool export_html(FILE *out, Analysis *analysis, GError **error)
 {
-    g_autofree char *script =
-        g_strconcat(page_elements_js, page_charts_js, page_stalls_js, page_flame_js, page_js, NULL);
+    g_autofree char *script = g_strconcat(
+        page_elements_js, page_address_js, page_table_js, page_sums_js, page_timeline_js,
+        page_charts_js, page_profile_js, page_flame_js, page_code_js, page_js, NULL);
     g_autofree char *hash = hash_script(script);
     g_autoptr(GString) page = g_string_new(page_html);
     g_string_replace(page, "@HASH@", hash, 1);

@@ -1,59 +1,67 @@
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const duration_ns = data.tenants.duration_ns;
-const hostInfo = new Map(data.host_info.rows.map((row) => [row.key, row.value]));
-const clock = new Clock(hostInfo.get("started_ns"), data.zone_offset);
-const flameGraph = new FlameGraph(data.flame);
-
 // Every other table in the data goes under "More".
-const CHARTED = ["findings", "overview", "lost", "stalls", "exits", "host_info"];
+const CHARTED = ["findings", "stalls", "exits", "host_info", "scope", "names"];
+// The boxes and lists that show a part of the address as it is.
+const FIELDS = ["tenant", "search", "match"];
+// A change to any other part redraws only the code.
+const FILTERS = ["from", "to", "victim", "tenant"];
 
-/** @param {string} heading @param {string} name */
-function textColumn(heading, name) {
-    return { heading, text: (row) => spell(name, row[name]) };
-}
+const openDetails = new Set();
+let choice;
 
-/** @param {string} heading @param {string} name @param {(value: number) => string} [text] */
-function numberColumn(heading, name, text = (value) => spell(name, value)) {
-    return { heading, text: (row) => row[name] === null ? "-" : text(row[name]), isNumber: true };
-}
-
-/** @param {string} heading @param {string} name */
-function loadColumn(heading, name) {
-    return numberColumn(heading, name, (time_ns) => percent(time_ns / duration_ns));
+/** @param {string} label @param {string} text */
+function remark(label, text) {
+    return element("p.remark", element("b", label), ...String(text).split("\n").flatMap((line) => [line, element("br")]));
 }
 
 function drawPreamble() {
     const title = `${hostInfo.get("hostname") ?? "A host"}, by tenant`;
     document.title = plain(`virtprof: ${title}`);
-    document.getElementById("title").textContent = plain(title);
+    byId("title").textContent = plain(title);
 
-    const from = clock.isKnown ? ` from ${clock.dateAndTime(data.start_ns).slice(0, 19)} ${data.zone}` : "";
-    const facts = [`${spell("duration_ns", duration_ns)}${from}`, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
+    const from = clock.isKnown ? ` from ${clock.dateAndTime(whole.start_ns).slice(0, 19)} ${data.zone}` : "";
+    const facts = [`${spell("duration_ns", whole.duration_ns)}${from}`, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
         hostInfo.get("cpu_model"), data.filters];
-    document.getElementById("when").textContent = plain(facts.filter(Boolean).join(" · "));
+    byId("when").textContent = plain(facts.filter(Boolean).join(" · "));
 
-    const lines = (text) => String(text).split("\n").flatMap((line) => [line, element("br")]);
-    const warnings = new Set(Object.values(data).flatMap((view) => view.warnings ?? []));
-    document.getElementById("preamble").append(
-        ...hostInfo.has("note") ? [element("p", element("b", "Note: "), ...lines(hostInfo.get("note")))] : [],
-        ...[...warnings].map((text) => element("p.faint", "Warning: ", ...lines(text))));
-    document.getElementById("tenant-names").append(
-        ...data.tenants.rows.map((row) => new Option(plain(row.tenant ?? ""))));
+    // These views' own warnings go in their sections.
+    const sections = { findings: "findings", stalls: "stalls", scope: "code" };
+    const warnings = new Set(Object.entries(data).flatMap(([name, view]) => name in sections ? [] : view.warnings ?? []));
+    const damaged = steps.filter((step) => step.is_damaged);
+    if (damaged.length)
+        warnings.add(`the recording is damaged, so figures are too low in some of ${clock.spellSpan({ ...damaged[0], end_ns: damaged.at(-1).end_ns })}`);
+    byId("preamble").append(...hostInfo.has("note") ? [remark("Note: ", hostInfo.get("note"))] : [],
+        ...[...warnings].map((text) => remark("Warning: ", text)));
+    for (const [name, id] of Object.entries(sections))
+        byId(id).querySelector("h2").after(...data[name].warnings.filter((text) => !warnings.has(text)).map((text) => remark("Warning: ", text)));
+    for (const key of tenants.keys())
+        byId("tenant-names").append(new Option(plain(handleOf(key) ?? "")));
 }
 
-/** @param {Object[]} findings */
-function findingList(findings) {
-    const item = (row) => {
-        // The advice ends with its command.
-        const advice = row.command ? [row.advice.slice(0, -row.command.length), element("code", row.command)] : [row.advice];
-        const node = element("div.finding", element("p", element("span.code", row.code), row.finding),
-            element("p.faint", row.evidence), element("p", ...advice));
-        node.classList.add(row.severity);
-        return node;
-    };
-    return element("div", firstFew(findings, 4, (shown) => element("div", ...shown.map(item))),
-        data.gaps ? element("p.faint", data.gaps) : null);
+/** @param {Object} row */
+function findingItem(row) {
+    // The advice ends with its command.
+    const advice = row.command ? [row.advice.slice(0, -row.command.length), element("code", row.command)] : [row.advice];
+    const leadsOn = row.severity !== "note" && (row.tenant_key !== null || !stretchBetween(row.start_ns, row.end_ns).isWhole);
+    return withSeverity(row, element("div.finding",
+        element("p", element("span.severity", row.severity), " ", element("span.code", row.code), " ", element("b", row.finding), " ",
+            leadsOn ? control(`finding ${row.finding}`, element("button", "Investigate"), () => investigate(row)) : null),
+        element("p.faint", row.evidence), element("p", ...advice)));
+}
+
+/** Only `report` judges. So a stretch has the findings that reach into it, with the figures of their own times. */
+function findingList() {
+    const concerns = (row) => row.tenant_key === null
+        || (choice.victim ? choice.hasPair(row.tenant_key, row.culprit_key) : choice.matches(row.tenant_key) || choice.matches(row.culprit_key));
+    const rows = data.findings.rows.filter((row) => concerns(row) && choice.overlaps(row.start_ns, row.end_ns));
+    const { isWhole } = choice.stretch, { from, to } = stretchAddress(choice.stretch);
+    const isVerdict = isWhole && !data.findings.rows.length;
+    const none = isVerdict ? data.verdict
+        : `No finding${choice.victim || choice.typed ? " about these tenants" : ""} ${isWhole ? "was made" : "reaches into this stretch"}.`;
+    return element("div",
+        rows.length ? firstFew("findings", rows, 4, (shown) => element("div", ...shown.map(findingItem))) : element("p", none),
+        data.gaps && !isVerdict ? element("p.faint", data.gaps) : null,
+        isWhole ? null : element("p.faint", "To judge just this stretch: ", element("code", `${data.report_command} --from ${from} --to ${to}`)));
 }
 
 /** @param {(name: string) => Object[]} rowsOf */
@@ -61,63 +69,112 @@ function otherTables(rowsOf) {
     const folded = (name, draw) => {
         const details = element("details", element("summary", name));
         details.addEventListener("toggle", () => details.append(draw()), { once: true });
+        details.addEventListener("toggle", () => details.open ? openDetails.add(name) : openDetails.delete(name));
+        details.open = openDetails.has(name);
         return details;
     };
     const names = Object.keys(data).filter((name) => data[name].rows && !CHARTED.includes(name) && rowsOf(name).length);
     const facts = [...hostInfo].map(([key, value]) => element("tr", element("th", key), element("td.wide", spell(key, value))));
-    return element("div", ...names.map((name) => folded(name, () => wholeTable(rowsOf(name)))),
-        folded("host info", () => element("table.plain", ...facts)));
+    return element("div", ...names.map((name) => folded(name, () => wholeTable(`view-${name}`, rowsOf(name)))),
+        folded("host info", () => element("div.scrolls", element("table.plain", ...facts))));
 }
 
-/** @param {string} id @param {Object[]} rows @param {(rows: Object[]) => Node} draw @param {string} whenEmpty */
+/** @param {Object[]} rows */
+function exitTable(rows) {
+    const { duration_ns } = whole;
+    return table("exits", rows, [
+        textColumn("tenant", "tenant"), textColumn("reason", "reason"),
+        numberColumn("a second", "count", (count) => (count * 1e9 / duration_ns).toFixed(1)),
+        loadColumn("handling", "handling_ns", duration_ns), numberColumn("median", "handling_p50_ns"),
+        numberColumn("99th percentile", "handling_p99_ns"), loadColumn("waiting", "wait_ns", duration_ns),
+        loadColumn("sleeping", "sleep_ns", duration_ns),
+    ]);
+}
+
+/** @param {string} id @param {Object[]} rows @param {(rows: Object[]) => Node} draw @param {string} [whenEmpty] */
 function fill(id, rows, draw, whenEmpty) {
-    document.querySelector(`#${id} > div`).replaceChildren(rows.length ? draw(rows) : element("p.faint", whenEmpty));
+    byId(id).querySelector(".body").replaceChildren(rows.length ? draw(rows) : element("p.faint", whenEmpty));
 }
 
-/** A whole name picks that tenant, and part of one picks all that have it. */
-function chosenTenants() {
-    const typed = document.getElementById("tenant-filter").value.trim().toLowerCase();
-    const nameOf = (row) => plain(row.tenant ?? "").toLowerCase();
-    const exact = data.tenants.rows.filter((row) => nameOf(row) === typed);
-    const keys = new Set((exact.length ? exact : data.tenants.rows.filter((row) => nameOf(row).includes(typed)))
-        .map((row) => row.tenant_key));
-    return (key) => !typed || !key || keys.has(key);
+/** What is chosen, each with a way to take it back. */
+function drawChips() {
+    const chip = (text, changes) => {
+        const node = control(`chip ${Object.keys(changes)}`, element("button.chip", text), () => address.go(changes));
+        node.setAttribute("aria-label", plain(`Clear: ${text}`));
+        return node;
+    };
+    const { stretch, victim, typed } = choice;
+    byId("chips").replaceChildren(...[
+        !stretch.isWhole && chip(clock.spellSpan(stretch), { from: "", to: "" }),
+        victim && !scope.victim && chip(`victim ${nameOf(victim)}`, { victim: "", tenant: "", zoom: "" }),
+        typed && chip(`${victim ? "culprit" : "tenant"} ${typed}`, { tenant: "", zoom: "" }),
+    ].filter(Boolean));
+    byId("tenant").placeholder = victim ? "Filter culprits" : "Filter tenants";
+    byId("from").selectedIndex = stretch.first;
+    byId("to").selectedIndex = stretch.end - 1;
+}
+
+/** Those with incidents come first. The order does not follow the stretch, so that lanes stay put under a drag. @param {Object[]} rows */
+function laneKeys(rows) {
+    if (choice.victim)
+        return rows.map((row) => row.tenant_key).filter((key) => wholeUsage.has(key));
+    const named = data.findings.rows.filter((row) => row.severity !== "note").flatMap((row) => [row.tenant_key, row.culprit_key]);
+    const busiest = [...wholeUsage].sort(([, a], [, b]) => b.cpu_ns + b.lost_ns - a.cpu_ns - a.lost_ns).map(([key]) => key);
+    return [...new Set([...named, ...busiest])].filter((key) => key !== null && wholeUsage.has(key) && choice.matches(key));
+}
+
+function explainNoStalls() {
+    if (!scope.measures_stalls)
+        return "Stalls were not measured.";
+    return choice.stretch.isWhole && !choice.victim && !choice.typed ? "No thread stalled for 20 ms or more."
+        : "None of the stalls in this page passes the filters.";
 }
 
 function drawTenants() {
-    const isShown = chosenTenants();
-    const rowsOf = (name) => data[name].rows.filter((row) => isShown(row.victim_key ?? row.tenant_key));
-    const loads = new Map(data.timeline.map(([key, cpu, wait, blocked]) => [key, { cpu, wait, blocked }]));
-    const tracks = rowsOf("tenants").filter((row) => loads.has(row.tenant_key))
-        .map((row) => ({ name: row.tenant, ...loads.get(row.tenant_key) }));
-    const incidents = rowsOf("findings").filter((row) => row.severity !== "note");
-    const measuresStalls = data.overview.rows.some((row) => row.stall_ns !== null);
+    const { stretch, periods } = choice, heat = sumHeat(choice), rows = sumTenants(choice);
+    const rowsOf = (name) => data[name].rows.filter((row) => !row.tenant_key || choice.isSubject(row.tenant_key));
+    const stalls = data.stalls.rows.filter((row) =>
+        choice.hasPair(row.tenant_key, row.culprit_key) && choice.overlaps(row.start_ns, row.start_ns + row.duration_ns));
 
-    fill("findings", rowsOf("findings"), findingList,
-        data.findings.rows.length ? "No finding is about these tenants." : data.verdict);
-    fill("tenants", rowsOf("overview"), (rows) => table(rows, [
-        textColumn("tenant", "tenant"), textColumn("kind", "kind_and_state"), loadColumn("CPU", "cpu_ns"),
-        loadColumn("lost", "lost_ns"), numberColumn("longest stall", "stall_ns", (ns) => ns ? spell("stall_ns", ns) : "none"),
-        textColumn("main cause", "cause"),
-    ]), "No tenant has that name.");
-    fill("blame", rowsOf("lost"), (rows) => heatMap(rows, duration_ns), "No lost time was measured.");
-    fill("when-lost", [...incidents, ...rowsOf("stalls")],
-        (rows) => stallLanes(rows, clock, data.start_ns, duration_ns), "None was found.");
-    fill("stalls", rowsOf("stalls"), (rows) => stallTable(rows, clock),
-        measuresStalls ? "No thread stalled for 20 ms or more." : "Stalls were not measured.");
+    fill("findings", [choice], findingList);
+    fill("timeline", steps.length ? laneKeys(rows) : [], (keys) => timeline(choice, keys), "No CPU time was measured.");
+    fill("tenants", rows, () => tenantTable(choice, rows), "No tenant ran.");
+    fill("blame", [...heat.victims], () => heatMap(choice, heat), "No lost time was measured here.");
+    byId("periods").textContent = periods.steps.length === stretch.steps.length ? ""
+        : `Culprits were stored less often than totals. So the heat map, what each tenant caused and the main causes cover ${clock.spellSpan(periods)}.`;
+    fill("stalls", stalls, stallTable, explainNoStalls());
     fill("budgets", rowsOf("vcpus"), budgetBars, "No vCPU was seen.");
-    fill("timeline", tracks, (rows) => timeline(rows, clock, data.start_ns, duration_ns), "No CPU time was measured.");
-    fill("exits", rowsOf("exits"), (rows) => table(rows, [
-        textColumn("tenant", "tenant"), textColumn("reason", "reason"),
-        numberColumn("a second", "count", (count) => (count * 1e9 / duration_ns).toFixed(1)),
-        loadColumn("handling", "handling_ns"), numberColumn("median", "handling_p50_ns"),
-        numberColumn("99th percentile", "handling_p99_ns"), loadColumn("waiting", "wait_ns"),
-        loadColumn("sleeping", "sleep_ns"),
-    ]), "No VM exit was traced.");
-    document.querySelector("#more > div").replaceChildren(otherTables(rowsOf));
-    flameGraph.filter(isShown);
+    fill("exits", rowsOf("exits"), exitTable, "No VM exit was traced.");
+    fill("more", [rowsOf], () => otherTables(rowsOf));
 }
 
+/** @param {string[]} [changed] The names in the address that may have changed; without them, any. */
+function draw(changed) {
+    const isNew = !changed || changed.some((name) => FILTERS.includes(name));
+    if (isNew)
+        choice = new Choice();
+    for (const name of FIELDS)
+        if (byId(name).value !== address.get(name))
+            byId(name).value = address.get(name);
+    showTip(null);
+    byId("nothing").textContent = choice.unknown === null ? "" : plain(`No tenant in this page matches “${choice.unknown}”.`);
+    byId("sections").hidden = choice.unknown !== null;
+    document.body.classList.toggle("narrowed", !choice.stretch.isWhole);
+    keepingFocus(() => {
+        if (isNew) {
+            drawChips();
+            drawTenants();
+        }
+        drawCode(choice, isNew);
+    });
+}
+
+for (const name of FIELDS)
+    byId(name).oninput = ({ target }) => address.go({ [name]: target.value }, target);
+let drawnWidth = innerWidth;
+window.addEventListener("resize", () => drawnWidth !== (drawnWidth = innerWidth) && draw());
+address.onChange = draw;
 drawPreamble();
-drawTenants();
-document.getElementById("tenant-filter").oninput = drawTenants;
+prepareStretchLists();
+prepareCode();
+draw();

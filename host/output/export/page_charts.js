@@ -12,55 +12,142 @@ const BLOCKED_HEADINGS = {
     migration: "migration", other: "other blocking",
 };
 
-/**
- * Sums the rows' lost time by a key, largest first.
- * @param {Object[]} rows @param {(row: Object) => string} keyOf
- */
-function lossesBy(rows, keyOf) {
-    return [...groupBy(rows, keyOf)]
-        .map(([key, own]) => ({ key, rows: own, lost_ns: own.reduce((sum, row) => sum + row.lost_ns, 0) }))
-        .sort((a, b) => b.lost_ns - a.lost_ns);
+/** Whether a cause blocks, where others keep a thread waiting for a CPU. @param {string} cause */
+function blocks(cause) {
+    return Object.hasOwn(BLOCKED_HEADINGS, cause);
 }
 
+/** The columns that a heat map may have. Each is made once, so that sums can go by it. */
+const heatColumns = {
+    byCause: new Map(),
+    byWay: new Map(),
+
+    ofCause(cause) {
+        if (!this.byCause.has(cause)) {
+            const headings = blocks(cause) ? BLOCKED_HEADINGS : WAIT_HEADINGS;
+            this.byCause.set(cause, { heading: Object.hasOwn(headings, cause) ? headings[cause] : String(cause), culprit: null });
+        }
+        return this.byCause.get(cause);
+    },
+
+    /** A culprit has one for the waits behind it, and another for each way in which it blocked. */
+    of(cause, culprit) {
+        if (culprit === null || cause === "self")
+            return this.ofCause(cause);
+        const way = blocks(cause) ? cause : null;
+        if (!this.byWay.has(way))
+            this.byWay.set(way, new Map());
+        const columns = this.byWay.get(way);
+        if (!columns.has(culprit))
+            columns.set(culprit, { heading: nameOf(culprit) + (way ? ` (${way})` : ""), culprit });
+        return columns.get(culprit);
+    },
+};
+
 /**
- * The largest culprits get a column each, and another for what they blocked. The rest go by cause.
- * @param {Object[]} rows @param {number} least_ns Below which a cell is blank.
+ * The largest culprits of all the victims get a column each, and the rest go by cause.
+ * @param {Choice} choice @returns {{victims: Sums, cells: Map<string, Sums>, totals: Sums}}
  */
-function heatColumns(rows, least_ns) {
-    const isSeen = (group) => lossesBy(group.rows, (row) => row.tenant_key)[0].lost_ns >= least_ns;
-    const hasCulprit = (row) => row.culprit_key !== null && row.cause !== "self";
-    const how = (row) => Object.hasOwn(BLOCKED_HEADINGS, row.cause) ? ` (${row.cause})` : "";
-    const culpritKey = (row) => `${how(row)}:${row.culprit_key}`;
-    const largest = lossesBy(rows.filter(hasCulprit), culpritKey).filter(isSeen).slice(0, HEAT_COLUMNS);
-    const headings = new Map([...Object.entries({ ...WAIT_HEADINGS, ...BLOCKED_HEADINGS }),
-        ...largest.map(({ key, rows: [row] }) => [key, row.culprit + how(row)])]);
-    const keyOf = (row) => hasCulprit(row) && headings.has(culpritKey(row)) ? culpritKey(row) : row.cause;
-    const groups = lossesBy(rows, keyOf).filter((group, place) => place === 0 || isSeen(group));
-    return { columns: groups.map(({ key }) => ({ key, heading: headings.get(key) ?? key })), keyOf };
-}
-
-/** @param {Object[]} lost @param {number} duration_ns */
-function heatMap(lost, duration_ns) {
-    return firstFew(lossesBy(lost, (row) => row.tenant_key), 12, (victims) => {
-        const { columns, keyOf } = heatColumns(victims.flatMap((victim) => victim.rows), LEAST_HEAT * duration_ns);
-        const cells = victims.map((victim) => new Map(lossesBy(victim.rows, keyOf).map((g) => [g.key, g.lost_ns])));
-        // A quiet host stays pale, and one tenant with many threads does not wash out the rest.
-        const longest = Math.max(...cells.map((row) => Math.max(...row.values())));
-        const hottest = Math.min(Math.max(longest, 0.25 * duration_ns), duration_ns);
-
-        const cell = (victim, column, lost_ns) => {
-            const share = 100 * lost_ns / duration_ns;
-            const node = element("td.number", share < 100 * LEAST_HEAT ? "" : share.toFixed(share < 10 ? 1 : 0));
-            node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(lost_ns / hottest, 1)}%, var(--panel))`;
-            return titled(node, `${victim} lost ${spell("lost_ns", lost_ns)}: ${column.heading}`);
-        };
-        return element("div",
-            element(columns.length > 5 ? "table.heat.crowded" : "table.heat",
-                element("tr", element("td"), ...columns.map((c) => titled(element("th", c.heading), c.heading))),
-                ...victims.map(({ rows: [{ tenant }] }, i) => element("tr", titled(element("td", tenant), tenant),
-                    ...columns.map((column) => cell(tenant, column, cells[i].get(column.key) ?? 0))))),
-            element("p.faint", "In percent of the time, summed over each tenant's threads."));
+function sumHeat(choice) {
+    const forEachChosen = (visit) => choice.forEachLoss((victim, cause, culprit, lost_ns) => {
+        if (choice.hasPair(victim, culprit))
+            visit(victim, cause, heatColumns.of(cause, culprit), lost_ns);
     });
+    const ranking = new Sums(), victims = new Sums();
+    forEachChosen((victim, cause, column, lost_ns) => {
+        victims.add(victim, lost_ns);
+        if (column.culprit !== null)
+            ranking.add(column, lost_ns);
+    });
+    const named = new Set(ranking.ranked().slice(0, HEAT_COLUMNS).filter((column, place) =>
+        place === 0 || ranking.of(column) >= LEAST_HEAT * choice.periods.duration_ns));
+    const cells = new Map([...victims.keys()].map((key) => [key, new Sums()])), totals = new Sums();
+    forEachChosen((victim, cause, own, lost_ns) => {
+        const column = named.has(own) ? own : heatColumns.ofCause(cause);
+        cells.get(victim).add(column, lost_ns);
+        totals.add(column, lost_ns);
+    });
+    return { victims, cells, totals };
+}
+
+/** @param {Choice} choice @param {ReturnType<sumHeat>} heat */
+function heatMap(choice, { victims, cells, totals }) {
+    const { duration_ns } = choice.periods, least_ns = LEAST_HEAT * duration_ns;
+    const columns = totals.ranked().filter((column, place) => place === 0 || totals.of(column) >= least_ns);
+    const isCrowded = columns.reduce((sum, { heading }) => sum + Math.max(heading.length, 6), 0) > Math.min(innerWidth / 14, 56);
+    const figure = (lost_ns) => lost_ns < least_ns ? "" : (100 * lost_ns / duration_ns).toFixed(lost_ns < duration_ns / 10 ? 1 : 0);
+    const tell = (name, column, lost_ns) =>
+        `${name} lost ${spell("lost_ns", lost_ns)}, or ${percent(lost_ns / duration_ns)}: ${column.heading}`;
+    const link = (id, text, victim, culprit) => control(id, element("button.link", text), () => {
+        chooseVictim(victim, culprit);
+        reveal("code");
+    });
+    const total = (column) => tipped(element("td.number", figure(totals.of(column))), () => [tell("All", column, totals.of(column))]);
+
+    return firstFew("blame", victims.ranked(), 12, (shown) => {
+        // A quiet host stays pale, and one tenant with many threads does not wash out the rest.
+        const longest = Math.max(...shown.map((key) => Math.max(...cells.get(key).values())));
+        const hottest = Math.min(Math.max(longest, 0.25 * duration_ns), duration_ns);
+        const cell = (key, column) => {
+            const lost_ns = cells.get(key).of(column), text = figure(lost_ns), told = tell(nameOf(key), column, lost_ns);
+            const node = element("td.number", text && link(`cell ${key} ${column.heading}`, text, key, column.culprit));
+            node.firstElementChild?.setAttribute("aria-label", plain(told));
+            node.style.background = `color-mix(in srgb, var(--wait) ${75 * Math.min(lost_ns / hottest, 1)}%, var(--panel))`;
+            return lost_ns ? tipped(node, () => [told]) : node;
+        };
+        const row = (key) => element("tr",
+            tipped(element("td", link(`victim ${key}`, nameOf(key), key)), () => [`What ran while ${nameOf(key)} waited`]),
+            ...columns.map((column) => cell(key, column)));
+        return element("div.scrolls", element(isCrowded ? "table.heat.crowded" : "table.heat",
+            element("tr", element("td"), ...columns.map(({ heading }) => tipped(element("th", element("span", heading)), () => [heading]))),
+            victims.size > 1 ? element("tr.total", element("td", `all ${victims.size}`), ...columns.map(total)) : null,
+            ...shown.map(row)));
+    });
+}
+
+/** With a victim: that tenant and its culprits, with what they caused it. @param {Choice} choice */
+function sumTenants(choice) {
+    const waits = new Sums(), blocked = new Sums(), usage = sumUsage(choice.stretch);
+    const causes = new Map([...usage.keys()].map((key) => [key, new Sums()]));
+    choice.forEachLoss((victim, cause, culprit, lost_ns) => {
+        causes.get(victim)?.add(cause, lost_ns);
+        if (culprit !== null && culprit !== victim && (!choice.victim || choice.hasPair(victim, culprit)))
+            (blocks(cause) ? blocked : waits).add(culprit, lost_ns);
+    });
+    const keys = choice.victim ? new Set([choice.victim, ...waits.keys(), ...blocked.keys()])
+        : [...usage.keys()].filter((key) => choice.matches(key));
+    const rows = [...keys].map((key) => {
+        const { kind = null, state, cpu_ns, wait_ns } = tenants.get(key) ?? {}, own = usage.get(key);
+        return {
+            tenant: nameOf(key), tenant_key: key, kind: state && state !== "running" ? `${kind}, ${state}` : kind,
+            cpu_ns: own && cpu_ns !== null ? own.cpu_ns : null,
+            lost_ns: own && (wait_ns !== null || own.lost_ns) ? own.lost_ns : null,
+            stall_ns: own && scope.measures_stalls ? own.stall_ns : null,
+            caused_ns: scope.knows_culprits || waits.has(key) ? waits.of(key) : null, blocked_ns: blocked.of(key),
+            cause: causes.get(key)?.ranked()[0] ?? null,
+        };
+    });
+    const weight = (row) => row.tenant_key === choice.victim ? Number.MAX_VALUE
+        : (choice.victim ? 0 : row.lost_ns) + row.caused_ns + row.blocked_ns;
+    return rows.sort((a, b) => weight(b) - weight(a) || b.cpu_ns - a.cpu_ns);
+}
+
+/** @param {Choice} choice @param {Object[]} rows */
+function tenantTable(choice, rows) {
+    const { stretch, periods } = choice;
+    return table("tenants", rows, [
+        textColumn("tenant", "tenant", {
+            action: (row) => row.tenant_key !== choice.victim && (() => chooseTenant(row.tenant_key)),
+        }),
+        textColumn("kind", "kind", { isMinor: true }), loadColumn("CPU", "cpu_ns", stretch.duration_ns),
+        loadColumn("lost", "lost_ns", stretch.duration_ns, {
+            action: (row) => row.lost_ns > 0 && !scope.victim && (() => chooseVictim(row.tenant_key)),
+        }),
+        loadColumn("wait caused", "caused_ns", periods.duration_ns),
+        ...rows.some((row) => row.blocked_ns >= LEAST_HEAT * periods.duration_ns) ? [loadColumn("blocking caused", "blocked_ns", periods.duration_ns)] : [],
+        numberColumn("longest stall", "stall_ns", (ns) => ns ? spell("stall_ns", ns) : "none"),
+        textColumn("main cause", "cause"),
+    ]);
 }
 
 /** Run time comes in parts only where KVM traces entries. */
@@ -73,37 +160,13 @@ function budgetParts(vcpu) {
 /** @param {Object[]} vcpus */
 function budgetBars(vcpus) {
     const segment = ([name, share]) => {
-        const node = titled(element(`div.${name}`), `${name} ${percent(share)}`);
+        const node = tipped(element(`div.${name}`), () => [`${name} ${percent(share)}`]);
         node.style.width = percent(share);
         return node;
     };
     const used = new Set(vcpus.flatMap(budgetParts).map(([name]) => name));
     return element("div", legend(BUDGET_PARTS.filter((name) => used.has(name))),
-        firstFew(vcpus, 12, (shown) => element("table", ...shown.map((vcpu) => element("tr",
-            titled(element("td", vcpu.tenant), vcpu.tenant), element("td.faint", `vCPU ${vcpu.vcpu ?? "?"}`),
+        firstFew("budgets", vcpus, 12, (shown) => element("table", ...shown.map((vcpu) => element("tr",
+            tipped(element("td", vcpu.tenant), () => [vcpu.tenant]), element("td.faint", `vCPU ${vcpu.vcpu ?? "?"}`),
             element("td.wide", element("div.bar", ...budgetParts(vcpu).map(segment))))))));
-}
-
-/**
- * @param {{name: string, cpu: number[], wait: number[], blocked: number[]}[]} tracks In thousandths of a CPU.
- * @param {Clock} clock @param {number} start_ns @param {number} duration_ns
- */
-function timeline(tracks, clock, start_ns, duration_ns) {
-    const time = (part) => `${((start_ns + part * duration_ns) / 1e9).toFixed(duration_ns < 1e10 ? 1 : 0)} s`;
-    const row = ({ name, cpu, wait, blocked }) => {
-        const top = Math.max(100, ...cpu.map((load, step) => load + wait[step] + blocked[step]));
-        const piece = (kind, load) => {
-            const node = element(`div.${kind}`);
-            node.style.height = percent(load / top);
-            return node;
-        };
-        const steps = cpu.map((load, step) => titled(
-            element("div", piece("run", load), piece("wait", wait[step]), piece("blocked", blocked[step])),
-            `${time(step / cpu.length)}: ran ${percent(load / 1000)}, waited ${percent(wait[step] / 1000)}`
-                + (blocked[step] ? `, was blocked ${percent(blocked[step] / 1000)}` : "")));
-        return element("tr", titled(element("td", name), name), element("td.wide", element("div.track", ...steps)),
-            titled(element("td.faint.number", `${Math.round(top / 10)}%`), "The top of the scale"));
-    };
-    return element("div", legend(["run", "wait", "blocked"]), firstFew(tracks, 8, (shown) =>
-        element("table", ...shown.map(row), axisRow(clock.ticks(start_ns, duration_ns, 2)))));
 }

@@ -23,10 +23,72 @@ function element(tag, ...children) {
     return node;
 }
 
-/** @param {HTMLElement} node @param {string} title */
-function titled(node, title) {
-    node.title = plain(title);
+/** @param {string} id */
+function byId(id) {
+    return document.getElementById(id);
+}
+
+/**
+ * @param {string} id The same in each drawing, so that the focus can return to it.
+ * @param {HTMLElement} node @param {() => void} action
+ */
+function control(id, node, action) {
+    node.dataset.id = id;
+    node.onclick = action;
     return node;
+}
+
+/** Keeps the keyboard's place, or else its section, while DRAW replaces nodes. @param {() => void} draw */
+function keepingFocus(draw) {
+    const focused = document.activeElement, section = focused.closest("section") ?? byId("findings");
+    draw();
+    if (focused.isConnected)
+        return;
+    const successor = [...section.querySelectorAll("[data-id]")].find((node) => node.dataset.id === focused.dataset.id);
+    (successor ?? section).focus({ preventScroll: true });
+}
+
+/** @param {string} id Of a section. */
+function reveal(id) {
+    byId(id).focus({ preventScroll: true });
+    byId(id).scrollIntoView();
+}
+
+const tips = new WeakMap();
+
+/**
+ * Gives a node lines to show beside the pointer, or beside itself when it has the focus.
+ * @param {HTMLElement} node @param {(x: number) => string[]} linesAt
+ */
+function tipped(node, linesAt) {
+    tips.set(node, linesAt);
+    return node;
+}
+
+/** @param {?Element} node @param {number} [x] @param {number} [y] */
+function showTip(node, x, y) {
+    while (node && !tips.has(node))
+        node = node.parentElement;
+    const tip = byId("tip"), page = document.documentElement;
+    tip.hidden = !node;
+    if (!node)
+        return;
+    tip.replaceChildren(...tips.get(node)(x).filter(Boolean).map((line) => element("div", line)));
+    tip.style.left = `${Math.max(Math.min(x + 12, page.clientWidth - tip.offsetWidth - 4), 0)}px`;
+    tip.style.top = `${y + 16 + tip.offsetHeight > page.clientHeight ? y - tip.offsetHeight - 24 : y + 16}px`;
+}
+
+document.addEventListener("pointermove", (event) => showTip(event.target, event.clientX, event.clientY));
+document.addEventListener("keyup", (event) => {
+    const { left, bottom } = event.target.getBoundingClientRect();
+    showTip(event.key === "Escape" ? null : event.target, left, bottom - 12);
+});
+document.addEventListener("wheel", () => showTip(null), { passive: true });
+document.documentElement.addEventListener("pointerleave", () => showTip(null));
+
+/** @param {number} count @param {string} noun */
+function counted(count, noun) {
+    return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** @param {number} fraction */
@@ -50,7 +112,7 @@ function spell(column, value) {
     if (typeof value !== "number")
         return String(value);
     if (column.endsWith("_ns"))
-        return scaled(value, 1000, ["ns", "us", "ms", "s"]);
+        return value === 0 ? "0" : scaled(value, 1000, ["ns", "us", "ms", "s"]);
     if (column.endsWith("bytes"))
         return scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
     if (column.endsWith("_fraction"))
@@ -73,10 +135,20 @@ function groupBy(rows, keyOf) {
     return groups;
 }
 
-/** The last row of a chart whose second column is time. @param {string[]} times */
-function axisRow(times) {
-    return element("tr", element("td"),
-        element("td.wide", element("div.axis.faint", ...times.map((time) => element("span", time)))));
+/** Figures summed by key. */
+class Sums extends Map {
+    add(key, figure) {
+        this.set(key, this.of(key) + figure);
+    }
+
+    of(key) {
+        return this.get(key) ?? 0;
+    }
+
+    /** The keys, largest first. */
+    ranked() {
+        return [...this].sort((a, b) => b[1] - a[1]).map(([key]) => key);
+    }
 }
 
 /** @param {string[]} classes */
@@ -84,67 +156,50 @@ function legend(classes) {
     return element("p.legend", ...classes.map((name) => element("span", element(`i.${name}`), name)));
 }
 
+const expansions = new Map();
+
 /**
  * Draws the first few items, with a button for more.
  * @template T
- * @param {T[]} items @param {number} count @param {(items: T[]) => Node} draw
+ * @param {string} id @param {T[]} items @param {number} count @param {(items: T[]) => Node} draw
  */
-function firstFew(items, count, draw) {
+function firstFew(id, items, count, draw) {
+    count = expansions.get(id) ?? count;
     const box = element("div", draw(items.slice(0, count)));
-    if (items.length > count) {
-        const button = element("button", `Show more (${items.length - count} left)`);
-        button.onclick = () => box.replaceWith(firstFew(items, 4 * count, draw));
-        box.append(element("p", button));
-    }
+    if (items.length > count)
+        box.append(element("p", control(`more ${id}`, element("button.more", `Show more (${items.length - count} left)`), () => {
+            expansions.set(id, 4 * count);
+            keepingFocus(() => box.replaceWith(firstFew(id, items, count, draw)));
+        })));
     return box;
-}
-
-/**
- * @typedef {{heading: string, text: (row: Object) => string, isNumber?: boolean}} Column
- * @param {Object[]} rows @param {Column[]} columns @param {number} [count] Of the rows that show at first.
- */
-function table(rows, columns, count = 12) {
-    const cell = (tag, column, text) => titled(element(column.isNumber ? `${tag}.number` : tag, text), text);
-    return firstFew(rows, count, (shown) => element("table.plain",
-        element("tr", ...columns.map((column) => cell("th", column, column.heading))),
-        ...shown.map((row) => element("tr", ...columns.map((column) => cell("td", column, column.text(row)))))));
-}
-
-/** Every column but the keys. @param {Object[]} rows */
-function wholeTable(rows) {
-    const names = Object.keys(rows[0]).filter((name) => !name.endsWith("_key"));
-    return table(rows, names.map((name) => ({
-        heading: name.replace(/_(ns|fraction)$/, "").replaceAll("_", " "),
-        text: (row) => spell(name === "count" ? row.what ?? name : name, row[name]),
-        isNumber: rows.some((row) => typeof row[name] === "number"),
-    })));
 }
 
 /** The recording's times, by the wall clock where that is known. */
 class Clock {
-    /** @param {number} [started_ns] @param {string} zoneOffset As in "+01:00". */
-    constructor(started_ns, zoneOffset) {
-        this.origin_ms = started_ns / 1e6 - Date.parse(`1970-01-01T00:00:00${zoneOffset}`);
-        this.isKnown = !isNaN(new Date(this.origin_ms));
+    /** @param {number} [started_ns] @param {{end_ns: number, zone_offset: string}[]} steps With offsets as in "+01:00". */
+    constructor(started_ns, steps) {
+        Object.assign(this, { started_ns, steps });
+        this.isKnown = steps.length > 0 && this.dateAndTime(0) !== "";
+        this.showsDates = steps.at(-1)?.end_ns - steps[0]?.start_ns > 12 * 3600e9;
     }
 
     /** @param {number} time_ns */
     dateAndTime(time_ns) {
-        return new Date(this.origin_ms + time_ns / 1e6).toJSON()?.slice(0, -1).replace("T", " ") ?? "";
+        const step = this.steps.find((each) => each.end_ns > time_ns) ?? this.steps.at(-1);
+        const offset_ms = -Date.parse(`1970-01-01T00:00:00${step.zone_offset}`);
+        return new Date(this.started_ns / 1e6 + time_ns / 1e6 + offset_ms).toJSON()?.slice(0, -1).replace("T", " ") ?? "";
     }
 
-    /** @param {number} time_ns @param {boolean} isExact To the millisecond. */
+    /** @param {number} time_ns @param {boolean} [isExact] To the millisecond. */
     spell(time_ns, isExact) {
         if (!this.isKnown)
             return `${(time_ns / 1e9).toFixed(isExact ? 3 : 1)} s`;
-        return this.dateAndTime(time_ns).slice(11, isExact ? undefined : 19);
+        return this.dateAndTime(time_ns).slice(this.showsDates ? 0 : 11, isExact ? undefined : 19);
     }
 
-    /**
-     * The times that cut a window into equal parts.
-     * @param {number} start_ns @param {number} duration_ns @param {number} parts
-     */
-    ticks(start_ns, duration_ns, parts) {
-        return Array.from({ length: parts + 1 }, (_, i) => this.spell(start_ns + duration_ns * i / parts, duration_ns < 1e10));
+    /** @param {{start_ns: number, end_ns: number}} span */
+    spellSpan({ start_ns, end_ns }) {
+        const isExact = end_ns - start_ns < 0.9e9;
+        return `${this.spell(start_ns, isExact)} to ${this.spell(end_ns, isExact)}`;
     }
 }

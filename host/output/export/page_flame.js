@@ -1,122 +1,89 @@
 
 const FLAME_ROW_PX = 20;
-const FLAME_LEAST_PX = 1;
+const LEAST_FRAME_PX = 1;
+const LEAST_TENANT_PX = 6;
+const LEAST_NAMED_PX = 20;
 
-/**
- * @typedef {{name: string, space: string, where: string, isInferred: boolean, total: number,
- *            depth: number, parent: ?FlameNode, children: FlameNode[]}} FlameNode
- * @returns {FlameNode}
- */
-function readFlame({ labels, nodes }) {
-    const path = [];
-    for (let at = 0; at < nodes.length; at += 3) {
-        const depth = nodes[at];
-        const [name, space, where, inferred] = labels[nodes[at + 1]];
-        const parent = path[depth - 1] ?? null;
-        path[depth] = { name, space, where, isInferred: !!inferred, total: nodes[at + 2], depth, parent, children: [] };
-        parent?.children.push(path[depth]);
-    }
-    path[0].children.sort((a, b) => b.total - a.total);
-    return path[0];
+/** @param {Object} label */
+function describeLabel({ space, where, isInferred, isFunction }) {
+    return isFunction ? [where, space, isInferred && "inferred"].filter(Boolean).join(" · ") : "";
 }
 
-// Tenants on top, callees below. Only what is wide enough to see is drawn.
-class FlameGraph {
-    constructor(data) {
-        this.root = readFlame(data);
-        this.tenants = this.root.children;
-        this.focus = this.root;
-        this.least = data.least;
-        this.nodes = new WeakMap(); // by their boxes
-        [this.graph, this.search, this.matched, this.reset, this.detail] =
-            ["graph", "search", "matched", "reset", "detail"].map((id) => document.getElementById(`flame-${id}`));
+/** The arrow keys move among the boxes, of which only one is a stop for Tab. @param {KeyboardEvent} event @param {Object[]} boxes */
+function moveInFlame(event, boxes) {
+    const here = boxes.find((box) => box.node === event.target);
+    const row = (depth) => boxes.filter((box) => box.depth === depth).sort((a, b) => a.left - b.left);
+    const across = (offset) => row(here.depth)[row(here.depth).indexOf(here) + offset];
+    const move = {
+        ArrowLeft: () => across(-1), ArrowRight: () => across(1), ArrowUp: () => here.above,
+        ArrowDown: () => boxes.filter((box) => box.above === here).sort((a, b) => b.width - a.width)[0],
+    }[event.key];
+    if (!here || !move || event.altKey)
+        return;
+    event.preventDefault();
+    move()?.node.focus();
+}
 
-        document.getElementById("flame-legend").append(legend(["guest-user", "guest-kernel", "host-user", "host-kernel"]));
-        this.graph.onclick = (event) => this.zoom(this.nodes.get(event.target) ?? this.focus);
-        this.graph.onmouseover = (event) => this.describe(this.nodes.get(event.target));
-        this.graph.onmouseleave = () => this.describe();
-        this.reset.onclick = () => this.zoom(this.root);
-        this.search.oninput = () => this.draw();
-        window.addEventListener("resize", () => this.draw());
-    }
-
-    /** @param {(key: string) => boolean} isShown */
-    filter(isShown) {
-        this.root.children = this.tenants.filter((tenant) => isShown(tenant.where));
-        this.root.total = this.root.children.reduce((sum, tenant) => sum + tenant.total, 0);
-        this.zoom(this.root);
-    }
-
-    /** @param {FlameNode} node */
-    zoom(node) {
-        this.focus = node;
-        this.reset.hidden = node === this.root;
-        this.draw();
-    }
-
-    /** @param {FlameNode} node */
-    matches(node) {
-        return this.wanted !== "" && node.depth > 0 && node.name.toLowerCase().includes(this.wanted);
-    }
-
-    /** A sample counts once, however many of its frames match. */
-    countMatches() {
-        let count = 0;
-        for (const pending = [this.focus]; pending.length;) {
-            const node = pending.pop();
-            if (this.matches(node))
-                count += node.total;
-            else
-                node.children.forEach((child) => pending.push(child));
-        }
-        return count;
-    }
-
-    /** @param {FlameNode} [node] */
-    describe(node) {
-        const hint = this.least > 1 ? `Click to zoom. Frames with under ${this.least} samples are left out.` : "Click to zoom.";
-        if (!node) {
-            this.detail.replaceChildren(element("span.faint", this.root.total ? hint : "There are no samples."));
-            return;
-        }
-        const notes = node.depth > 2 ? [node.space, node.where, node.isInferred && "inferred"] : [node.depth && node.space];
-        this.detail.replaceChildren(element("b", node.name), element("span",
-            ` ${[`${node.total} samples`, percent(node.total / this.root.total), ...notes].filter(Boolean).join(" · ")}`));
-    }
-
-    /** @param {FlameNode} node @param {number} left @param {number} width In pixels. */
-    box(node, left, width) {
-        const box = element("div", width > 24 ? node.name : null);
-        box.className = node.space;
-        box.classList.toggle("inferred", node.isInferred);
-        box.classList.toggle("match", this.matches(node));
-        Object.assign(box.style, { left: `${left}px`, width: `${width}px`, top: `${node.depth * FLAME_ROW_PX}px` });
-        this.nodes.set(box, node);
+/**
+ * Tenants on top, callees below. Only what is wide enough to see is drawn.
+ * @param {Profile} profile @param {number} focus The node that is zoomed to.
+ * @param {(label: Object) => boolean} isMarked @param {number} width_px
+ */
+function flameGraph(profile, focus, isMarked, width_px) {
+    const { labels, total, self } = profile, boxes = [], pixels = (count) => width_px * count / total[focus];
+    const shareOf = (count) => `${counted(count, "sample")}, ${percent(count / total[0])}`;
+    const addBox = (node, above, left, count) => {
+        const box = { node, above, left, width: count / total[focus], depth: above ? above.depth + 1 : 0 };
+        node.tabIndex = -1;
+        Object.assign(node.style, { left: `${100 * left}%`, width: `${100 * box.width}%`, top: `${box.depth * FLAME_ROW_PX}px` });
+        boxes.push(box);
         return box;
-    }
+    };
+    const addFrame = (frame, above, left) => {
+        const label = labels[frame], count = Math.min(total[frame], total[focus]);
+        const node = element("button", pixels(count) > LEAST_NAMED_PX ? label.name : null);
+        node.className = label.space;
+        node.classList.toggle("inferred", !!label.isInferred);
+        node.classList.toggle("match", isMarked(label));
+        node.setAttribute("aria-label", plain(`${label.name}, ${shareOf(total[frame])}`));
+        control(`frame ${frame}`, node, () => address.go({ zoom: frame ? String(frame) : "" }));
+        tipped(node, () => [label.name, shareOf(total[frame]) + (self[frame] ? `; ${self[frame]} in itself` : ""), describeLabel(label)]);
+        return addBox(node, above, left, count);
+    };
 
-    draw() {
-        this.wanted = this.search.value.trim().toLowerCase();
-        const width = this.graph.clientWidth;
-        const scale = width / this.focus.total;
-        const boxes = document.createDocumentFragment();
-        for (let node = this.focus.parent; node; node = node.parent)
-            boxes.append(this.box(node, 0, width));
-
-        let rows = 0;
-        for (const pending = this.focus.total ? [[this.focus, 0]] : []; pending.length;) {
-            let [node, left] = pending.pop();
-            boxes.append(this.box(node, left, node.total * scale));
-            rows = Math.max(rows, node.depth + 1);
-            for (const child of node.children) {
-                if (child.total * scale >= FLAME_LEAST_PX || child.depth === 1)
-                    pending.push([child, left]);
-                left += child.total * scale;
-            }
+    const first = profile.path(focus).reduce((above, frame) => addFrame(frame, above, 0), null);
+    first.node.tabIndex = 0;
+    for (const pending = [[focus, first]]; pending.length;) {
+        const [frame, box] = pending.pop();
+        const wide = profile.children(frame).filter((child) => pixels(total[child]) >= (frame ? LEAST_FRAME_PX : LEAST_TENANT_PX));
+        wide.sort((a, b) => frame ? COLLATOR.compare(labels[a].name, labels[b].name) : total[b] - total[a]);
+        let left = box.left;
+        for (const child of wide) {
+            pending.push([child, addFrame(child, box, left)]);
+            left += total[child] / total[focus];
         }
-        this.graph.replaceChildren(boxes);
-        this.graph.style.height = `${rows * FLAME_ROW_PX}px`;
-        this.matched.textContent = this.wanted && this.focus.total ? `${percent(this.countMatches() / this.focus.total)} match` : "";
-        this.describe();
     }
+
+    // The tenants that are too thin to draw share the last box, which opens a list of them.
+    const thin = focus ? [] : profile.children(0).filter((child) => pixels(total[child]) < LEAST_TENANT_PX);
+    const thinCount = thin.reduce((sum, child) => sum + total[child], 0);
+    const title = `${counted(thin.length, "tenant")} too thin to draw`;
+    const rows = thin.map((frame) => ({ frame, tenant: labels[frame].name, total: total[frame] })).sort((a, b) => b.total - a.total);
+    const list = thin.length ? element("details.thin", element("summary", `${title}: ${shareOf(thinCount)}`), table("thin", rows, [
+        textColumn("tenant", "tenant", { action: (row) => () => address.go({ zoom: String(row.frame) }) }),
+        numberColumn("samples", "total")])) : null;
+    if (list) {
+        const node = control("thin", element("button.others", pixels(thinCount) > LEAST_NAMED_PX ? title : null), () => {
+            list.open = true;
+            list.firstChild.focus();
+        });
+        node.setAttribute("aria-label", title);
+        addBox(tipped(node, () => [title, shareOf(thinCount)]), first, 1 - thinCount / total[0], thinCount);
+    }
+
+    const graph = element("div.flame");
+    boxes.forEach((box) => graph.append(box.node));
+    graph.style.height = `${(1 + boxes.reduce((depth, box) => Math.max(depth, box.depth), 0)) * FLAME_ROW_PX}px`;
+    graph.onkeydown = (event) => moveInFlame(event, boxes);
+    return element("div", list, graph);
 }

@@ -152,10 +152,13 @@ static void put_sample(Profile *profile, const FlameNode *leaf, int64_t count)
         put_varint(packed, (uint64_t)count * profile->period_ns);
     put_message(sample, SAMPLE_VALUES, packed);
 
-    const FlameNode *tenant = process->parent;
+    const FlameNode *container = process->parent->is_container ? process->parent : NULL;
+    const FlameNode *tenant = (container ?: process)->parent;
     put_pair(profile, sample, SAMPLE_LABEL, "tenant", tenant->name);
     put_pair(profile, sample, SAMPLE_LABEL, "tenant_key", tenant->tenant_key);
     put_pair(profile, sample, SAMPLE_LABEL, "kind", tenant->kind);
+    if (container)
+        put_pair(profile, sample, SAMPLE_LABEL, "container", container->name);
     put_pair(profile, sample, SAMPLE_LABEL, "process", process->name);
     put_pair(profile, sample, SAMPLE_LABEL, "space", space);
     put_message(profile->bytes, PROFILE_SAMPLE, sample);
@@ -261,7 +264,7 @@ static GByteArray *encode(const Flame *flame, Recording *recording, int64_t leas
     Pool pool = { 0 };
     unsigned depth = 0;
     const FlameNode *node = flame_root(flame);
-    while (fits(&profile, limits) && (node = flame_next(node, true, &depth))) {
+    while (fits(&profile, limits) && (node = flame_next(node, &depth))) {
         if (depth == 1)
             empty_pool(&profile, &pool);
         else if (node->self)
