@@ -36,25 +36,10 @@ static bool is_build_id(const char *text)
     return text && strlen(text) > 2 && !text[strspn(text, "0123456789abcdef")];
 }
 
-static GVariant *describe(Sandbox *sandbox, int fd, bool wants_crc, GError **error)
-{
-    MemoKey key;
-    bool may_keep = memo_key_init(&key, REQUEST_DESCRIBE, &fd, 1);
-    key.detail = wants_crc;
-    GVariant *reply = may_keep ? memo_find(sandbox->memo, &key) : NULL;
-    if (reply)
-        return reply;
-    reply = sandbox_ask(sandbox, REQUEST_DESCRIBE, g_variant_new(DESCRIBE_REQUEST, wants_crc), &fd,
-                        1, error);
-    if (reply && may_keep)
-        memo_add(sandbox->memo, &key, reply);
-    return reply;
-}
-
 bool elf_facts_read(ElfFacts *facts, Sandbox *sandbox, int fd, bool wants_crc, GError **error)
 {
     *facts = (ElfFacts){ 0 };
-    g_autoptr(GVariant) reply = describe(sandbox, fd, wants_crc, error);
+    g_autoptr(GVariant) reply = sandbox_ask_once(sandbox, REQUEST_DESCRIBE, fd, wants_crc, error);
     if (reply)
         reply_read_facts(reply, facts);
     return reply;

@@ -17,6 +17,7 @@ typedef enum {
     REQUEST_NAME,
     REQUEST_KERNEL,
     REQUEST_UNWIND,
+    REQUEST_INTERPRETER,
     REQUEST_KINDS,
 } RequestKind;
 
@@ -46,3 +47,8 @@ enum {
 #define UNWIND_REQUEST "at"
 // The bytes of an UnwindRule for each.
 #define UNWIND_REPLY "ay"
+
+// One file. The boolean means nothing.
+#define INTERPRETER_REQUEST "b"
+// The bytes of an InterpreterFile, or none.
+#define INTERPRETER_REPLY "ay"

@@ -5,10 +5,9 @@ enum {
 };
 
 static const char *const reply_types[REQUEST_KINDS] = {
-    [REQUEST_DESCRIBE] = DESCRIBE_REPLY,
-    [REQUEST_NAME] = NAME_REPLY,
-    [REQUEST_KERNEL] = KERNEL_REPLY,
-    [REQUEST_UNWIND] = UNWIND_REPLY,
+    [REQUEST_DESCRIBE] = DESCRIBE_REPLY,       [REQUEST_NAME] = NAME_REPLY,
+    [REQUEST_KERNEL] = KERNEL_REPLY,           [REQUEST_UNWIND] = UNWIND_REPLY,
+    [REQUEST_INTERPRETER] = INTERPRETER_REPLY,
 };
 
 GVariant *reply_open(RequestKind kind, const Message *reply, GError **error)
@@ -76,4 +75,13 @@ UnwindRule reply_read_rule(GVariant *reply, size_t index)
     if (index < g_variant_get_size(reply) / sizeof rule)
         memcpy(&rule, (const char *)g_variant_get_data(reply) + index * sizeof rule, sizeof rule);
     return rule;
+}
+
+InterpreterFile *reply_read_interpreter(GVariant *reply)
+{
+    if (g_variant_get_size(reply) != sizeof(InterpreterFile))
+        return NULL;
+    InterpreterFile *file = g_memdup2(g_variant_get_data(reply), sizeof *file);
+    file->name[sizeof file->name - 1] = '\0';
+    return file;
 }

@@ -29,3 +29,4 @@ GVariant *reply_open(RequestKind kind, const Message *reply, GError **error);
 void reply_read_facts(GVariant *reply, ElfFacts *facts);
 char **reply_read_functions(GVariant *reply, size_t index, uint32_t *distance);
 UnwindRule reply_read_rule(GVariant *reply, size_t index);
+InterpreterFile *reply_read_interpreter(GVariant *reply); // may be NULL

@@ -90,3 +90,17 @@ GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const 
         return fail_without_reply(sandbox, error);
     return reply_open(kind, &reply, error);
 }
+
+GVariant *sandbox_ask_once(Sandbox *sandbox, RequestKind kind, int fd, bool option, GError **error)
+{
+    MemoKey key;
+    bool may_keep = memo_key_init(&key, kind, &fd, 1);
+    key.detail = option;
+    GVariant *reply = may_keep ? memo_find(sandbox->memo, &key) : NULL;
+    if (reply)
+        return reply;
+    reply = sandbox_ask(sandbox, kind, g_variant_new_boolean(option), &fd, 1, error);
+    if (reply && may_keep)
+        memo_add(sandbox->memo, &key, reply);
+    return reply;
+}

@@ -18,5 +18,8 @@ typedef struct {
 GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const int *fds,
                       size_t fd_count, GError **error);
 
+// For a request that brings one file, and whose body is one boolean. The reply is kept in the memo.
+GVariant *sandbox_ask_once(Sandbox *sandbox, RequestKind kind, int fd, bool option, GError **error);
+
 // Returns the child's status, as from waitpid().
 int sandbox_stop(Sandbox *sandbox);

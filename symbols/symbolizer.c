@@ -202,6 +202,13 @@ int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code
     return debug_file_open_twin(&symbolizer->sandbox, file, symbolizer->debug_dirs, needs_code);
 }
 
+InterpreterFile *symbolizer_find_interpreter(Symbolizer *symbolizer, int fd, GError **error)
+{
+    g_autoptr(GVariant) reply =
+        sandbox_ask_once(&symbolizer->sandbox, REQUEST_INTERPRETER, fd, false, error);
+    return reply ? reply_read_interpreter(reply) : NULL;
+}
+
 Unwinder *symbolizer_unwinder(Symbolizer *symbolizer)
 {
     return symbolizer->unwinder = symbolizer->unwinder ?: unwinder_new(&symbolizer->sandbox);

@@ -5,6 +5,7 @@
 // thread. A symbolizer serves one thread at a time.
 #pragma once
 
+#include "symbols/interpreter.h"
 #include "symbols/kallsyms.h"
 #include "symbols/unwinder.h"
 
@@ -49,6 +50,9 @@ Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GE
 // is not used. Without NEEDS_CODE the result has symbols, but may be only a debug file. It gives -1
 // if there is none.
 int symbolizer_find(Symbolizer *symbolizer, const ElfFile *file, bool needs_code);
+
+// The interpreter in a file, for the caller to free. NULL, with no error, if it has none.
+InterpreterFile *symbolizer_find_interpreter(Symbolizer *symbolizer, int fd, GError **error);
 
 // The unwinder that shares this symbolizer's child.
 Unwinder *symbolizer_unwinder(Symbolizer *symbolizer);

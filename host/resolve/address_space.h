@@ -11,7 +11,8 @@ typedef struct AddressSpace {
     _Atomic pid_t tid; // of a thread that ran lately: /proc/PID is empty once the main one exits
     _Atomic int64_t ended_ns; // when the pid came to mean something else
     atomic_bool has_jit_map;
-    struct AddressSpace *founder; // the oldest one that it was forked from; may be NULL
+    _Atomic int64_t next_report_us; // of its interpreter
+    struct AddressSpace *founder;   // the oldest one that it was forked from; may be NULL
 
     // These belong to the resolver's thread.
     Regions *recorded;

@@ -58,6 +58,7 @@ static void free_file(CodeFiles *files, CodeFile *file)
     }
     g_atomic_rc_box_release(file->backing);
     g_clear_pointer(&file->space, address_space_unref);
+    g_free(file->interpreter);
     g_free(file->jit_path);
     jit_map_free(file->jit_map);
     g_ptr_array_unref(file->frames);

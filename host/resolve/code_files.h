@@ -34,6 +34,7 @@ typedef struct {
     FileIdentity identity; // and again once its tables have been refused
     uint64_t key;          // stands for its contents and its path
     int64_t retry_us;
+    InterpreterFile *interpreter; // if it has one
 } CodeFile;
 
 typedef struct CodeFiles CodeFiles;

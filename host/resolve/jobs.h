@@ -3,6 +3,7 @@
 
 #include "host/recording/writer.h"
 #include "host/resolve/address_space.h"
+#include "host/resolve/found_interpreter.h"
 #include "host/resolve/kernel_modules.h"
 #include "symbols/symbolizer.h"
 
@@ -24,6 +25,8 @@ typedef struct {
     Regions *recorded; // as of the sample
     bool is_recorded_whole;
     UserState state; // it owns the stack's bytes and the chain
+    RowId tenant;
+    ProcessKeys keys;
     Unwound result;
     atomic_bool is_done;
     GHashTable *jit_frames; // the resolver's own: ids by address, or NULL
@@ -42,6 +45,10 @@ typedef struct {
     atomic_uint warnings;         // in this epoch
     GRWLock lock;
     Writer *writer;
+
+    // See resolver_watch_interpreters(). Other threads only look whether there is a function.
+    InterpreterFunc *_Atomic on_interpreter;
+    void *interpreter_data;
 
     // Records tell of BPF programs as they come and go, so kallsyms is believed only of the others.
     GMutex programs_lock;

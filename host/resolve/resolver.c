@@ -2,6 +2,7 @@
 
 #include "host/resolve/address_spaces.h"
 #include "host/resolve/frame_rows.h"
+#include "host/resolve/interpreted_frames.h"
 #include "host/resolve/stack_cache.h"
 #include "host/resolve/tenant_queues.h"
 #include "host/resolve/unwinding.h"
@@ -35,6 +36,7 @@ struct Resolver {
     GHashTable *kernel_frames;
     GHashTable *cut_frames;  // by space
     StackCache *file_frames; // by a file's key, and by tenant and offset
+    InterpretedFrames *interpreted_frames;
     StackCache *stacks;
     int64_t epoch;
     int64_t records_until_ns;
@@ -62,6 +64,7 @@ static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline
     resolver->spaces = address_spaces_new();
     resolver->cut_frames = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     resolver->file_frames = stack_cache_new();
+    resolver->interpreted_frames = interpreted_frames_new(writer);
     resolver->stacks = stack_cache_new();
     resolver->epoch = writer_epoch(writer);
     resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
@@ -82,6 +85,7 @@ static void unwinding_clear(Unwinding *unwinding)
 {
     unwind_job_unref(unwinding->job);
     g_free((void *)unwinding->stack.kernel.addresses);
+    g_bytes_unref(unwinding->stack.interpreted);
 }
 
 void resolver_free(Resolver *resolver)
@@ -99,6 +103,7 @@ void resolver_free(Resolver *resolver)
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     g_hash_table_unref(resolver->cut_frames);
     stack_cache_free(resolver->file_frames);
+    interpreted_frames_free(resolver->interpreted_frames);
     stack_cache_free(resolver->stacks);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
         unwinding_clear(&g_array_index(resolver->unwindings, Unwinding, i));
@@ -199,6 +204,12 @@ void resolver_kernel_module(Resolver *resolver, uint64_t address, uint64_t size,
 GHashTable *resolver_missing_files(const Resolver *resolver)
 {
     return resolver->naming->missing_files;
+}
+
+void resolver_watch_interpreters(Resolver *resolver, InterpreterFunc *func, void *data)
+{
+    resolver->naming->interpreter_data = data;
+    resolver->naming->on_interpreter = func;
 }
 
 static void follow_epoch(Resolver *resolver)
@@ -392,10 +403,27 @@ static RowId find_unwound_frame(Resolver *resolver, RowId tenant, const UnwindJo
     return *id = *id ?: add_frame(resolver, tenant, job->space, job->recorded, address);
 }
 
+static RowId add_interpreted_stack(Resolver *resolver, const HostStack *stack, const UnwindJob *job)
+{
+    bool is_cut;
+    g_autoptr(GArray) frames = interpreted_frames_mix(resolver->interpreted_frames, stack->tenant,
+                                                      stack->interpreted, &job->result, &is_cut);
+    RowId caller = begin_user_stack(resolver, is_cut);
+    for (size_t i = frames->len; i-- > 0;) {
+        MixedFrame frame = g_array_index(frames, MixedFrame, i);
+        RowId row =
+            frame.interpreted ?: find_unwound_frame(resolver, stack->tenant, job, frame.native);
+        caller = push(resolver, caller, row);
+    }
+    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+}
+
 // A job that is not done gives only the sampled instruction, since its chain may be false.
 static RowId add_unwound_stack(Resolver *resolver, const HostStack *stack, const UnwindJob *job)
 {
     bool is_done = job->is_done;
+    if (is_done && stack->interpreted)
+        return add_interpreted_stack(resolver, stack, job);
     RowId caller = begin_user_stack(resolver, !is_done || !job->result.is_whole);
     if (!is_done)
         caller =
@@ -425,13 +453,19 @@ RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const U
     return id;
 }
 
+static size_t count_held_bytes(const Unwinding *unwinding)
+{
+    GBytes *interpreted = unwinding->stack.interpreted;
+    return unwinding->job->state.stack_size + (interpreted ? g_bytes_get_size(interpreted) : 0);
+}
+
 static void end_unwinding(Resolver *resolver, Unwinding *unwinding)
 {
     StackReceiver receiver = unwinding->receiver;
     bool is_wanted = receiver.wants(receiver.data);
     receiver.take(is_wanted ? add_unwound_stack(resolver, &unwinding->stack, unwinding->job) : 0,
                   receiver.data);
-    resolver->unwind_bytes -= unwinding->job->state.stack_size;
+    resolver->unwind_bytes -= count_held_bytes(unwinding);
     unwinding_clear(unwinding);
 }
 
@@ -446,18 +480,23 @@ void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *stat
                      StackReceiver receiver)
 {
     follow_epoch(resolver);
-    if (!has_room_for_copy(resolver, stack->tenant)) {
+    bool has_room = has_room_for_copy(resolver, stack->tenant);
+    if (!has_room) {
         g_free((void *)g_steal_pointer(&state->stack));
         state->stack_size = 0;
     }
     state->chain = stack->user;
     UnwindJob *job = unwind_job_new(space_of(resolver, stack), *state);
     g_free(state);
-    resolver->unwind_bytes += job->state.stack_size;
+    job->tenant = stack->tenant;
+    job->keys = stack->keys;
 
     Unwinding unwinding = { job, *stack, receiver, g_get_monotonic_time() };
     unwinding.stack.kernel = chain_copy(stack->kernel);
     unwinding.stack.user = (Chain){ 0 };
+    unwinding.stack.interpreted =
+        has_room && stack->interpreted ? g_bytes_ref(stack->interpreted) : NULL;
+    resolver->unwind_bytes += count_held_bytes(&unwinding);
     if (tenant_queues_add_unwind(resolver->queues, stack->tenant, g_atomic_rc_box_acquire(job))) {
         g_array_append_val(resolver->unwindings, unwinding);
     } else {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "host/recording/writer.h"
+#include "host/resolve/found_interpreter.h"
 #include "host/resolve/kernel_modules.h"
 #include "symbols/user_state.h"
 
@@ -78,6 +79,9 @@ typedef struct {
     pid_t tid;
     Chain kernel;
     Chain user;
+    // These serve only a stack that is unwound, live.
+    ProcessKeys keys;
+    GBytes *interpreted; // the items of interpreted_stack.h, or NULL
 } HostStack;
 
 // A user stack that is known to be cut short gets the cut frame as its outermost, and is counted in
@@ -104,6 +108,10 @@ void resolver_await_unwinding(Resolver *resolver, int64_t timeout_us);
 
 // Waits, for a bounded time, until every stack is handed over. Call it before the last rows.
 void resolver_finish_unwinding(Resolver *resolver);
+
+// From now on FUNC, which may be NULL, is told of the interpreters that unwound stacks pass
+// through. It is called from the default main context.
+void resolver_watch_interpreters(Resolver *resolver, InterpreterFunc *func, void *data);
 
 // The stack of any FRAME, such as a guest's, called from the stack CALLER (0 for none).
 RowId resolver_push(Resolver *resolver, RowId caller, RowId frame);

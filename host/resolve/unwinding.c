@@ -1,5 +1,6 @@
 #include "host/resolve/unwinding.h"
 
+#include "host/resolve/interpreter_search.h"
 #include "symbols/error.h"
 
 #include <unistd.h>
@@ -59,6 +60,7 @@ static void identify(const Process *process, CodeFile *file, const Region *regio
         return;
     }
     FileIdentity identity = file->identity = find_identity(file, fd);
+    process->run->failures += !interpreter_search_file(process->run->batch, file, fd);
     close(fd);
     uint64_t parts[] = { identity.device, identity.inode, (uint64_t)identity.changed_ns,
                          g_str_hash(file->backing->path) };
@@ -76,6 +78,8 @@ static bool find_mapping(void *data, uint64_t address, CodeMapping *mapping)
         return false;
     CodeFile *file = code_files_get(process->run->files, process->job->space, region);
     identify(process, file, region);
+    if (file->interpreter)
+        interpreter_report(process->run->batch->naming, process->job, file, region);
     *mapping = (CodeMapping){ region->start,  region->end, region->file_offset,
                               file->identity, file,        recorded ? file->key : 0 };
     return true;

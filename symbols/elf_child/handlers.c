@@ -1,6 +1,7 @@
 #include "symbols/elf_child/handlers.h"
 
 #include "symbols/elf_child/functions.h"
+#include "symbols/elf_child/python.h"
 #include "symbols/elf_child/symtab.h"
 #include "symbols/elf_child/unwind_x86.h"
 #include "symbols/error.h"
@@ -93,6 +94,17 @@ static GVariant *handle_unwind(GVariant *body, const Message *request, GError **
     return g_variant_new_from_bytes(G_VARIANT_TYPE(UNWIND_REPLY), bytes, true);
 }
 
+static GVariant *handle_interpreter(GVariant *body G_GNUC_UNUSED, const Message *request,
+                                    GError **error)
+{
+    const Image *image = image_open(request->fds[0], error);
+    if (!image)
+        return NULL;
+    InterpreterFile file = { 0 };
+    size_t size = python_describe(image, &file) ? sizeof file : 0;
+    return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, &file, size, 1);
+}
+
 static const struct {
     const char *type;
     GVariant *(*handle)(GVariant *body, const Message *request, GError **error);
@@ -101,6 +113,7 @@ static const struct {
     [REQUEST_NAME] = { NAME_REQUEST, handle_name },
     [REQUEST_KERNEL] = { KERNEL_REQUEST, handle_kernel },
     [REQUEST_UNWIND] = { UNWIND_REQUEST, handle_unwind },
+    [REQUEST_INTERPRETER] = { INTERPRETER_REQUEST, handle_interpreter },
 };
 
 GVariant *handle_request(const Message *request, GError **error)

@@ -121,6 +121,18 @@ bool symtab_match(Elf *elf, unsigned type, const uint64_t *addresses, Match *mat
     return true;
 }
 
+bool symtab_find(Elf *elf, unsigned type, const char *name, GElf_Sym *symbol)
+{
+    Table table;
+    if (!open_table(&table, elf, type))
+        return false;
+    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, symbol); index++) {
+        if (symbol->st_shndx != SHN_UNDEF && g_strcmp0(name_of(&table, symbol), name) == 0)
+            return true;
+    }
+    return false;
+}
+
 GString *symtab_list(Elf *elf, size_t max_bytes)
 {
     Table table;

@@ -15,5 +15,8 @@ typedef struct {
 // Returns whether there is such a table.
 bool symtab_match(Elf *elf, unsigned type, const uint64_t *addresses, Match *matches, size_t count);
 
+// Whether the table of that TYPE defines the name.
+bool symtab_find(Elf *elf, unsigned type, const char *name, GElf_Sym *symbol);
+
 // The symbols of a vmlinux, as lines of /proc/kallsyms, or NULL if it has none or too many.
 GString *symtab_list(Elf *elf, size_t max_bytes);

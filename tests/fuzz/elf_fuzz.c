@@ -47,6 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (facts) {
         try_offsets(fd, size);
         g_autoptr(GVariant) symbols = ask(REQUEST_KERNEL, g_variant_new(KERNEL_REQUEST), fd);
+        g_variant_unref(ask(REQUEST_INTERPRETER, g_variant_new(INTERPRETER_REQUEST, false), fd));
     }
     image_trim_cache();
     close(fd);

@@ -38,13 +38,18 @@ static void check_rules(GVariant *body)
         reply_read_rule(body, i);
 }
 
+static void check_interpreter(GVariant *body)
+{
+    g_autofree InterpreterFile *file = reply_read_interpreter(body);
+    g_assert_true(!file || memchr(file->name, '\0', sizeof file->name));
+}
+
 static void check_reply(const Message *reply)
 {
     static void (*const checks[REQUEST_KINDS])(GVariant *) = {
-        [REQUEST_DESCRIBE] = check_facts,
-        [REQUEST_NAME] = check_names,
-        [REQUEST_KERNEL] = check_kernel,
-        [REQUEST_UNWIND] = check_rules,
+        [REQUEST_DESCRIBE] = check_facts,          [REQUEST_NAME] = check_names,
+        [REQUEST_KERNEL] = check_kernel,           [REQUEST_UNWIND] = check_rules,
+        [REQUEST_INTERPRETER] = check_interpreter,
     };
     for (RequestKind kind = 0; kind < REQUEST_KINDS; kind++) {
         g_autoptr(GError) error = NULL;

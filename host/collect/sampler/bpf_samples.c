@@ -4,6 +4,7 @@
 #include "host/collect/bpf/maps.h"
 #include "host/collect/counters/event.h"
 #include "host/collect/guest_memory/guest_memory.h"
+#include "host/collect/interpreters/walker.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/online_cpus.h"
 #include "host/collect/sampler/record.h"
@@ -43,6 +44,7 @@ struct BpfSamples {
     struct ring_buffer *ring;
     GHashTable *events; // their descriptors, by CPU
     GArray *copies;     // of StackCopy, by CPU
+    Walker *walker;     // once it is started, if stacks are copied
     bool is_started;
     int64_t drain_bytes; // how many more this drain may take
 };
@@ -128,6 +130,9 @@ static void take_sample(const BpfSamples *samples, const SampleRecord *record, s
                                   .pid = (pid_t)record->pid,
                                   .host_uid = record->host_uid };
     sample->start_ns = record->start_ns;
+    sample->keys = record->keys;
+    if (samples->walker)
+        sample->interpreted = walker_take(samples->walker, sample->cpu, record->time_ns);
     memcpy(sample->name, record->name, sizeof sample->name - 1);
 
     Owner owner = ledger_owner(samples->collection->ledger, record->slot);
@@ -281,6 +286,10 @@ BpfSamples *bpf_samples_new(const Collection *collection, const Sampling *sampli
 void bpf_samples_start(BpfSamples *samples)
 {
     samples->is_started = true;
+    const struct sampler_bpf *bpf = samples->bpf;
+    if (bpf->rodata->copies_stack)
+        samples->walker = walker_new(samples->collection, bpf->obj, is_on_tracepoint(samples),
+                                     bpf_map__max_entries(bpf->maps.samples) / 2);
     FOR_EACH_VALUE(void, fd, samples->events)
         ioctl(GPOINTER_TO_INT(fd), PERF_EVENT_IOC_ENABLE, 0);
 }
@@ -294,6 +303,7 @@ void bpf_samples_free(BpfSamples *samples)
 {
     g_hash_table_unref(samples->events);
     g_array_unref(samples->copies);
+    g_clear_pointer(&samples->walker, walker_free);
     ring_buffer__free(samples->ring);
     sampler_bpf__destroy(samples->bpf);
     g_free(samples);
@@ -312,4 +322,6 @@ void bpf_samples_drain(BpfSamples *samples)
     Writer *writer = samples->collection->writer;
     take_lost_count(writer, "samples_lost", &samples->bpf->bss->lost_samples);
     take_lost_count(writer, "sampling_throttled", &samples->bpf->bss->throttles);
+    if (samples->walker)
+        walker_count_losses(samples->walker);
 }

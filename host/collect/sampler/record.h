@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/ledger/state.h"
+#include "host/resolve/interpreted_stack.h"
 
 enum {
     MAX_CHAIN_BYTES = 127 * 8,    // the kernel's own default limit
@@ -42,6 +43,7 @@ typedef struct SampleRecord {
     ExitReason exit;
     __u64 address;      // of the guest's instruction or the host's; 0 if it is not known
     __u64 exit_address; // where the guest stands, while the host handles an exit; or 0
+    ProcessKeys keys;   // with RECORD_USER_STATE
     __u32 host_pid;
     __u32 host_tid;
     __u32 pid;

@@ -36,6 +36,7 @@ void sample_free(Sample *sample)
     g_clear_pointer(&sample->victims, g_array_unref);
     g_clear_pointer(&sample->stalls, g_array_unref);
     user_state_free(sample->user_state);
+    g_bytes_unref(sample->interpreted);
     g_free(sample->guest_walk);
     g_free(sample);
 }

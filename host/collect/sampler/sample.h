@@ -38,6 +38,8 @@ typedef struct {
     Chain kernel;
     Chain user;
     UserState *user_state;
+    ProcessKeys keys;
+    GBytes *interpreted; // may be NULL
 
     uint64_t guest_address; // 0 if the CPU does not tell it
     GuestWalk *guest_walk;  // with --guest-memory; cut off after the frames in use

@@ -48,8 +48,14 @@ static void on_unwound(RowId stack, void *data)
 static void find_host_stack(const Collection *collection, Sample *sample)
 {
     Resolver *resolver = collection->resolver;
-    HostStack stack = { sample->tenant, sample->thread.host_pid, sample->thread.host_tid,
-                        sample->kernel, sample->user };
+    g_autoptr(GBytes) interpreted = g_steal_pointer(&sample->interpreted);
+    HostStack stack = { sample->tenant,
+                        sample->thread.host_pid,
+                        sample->thread.host_tid,
+                        sample->kernel,
+                        sample->user,
+                        sample->keys,
+                        interpreted };
     UserState *state = g_steal_pointer(&sample->user_state);
     if (state)
         resolver_unwind(resolver, &stack, state,

@@ -1,6 +1,7 @@
 // The one sampler. A sample says who ran, for which exit, and where; and it marks the CPU, so that
 // the ledger reports the waits that span it. The loader picks one of the programs at the end.
 #include "host/collect/guest_memory/view.h"
+#include "host/collect/interpreters/call.bpf.h"
 #include "host/collect/ledger/current.bpf.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/user_stack.bpf.h"
@@ -186,6 +187,7 @@ static __always_inline __u64 describe_host(void *context, Scratch *scratch, void
     if (!copies_stack)
         return bytes;
     scratch->record.kind = RECORD_USER_STATE;
+    scratch->record.keys = process_keys(scratch->record.host_uid);
     bpf_probe_read_kernel(scratch->tail + bytes, sizeof *saved, saved);
     return bytes + sizeof *saved;
 }
@@ -250,6 +252,8 @@ static __always_inline void take_sample(void *context, bool has_registers, __u64
     if (bytes > TAIL_BYTES ||
         bpf_ringbuf_output(&samples, &scratch->record, sizeof(SampleRecord) + bytes, wakeup))
         __sync_fetch_and_add(&lost_samples, 1);
+    else if (scratch->record.kind == RECORD_USER_STATE)
+        call_walker(context, scratch->record.time_ns, scratch->record.keys);
 }
 
 // The kernel marks an event as it stops it for the rest of the tick, and then takes a last sample.
