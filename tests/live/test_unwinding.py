@@ -12,7 +12,7 @@ from harness.unwinding import CUT, compare_with_libdw
 
 pytestmark = pytest.mark.slow
 
-# Each scene spends 0.1 s of CPU time under burn(), by the path that its name says.
+# Each scene is a process that lives 50 ms, under burn(), by the path that its name says.
 SCENES = r"""
     #include <pthread.h>
     #include <signal.h>
@@ -24,7 +24,7 @@ SCENES = r"""
     volatile int sink;
 
     FRAME void spin(void) { for (int i = 0; i < 1000000; i++) sink++; }
-    FRAME void burn(void (*work)(void)) { for (long end = clock() + 100000; clock() < end;) work(); }
+    FRAME void burn(void (*work)(void)) { for (long end = clock() + 50000; clock() < end;) work(); }
 
     FRAME int compare(const void *a, const void *b) { burn(spin); return 0; }
     FRAME void callback(void) { int two[2]; qsort(two, 2, sizeof *two, compare); }
@@ -109,7 +109,7 @@ def built(host):
 
 def record(host, commands, *options):
     script = "; ".join(map(str, commands))
-    recorder = host.start_recording("-F", 251, *options, "--", "sh", "-c", script)
+    recorder = host.start_recording("-F", 499, *options, "--", "sh", "-c", script)
     return programs.stacks(run, recorder.wait())
 
 
@@ -159,7 +159,7 @@ def test_32_bit_programs_are_unwound(host, built):
 
 
 def test_a_container_is_unwound_by_its_own_files(host):
-    endless = SCENES.replace("+ 100000", "+ 1e12")
+    endless = SCENES.replace("+ 50000", "+ 1e12")
     program = compile_to(host.new_path("build") / "callback", endless, *BARE)
     files = {"app/callback": program, **libraries_of(program)}
     container = host.container("box", ["/app/callback"], files=files)
@@ -173,7 +173,7 @@ def test_a_container_is_unwound_by_its_own_files(host):
 
 def test_an_import_of_perfs_copies_has_the_frames_that_libdw_finds(host, built):
     script = "; ".join(str(built / name) for name in ("callback", "vdso", "signalled", "realigned"))
-    stacks, differing = compare_with_libdw(host, ["sh", "-c", script], 499)
+    stacks, differing = compare_with_libdw(host, ["sh", "-c", script], 997)
     assert stacks.total() >= 100
     assert differing.total() <= 0.01 * stacks.total(), differing
 

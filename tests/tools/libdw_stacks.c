@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define UNUSED __attribute__((unused))
+
 enum {
     MAX_MAPS = 1024,
     MAX_FRAMES = 512,
@@ -39,12 +41,12 @@ static const char *stack;
 static uint64_t sample_type, stack_size, frames[MAX_FRAMES];
 static int depth;
 
-static pid_t next_thread(Dwfl *dwfl, void *data, void **thread)
+static pid_t next_thread(Dwfl *dwfl, UNUSED void *data, void **thread)
 {
     return *thread ? 0 : (*thread = dwfl, 1);
 }
 
-static bool read_memory(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *data)
+static bool read_memory(UNUSED Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, UNUSED void *data)
 {
     uint64_t offset = address - registers[PERF_SP];
     if (offset < stack_size && stack_size - offset >= sizeof *word)
@@ -52,7 +54,7 @@ static bool read_memory(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *
     return false;
 }
 
-static bool set_registers(Dwfl_Thread *thread, void *data)
+static bool set_registers(Dwfl_Thread *thread, UNUSED void *data)
 {
     static const int places[] = { 0, 3, 2, 1, 4, 5, 6, 7, 12, 13, 14, 15, 16, 17, 18, 19, 8 };
     Dwarf_Word words[sizeof places / sizeof *places];
@@ -61,7 +63,7 @@ static bool set_registers(Dwfl_Thread *thread, void *data)
     return dwfl_thread_state_registers(thread, 0, sizeof words / sizeof *words, words);
 }
 
-static int add_frame(Dwfl_Frame *frame, void *data)
+static int add_frame(Dwfl_Frame *frame, UNUSED void *data)
 {
     bool is_exact;
     if (depth == MAX_FRAMES || !dwfl_frame_pc(frame, &frames[depth], &is_exact))
@@ -96,8 +98,10 @@ static void report(const Map *map)
         close(fd);
 }
 
-static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                              const char *path, const char *link, GElf_Word crc, char **found)
+static int find_no_debug_file(UNUSED Dwfl_Module *module, UNUSED void **data,
+                              UNUSED const char *name, UNUSED Dwarf_Addr base,
+                              UNUSED const char *path, UNUSED const char *link,
+                              UNUSED GElf_Word crc, UNUSED char **found)
 {
     return -1;
 }
