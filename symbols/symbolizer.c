@@ -52,6 +52,12 @@ static bool check_file(Symbolizer *symbolizer, const ElfFile *file, ElfFacts *fa
     return false;
 }
 
+bool symbolizer_check(Symbolizer *symbolizer, const ElfFile *file)
+{
+    g_auto(ElfFacts) facts = { 0 };
+    return check_file(symbolizer, file, &facts, NULL);
+}
+
 static GVariant *new_numbers(const uint64_t *numbers, size_t count)
 {
     return g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, numbers, count, sizeof *numbers);

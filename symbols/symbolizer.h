@@ -43,6 +43,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfNames, elf_names_free)
 ElfNames *symbolizer_name(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,
                           size_t count, GError **error);
 
+// Whether it is an ELF file, with FILE's build id if that is given.
+bool symbolizer_check(Symbolizer *symbolizer, const ElfFile *file);
+
 // The symbols of a vmlinux, at the addresses it was linked for: see kallsyms_relocate().
 Kallsyms *symbolizer_read_kernel(Symbolizer *symbolizer, const ElfFile *file, GError **error);
 

@@ -17,6 +17,7 @@ typedef struct AddressSpace {
     // These belong to the resolver's thread.
     Regions *recorded;
     bool is_recorded_whole; // since its exec
+    uint64_t layout;        // a number that changes with its regions; 0 until one is needed
     GHashTable *frames;     // may be NULL
     GArray *jit_addresses;  // of the frames that may be of JIT code; may be NULL
     bool has_exited;

@@ -207,6 +207,15 @@ static bool is_our_vdso(const Naming *naming, const CodeFile *file)
     return !file->space && running && g_strcmp0(naming->kernel_build_id, running) == 0;
 }
 
+static int open_vdso(Symbolizer *symbolizer, ElfFile wanted)
+{
+    wanted.fd = open_and_release(hold_vdso());
+    if (wanted.fd < 0 || symbolizer_check(symbolizer, &wanted))
+        return wanted.fd;
+    close(wanted.fd);
+    return -1;
+}
+
 // Without a build id, only a trace of this host has inodes, by which to know a file again.
 int code_files_open_traced(const CodeFiles *files, const CodeFile *file, Symbolizer *symbolizer)
 {
@@ -214,7 +223,7 @@ int code_files_open_traced(const CodeFiles *files, const CodeFile *file, Symboli
     ElfFile elf = { -1, file->backing->path, code_files_traced_build_id(files, file), open_in_root,
                     root };
     if (file->kind == CODE_IN_VDSO && (elf.build_id || is_our_vdso(files->naming, file)))
-        return open_and_release(hold_vdso());
+        return open_vdso(symbolizer, elf);
     if (elf.build_id)
         return symbolizer_find(symbolizer, &elf, true);
     if (!file->backing->inode)

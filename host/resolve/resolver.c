@@ -3,6 +3,7 @@
 #include "host/resolve/address_spaces.h"
 #include "host/resolve/frame_rows.h"
 #include "host/resolve/interpreted_frames.h"
+#include "host/resolve/repeated_stacks.h"
 #include "host/resolve/stack_cache.h"
 #include "host/resolve/tenant_queues.h"
 #include "host/resolve/unwinding.h"
@@ -24,6 +25,7 @@ typedef struct {
     HostStack stack; // it owns its kernel chain, and has no other
     StackReceiver receiver;
     int64_t given_us;
+    uint64_t layout; // 0 unless the stack may be known again
 } Unwinding;
 
 struct Resolver {
@@ -38,6 +40,8 @@ struct Resolver {
     StackCache *file_frames; // by a file's key, and by tenant and offset
     InterpretedFrames *interpreted_frames;
     StackCache *stacks;
+    RepeatedStacks *repeated;
+    uint64_t last_layout;
     int64_t epoch;
     int64_t records_until_ns;
     GArray *unwindings;
@@ -66,6 +70,7 @@ static Resolver *create(Writer *writer, char *const *debug_dirs, bool is_offline
     resolver->file_frames = stack_cache_new();
     resolver->interpreted_frames = interpreted_frames_new(writer);
     resolver->stacks = stack_cache_new();
+    resolver->repeated = repeated_stacks_new();
     resolver->epoch = writer_epoch(writer);
     resolver->unwindings = g_array_new(false, false, sizeof(Unwinding));
     return resolver;
@@ -105,6 +110,7 @@ void resolver_free(Resolver *resolver)
     stack_cache_free(resolver->file_frames);
     interpreted_frames_free(resolver->interpreted_frames);
     stack_cache_free(resolver->stacks);
+    repeated_stacks_free(resolver->repeated);
     for (unsigned i = 0; i < resolver->unwindings->len; i++)
         unwinding_clear(&g_array_index(resolver->unwindings, Unwinding, i));
     g_array_unref(resolver->unwindings);
@@ -128,6 +134,7 @@ static void put_region(Regions **regions, GHashTable *frames, Region region)
 void resolver_map(Resolver *resolver, const MapRecord *record)
 {
     AddressSpace *space = address_spaces_get(resolver->spaces, record->pid);
+    space->layout = 0;
     Backing fields = { record->device, record->inode, record->time_ns, record->build_id };
     put_region(&space->recorded, space->frames,
                (Region){ record->start, record->start + record->size, record->file_offset,
@@ -222,6 +229,7 @@ static void follow_epoch(Resolver *resolver)
     g_hash_table_remove_all(resolver->cut_frames);
     stack_cache_clear(resolver->file_frames);
     stack_cache_clear(resolver->stacks);
+    repeated_stacks_clear(resolver->repeated);
     g_clear_pointer(&resolver->kernel_frames, g_hash_table_unref);
     address_spaces_drop_frames(resolver->spaces, false);
     for (unsigned i = 0; i < resolver->unwindings->len; i++) {
@@ -415,10 +423,11 @@ static RowId add_interpreted_stack(Resolver *resolver, const HostStack *stack, c
             frame.interpreted ?: find_unwound_frame(resolver, stack->tenant, job, frame.native);
         caller = push(resolver, caller, row);
     }
-    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+    return caller;
 }
 
-// A job that is not done gives only the sampled instruction, since its chain may be false.
+// The user's part. A job that is not done gives only the sampled instruction, since its chain may
+// be false.
 static RowId add_unwound_stack(Resolver *resolver, const HostStack *stack, const UnwindJob *job)
 {
     bool is_done = job->is_done;
@@ -431,7 +440,7 @@ static RowId add_unwound_stack(Resolver *resolver, const HostStack *stack, const
                  find_earlier_frame(resolver, stack->tenant, job, job->state.registers[USER_IP]));
     for (size_t i = is_done ? job->result.depth : 0; i-- > 0;)
         caller = push(resolver, caller, find_unwound_frame(resolver, stack->tenant, job, i));
-    return push_chain(resolver, caller, 0, NULL, stack->kernel);
+    return caller;
 }
 
 RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const UserState *state)
@@ -450,7 +459,7 @@ RowId resolver_unwind_traced(Resolver *resolver, const HostStack *stack, const U
         MAX_TRACED_FAILURES - resolver->traced_failures);
     RowId id = add_unwound_stack(resolver, stack, &job);
     g_free(job.result.frames);
-    return id;
+    return push_chain(resolver, id, 0, NULL, stack->kernel);
 }
 
 static size_t count_held_bytes(const Unwinding *unwinding)
@@ -459,11 +468,19 @@ static size_t count_held_bytes(const Unwinding *unwinding)
     return unwinding->job->state.stack_size + (interpreted ? g_bytes_get_size(interpreted) : 0);
 }
 
+static RowId add_late_stack(Resolver *resolver, const Unwinding *unwinding)
+{
+    const UnwindJob *job = unwinding->job;
+    RowId user = add_unwound_stack(resolver, &unwinding->stack, job);
+    if (unwinding->layout && job->is_done)
+        repeated_stacks_add(resolver->repeated, unwinding->layout, &job->state, &job->result, user);
+    return push_chain(resolver, user, 0, NULL, unwinding->stack.kernel);
+}
+
 static void end_unwinding(Resolver *resolver, Unwinding *unwinding)
 {
     StackReceiver receiver = unwinding->receiver;
-    bool is_wanted = receiver.wants(receiver.data);
-    receiver.take(is_wanted ? add_unwound_stack(resolver, &unwinding->stack, unwinding->job) : 0,
+    receiver.take(receiver.wants(receiver.data) ? add_late_stack(resolver, unwinding) : 0,
                   receiver.data);
     resolver->unwind_bytes -= count_held_bytes(unwinding);
     unwinding_clear(unwinding);
@@ -476,22 +493,49 @@ static bool has_room_for_copy(const Resolver *resolver, RowId tenant)
             !tenant_queues_is_behind(resolver->queues, tenant));
 }
 
+// 0 if the stack is unlikely to repeat, or if its addresses may come to stand for other functions.
+static uint64_t find_layout(Resolver *resolver, AddressSpace *space, const HostStack *stack)
+{
+    if (!stack->kernel.depth || stack->interpreted || space->has_jit_map || space->next_report_us)
+        return 0;
+    return space->layout = space->layout ?: ++resolver->last_layout;
+}
+
+static bool give_repeated_stack(Resolver *resolver, uint64_t layout, const HostStack *stack,
+                                const UserState *state, StackReceiver receiver)
+{
+    RowId user = layout ? repeated_stacks_find(resolver->repeated, layout, state) : 0;
+    if (!user)
+        return false;
+    bool is_wanted = receiver.wants(receiver.data);
+    resolver->user_stacks += is_wanted;
+    receiver.take(is_wanted ? push_chain(resolver, user, 0, NULL, stack->kernel) : 0,
+                  receiver.data);
+    return true;
+}
+
 void resolver_unwind(Resolver *resolver, const HostStack *stack, UserState *state,
                      StackReceiver receiver)
 {
     follow_epoch(resolver);
+    AddressSpace *space = space_of(resolver, stack);
+    uint64_t layout = find_layout(resolver, space, stack);
+    if (give_repeated_stack(resolver, layout, stack, state, receiver)) {
+        user_state_free(state);
+        return;
+    }
     bool has_room = has_room_for_copy(resolver, stack->tenant);
     if (!has_room) {
         g_free((void *)g_steal_pointer(&state->stack));
         state->stack_size = 0;
     }
     state->chain = stack->user;
-    UnwindJob *job = unwind_job_new(space_of(resolver, stack), *state);
+    UnwindJob *job = unwind_job_new(space, *state);
     g_free(state);
     job->tenant = stack->tenant;
     job->keys = stack->keys;
 
-    Unwinding unwinding = { job, *stack, receiver, g_get_monotonic_time() };
+    Unwinding unwinding = { job, *stack, receiver, g_get_monotonic_time(), layout };
     unwinding.stack.kernel = chain_copy(stack->kernel);
     unwinding.stack.user = (Chain){ 0 };
     unwinding.stack.interpreted =

@@ -90,7 +90,8 @@ RowId resolver_host_stack(Resolver *resolver, const HostStack *stack);
 
 // The same, but the user stack is unwound from STATE, with the user chain to help. It takes over
 // STATE, as user_state_free() would, and copies the rest. The receiver is called exactly once, on
-// this thread: from this call if the backlog is full, else from a later one that says so.
+// this thread: from this call if the stack is a known one or the backlog is full, else from a later
+// one that says so.
 typedef struct {
     bool (*wants)(void *data);             // asked just before the stack's rows are made
     void (*take)(RowId stack, void *data); // 0 if it was not wanted

@@ -20,6 +20,7 @@ SCENES = r"""
     #include <string.h>
     #include <time.h>
     #include <ucontext.h>
+    #include <sys/random.h>
     #define FRAME __attribute__((noipa))
     volatile int sink;
 
@@ -49,6 +50,12 @@ SCENES = r"""
     FRAME void recurse(int depth) { depth ? recurse(depth - 1) : burn(spin); }
     FRAME void bottomless(void) { recurse(600); }
 
+    // The kernel is entered with the same registers by two paths, one after the other.
+    FRAME void draw(void) { static char bytes[65536]; getrandom(bytes, sizeof bytes, 0); }
+    FRAME void first(void) { for (int i = 0; i < 6; i++) burn(draw); }
+    FRAME void second(void) { for (int i = 0; i < 6; i++) burn(draw); }
+    FRAME void twice(void) { first(); second(); }
+
     // This has no unwind table, and its frame pointer leads to a pointer to a function.
     void misleading(void);
     __asm__(".text; .type misleading, @function; misleading: push %rbp; lea compare+1(%rip), %rax;"
@@ -58,7 +65,7 @@ SCENES = r"""
     int main(int argc, char **argv) {
         #define SCENE(name) if (!strcmp(strrchr(argv[0], '/') + 1, #name)) name();
         SCENE(callback) SCENE(vdso) SCENE(signalled) SCENE(thread) SCENE(coroutine) SCENE(roomy)
-        SCENE(realigned) SCENE(bottomless) SCENE(misleading)
+        SCENE(realigned) SCENE(bottomless) SCENE(misleading) SCENE(twice)
     }
 """
 
@@ -99,7 +106,7 @@ def host(module_host):
 def built(host):
     folder = host.new_path("build")
     program = compile_to(folder / "scenes", SCENES, *BARE)
-    for name in PATHS:
+    for name in [*PATHS, "twice"]:
         shutil.copy(program, folder / name)
     compile_to(folder / "untabled" / "callback", SCENES, *FRAMED, "-w")
     for name, options in BUILDS.items():
@@ -107,9 +114,9 @@ def built(host):
     return folder
 
 
-def record(host, commands, *options):
+def record(host, commands, *options, hz=499):
     script = "; ".join(map(str, commands))
-    recorder = host.start_recording("-F", 499, *options, "--", "sh", "-c", script)
+    recorder = host.start_recording("-F", hz, *options, "--", "sh", "-c", script)
     return programs.stacks(run, recorder.wait())
 
 
@@ -139,13 +146,22 @@ def test_by_default_a_stack_is_whole_or_marked_and_never_false(stacks, scene):
     assert_path(stacks, scene, PATHS[scene])
 
 
+def test_a_stack_that_repeats_is_not_taken_for_its_twin(host, built):
+    callers = Counter()
+    for (_, name, *frames), count in record(host, [built / "twice"]).items():
+        if name == "twice" and "draw" in frames:
+            callers.update(dict.fromkeys({"first", "second"} & set(frames), count))
+    assert callers["first"] / callers.total() == pytest.approx(0.5, abs=0.15), callers
+
+
 def test_code_without_tables_is_walked_by_its_frame_pointers(host, built):
     assert_path(record(host, [built / "untabled/callback"]), "callback", PATHS["callback"])
 
 
 @pytest.mark.parametrize("options", [("--call-graph", "dwarf"), ("--without", "bpf")], ids=" ".join)
 def test_the_other_samplers_unwind_too(host, built, options):
-    assert_path(record(host, [built / "signalled"], *options), "signalled", PATHS["signalled"])
+    stacks = record(host, [built / "callback"], *options, hz=199)
+    assert_path(stacks, "callback", PATHS["callback"])
 
 
 def test_32_bit_programs_are_unwound(host, built):

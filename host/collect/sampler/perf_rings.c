@@ -14,7 +14,7 @@ enum {
     PAGE_BYTES = 4096,
     RECORD_PAGES = 64,
     SAMPLE_PAGES = 128,
-    MAX_COPY_PAGES = 2048,
+    MAX_COPY_PAGES = 1024,
     MIN_PAGES = 16,
     MAX_PAGES_IN_ALL = 65536,
 };
@@ -41,10 +41,10 @@ static struct perf_event_attr with_records(const struct perf_event_attr *samplin
     return attr;
 }
 
-// Of the stacks that are copied in three drains' time, as far as that can be told.
+// Of the stacks that are copied in two seconds, as far as that can be told.
 static uint64_t count_copy_bytes(const struct perf_event_attr *event)
 {
-    uint64_t samples = event_is_clock(event) ? 300 * NS_PER_MS / event->sample_period : UINT32_MAX;
+    uint64_t samples = event_is_clock(event) ? 2 * NS_PER_S / event->sample_period : UINT32_MAX;
     return samples * event->sample_stack_user;
 }
 

@@ -33,12 +33,12 @@ typedef struct {
     uint64_t flags;
 } HostRegisters;
 
-// perf gives every copy the same room, so `auto` makes them only as large as the rings can take.
+// perf gives every copy the same room, and a full ring loses samples, so `auto` keeps them small.
 static uint32_t choose_copy_bytes(const struct perf_event_attr *attr,
                                   const CollectSettings *settings)
 {
     enum {
-        AUTO_BYTES_PER_S = 16 << 20 // on each CPU
+        AUTO_BYTES_PER_S = 1000000 // on each CPU
     };
     if (settings->call_graph == CALL_GRAPH_DWARF)
         return STACK_PIECE_BYTES;
