@@ -20,7 +20,8 @@ function drawPreamble() {
     byId("title").textContent = plain(title);
 
     const from = clock.isKnown ? ` from ${clock.dateAndTime(whole.start_ns).slice(0, 19)} ${data.zone}` : "";
-    const facts = [`${spell("duration_ns", whole.duration_ns)}${from}`, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
+    const length = whole.duration_ns < 600e9 ? spell("duration_ns", whole.duration_ns) : scaled(whole.duration_ns / 60e9, 60, ["min", "h"]);
+    const facts = [length + from, hostInfo.has("kernel") && `Linux ${hostInfo.get("kernel")}`,
         hostInfo.get("cpu_model"), data.filters];
     byId("when").textContent = plain(facts.filter(Boolean).join(" · "));
 

@@ -1,6 +1,6 @@
 
 const FLAME_ROW_PX = 20;
-const LEAST_FRAME_PX = 1;
+const LEAST_FRAME_PX = 2;
 const LEAST_TENANT_PX = 6;
 const LEAST_NAMED_PX = 20;
 
