@@ -13,12 +13,14 @@ typedef struct {
     const char *suffix; // implies the format
     ExportFunc *write;
     bool is_for_terminals;
+    bool wants_slices;
 } ExportFormat;
 
 static const ExportFormat formats[] = {
     { "html", ".html", export_html },
     { "folded", ".folded", export_folded, .is_for_terminals = true },
     { "pprof", ".pb.gz", export_pprof },
+    { "trace", ".json", export_trace, .wants_slices = true },
 };
 
 static const ExportFormat *find_format(const char *name, const char *path, GError **error)
@@ -78,7 +80,7 @@ static bool write_file(const char *path, ExportFunc *write, Analysis *analysis, 
 static bool export(const char *path, const Filter *filter, const ExportFormat *format,
                    const char *output, GError **error)
 {
-    g_auto(Input) input = { 0 };
+    g_auto(Input) input = { .wants_slices = format->wants_slices };
     if (!input_open(&input, path, filter, error))
         return false;
     const GPtrArray *warnings = recording_warnings(input.recording);
@@ -94,7 +96,8 @@ static int run(const Command *command, int argc, char **argv)
     g_autofree char *output = NULL;
     const GOptionEntry entries[] = {
         { "format", 0, 0, G_OPTION_ARG_FILENAME, &format_name,
-          "A page to open, stacks for flame graph tools, or a profile", "html|folded|pprof" },
+          "A page to open, stacks for flame graph tools, a profile, or a timeline",
+          "html|folded|pprof|trace" },
         { "output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "Where to write (standard output)",
           "OUT" },
         { 0 },
@@ -124,7 +127,7 @@ static int run(const Command *command, int argc, char **argv)
 const Command export_command = {
     .name = "export",
     .arguments = "[FILE|DIR]",
-    .summary = "Write a recording as a web page, folded stacks or a pprof profile",
+    .summary = "Write a recording as a web page, folded stacks, a pprof profile or a timeline",
     .example = "virtprof export slow.data --format html -o slow.html",
     .run = run,
 };

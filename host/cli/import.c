@@ -49,7 +49,9 @@ static int import(const Command *command, int argc, char **argv)
     if (!destination_check_recording(path, &error) ||
         !destination_check_apart(path, argv[1], &error))
         return cli_usage(command, "%s", error->message);
-    return import_to(argv[1], path, &(ImportSettings){ &guests, debug_dirs, cli_progress, event });
+    return import_to(
+        argv[1], path,
+        &(ImportSettings){ &guests, debug_dirs, cli_progress, event, .keeps_slices = true });
 }
 
 const Command import_command = {

@@ -45,23 +45,22 @@ bool input_import(const char *path, const ImportSettings *settings, Writer *writ
     return is_imported;
 }
 
-static Recording *open_trace(const char *path, GError **error)
+static Recording *open_trace(const char *path, bool wants_slices, GError **error)
 {
     g_autoptr(Writer) writer = writer_new(NULL, NULL, error);
-    if (!writer ||
-        !input_import(path, &(ImportSettings){ .show_progress = cli_progress }, writer, error) ||
-        !writer_close(writer, error))
+    ImportSettings settings = { .show_progress = cli_progress, .keeps_slices = wants_slices };
+    if (!writer || !input_import(path, &settings, writer, error) || !writer_close(writer, error))
         return NULL;
     return recording_open(writer_location(writer), error);
 }
 
-Recording *input_open_recording(const char *path, GError **error)
+static Recording *open_any(const char *path, bool wants_slices, GError **error)
 {
     path = path ?: DEFAULT_RECORDING;
     // `perf record --threads` makes a folder.
     g_autofree char *perf_part = g_build_filename(path, "data", NULL);
     if (g_str_equal(path, "-") || g_file_test(perf_part, G_FILE_TEST_IS_REGULAR))
-        return open_trace(path, error);
+        return open_trace(path, wants_slices, error);
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
         return serve_folder_open(path, error);
     g_autoptr(GError) own = NULL;
@@ -72,13 +71,18 @@ Recording *input_open_recording(const char *path, GError **error)
         return recording;
     }
     g_autoptr(GError) other = NULL;
-    recording = open_trace(path, &other);
+    recording = open_trace(path, wants_slices, &other);
     if (g_error_matches(other, IMPORT_ERROR, IMPORT_ERROR_FOREIGN))
         g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FOREIGN,
                     "%s is not a virtprof recording%s", path, other->message + strlen(path));
     else if (other)
         g_propagate_error(error, g_steal_pointer(&other));
     return recording;
+}
+
+Recording *input_open_recording(const char *path, GError **error)
+{
+    return open_any(path, false, error);
 }
 
 static void append_word(GString *command, const char *before, const char *word)
@@ -102,7 +106,7 @@ char *input_spell_report(const char *path, const Filter *filter)
 
 bool input_open(Input *input, const char *path, const Filter *filter, GError **error)
 {
-    input->recording = input_open_recording(path, error);
+    input->recording = open_any(path, input->wants_slices, error);
     input->analysis = input->recording ? analysis_new(input->recording, filter, error) : NULL;
     if (!input->analysis)
         return false;

@@ -16,9 +16,10 @@ Recording *input_open_recording(const char *path, GError **error);
 typedef struct {
     Recording *recording;
     Analysis *analysis;
+    bool wants_slices; // of another tool's trace
 } Input;
 
-// INPUT starts as all zeros, and must be cleared even after a failure.
+// INPUT starts as all zeros but for `wants_slices`, and must be cleared even after a failure.
 bool input_open(Input *input, const char *path, const Filter *filter, GError **error);
 void input_clear(Input *input);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Input, input_clear)

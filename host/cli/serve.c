@@ -115,6 +115,7 @@ static bool open_recording(Server *server, Options *options, GError **error)
     CollectSettings *settings = &options->collect.settings;
     settings->weigh_sample = weigh_sample;
     settings->weigher = server->thinning;
+    settings->max_bytes = limits.max_bytes;
     server->collector = collector_new(settings, server->writer, error);
     if (!server->collector) {
         writer_discard(server->writer);

@@ -29,6 +29,7 @@ typedef struct {
     // How many samples the one taken at TIME_NS shall stand for, or 0 to leave it out. May be NULL.
     unsigned (*weigh_sample)(void *weigher, int64_t time_ns);
     void *weigher;
+    int64_t max_bytes; // of a rolling recording; 0 for any other
 } CollectSettings;
 
 bool collect_settings_allow(const CollectSettings *settings, const char *name);

@@ -364,7 +364,7 @@ bool import_trace(int fd, const char *name, const ImportSettings *settings, Writ
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     g_array_set_clear_func(import.held, (GDestroyNotify)trace_event_clear);
-    import.timing = timing_new(writer, import.threads);
+    import.timing = timing_new(writer, import.threads, settings->keeps_slices);
     import.profile = profile_new(&(ProfileSources){ writer, import.threads, guests, import.events,
                                                     &import.provenance, settings->debug_dirs });
     writer_set_meta(writer, field_text("source", "import"));

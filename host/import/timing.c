@@ -16,6 +16,7 @@ struct Timing {
     Replay *replay;
     TraceAccesses *accesses;
     Mode mode;
+    bool keeps_slices;
     bool is_whole;
     bool has_vcpus;
     bool expects_wakeups;
@@ -26,10 +27,11 @@ struct Timing {
     int64_t start_ns, end_ns;
 };
 
-Timing *timing_new(Writer *writer, TraceThreads *trace_threads)
+Timing *timing_new(Writer *writer, TraceThreads *trace_threads, bool keeps_slices)
 {
     Timing *timing = g_new0(Timing, 1);
     timing->writer = writer;
+    timing->keeps_slices = keeps_slices;
     timing->trace_threads = trace_threads;
     timing->accesses = trace_accesses_new(writer, trace_threads);
     timing->exit_counts = g_hash_table_new(NULL, NULL);
@@ -84,6 +86,8 @@ void timing_begin(Timing *timing, bool is_whole)
     trace_threads_review(timing->trace_threads, forget_owner, NULL);
     g_clear_pointer(&timing->replay, replay_free);
     timing->replay = replay_new(timing->writer);
+    if (timing->keeps_slices)
+        replay_keep_slices(timing->replay);
 }
 
 // A hidden thread is switched to, and makes no event: not even the switch by which it leaves.
@@ -340,6 +344,8 @@ void timing_finish(Timing *timing)
         return;
     writer_set_meta(timing->writer, field_figure("stalls", 1));
     writer_set_meta(timing->writer, field_figure("knows_threads", 1));
+    if (timing->keeps_slices)
+        writer_set_meta(timing->writer, field_text("slices", "all"));
     if (!timing_misses_wakeups(timing))
         writer_set_meta(timing->writer, field_figure("knows_blocked", 1));
 }

@@ -6,7 +6,7 @@
 
 typedef struct Timing Timing;
 
-Timing *timing_new(Writer *writer, TraceThreads *trace_threads);
+Timing *timing_new(Writer *writer, TraceThreads *trace_threads, bool keeps_slices);
 void timing_free(Timing *timing);
 
 void timing_expect(Timing *timing, TraceKind kind);

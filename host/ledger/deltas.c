@@ -121,6 +121,11 @@ void deltas_free(Deltas *deltas)
     g_free(deltas);
 }
 
+const DeltaCallbacks *deltas_callbacks(const Deltas *deltas)
+{
+    return &deltas->callbacks;
+}
+
 // The result lasts until the next call.
 static Account *find_account(Deltas *deltas, Slot slot)
 {

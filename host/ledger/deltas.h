@@ -26,6 +26,8 @@ typedef struct {
 Deltas *deltas_new(Writer *writer, const DeltaCallbacks *callbacks);
 void deltas_free(Deltas *deltas);
 
+const DeltaCallbacks *deltas_callbacks(const Deltas *deltas);
+
 // For the state machine in user space. The samples that it emits with these settings are added.
 SamplingSettings *deltas_sampling(Deltas *deltas);
 void deltas_add_sample(Deltas *deltas, const WaitSample *sample);

@@ -394,6 +394,7 @@ MACHINE __u64 stall_copy(const Schedule *schedule, const Cpu *cpu, SamplingSetti
 {
     bool is_last = piece->stall.is_last;
     piece->kind = SAMPLE_STALL;
+    piece->cpu = schedule->cpu;
     piece->stall.is_last = false;
     piece->stall.start_ns = schedule->waits.start_ns;
     // What came before this CPU is the first piece, unless it was itself long enough to be copied.

@@ -64,6 +64,7 @@ Replay *replay_new(Writer *writer)
 void replay_free(Replay *replay)
 {
     deltas_free(replay->deltas);
+    g_clear_pointer(&replay->slices, slices_free);
     g_ptr_array_unref(replay->tasks);
     g_array_unref(replay->free_slots);
     g_array_unref(replay->blocks);
@@ -71,6 +72,11 @@ void replay_free(Replay *replay)
     for (int i = 0; i < REPLAY_MAX_CPUS; i++)
         g_free(replay->cpus[i]);
     g_free(replay);
+}
+
+void replay_keep_slices(Replay *replay)
+{
+    replay->slices = slices_new(replay->writer, deltas_callbacks(replay->deltas));
 }
 
 static Slot take_slot(Replay *replay)
@@ -134,6 +140,23 @@ static bool begin_event(Replay *replay, int64_t time_ns, int cpu)
     return true;
 }
 
+// Keeps what this interval has of the thread's present state, or else of an EXIT.
+static void end_slice(Replay *replay, const Task *task, ExitReason exit, uint64_t end_ns)
+{
+    const Schedule *schedule = &task->thread.schedule;
+    if (!replay->slices || schedule->state == THREAD_ENDED)
+        return;
+    uint64_t start_ns = greater(exit ? task->exited_ns : schedule->since_ns, replay->flushed_ns);
+    slices_add(replay->slices,
+               &(Slice){ start_ns, end_ns, task->slot, schedule->cpu, schedule->state, exit });
+}
+
+static void end_exit_slice(Replay *replay, const Task *task, uint64_t end_ns)
+{
+    if (task->thread.budget.exit)
+        end_slice(replay, task, task->thread.budget.exit, end_ns);
+}
+
 // The state that the thread leaves is known to have lasted only until SURE_NS.
 static void change_state_after(Replay *replay, Task *task, ThreadState state, unsigned cpu,
                                uint64_t sure_ns)
@@ -141,6 +164,9 @@ static void change_state_after(Replay *replay, Task *task, ThreadState state, un
     Schedule *schedule = &task->thread.schedule;
     SamplingSettings *sampling = deltas_sampling(replay->deltas);
     Change change = { replay->now_ns, state, cpu, replay->cpus[cpu]->log_end };
+    end_slice(replay, task, 0, replay->now_ns);
+    if (state == THREAD_ENDED)
+        end_exit_slice(replay, task, replay->now_ns);
     sequence_open(&schedule->sequence);
     if (schedule->state == THREAD_WAITING) {
         Cpu *waited_on = replay->cpus[schedule->cpu];
@@ -374,6 +400,14 @@ static ExitCounts *find_exit_counts(Task *task)
     return &g_array_index(task->exits, ExitAccount, i).counts;
 }
 
+// Ends the exit that was being handled, and with a REASON begins another.
+static void enter_or_exit(Replay *replay, Task *task, uint64_t time_ns, ExitReason reason)
+{
+    end_exit_slice(replay, task, time_ns);
+    task->exited_ns = time_ns;
+    thread_vm_entry_or_exit(&task->thread, time_ns, reason, find_exit_counts(task));
+}
+
 void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid)
 {
     Task *task = begin_kvm_event(replay, time_ns, cpu, tid);
@@ -382,7 +416,7 @@ void replay_kvm_entry(Replay *replay, int64_t time_ns, int cpu, pid_t tid)
     replay->has_entries = true;
     if (!task->thread.budget.sequence)
         task->thread.budget.phase = PHASE_EXIT;
-    thread_vm_entry_or_exit(&task->thread, replay->now_ns, 0, find_exit_counts(task));
+    enter_or_exit(replay, task, replay->now_ns, 0);
 }
 
 void replay_kvm_exit(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const char *reason)
@@ -393,8 +427,7 @@ void replay_kvm_exit(Replay *replay, int64_t time_ns, int cpu, pid_t tid, const 
     // A thread's first event tells where it has been until then.
     if (!task->thread.budget.sequence)
         task->thread.budget.phase = PHASE_GUEST;
-    thread_vm_entry_or_exit(&task->thread, replay->now_ns, g_quark_from_string(reason),
-                            find_exit_counts(task));
+    enter_or_exit(replay, task, replay->now_ns, g_quark_from_string(reason));
 }
 
 void replay_kvm_vmm(Replay *replay, int64_t time_ns, int cpu, pid_t tid, bool in_vmm)
@@ -441,7 +474,7 @@ static void end_spans(Replay *replay, Task *task, uint64_t time_ns)
 {
     uint64_t end_ns = greater(time_ns, greater(task->thread.schedule.since_ns, replay->flushed_ns));
     if (task->thread.budget.exit)
-        thread_vm_entry_or_exit(&task->thread, end_ns, 0, find_exit_counts(task));
+        enter_or_exit(replay, task, end_ns, 0);
     lose_task(replay, task, time_ns);
 }
 
@@ -535,6 +568,18 @@ static void tidy_task(Replay *replay, Task *task)
     g_array_append_val(replay->free_slots, slot);
 }
 
+static void flush_slices(Replay *replay)
+{
+    for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {
+        const Task *task = task_at(replay, slot);
+        if (!task || !task->has_begun)
+            continue;
+        end_slice(replay, task, 0, replay->now_ns);
+        end_exit_slice(replay, task, replay->now_ns);
+    }
+    slices_flush(replay->slices);
+}
+
 void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
 {
     replay->now_ns = greater(replay->now_ns, MAX(time_ns, 0));
@@ -544,6 +589,8 @@ void replay_flush(Replay *replay, int64_t time_ns, bool ends_detail)
     }
     read_cpus(replay);
     replay_flush_blocks(replay);
+    if (replay->slices)
+        flush_slices(replay);
     replay->flushed_ns = replay->now_ns;
     pace_blame(replay, 0);
     for (Slot slot = SLOT_FIRST; slot < replay->tasks->len; slot++) {

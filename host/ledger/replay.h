@@ -17,6 +17,9 @@ Replay *replay_new(Writer *writer);
 void replay_free(Replay *replay);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
 
+// Has all threads' time stored as slices too. Call it before the first event.
+void replay_keep_slices(Replay *replay);
+
 // Says whose a thread is, for all its time since the last flush. Until then it is the host's.
 void replay_set_owner(Replay *replay, pid_t tid, const Owner *owner);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/ledger/replay.h"
+#include "host/ledger/slices.h"
 
 typedef struct {
     ExitCounts counts;
@@ -35,8 +36,9 @@ typedef struct {
     Thread thread;
     uint64_t left_ns; // when it last left a CPU, and when it came back
     uint64_t arrived_ns;
-    GArray *exits;   // NULL until its first exit ends
-    GArray *samples; // of this interval; NULL until its first
+    uint64_t exited_ns; // when the exit that it is in began
+    GArray *exits;      // NULL until its first exit ends
+    GArray *samples;    // of this interval; NULL until its first
     TracedBlock open;
 } Task;
 
@@ -49,6 +51,7 @@ typedef struct {
 struct Replay {
     Writer *writer;
     Deltas *deltas;
+    Slices *slices;   // NULL unless they are kept
     GPtrArray *tasks; // by slot; NULL where free
     GArray *free_slots;
     GHashTable *by_tid;

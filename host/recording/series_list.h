@@ -395,7 +395,7 @@ SERIES(38, SERIES_PACKET_BLAME, PacketBlameRow, "packet_blame", EACH_INTERVAL,
 // as far as an allowance goes, and one may lie a little before the interval that holds it.
 SERIES(39, SERIES_SLICE, SliceRow, "slice", AS_EVENTS,
     ID(thread)   // a SliceThreadRow of the same interval; none for the idle task
-    NAME(state)  // running or waiting; for a vCPU also halted, blocked, and exit beside any of these
+    NAME(state)  // running; for an imported vCPU also waiting, halted, blocked, and beside them exit
     NAME(reason) // of an exit
     NUMBER(cpu)
     NUMBER(began_ns)

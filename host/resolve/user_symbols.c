@@ -171,10 +171,10 @@ static void put_names(const UserSymbols *names, const Batch *batch, CodeFile *fi
         char *const *functions = found ? found->functions->pdata[i] : NULL;
         const char *function = functions ? functions[0] : NULL;
         Figure offset = file->kind == CODE_FROM_JIT ? UNKNOWN : (Figure)offset_of(job);
-        frame_row_name(
-            writer, &(FrameName){
-                        job->frame, file->module, offset, function, function ? functions + 1 : NULL,
-                        .distance = found && found->distances ? found->distances[i] : 0 });
+        uint32_t distance = found && found->distances ? found->distances[i] : 0;
+        frame_row_name(writer,
+                       &(FrameName){ job->frame, file->module, offset, function,
+                                     function ? functions + 1 : NULL, .distance = distance });
         unnamed += !function;
     }
     if (unnamed)

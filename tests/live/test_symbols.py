@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import programs
+from harness.go import STRIPPED, build_go
 from harness.guest import descendants
 from harness.program import CAPPED, wait_for
 from harness.programs import SPIN, compile_to, libraries_of, spinner, tool
@@ -370,6 +371,20 @@ def test_node_as_pid_1_has_its_javascript_function(many):
     counts = user_functions(many, "node")
     named = sum(count for function, count in counts.items() if "crunchNumbers" in function)
     assert named >= max(20, 0.8 * counts.total()), counts
+
+
+def test_a_stripped_go_program_has_its_shares_and_its_callers(host, virtprof):
+    shop = start(host, "shop", build_go(host.new_path("app"), linking=STRIPPED))
+    recording = record_work(host, [shop.pid], 1, "-F", 1999)
+    stacks = programs.stacks(virtprof, recording, "--tenant", "shop")
+
+    def count(function):
+        calls = f";runtime.goexit;runtime.main;main.main;main.serve;{function};main.churn"
+        return sum(samples for stack, samples in stacks.items() if calls in ";".join(stack))
+
+    alpha, beta = count("main.alpha"), count("main.beta")
+    assert alpha + beta > 0.8 * stacks.total(), stacks
+    assert alpha / (alpha + beta) == pytest.approx(0.75, abs=0.05)
 
 
 def test_programs_that_come_and_go_keep_their_names(host):

@@ -41,6 +41,7 @@ static void world_begin(World *world, guint32 seed)
 {
     *world = (World){ g_rand_new_with_seed(seed), writer_new(NULL, NULL, NULL) };
     world->replay = replay_new(world->writer);
+    replay_keep_slices(world->replay);
     for (int tid = FIRST_TID; tid < FIRST_TID + THREADS; tid++) {
         replay_set_owner(world->replay, tid, &(Owner){ tid, TENANT_VM, ROLE_VCPU, tid });
         replay_switch(world->replay, 0, 0, tid, LEAVE_ASLEEP, 0);
@@ -151,6 +152,11 @@ static void assert_totals_balance(World *world)
                        "OR wall_ns IS NOT end_ns - start_ns");
     assert_none(world, "usage AS u WHERE (cpu_ns, wait_ns) IS NOT "
                        "(SELECT sum(run_ns), sum(wait_ns) FROM placement WHERE tenant = u.tenant)");
+    assert_none(world,
+                "(SELECT tenant, cpu_ns, wait_ns FROM usage EXCEPT SELECT tenant, "
+                "sum(duration_ns * (state = 'running')), "
+                "sum(duration_ns * (state = 'waiting')) "
+                "FROM slice_over_time CROSS JOIN slice_thread USING (thread) GROUP BY tenant)");
 }
 
 static void test_sound_events_give_the_true_figures(const void *seed)

@@ -5,6 +5,7 @@
 #include "host/collect/ledger/overflow.h"
 #include "host/collect/ledger/owners.h"
 #include "host/collect/ledger/probe.h"
+#include "host/collect/ledger/stall_logs.h"
 #include "host/ledger/deltas.h"
 #include "host/ledger/exit_names.h"
 #include "host/ledger/machine.h"
@@ -17,8 +18,8 @@ enum {
     SAMPLES_PER_CPU_S = 100,
 };
 
-// Between ticks the ledger looks this often whether KVM has come, and whether so many threads have
-// ended that a further reading should free their slots.
+// Between ticks the ledger looks this often whether KVM has come, whether so many threads have
+// ended that a further reading should free their slots, and whether there have been stalls.
 enum {
     WATCH_MS = 250,
     FREE_PER_ENDED = 8,
@@ -35,6 +36,7 @@ struct Ledger {
     Deltas *deltas;
     Overflow *overflow;
     Blocks *blocks;
+    StallLogs *stall_logs;
     GHashTable *exit_names;     // NameId by ExitReason
     ExitCounts *recorded_exits; // beside the probe's
     GArray *ended_slots;        // found so by the last reading
@@ -180,6 +182,9 @@ static int on_sample(void *data, void *record, G_GNUC_UNUSED size_t size)
         blocks_add_sample(ledger->blocks, record);
         return 0;
     }
+    if (sample->kind == SAMPLE_STALL && !sample->stall.is_quota)
+        stall_logs_want(ledger->stall_logs, sample->cpu, sample->stall.start_ns,
+                        sample->stall.end_ns);
     ledger->sample_count += sample->kind == SAMPLE_PLACEMENT ||
                             (sample->kind == SAMPLE_BLAME && !sample->blame.is_forced);
     deltas_add_sample(ledger->deltas, sample);
@@ -238,6 +243,10 @@ static bool read_thread(Ledger *ledger, Slot slot, uint64_t time_ns)
         throttle_clock = probe_throttle_clock(probe, schedule->throttle_group, time_ns);
     deltas_read_thread(ledger->deltas, slot, &thread, &probe->cpus[schedule->cpu], time_ns,
                        throttle_clock);
+    if (schedule->state == THREAD_WAITING &&
+        waits_have_stall(&schedule->waits,
+                         time_ns - wait_quota_ns(schedule, time_ns, throttle_clock)))
+        stall_logs_want(ledger->stall_logs, schedule->cpu, schedule->waits.start_ns, time_ns);
     if (schedule->state != THREAD_ENDED)
         return false;
     g_array_append_val(ledger->ended_slots, slot);
@@ -350,6 +359,7 @@ static void record_reading(Ledger *ledger, const IntervalEnd *end)
     probe_drain(ledger->probe);
     blocks_flush(ledger->blocks, end->time_ns);
     deltas_flush(ledger->deltas, end);
+    stall_logs_flush(ledger->stall_logs, end->time_ns);
     overflow_flush(ledger->overflow);
     losses_record(&ledger->losses, &ledger->recorded_losses, ledger->collection->writer,
                   end->knows_quota);
@@ -404,6 +414,8 @@ static gboolean on_watch_timer(void *data)
         add_kvm(ledger);
     else if (are_slots_due(ledger))
         read_early(ledger, describe_end(ledger->probe, 0, false));
+    probe_drain(ledger->probe);
+    stall_logs_rescue(ledger->stall_logs, clock_now_ns(CLOCK_MONOTONIC));
     return G_SOURCE_CONTINUE;
 }
 
@@ -435,6 +447,7 @@ static void free_ledger(void *state)
 {
     Ledger *ledger = state;
     g_clear_handle_id(&ledger->watch_timer, g_source_remove);
+    g_clear_pointer(&ledger->stall_logs, stall_logs_free);
     g_clear_pointer(&ledger->blocks, blocks_free);
     g_clear_pointer(&ledger->overflow, overflow_free);
     g_clear_pointer(&ledger->probe, probe_free);
@@ -475,6 +488,7 @@ static void *open_ledger(Collection *collection, GError **error)
         return NULL;
     }
     ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->deltas);
+    ledger->stall_logs = stall_logs_new(collection, ledger->probe, &callbacks);
     ledger->blocks = blocks_new(collection, ledger->probe, ledger->deltas);
     ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     ledger->checked_ns = g_new0(uint64_t, ledger->probe->cpu_count);

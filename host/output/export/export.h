@@ -1,4 +1,4 @@
-// Writes a recording's samples in forms that other programs read.
+// Writes a recording in forms that other programs read.
 #pragma once
 
 #include "host/analysis/analysis.h"
@@ -15,3 +15,6 @@ ExportFunc export_folded;
 
 // A gzipped profile.proto, with the labels tenant, tenant_key, kind, container, process and space.
 ExportFunc export_pprof;
+
+// Trace Event JSON, of slices and not of samples: who ran on each CPU, and vCPUs' states and exits.
+ExportFunc export_trace;
