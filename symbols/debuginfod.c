@@ -20,7 +20,8 @@
 enum {
     LIVE_PERIOD_SECONDS = 60,
     OFFLINE_PERIOD_SECONDS = 1800,
-    PERIODS_PER_ALLOWANCE = 6,
+    ALLOWANCES_PER_PERIOD = 6,
+    GRACE_MS = 3000, // for the library to stop by itself, which removes what it has of a file
 };
 
 // Tenants choose the build ids, so a day has these limits.
@@ -43,7 +44,7 @@ static struct {
     int64_t spare_us;
     int64_t day_end_us;
     int64_t spare_bytes;
-    GHashTable *asked; // the paths that were answered today
+    GHashTable *asked; // the paths that are not to be asked for again today
     char *warning;     // atomic
 } client;
 
@@ -84,6 +85,8 @@ static char **make_environment(void)
             environment = g_environ_unsetenv(environment, *name);
     }
     g_autofree char *size = g_strdup_printf("%" G_GINT64_FORMAT, client.spare_bytes);
+    g_autofree char *seconds = g_strdup_printf("%d", (int)MAX(client.spare_us / G_USEC_PER_SEC, 1));
+    environment = g_environ_setenv(environment, DEBUGINFOD_MAXTIME_ENV_VAR, seconds, true);
     environment = g_environ_setenv(environment, DEBUGINFOD_MAXSIZE_ENV_VAR, size, true);
     environment = g_environ_setenv(environment, DEBUGINFOD_CACHE_PATH_ENV_VAR, client.cache, true);
     return g_environ_setenv(environment, DEBUGINFOD_URLS_ENV_VAR, client.urls->str, true);
@@ -100,7 +103,7 @@ static int run_child(const char *build_id, const char *kind)
     if (pid < 0)
         return ECHILD;
     int fault = ETIME;
-    if (TEMP_FAILURE_RETRY(poll(&socket, 1, (int)(client.spare_us / 1000))) > 0 &&
+    if (TEMP_FAILURE_RETRY(poll(&socket, 1, (int)(client.spare_us / 1000) + GRACE_MS)) > 0 &&
         read(socket.fd, &fault, sizeof fault) != sizeof fault)
         fault = EPIPE;
     child_end(pid);
@@ -140,7 +143,7 @@ static void renew_limits(int64_t now_us)
 {
     if (now_us >= client.period_end_us) {
         client.period_end_us = now_us + client.period_us;
-        client.spare_us = client.period_us / PERIODS_PER_ALLOWANCE;
+        client.spare_us = client.period_us / ALLOWANCES_PER_PERIOD;
     }
     if (now_us >= client.day_end_us) {
         client.day_end_us = now_us + G_TIME_SPAN_DAY;
@@ -165,12 +168,17 @@ static void fill_cache(const char *path, const char *build_id, const char *kind)
         return;
     bool has_room = client.spare_bytes > 0 && g_hash_table_size(client.asked) < MAX_ASKED_FILES;
     int fault = has_room ? run_child(build_id, kind) : EFBIG;
-    client.spare_us = MAX(client.spare_us - (g_get_monotonic_time() - start_us), 1);
+    int64_t end_us = g_get_monotonic_time();
+    int64_t allowance_us = client.period_us / ALLOWANCES_PER_PERIOD;
+    client.spare_us = MAX(client.spare_us - (end_us - start_us), 1);
     client.spare_bytes -= cached_bytes(path);
-    if (fault && fault != ENOENT)
-        give_up(fault);
-    else
+    // Two allowances must not adjoin, nor may one large file take each of them.
+    client.period_end_us = MAX(client.period_end_us, end_us + allowance_us);
+    bool is_answered = !fault || fault == ENOENT;
+    if (is_answered || end_us - start_us > allowance_us / 2)
         g_hash_table_add(client.asked, g_strdup(path));
+    if (!is_answered)
+        give_up(fault);
 }
 
 char *debuginfod_fetch(const char *build_id, bool needs_code)
