@@ -153,7 +153,7 @@ def test_a_clocks_samples_obey_its_modifiers(host, options, modifier, spaces):
     host.vm("kiln", cpus=[host.cpu])
     host.container("box", cpus=[host.cpu])
     recording = host.record("-F", HZ, "-e", f"cpu-clock:{modifier}", *options, seconds=0.5)
-    assert {space for (space,) in query(recording, "SELECT space FROM frame")} == spaces
+    assert {row["space"] for row in recording.rows("functions")} == spaces
     assert recording.rows("counters") == []
 
 
