@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.variants("default", "linux-6.12")]
 HASHES = "md4", "rmd160"
 
 # Loads two modules by turns, and works in each under its name. It prints where each lay.
+# Each stays for a while, since one that goes before the emulator has read kallsyms has no names.
 TAKE_TURNS = f"""
 import socket, subprocess, time
 from pathlib import Path
@@ -25,6 +26,7 @@ for name in {HASHES} * 3:
             end = time.monotonic() + 1.5
             while time.monotonic() < end:
                 job.send(bytes(1 << 16))
+    time.sleep(2)
     subprocess.run(["rmmod", name], check=True)
 """
 

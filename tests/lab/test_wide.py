@@ -19,6 +19,7 @@ PROGRAMS = [VIRTPROF, WORKLOADS / "spin", WORKLOADS / "roam"]
 CPUS = range(160)
 SPINNERS = {f"spin-{cpu}": cpu for cpu in (1, 85, 155, 159)}
 TICKLESS = range(156, 160)
+STALLS_PER_TENANT = 16
 MIB = 1 << 20
 
 
@@ -143,6 +144,10 @@ def test_reads_on_every_cpu_are_all_counted(results, busy):
 
 def test_nothing_is_lost_and_bpf_does_the_work(busy):
     no_losses = {"user_stacks", "user_stacks_cut", "unnamed_addresses"}
+    # The two that share a CPU take turns about as often as a tenant's stalls may be listed.
+    lists = "SELECT count(DISTINCT began_ns) AS n FROM stall_over_time GROUP BY start_ns, tenant"
+    if any(row["n"] >= STALLS_PER_TENANT for row in select(busy, lists)):
+        no_losses.add("stalls_unlisted")
     counted = {row["what"] for row in busy.rows("quality") if row["count"]}
     assert {what for what in counted - no_losses if not what.startswith("own_")} == set()
     assert [text for text in busy.warnings if "nohz_full" not in text] == []
