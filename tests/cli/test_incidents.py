@@ -136,6 +136,15 @@ def test_a_burst_in_a_vms_other_threads_is_no_incident(findings, second, is_vict
     assert [row["code"] for row in rows] == ["host-work"] * is_victim
 
 
+@pytest.mark.parametrize("own_ms, codes", [(150, []), (500, ["own-threads"])])
+def test_a_burst_of_its_own_work_is_an_incident_only_if_it_is_large(findings, own_ms, codes):
+    own = f"""usage tenant=2 role=vcpu wait_ns={own_ms}ms
+        heavy_wait victim=2 cause=self wait_ns={own_ms}ms
+    """
+    rows = findings(f"{calm(30)}{runs(WEB, 930 - own_ms, cron=70)}{own}seconds 3\n{calm(30)}")
+    assert [row["code"] for row in rows] == codes
+
+
 def test_a_job_that_gives_way_by_design_does_not_overcommit_the_host(findings):
     full = "cpu cpu=0\ncpu_time cpu=0 wall_ns=1s idle_ns=0\n"
     scene = f"{full}{runs(WEB, 850, batch=150)}{runs(BATCH, 150, web=850)}seconds 5"

@@ -120,6 +120,7 @@ SELECT v.id,
 FROM threshold AS limits, window,
     (SELECT id, cause, total(wait_ns) AS cause_ns, total(host_ns) AS host_ns,
         total(wakeup_ns) AS wakeup_ns, total(forced_idle_ns) AS forced_idle_ns,
+        total(total(wait_ns) * (cause != 'self')) OVER (PARTITION BY id) AS foreign_ns,
         row_number() OVER (PARTITION BY id ORDER BY total(wait_ns) DESC) AS rank
     FROM fact_blame GROUP BY id, cause)
 JOIN fact_victim AS v USING (id) LEFT JOIN fact_pinned AS p USING (id)
@@ -128,6 +129,9 @@ LEFT JOIN (SELECT id, total(stalled_ns) AS stalled_ns, max(length_ns) AS longest
             WHEN cause IN ('wakeup', 'forced-idle', 'unattributed') THEN 'other' END AS cause
     FROM fact_stall GROUP BY 1, 4) USING (id, cause)
 WHERE (rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_load * duration_ns))
+    -- A burst of a tenant's own work is seldom an incident.
+    AND (v.id NOT IN fact_judged OR iif(cause = 'self', cause_ns >= burst_share * runnable_ns,
+        foreign_ns >= wait_share * runnable_ns))
     AND (v.id NOT IN (SELECT id FROM fact_at_ease)
         OR cause != 'self' AND cause_ns >= wait_share * runnable_ns
             AND (SELECT helper_wait_share FROM fact_at_ease WHERE id = v.id) * cause_ns / wait_ns

@@ -3,6 +3,7 @@ CREATE TEMP VIEW IF NOT EXISTS threshold AS SELECT
     0.10 AS wait_share,        -- of a tenant's runnable time, spent waiting
     0.05 AS wait_load,         -- of one CPU, which that wait must also come to
     0.33 AS helper_share,      -- of the runnable time of a VM's other threads, where only they wait
+    0.33 AS burst_share,       -- of a tenant's runnable time, behind itself, for that to be an incident
     0.40 AS critical_impact,   -- of a tenant's time, from which a finding is critical
     20 AS victims,             -- how many of the worst have their waits explained
     400 AS incident_ms,        -- which a tenant must lose in a spell of trouble
