@@ -38,6 +38,15 @@ def test_a_storm_names_its_device_and_remedy(tmp_path, reason, access, address, 
     assert "90%" in finding["evidence"] and hex(address) in finding["evidence"]
 
 
+@pytest.mark.parametrize(
+    "wall, address, is_storm", [("600ms", 0xCFC, False), ("1s", 0xCFC, True), ("600ms", 0x71, True)]
+)
+def test_a_guest_that_has_just_started_may_scan_its_pci_bus(tmp_path, wall, address, is_storm):
+    vcpu = f"vcpu id=3 tenant=2 vcpu=0\nbudget vcpu=3 wall_ns={wall} run_ns={wall} wait_ns=0\n"
+    recording = storm(tmp_path, "io", [("port", address, 50_000)], more=vcpu)
+    assert bool(recording.rows("findings", code="exit-storm")) == is_storm
+
+
 E1000 = [("mmio", 0xFEBC0008, 20_000), ("mmio", 0xFEBC3818, 15_000), ("mmio", 0xFE003000, 15_000)]
 
 
