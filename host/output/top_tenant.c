@@ -20,10 +20,10 @@ typedef struct {
 } Subject;
 
 struct TopTab {
-    char key;
     const char *title;
     bool (*add)(const Subject *subject, const TopTab *tab, GError **error);
     const char *view;
+    char key;
     bool is_of_culprits; // its samples are those that were taken while the tenant waited
 };
 
@@ -160,12 +160,12 @@ static bool add_view(const Subject *subject, const TopTab *tab, GError **error)
 }
 
 static const TopTab tabs[] = {
-    { TOP_SUMMARY_KEY, "summary", add_summary },
-    { 'a', "advice", add_advice, "findings" },
-    { 't', "threads", add_view, "threads" },
-    { 'f', "functions", add_view, "functions" },
-    { 'c', "call tree", add_view, "callers" },
-    { 'v', "ran instead", add_view, "callers", .is_of_culprits = true },
+    { "summary", add_summary, NULL, TOP_SUMMARY_KEY },
+    { "advice", add_advice, "findings", 'a' },
+    { "threads", add_view, "threads", 't' },
+    { "functions", add_view, "functions", 'f' },
+    { "call tree", add_view, "callers", 'c' },
+    { "ran instead", add_view, "callers", 'v', .is_of_culprits = true },
 };
 
 const TopTab *top_tenant_find_tab(int key)
