@@ -36,6 +36,8 @@ struct Kallsyms {
     GString *names;
     GPtrArray *modules;
     GHashTable *modules_by_name;
+    uint64_t init_start; // of the text that the kernel boots with, and then frees
+    uint64_t init_end;
     bool has_addresses;
 };
 
@@ -167,6 +169,8 @@ bool kallsyms_seal(Kallsyms *table, const char *name, GError **error)
     Module *kernel = module_at(table, KERNEL);
     kernel->start = kallsyms_address_of(table, "_text") ?: kallsyms_address_of(table, "_stext");
     kernel->end = kallsyms_address_of(table, "_etext");
+    table->init_start = kallsyms_address_of(table, "_sinittext");
+    table->init_end = table->init_start ? kallsyms_address_of(table, "_einittext") : 0;
     if (!kernel->start)
         return refuse(error, name,
                       "it lacks _text, so it is not a kernel's whole table" HINT
@@ -195,6 +199,8 @@ bool kallsyms_relocate(Kallsyms *table, const char *name, uint64_t address)
     sort_symbols(table->symbols);
     kernel->start += slide;
     kernel->end += kernel->end ? slide : 0;
+    table->init_start += slide;
+    table->init_end += slide;
     for (unsigned i = KERNEL + 1; i < table->modules->len; i++)
         module_at(table, i)->start = module_at(table, i)->end = 0;
     return true;
@@ -203,7 +209,8 @@ bool kallsyms_relocate(Kallsyms *table, const char *name, uint64_t address)
 // How well a symbol names the code at its address, where several share it. 0 is not at all.
 static int rank(const Kallsyms *table, const Symbol *symbol)
 {
-    static const char *const marker_endings[] = { "_text_start", "_text_end", "_text", "_stext" };
+    static const char *const marker_endings[] = { "_text_start", "_text_end", "_text", "_stext",
+                                                  "_sinittext" };
     const char *name = name_of(table, symbol);
     char type = g_ascii_tolower(symbol->type);
     if ((type != 't' && type != 'w') || g_str_equal(name, "_etext"))
@@ -244,6 +251,8 @@ static bool holds(const Module *module, uint64_t address)
 static bool reaches(const Kallsyms *table, const Symbol *symbol, size_t next, uint64_t address)
 {
     const Module *module = module_at(table, symbol->module);
+    if (symbol->module == KERNEL && address >= table->init_start && address < table->init_end)
+        return true;
     if (module->end)
         return holds(module, address) &&
                (symbol->module == KERNEL || address - symbol->address < MAX_FUNCTION_BYTES);

@@ -14,6 +14,10 @@ static const char listing[] = "root@web-01:~# cat /proc/kallsyms\n"
                               "ffffffff81000200 T __x64_sys_getpid\n"
                               "ffffffff81000300 T _etext\n"
                               "ffffffff82000000 D jiffies\n"
+                              "ffffffff83000000 T _sinittext\n"
+                              "ffffffff83000000 T early_idt_handler_array\n"
+                              "ffffffff83000100 T start_kernel\n"
+                              "ffffffff83000200 T _einittext\n"
                               "ffffffffc0001000 t svm_vcpu_run\t[kvm_amd]\n"
                               "ffffffffc0800000 t bpf_prog_6deef7357e7b4530_hook    [bpf]\n"
                               "root@web-01:~# ";
@@ -39,6 +43,16 @@ static void test_finds_symbols_listed_in_any_order(void)
     expect(table, 0xffffffff81000210, "__x64_sys_getpid", "kernel");
     expect(table, 0xffffffffc0001010, "svm_vcpu_run", "kvm_amd");
     expect(table, 0xffffffffc0800010, "bpf_prog_6deef7357e7b4530_hook", "bpf");
+}
+
+static void test_names_the_text_that_boots(void)
+{
+    g_autoptr(Kallsyms) table = parse(listing, NULL);
+    expect(table, 0xffffffff83000010, "early_idt_handler_array", "kernel");
+    expect(table, 0xffffffff83000110, "start_kernel", "kernel");
+    expect(table, 0xffffffff83000210, NULL, NULL);
+    g_assert_true(kallsyms_relocate(table, "_text", 0xffffffff91000000));
+    expect(table, 0xffffffff93000110, "start_kernel", "kernel");
 }
 
 static void test_names_nothing_outside_code(void)
@@ -135,6 +149,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/kallsyms/any-order", test_finds_symbols_listed_in_any_order);
+    g_test_add_func("/kallsyms/init-text", test_names_the_text_that_boots);
     g_test_add_func("/kallsyms/outside-code", test_names_nothing_outside_code);
     g_test_add_func("/kallsyms/modules", test_modules_end_where_their_list_says);
     g_test_add_func("/kallsyms/relocate", test_relocating_moves_the_kernel_and_drops_modules);
