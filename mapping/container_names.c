@@ -13,6 +13,8 @@ enum {
     MAX_FOLDER_ENTRIES = 64
 };
 
+#define STORAGE_FOLDER "var/lib/containers/storage"
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
 // The files of the host's runtimes, or of one user's rootless ones.
@@ -260,7 +262,7 @@ ContainerNames *container_names_new(const char *root)
 {
     ContainerNames *names = g_new0(ContainerNames, 1);
     g_autofree char *directory = g_strconcat(root, "/", NULL);
-    names->host = store_open(directory, "var/lib/containers/storage", MAX_JSON_BYTES);
+    names->host = store_open(directory, STORAGE_FOLDER, MAX_JSON_BYTES);
     if (names->host.root)
         names->host.docker_folder = find_docker_folder(&names->host);
     return names;
@@ -305,6 +307,28 @@ char *container_name_from_home(const char *root, const CgroupOwner *owner, const
         store_open(directory, ".local/share/containers/storage", MAX_USER_JSON_BYTES);
     store.docker_folder = g_strdup(".local/share/docker");
     return store_find(&store, owner, runtime);
+}
+
+static CgroupOwner owner_of_id(const char *id)
+{
+    CgroupOwner owner = { TENANT_CONTAINER, UNKNOWN_RUNTIME };
+    g_strlcpy(owner.id, id, sizeof owner.id);
+    return owner;
+}
+
+char *container_short_name(const char *id)
+{
+    CgroupOwner owner = owner_of_id(id);
+    return cgroup_owner_short_name(&owner);
+}
+
+char *container_name_from_guest(const char *root, const char *id)
+{
+    g_auto(Store) store = store_open(root, STORAGE_FOLDER, MAX_USER_JSON_BYTES);
+    if (store.root)
+        store.docker_folder = find_docker_folder(&store);
+    CgroupOwner owner = owner_of_id(id);
+    return store_find(&store, &owner, &owner.runtime);
 }
 
 static char *name_from_shim(const char *proc, const ContainerMonitor *shim,

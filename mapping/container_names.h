@@ -23,6 +23,11 @@ typedef struct {
 OwnerName container_names_choose(ContainerNames *names, const CgroupOwner *owner,
                                  const char *parent);
 
+// For a container inside a guest, of which only the id is known. The first is what to call it
+// without its name. The second seeks that in the guest's root, may block, and may give NULL.
+char *container_short_name(const char *id);
+char *container_name_from_guest(const char *root, const char *id);
+
 // These two may block, and any thread may call them. They give NULL if they find nothing.
 char *container_name_from_home(const char *root, const CgroupOwner *owner, const char **runtime);
 char *container_name_from_monitor(const char *proc, const ContainerMonitor *monitor,

@@ -4,6 +4,8 @@ if(VIRTPROF_TESTS)
     target_link_libraries(stage PRIVATE output)
     add_executable(busy_serve tools/busy_serve.c fixtures/fake_serve.c)
     target_link_libraries(busy_serve PRIVATE output)
+    add_executable(guest_stacks tools/guest_stacks.c children_hook.c ../host/children.c)
+    target_link_libraries(guest_stacks PRIVATE guests import)
 endif()
 
 if(NOT VIRTPROF_SANITIZE)

@@ -18,7 +18,8 @@ static int symbolize_file(const char *path, const GuestNamesSettings *settings)
     g_autofree char *unfetched = debuginfod_take_warning();
     if (unfetched)
         cli_warn(unfetched);
-    if (on_host + guests.named > 0 && !recording_save(recording, &error))
+    if ((on_host + guests.named > 0 || guests.has_named_containers) &&
+        !recording_save(recording, &error))
         return cli_fail(error);
 
     cli_say("%s: named %" G_GINT64_FORMAT " more addresses on the host and %" G_GINT64_FORMAT

@@ -4,6 +4,9 @@ import json
 import os
 import re
 import subprocess
+from collections import Counter, namedtuple
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +15,7 @@ from pytest import approx
 
 from harness.console import assert_sound
 from harness.guest import assert_named_by_own_kallsyms
+from harness.guest_containers import ALPHA, BETA, PREPARE, UNDO, start_container
 from harness.program import CHECKOUT, WORKLOADS, run, wait_for
 from harness.recording import Recording
 
@@ -20,6 +24,8 @@ pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.variants("default",
 RANDOM = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"]
 NAMES = ("ash", "birch")
 MTIME_S = 1_700_000_000  # of the copies, in the guests and in their stand-in roots
+
+Frame = namedtuple("Frame", "space module function address")
 
 
 def start_copies(guest, cpus, names=NAMES):
@@ -97,7 +103,8 @@ def busy(lab):
     with lab.scene():
         dd = lab.db.start(RANDOM, cpus=[1])
         places = {lab.db: start_copies(lab.db, [0, 1]), lab.web: start_copies(lab.web, [0, 0])}
-        recording = lab.record("--guest-memory", "-F", 249, seconds=14)
+        tenants = [f"--tenant={guest.name}" for guest in places]
+        recording = lab.record("--guest-memory", *tenants, "-F", 249, seconds=14)
     return recording, places, dd.pid
 
 
@@ -160,8 +167,107 @@ def test_kernel_functions_are_named_under_the_process_that_called(lab, busy):
     assert unnamed < 0.02 * sum(row["self_samples"] for row in rows)
 
     stacks = [(s, count) for s, count in folded(recording, lab.db) if "chacha" in s[-1]]
-    from_dd = sum(count for s, count in stacks if "dd" in s and s[-2].startswith("libc.so.6+0x"))
+    from_dd = sum(count for s, count in stacks if "dd" in s)
     assert from_dd >= 0.9 * sum(count for _, count in stacks) >= 20
+
+
+def kernel_stacks(recording, guest, process):
+    """How many of a process's samples in the kernel have each stack of Frames, innermost first."""
+    query = f"""
+        WITH RECURSIVE path (leaf, count, depth, frame, caller) AS (
+            SELECT s.stack, sum(s.count), 0, stack.frame, stack.caller FROM sample s
+            JOIN tenant t ON t.id = s.tenant JOIN process p ON p.id = s.process
+            JOIN stack ON stack.id = s.stack
+            WHERE t.name = '{guest.name}' AND p.name = '{process}' AND s.space = 'guest-kernel'
+            GROUP BY s.stack
+            UNION ALL SELECT leaf, count, depth + 1, up.frame, up.caller
+            FROM path JOIN stack up ON up.id = path.caller)
+        SELECT leaf, count, f.space, m.name AS module, f.function, f.address FROM path
+        JOIN frame f ON f.id = path.frame LEFT JOIN module m ON m.id = f.module
+        ORDER BY leaf, depth"""
+    stacks = Counter()
+    for _, group in groupby(
+        run("sql", recording.path, query, "--format=json").rows, itemgetter("leaf")
+    ):
+        rows = list(group)
+        stacks[tuple(Frame(*map(row.get, Frame._fields)) for row in rows)] += rows[0]["count"]
+    return stacks
+
+
+def test_kernel_stacks_lead_from_the_programs_entry_through_vfs_read(lab, busy):
+    """Neither dd nor its C library has frame pointers."""
+    stacks = kernel_stacks(busy[0], lab.db, "dd")
+    reading = [stack for stack in stacks if "vfs_read" in [f.function for f in stack[1:]]]
+    assert sum(map(stacks.get, reading)) >= 0.9 * stacks.total() >= 20, stacks
+
+    def is_whole(stack):
+        files = [file for file, _ in groupby(f.module for f in stack if f.space == "guest-user")]
+        return files == ["libc.so.6", "dd", "libc.so.6", "dd"]
+
+    assert sum(map(stacks.get, filter(is_whole, reading))) >= 0.9 * stacks.total(), stacks
+
+
+def paths_by_perf(guest, copy):
+    """How many of dd's samples inside the guest have each list of return addresses in the kernel."""
+    record = "perf record -q -e cpu-clock -F 199 -g -B --synth=no --no-bpf-event -o /tmp/perf.data"
+    dd = " ".join(RANDOM) + " count=100"
+    copy.write_bytes(guest.run(f"{record} -- {dd}; cat /tmp/perf.data; rm /tmp/perf.data").raw)
+    chains = subprocess.check_output(["perf", "script", "-F", "ip", "-i", copy], text=True)
+    kernel = [re.findall(r"ffffffff\w{8}", chain) for chain in chains.split("\n\n")]
+    return Counter(tuple(int(word, 16) for word in words[1:]) for words in kernel if words)
+
+
+def test_kernel_stacks_are_those_of_perf_inside_the_guest(lab, busy, tmp_path):
+    """Interrupts are left out, since perf's own is one and so cannot sample the others."""
+    ours = Counter()
+    for stack, count in kernel_stacks(busy[0], lab.db, "dd").items():
+        if not any(str(frame.function).startswith("asm_") for frame in stack):
+            callers = [frame for frame in stack[1:] if frame.space == "guest-kernel"]
+            ours[tuple((frame.address or 0) % 2**64 + 1 for frame in callers)] += count
+    perfs = paths_by_perf(lab.db, tmp_path / "perf.data")
+    for one, other in (ours, perfs), (perfs, ours):
+        assert {path for path in one if one[path] > 0.15 * one.total()} <= set(other), (ours, perfs)
+    assert sum(ours[path] for path in perfs) >= 0.8 * ours.total() > 0, (ours, perfs)
+
+
+def test_each_container_has_its_own_name_process_and_functions(lab):
+    """Their programs have the same path, size, time and build id. One has other names for its functions."""
+    guest = lab.web
+    guest.undo.append(lambda: guest.run(UNDO))
+    guest.write("/tmp/other", (WORKLOADS / "spin").read_bytes().replace(b"hot_", b"hit_"))
+    lines = [
+        PREPARE,
+        "busybox chmod +x /tmp/other",
+        start_container(ALPHA, "shop", "$(command -v spin)"),
+    ]
+    lines += [
+        "pids=$!",
+        start_container(BETA, "cart", "/tmp/other"),
+        'echo "$pids $! started"; wait',
+    ]
+    job = guest.start("\n".join(lines))
+    job.await_output("started")
+    pids = job.output().split()[:2]
+
+    def run_and_stop():
+        """They are stopped, so that the guest has time to serve its files."""
+        lab.await_cpu_time(guest, 6)
+        guest.run(["kill", "-STOP", *pids])
+
+    options = ["--guest-memory=web-*", "--guest-ssh", "web-01=root", "--tenant=web-01", "-F", 249]
+    recording = lab.record(*options, seconds=None, during=run_and_stop)
+    stacks = [stack for stack, _ in folded(recording, guest)]
+    for name, pid, prefix in zip(("shop", "cart"), pids, ("hot_", "hit_")):
+        assert recording.row("processes", container=name, process="app")["pid"] == int(pid)
+        rows = recording.rows("functions", container=name, module="app")
+        hot = {row["function"] for row in rows if re.match("h.t_", row["function"])}
+        assert hot == {prefix + "alpha", prefix + "beta"}, recording.stderr
+        named = sum(row["self_samples"] for row in rows)
+        assert named >= 0.9 * recording.total(
+            "functions", "self_samples", container=name, space="guest-user"
+        )
+        roots = {tuple(stack[:3]) for stack in stacks if stack[-1] == prefix + "alpha"}
+        assert roots == {(guest.name, name, "app")}
 
 
 def test_a_process_that_runs_in_the_kernel_has_its_pid(lab, busy):
@@ -182,9 +288,9 @@ def test_a_program_that_is_replaced_in_mid_recording_gives_no_names(lab):
     pids = " ".join(str(pid) for _, _, pid in start_copies(lab.web, [0, 0]))
 
     def replace():
-        """They are stopped, so that the guest has time to serve its files."""
+        """They are ended, since a process that runs still has its file."""
         lab.await_cpu_time(lab.web, 15)
-        lab.web.run(f"kill -STOP {pids}; cp /tmp/birch /tmp/new; mv /tmp/new /tmp/birch")
+        lab.web.run(f"kill -KILL {pids}; cp /tmp/birch /tmp/new; mv /tmp/new /tmp/birch")
 
     options = ["--guest-memory=web-*", "--guest-ssh", "web-01=root"]
     recording = lab.record(*options, seconds=None, during=replace)

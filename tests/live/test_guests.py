@@ -102,6 +102,10 @@ def test_no_mount_is_seen_and_no_child_is_left(host, guest, ending):
 
 @pytest.mark.slow
 def test_with_no_helper_the_figures_come_through_the_root(host, guest):
+    """A row takes two readings, and the second opens no file."""
+    log = host.new_path("log")
+    server = "/usr/lib/openssh/sftp-server -e -l INFO"
+    guest.set_ssh(f"exec nsenter -t {guest.pid} --pid --mount {server} 2>>{log}")
     host.vm("web", mode="idle")
     recorder = host.start_recording(*LOGIN, prefix=guest.prefix)
     loads = []
@@ -115,6 +119,7 @@ def test_with_no_helper_the_figures_come_through_the_root(host, guest):
     is_heard()
     assert min(loads) - 0.5 <= row["load1"] <= max(loads) + 0.5
     assert row["span_ns"] > 0 and row["guest_steal_ns"] is not None
+    assert log.read_text().count('open "/proc/stat"') == 1
 
 
 @pytest.mark.slow

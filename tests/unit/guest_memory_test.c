@@ -9,7 +9,7 @@ typedef struct {
     GuestMemory *memory;
     GuestKernel *kernel;
     GuestWalk walk;
-    GuestPlace places[GUEST_MAX_FRAMES];
+    GuestStack stack;
 } Guest;
 
 static void set_up(Guest *guest, const void *options)
@@ -20,7 +20,7 @@ static void set_up(Guest *guest, const void *options)
 
 static void tear_down(Guest *guest, G_GNUC_UNUSED const void *options)
 {
-    guest_places_clear(guest->places, GUEST_MAX_FRAMES);
+    guest_stack_clear(&guest->stack);
     g_clear_pointer(&guest->kernel, guest_kernel_unref);
     guest_memory_unref(guest->memory);
     guest_image_free(guest->image);
@@ -52,12 +52,25 @@ static bool walk(Guest *guest, uint64_t ip)
                       (GuestRegisters){ ip, (int64_t)ip < 0 ? 0 : IMAGE_BP }, &guest->walk);
 }
 
+static const GuestPlace *place_at(const Guest *guest, unsigned depth)
+{
+    return &g_array_index(guest->stack.frames, GuestFrame, depth).place;
+}
+
+static const char *find_path_with(Guest *guest, GuestStacks *stacks)
+{
+    GuestSample sample = { &guest->walk };
+    guest_stacks_find(stacks, guest->memory, NULL, &(GuestSample *){ &sample }, 1);
+    guest_stack_clear(&guest->stack);
+    guest->stack = sample.stack;
+    return place_at(guest, 0)->path;
+}
+
 static const char *find_path(Guest *guest)
 {
-    g_autoptr(GuestMappings) mappings = guest_mappings_new();
-    guest_places_clear(guest->places, GUEST_MAX_FRAMES);
-    guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
-    return guest->places[0].path;
+    g_autoptr(GuestStacks) stacks = guest_stacks_new(guest->kernel);
+    guest_stacks_renew(stacks);
+    return find_path_with(guest, stacks);
 }
 
 static char *read_kallsyms(Guest *guest)
@@ -69,26 +82,27 @@ static char *read_kallsyms(Guest *guest)
 
 static void test_whole(Guest *guest, G_GNUC_UNUSED const void *options)
 {
-    const uint64_t sampled[] = { IMAGE_IP, IMAGE_TEXT + 0x120 };
+    const uint64_t sampled[] = { IMAGE_TEXT + 0x120, IMAGE_IP };
     for (size_t i = 0; i < G_N_ELEMENTS(sampled); i++) {
         g_assert_true(walk(guest, sampled[i]));
         g_assert_cmpuint(guest->walk.pid, ==, IMAGE_PID);
         g_assert_cmpstr((const char *)guest->walk.name, ==, "the-application");
-        const uint64_t frames[] = { IMAGE_IP, IMAGE_CALLER - 1, IMAGE_MAIN - 1 };
+        const uint64_t frames[] = { IMAGE_IP, IMAGE_CALLER, IMAGE_MAIN };
         g_assert_cmpmem(guest->walk.frames, guest->walk.depth * sizeof *frames, frames,
                         sizeof frames);
         g_assert_false(guest->walk.is_cut);
     }
     g_assert_cmpstr(find_path(guest), ==, "/usr/bin/app");
-    g_assert_cmphex(guest->places[0].file_offset, ==, 0x1010);
-    g_assert_cmphex(guest->places[2].file_offset, ==, 0x2566);
-    g_assert_cmpint(guest->places[2].stamp.size, ==, IMAGE_APP_BYTES);
-    g_assert_cmpint(guest->places[2].stamp.mtime_s, ==, IMAGE_APP_MTIME_S);
+    g_assert_cmphex(place_at(guest, 0)->file_offset, ==, 0x1010);
+    g_assert_cmphex(place_at(guest, 2)->file_offset, ==, 0x2566);
+    g_assert_cmpint(place_at(guest, 2)->stamp.size, ==, IMAGE_APP_BYTES);
+    g_assert_cmpint(place_at(guest, 2)->stamp.mtime_s, ==, IMAGE_APP_MTIME_S);
 
     g_autofree char *kallsyms = read_kallsyms(guest);
     g_assert_nonnull(strstr(kallsyms, "\nffffffff9a000100 t chacha_permute\n"));
     g_assert_nonnull(strstr(kallsyms, " D nr_cpu_ids\n"));
-    g_assert_true(g_str_has_suffix(kallsyms, "\nffffffffc0400000 t virtnet_poll\t[virtio_net]\n"));
+    g_assert_true(g_str_has_suffix(kallsyms, "\nffffffffc0400000 t virtnet_poll\t[virtio_net]\n"
+                                             "ffffffffc0800000 t bpf_prog_1234_filter\t[bpf]\n"));
 }
 
 static size_t count_resident(const GuestImage *image)
@@ -197,7 +211,7 @@ static void test_no_stamp(Guest *guest, const void *options)
         guest_image_set(guest->image, guest->image->inode, FIELD_INODE_SIZE, UINT64_MAX);
     g_assert_true(walk(guest, IMAGE_IP));
     g_assert_cmpstr(find_path(guest), ==, "/usr/bin/app");
-    g_assert_cmpint(guest->places[0].stamp.size, ==, 0);
+    g_assert_cmpint(place_at(guest, 0)->stamp.size, ==, 0);
 }
 
 static void test_looping_tree(Guest *guest, G_GNUC_UNUSED const void *options)
@@ -213,17 +227,16 @@ static void test_reading_is_rationed(Guest *guest, G_GNUC_UNUSED const void *opt
     uint64_t *slot = guest_image_at(guest->image, guest->image->tree_root + 11 * sizeof *slot);
     uint64_t leaf = *slot;
     g_assert_true(walk(guest, IMAGE_IP));
-    g_autoptr(GuestMappings) mappings = guest_mappings_new();
+    g_autoptr(GuestStacks) stacks = guest_stacks_new(guest->kernel);
+    guest_stacks_renew(stacks);
     *slot = guest_image_pointer(guest->image->tree_root) | 3 << 3;
     for (int i = 0; i < 1000; i++)
-        guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
+        find_path_with(guest, stacks);
 
     *slot = leaf;
-    guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
-    g_assert_null(guest->places[0].path);
-    guest_mappings_renew(mappings);
-    guest_mappings_find(mappings, guest->memory, guest->kernel, &guest->walk, guest->places);
-    g_assert_cmpstr(guest->places[0].path, ==, "/usr/bin/app");
+    g_assert_null(find_path_with(guest, stacks));
+    guest_stacks_renew(stacks);
+    g_assert_cmpstr(find_path_with(guest, stacks), ==, "/usr/bin/app");
 }
 
 static void test_new_module(Guest *guest, G_GNUC_UNUSED const void *options)
@@ -298,9 +311,9 @@ static void test_truncated_vmcoreinfo(Guest *guest, G_GNUC_UNUSED const void *op
 static void test_damaged_kallsyms(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     int32_t *offsets = guest_image_at(guest->image, guest->image->offsets);
-    offsets[2] -= 16;
+    offsets[4] -= 16;
     assert_no_kernel(guest, "damaged");
-    offsets[2] += 16;
+    offsets[4] += 16;
     guest_image_put(guest->image, guest->image->names, UINT64_MAX);
     assert_no_kernel(guest, "damaged");
 }

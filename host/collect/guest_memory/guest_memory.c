@@ -11,20 +11,24 @@
 #include <unistd.h>
 
 enum {
-    MAX_BACKLOG = 16384,    // of one guest's requests
-    START_WAIT_US = 700000, // from opening; collection has to start within a second
+    MAX_BACKLOG = 16384, // of one guest's requests
+    // Of the stacks that wait. Past these, a sample has only what frame pointers gave.
+    MAX_GUEST_BYTES = 32 << 20,
+    MAX_HOST_BYTES = 128 << 20,
+    START_WAIT_US = 700000,            // from opening; collection has to start within a second
+    PATIENCE_US = 15 * G_USEC_PER_SEC, // at the end, for a scan
     UNDECIDED_PAUSE_US = 500000,
     MIN_STILL_LIMIT = 5,
 };
 
 typedef struct {
-    GuestWalk walk;
-    GuestPlace places[GUEST_MAX_FRAMES];
-    GuestPlacesFunc *done; // NULL once it has been called
+    GuestSample sample;   // first, so that a request can stand for it
+    GuestStackFunc *done; // NULL once it has been called
     void *data;
-} FileRequest;
+} StackRequest;
 
-// While a thread has a scan, the collector's thread touches only its requests' `done`.
+// While a thread has a scan, the collector's thread touches only its requests' `done`, and
+// reads their walks.
 typedef struct {
     RowId tenant;
     GuestWatch *watch;
@@ -39,6 +43,7 @@ typedef struct {
     GuestWatch *watch; // or else
     GuestActivity activity;
     GPtrArray *requests;
+    size_t bytes;   // of the stacks in these and in the scan's
     int64_t due_us; // of a scan that no sample asks for
     bool is_warned;
     bool is_gone;
@@ -50,24 +55,38 @@ struct MemoryGuests {
     MemslotTable *memslots;
     GHashTable *guests; // by tenant
     Worker *worker;     // of Scan, by tenant
+    size_t bytes;       // the sum of the guests'
     int64_t opened_us;
     bool has_matched;
 };
 
 static void request_free(void *data)
 {
-    FileRequest *request = data;
-    guest_places_clear(request->places, request->walk.depth);
+    StackRequest *request = data;
+    guest_stack_clear(&request->sample.stack);
+    g_free(request->sample.walk);
     g_free(request);
 }
 
-static void complete_requests(GPtrArray *requests, bool has_places)
+static void complete_request(StackRequest *request, bool was_scanned)
+{
+    const GuestSample *sample = &request->sample;
+    bool has_stack = was_scanned && sample->stack.frames;
+    g_auto(GuestStack) plain = has_stack ? (GuestStack){ 0 } : guest_stack_of_walk(sample->walk);
+    request->done(has_stack ? &sample->stack : &plain, request->data);
+    request->done = NULL;
+}
+
+static void complete_requests(MemoryGuests *guests, Guest *guest, GPtrArray *requests,
+                              bool were_scanned)
 {
     for (unsigned i = 0; i < requests->len; i++) {
-        FileRequest *request = requests->pdata[i];
-        if (request->done)
-            request->done(has_places ? request->places : NULL, request->data);
-        request->done = NULL;
+        StackRequest *request = requests->pdata[i];
+        if (!request->done)
+            continue;
+        complete_request(request, were_scanned);
+        guest->bytes -= request->sample.walk->copied;
+        guests->bytes -= request->sample.walk->copied;
     }
 }
 
@@ -90,14 +109,14 @@ static void guest_free(void *data)
     g_free(guest);
 }
 
-// Files come first, since the processes may not last.
+// Stacks come first, since the processes may not last.
 static void run_scan(void *data)
 {
     Scan *scan = data;
-    for (unsigned i = 0; i < scan->requests->len; i++) {
-        FileRequest *request = scan->requests->pdata[i];
-        guest_watch_find_files(scan->watch, &request->walk, request->places);
-    }
+    void **unwinder = worker_thread_data();
+    *unwinder = *unwinder ?: user_unwinder_new();
+    guest_watch_find_stacks(scan->watch, *unwinder, (GuestSample **)scan->requests->pdata,
+                            scan->requests->len);
     guest_watch_examine(scan->watch, scan->activity, &scan->events);
 }
 
@@ -134,13 +153,13 @@ static void pass_on_events(const Collection *collection, Guest *guest, const Gue
 static void end_scan(void *job, void *data)
 {
     Scan *scan = job;
-    const MemoryGuests *guests = data;
+    MemoryGuests *guests = data;
     Guest *guest = g_hash_table_lookup(guests->guests, &scan->tenant);
     guest->scan = NULL;
     guest->watch = g_steal_pointer(&scan->watch);
     guest->due_us =
         scan->events.is_undecided ? g_get_monotonic_time() + UNDECIDED_PAUSE_US : INT64_MAX;
-    complete_requests(scan->requests, true);
+    complete_requests(guests, guest, scan->requests, true);
     pass_on_events(guests->collection, guest, &scan->events);
 }
 
@@ -150,6 +169,7 @@ static const WorkerType memory_worker = {
     .run = run_scan,
     .finish = end_scan,
     .free_job = scan_free,
+    .free_thread_data = (GDestroyNotify)user_unwinder_free,
 };
 
 // Starts the guest's scan if one is due. Returns whether we are through with the guest.
@@ -159,7 +179,7 @@ static gboolean serve(G_GNUC_UNUSED void *key, void *value, void *guests)
     if (guest->scan)
         return false;
     if (guest->is_gone)
-        complete_requests(guest->requests, false);
+        complete_requests(guests, guest, guest->requests, false);
     else if (guest->activity.samples || g_get_monotonic_time() >= guest->due_us)
         start_scan(guests, guest);
     return guest->is_gone;
@@ -171,26 +191,20 @@ void memory_guests_deliver(MemoryGuests *guests)
     g_hash_table_foreach_remove(guests->guests, serve, guests);
 }
 
-static void await_scans(MemoryGuests *guests, int64_t deadline_us)
-{
-    worker_finish(guests->worker, deadline_us - g_get_monotonic_time());
-}
-
 void memory_guests_await(MemoryGuests *guests)
 {
-    await_scans(guests, guests->opened_us + START_WAIT_US);
+    worker_finish(guests->worker, guests->opened_us + START_WAIT_US - g_get_monotonic_time());
 }
 
-void memory_guests_deliver_all(MemoryGuests *guests, int64_t wait_us)
+void memory_guests_deliver_all(MemoryGuests *guests)
 {
-    int64_t deadline_us = g_get_monotonic_time() + wait_us;
-    await_scans(guests, deadline_us);
+    worker_drain(guests->worker, PATIENCE_US);
     memory_guests_deliver(guests);
-    await_scans(guests, deadline_us);
+    worker_drain(guests->worker, PATIENCE_US);
     FOR_EACH_VALUE(Guest, guest, guests->guests) {
         if (guest->scan)
-            complete_requests(guest->scan->requests, false);
-        complete_requests(guest->requests, false);
+            complete_requests(guests, guest, guest->scan->requests, false);
+        complete_requests(guests, guest, guest->requests, false);
     }
 }
 
@@ -205,17 +219,23 @@ void memory_guests_count_sample(MemoryGuests *guests, RowId tenant, bool was_wal
         writer_count(guests->collection->writer, "guest_samples_without_process", 1);
 }
 
-void memory_guests_find_files(MemoryGuests *guests, RowId tenant, const GuestWalk *walk,
-                              GuestPlacesFunc *done, void *data)
+void memory_guests_find_stack(MemoryGuests *guests, RowId tenant, GuestWalk *walk,
+                              GuestStackFunc *done, void *data)
 {
     Guest *guest = g_hash_table_lookup(guests->guests, &tenant);
-    if (!guest || !walk->depth || guest->requests->len >= MAX_BACKLOG) {
-        done(NULL, data);
+    StackRequest *request = g_new(StackRequest, 1);
+    *request = (StackRequest){ { walk }, done, data };
+    if (!guest || guest->requests->len >= MAX_BACKLOG) {
+        complete_request(request, false);
+        request_free(request);
         return;
     }
-    FileRequest *request = g_new(FileRequest, 1);
-    *request = (FileRequest){ .done = done, .data = data };
-    memcpy(&request->walk, walk, offsetof(GuestWalk, frames) + walk->depth * sizeof *walk->frames);
+    if (guest->bytes > MAX_GUEST_BYTES || guests->bytes > MAX_HOST_BYTES) {
+        guest_walk_drop_copies(walk);
+        walk = request->sample.walk = g_realloc(walk, guest_walk_size(walk));
+    }
+    guest->bytes += walk->copied;
+    guests->bytes += walk->copied;
     g_ptr_array_add(guest->requests, request);
 }
 
@@ -226,11 +246,12 @@ int memory_guests_views(const MemoryGuests *guests)
 
 static void add_guest(MemoryGuests *guests, const Tenant *vm)
 {
-    unsigned still_limit = MAX(guests->collection->settings->sample_hz / 2, MIN_STILL_LIMIT);
+    const CollectSettings *settings = guests->collection->settings;
+    unsigned still_limit = MAX(settings->sample_hz / 2, MIN_STILL_LIMIT);
     Guest *guest = g_new(Guest, 1);
     *guest = (Guest){ .tenant = vm->id,
                       .watch = guest_watch_new(vm->host_pid, guests->memslots, guests->views,
-                                               still_limit),
+                                               still_limit, settings->call_graph != CALL_GRAPH_FP),
                       .requests = g_ptr_array_new_with_free_func(request_free) };
     g_hash_table_insert(guests->guests, &guest->tenant, guest);
     guests->has_matched = true;

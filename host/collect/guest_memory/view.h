@@ -15,7 +15,7 @@ typedef struct ViewKey {
 // All that the sampler needs to walk one vCPU.
 typedef struct GuestView {
     __u64 generation; // of KVM's memory slots; once it changes, `ram` is not to be trusted
-    __u64 current;
+    GuestCpu cpu;
     GuestRam ram;
     GuestLayout layout;
 } GuestView;

@@ -13,7 +13,7 @@ enum {
 };
 
 enum {
-    MAPPINGS_PERIOD_US = G_USEC_PER_SEC,
+    STACKS_PERIOD_US = G_USEC_PER_SEC,
     MODULES_PERIOD_US = G_USEC_PER_SEC,
     RESOURCES_PERIOD_US = 30 * G_USEC_PER_SEC,
     KALLSYMS_PAUSE_US = 5 * G_USEC_PER_SEC, // or a guest could keep us decoding them
@@ -24,6 +24,7 @@ struct GuestWatch {
     MemslotTable *memslots;
     int views;
     unsigned still_limit;
+    bool unwinds_users;
 
     GuestMemory *memory;
     uint64_t generation;
@@ -38,18 +39,20 @@ struct GuestWatch {
     int64_t modules_due_us;
     int64_t resources_due_us;
 
-    GuestMappings *mappings;
-    int64_t mappings_due_us;
+    GuestStacks *stacks; // of that kernel
+    int64_t stacks_due_us;
+    bool has_unknown_orc;
 
     int64_t retry_us; // 0 before the first search
     int64_t pause_us;
 };
 
-GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned still_limit)
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned still_limit,
+                            bool unwinds_users)
 {
     GuestWatch *watch = g_new(GuestWatch, 1);
     *watch = (GuestWatch){ host_pid, memslot_table_ref(memslots), fcntl(views, F_DUPFD_CLOEXEC, 0),
-                           still_limit, .mappings = guest_mappings_new() };
+                           still_limit, unwinds_users };
     return watch;
 }
 
@@ -59,6 +62,7 @@ static void drop_kernel(GuestWatch *watch)
         ViewKey key = { watch->host_pid, g_array_index(watch->kernel->cpus, GuestCpu, i).apic_id };
         bpf_map_delete_elem(watch->views, &key);
     }
+    g_clear_pointer(&watch->stacks, guest_stacks_free);
     g_clear_pointer(&watch->kernel, guest_kernel_unref);
     watch->has_given_kallsyms = false;
     watch->modules_due_us = watch->resources_due_us = watch->retry_us = watch->pause_us = 0;
@@ -70,7 +74,6 @@ void guest_watch_free(GuestWatch *watch)
         drop_kernel(watch);
     g_clear_pointer(&watch->candidates, g_array_unref);
     g_clear_pointer(&watch->memory, guest_memory_unref);
-    guest_mappings_free(watch->mappings);
     memslot_table_unref(watch->memslots);
     close(watch->views);
     g_free(watch);
@@ -81,10 +84,11 @@ static void publish(const GuestWatch *watch, GuestEvents *events)
     GuestView view = { .generation = watch->generation,
                        .ram = *guest_memory_ram(watch->memory),
                        .layout = watch->kernel->layout };
+    view.layout.skips_user_stack = !watch->unwinds_users;
     for (unsigned i = 0; i < watch->kernel->cpus->len && !events->fault; i++) {
-        GuestCpu cpu = g_array_index(watch->kernel->cpus, GuestCpu, i);
-        view.current = cpu.current;
-        if (bpf_map_update_elem(watch->views, &(ViewKey){ watch->host_pid, cpu.apic_id }, &view, 0))
+        view.cpu = g_array_index(watch->kernel->cpus, GuestCpu, i);
+        if (bpf_map_update_elem(watch->views, &(ViewKey){ watch->host_pid, view.cpu.apic_id },
+                                &view, 0))
             g_set_error(&events->fault, GUEST_MEMORY_ERROR, 0, "there is room for only %d vCPUs",
                         MAX_VIEWED_VCPUS);
     }
@@ -132,6 +136,8 @@ static bool adopt_running_kernel(GuestWatch *watch, GuestEvents *events)
         if (!guest_kernel_has_ticked(watch->memory, candidate->kernel, candidate->jiffies))
             continue;
         watch->kernel = guest_kernel_ref(candidate->kernel);
+        watch->stacks = guest_stacks_new(watch->kernel);
+        watch->stacks_due_us = 0;
         watch->jiffies = candidate->jiffies;
         watch->still_samples = 0;
         watch->pause_us = 0;
@@ -173,6 +179,8 @@ static void give_kallsyms(GuestWatch *watch, GuestEvents *events)
     watch->modules_due_us = now_us + (has_changed ? KALLSYMS_PAUSE_US : MODULES_PERIOD_US);
     if (!has_changed)
         return;
+    if (watch->has_given_kallsyms)
+        guest_stacks_forget_kernel_code(watch->stacks);
     events->kallsyms = guest_kernel_read_kallsyms(watch->memory, watch->kernel);
     watch->has_given_kallsyms = events->kallsyms != NULL;
     watch->modules_mark = mark;
@@ -203,15 +211,23 @@ void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents 
     give_resources(watch, events);
     if (!watch->kernel->fields.has_files)
         set_fault(events, "its kernel keeps mappings in an unknown way, so frames have no files");
+    if (watch->has_unknown_orc)
+        set_fault(
+            events,
+            "its kernel's ORC tables are of an unknown format or swapped out, so the kernel's "
+            "functions have no callers" HINT "its processes and names are unharmed");
 }
 
-void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places)
+void guest_watch_find_stacks(GuestWatch *watch, UserUnwinder *unwinder, GuestSample *const *samples,
+                             size_t count)
 {
+    if (!watch->kernel)
+        return;
     int64_t now_us = g_get_monotonic_time();
-    if (now_us >= watch->mappings_due_us) {
-        guest_mappings_renew(watch->mappings);
-        watch->mappings_due_us = now_us + MAPPINGS_PERIOD_US;
+    if (now_us >= watch->stacks_due_us) {
+        guest_stacks_renew(watch->stacks);
+        watch->stacks_due_us = now_us + STACKS_PERIOD_US;
     }
-    if (watch->kernel)
-        guest_mappings_find(watch->mappings, watch->memory, watch->kernel, walk, places);
+    watch->has_unknown_orc = !guest_stacks_find(
+        watch->stacks, watch->memory, watch->unwinds_users ? unwinder : NULL, samples, count);
 }

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "host/collect/guest_memory/memslots.h"
-#include "host/guests/memory/mappings.h"
+#include "host/guests/memory/stacks.h"
 
 typedef struct GuestWatch GuestWatch;
 
 // VIEWS is the map of GuestView. A kernel counts as stopped if its clock stands still through
-// STILL_LIMIT samples of the guest.
-GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views,
-                            unsigned still_limit);
+// STILL_LIMIT samples of the guest. Unless it UNWINDS_USERS, their stacks go by frame pointers.
+GuestWatch *guest_watch_new(pid_t host_pid, MemslotTable *memslots, int views, unsigned still_limit,
+                            bool unwinds_users);
 void guest_watch_free(GuestWatch *watch);
 
 // The guest's samples since the last examination.
@@ -30,4 +30,6 @@ typedef struct {
 
 void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents *events);
 
-void guest_watch_find_files(GuestWatch *watch, const GuestWalk *walk, GuestPlace *places);
+// See guest_stacks_find().
+void guest_watch_find_stacks(GuestWatch *watch, UserUnwinder *unwinder, GuestSample *const *samples,
+                             size_t count);

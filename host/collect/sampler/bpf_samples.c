@@ -9,6 +9,7 @@
 #include "host/collect/online_cpus.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/sampler.skel.h"
+#include "host/guests/access/access_options.h"
 
 #include <asm/ptrace.h>
 #include <sched.h>
@@ -164,11 +165,14 @@ static void size_ring(struct sampler_bpf *bpf, const CollectSettings *settings,
     uint64_t wanted = MAX(hz * TYPICAL_SAMPLE_BYTES, MIN_BYTES_PER_CPU) * cpus;
     uint64_t for_samples = CLAMP(wanted, MIN_RING_BYTES, MAX_RING_BYTES);
     uint64_t for_copies = MAX(hz * cpus * TYPICAL_COPY_BYTES, MIN_COPY_RING_BYTES);
+    bool reads_guests = settings->guests && settings->guests->memory;
     if (settings->call_graph == CALL_GRAPH_AUTO) {
-        for_copies = CLAMP(for_copies / 4, MIN_COPY_RING_BYTES, MAX_AUTO_RING_BYTES);
+        for_copies = CLAMP(reads_guests ? 2 * for_copies : for_copies / 4, MIN_COPY_RING_BYTES,
+                           MAX_AUTO_RING_BYTES);
         bpf->rodata->copy_ns_per_byte = AUTO_COPY_NS_PER_BYTE * cpus;
     }
-    bool copies = bpf->rodata->copies_stack = settings->call_graph != CALL_GRAPH_FP;
+    bpf->rodata->copies_stack = settings->call_graph != CALL_GRAPH_FP;
+    bool copies = bpf->rodata->copies_stack || reads_guests;
     unsigned bytes = round_up_to_power(CLAMP(copies ? for_copies : 0, for_samples, MAX_RING_BYTES));
     bpf_map__set_max_entries(bpf->maps.samples, bytes);
     bpf->rodata->copy_limit_bytes = bytes - MIN(for_samples, bytes / 2);

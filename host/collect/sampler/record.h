@@ -15,7 +15,7 @@ typedef enum {
     RECORD_USER_STATE,  // the same, then a struct pt_regs
     RECORD_STACK_PIECE, // this is no sample, but a StackPiece
     RECORD_GUEST,       // nothing
-    RECORD_GUEST_WALK,  // a GuestWalk, without the frames that it does not use
+    RECORD_GUEST_WALK,  // a GuestWalk, without the bytes that it does not use
 } RecordKind;
 
 // The way in which an event's samples arrive. The values are those of KVM's kvm_intr_type.

@@ -42,7 +42,7 @@ typedef struct {
     GBytes *interpreted; // may be NULL
 
     uint64_t guest_address; // 0 if the CPU does not tell it
-    GuestWalk *guest_walk;  // with --guest-memory; cut off after the frames in use
+    GuestWalk *guest_walk;  // with --guest-memory; cut off after the bytes in use
 
     // A host sample that was taken during an exit also tells which code of the guest's caused it.
     uint64_t exit_address; // 0 if it is not known

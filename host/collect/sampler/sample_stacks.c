@@ -1,7 +1,7 @@
 #include "host/collect/sampler/sample_stacks.h"
 
 #include "host/collect/guest_memory/guest_memory.h"
-#include "host/guests/symbols/guest_names.h"
+#include "host/collect/sampler/guest_frames.h"
 
 // A sample whose stack another thread is working out.
 typedef struct {
@@ -64,75 +64,40 @@ static void find_host_stack(const Collection *collection, Sample *sample)
         sample->stack = resolver_host_stack(resolver, &stack);
 }
 
-static void push_guest_frame(const Collection *collection, Sample *sample, GuestAddress address)
-{
-    RowId frame = guest_names_frame(collection->guest_names, sample->tenant, &address);
-    sample->stack = resolver_push(collection->resolver, sample->stack, frame);
-}
-
-static void push_sampled_address(const Collection *collection, Sample *sample)
-{
-    if (!sample->guest_address)
-        return;
-    push_guest_frame(collection, sample,
-                     (GuestAddress){ .address = sample->guest_address,
-                                     .is_kernel = sample->space == SPACE_GUEST_KERNEL });
-}
-
-static void on_files_found(const GuestPlace *places, void *data)
+static void on_guest_stack(const GuestStack *stack, void *data)
 {
     g_autofree Pending *pending = data;
-    const Collection *collection = pending->collection;
-    Sample *sample = pending->sample;
-    const GuestWalk *walk = sample->guest_walk;
-    for (unsigned i = walk->depth; i-- > 0;)
-        push_guest_frame(collection, sample,
-                         (GuestAddress){ .address = walk->frames[i],
-                                         .path = places ? places[i].path : NULL,
-                                         .file_offset = places ? places[i].file_offset : 0,
-                                         .stamp = places ? places[i].stamp : (GuestStamp){ 0 } });
-    if (sample->space == SPACE_GUEST_KERNEL)
-        push_sampled_address(collection, sample);
-    sample_release(pending->collection, sample);
+    guest_frames_write(pending->collection, pending->sample, stack);
+    sample_release(pending->collection, pending->sample);
 }
 
 static void find_guest_stack(const Collection *collection, Sample *sample)
 {
-    const GuestWalk *walk = sample->guest_walk;
+    GuestWalk *walk = g_steal_pointer(&sample->guest_walk);
     if (collection->memory_guests)
         memory_guests_count_sample(collection->memory_guests, sample->tenant, walk);
-    if (!walk) {
-        push_sampled_address(collection, sample);
-        return;
-    }
-    if (walk->is_cut)
-        writer_count(collection->writer, "guest_stacks_cut", 1);
-    memory_guests_find_files(collection->memory_guests, sample->tenant, walk, on_files_found,
-                             hold(collection, sample));
-}
-
-static void find_exit_stack(const Collection *collection, Sample *sample)
-{
-    uint64_t address = sample->exit_address;
-    GuestAddress site = { address, guest_address_space(address) == SPACE_GUEST_KERNEL };
-    RowId frame = guest_names_frame(collection->guest_names, sample->tenant, &site);
-    sample->exit_stack = resolver_push(collection->resolver, 0, frame);
+    if (walk)
+        memory_guests_find_stack(collection->memory_guests, sample->tenant, walk, on_guest_stack,
+                                 hold(collection, sample));
+    else if (sample->guest_address)
+        sample->stack = guest_frames_of_address(collection, sample->tenant, sample->guest_address);
 }
 
 void sample_find_stack(const Collection *collection, Sample *sample)
 {
     sample->holds = 1;
     if (sample->exit_address)
-        find_exit_stack(collection, sample);
+        sample->exit_stack =
+            guest_frames_of_address(collection, sample->tenant, sample->exit_address);
     if (sample_is_guest(sample))
         find_guest_stack(collection, sample);
     else
         find_host_stack(collection, sample);
 }
 
-void sample_stacks_await(const Collection *collection, int64_t wait_us)
+void sample_stacks_await(const Collection *collection)
 {
     resolver_finish_unwinding(collection->resolver);
     if (collection->memory_guests)
-        memory_guests_deliver_all(collection->memory_guests, wait_us);
+        memory_guests_deliver_all(collection->memory_guests);
 }

@@ -12,5 +12,5 @@ bool sample_weigh(const Collection *collection, Sample *sample);
 void sample_find_stack(const Collection *collection, Sample *sample);
 void sample_release(const Collection *collection, Sample *sample);
 
-// Finishes every stack. Those of guests get up to WAIT_US to find their files.
-void sample_stacks_await(const Collection *collection, int64_t wait_us);
+// Finishes every stack.
+void sample_stacks_await(const Collection *collection);

@@ -1,12 +1,11 @@
 // The one sampler. A sample says who ran, for which exit, and where; and it marks the CPU, so that
 // the ledger reports the waits that span it. The loader picks one of the programs at the end.
-#include "host/collect/guest_memory/view.h"
 #include "host/collect/interpreters/call.bpf.h"
 #include "host/collect/ledger/current.bpf.h"
+#include "host/collect/sampler/guest.bpf.h"
 #include "host/collect/sampler/record.h"
 #include "host/collect/sampler/user_stack.bpf.h"
 #include "host/collect/sampler/vcpu_x86.bpf.h"
-#include "host/guests/memory/walk.h"
 
 #include <asm/ptrace.h>
 
@@ -45,7 +44,6 @@ struct {
 
 // The kernel never runs one of these programs inside another.
 DEFINE_MAP(scratches, PERCPU_ARRAY, __u32, Scratch, 1);
-DEFINE_MAP(guest_views, HASH, ViewKey, GuestView, 1);
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -192,20 +190,6 @@ static __always_inline __u64 describe_host(void *context, Scratch *scratch, void
     return bytes + sizeof *saved;
 }
 
-struct GuestMemory {
-    GuestRam ram;
-};
-
-// The vCPU's thread runs in the VMM's address space, and this read never faults a page in.
-__noinline __u64 guest_load(const struct GuestMemory *memory, __u64 physical)
-{
-    __u64 word = 0;
-    __u64 address = memory ? guest_ram_find(&memory->ram, physical, sizeof word) : 0;
-    if (address)
-        bpf_probe_read_user(&word, sizeof word, (void *)address);
-    return word;
-}
-
 static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *vcpu, bool walks)
 {
     GuestRegisters at = vcpu_registers((void *)vcpu);
@@ -214,16 +198,13 @@ static __always_inline __u64 describe_guest(Scratch *scratch, struct kvm_vcpu *v
     scratch->record.exit = scratch->record.exit_address = 0;
     if (!walks || !bpf_core_type_exists(struct kvm_vcpu))
         return 0;
-
-    ViewKey key = { scratch->record.host_pid, BPF_CORE_READ(vcpu, vcpu_id) };
-    const GuestView *view = bpf_map_lookup_elem(&guest_views, &key);
-    __u64 generation =
-        BPF_CORE_READ((struct kvm_vcpu___sampler *)vcpu, kvm, memslots[0], generation);
-    if (!view || view->generation != generation ||
-        !guest_walk((const void *)&view->ram, &view->layout, view->current, at, &scratch->walk))
-        return 0;
-    scratch->record.kind = RECORD_GUEST_WALK;
-    return offsetof(GuestWalk, frames) + scratch->walk.depth * sizeof(__u64);
+    __u64 allowed = allow_copy(scratch, GUEST_STACK_BYTES);
+    __u64 bytes = walk_guest(vcpu, scratch->record.host_pid, at, allowed, &scratch->walk);
+    if (allowed > FREE_COPY_BYTES) // it has been paid for, but most samples take far less
+        scratch->copies_paid_ns += (bytes - allowed) * copy_ns_per_byte;
+    if (bytes)
+        scratch->record.kind = RECORD_GUEST_WALK;
+    return bytes;
 }
 
 // The context of a perf event begins with the host's registers, and that of a tracepoint does not.
@@ -249,7 +230,7 @@ static __always_inline void take_sample(void *context, bool has_registers, __u64
                       : describe_host(context, scratch, task);
     barrier_var(bytes);
     __u64 wakeup = ring_used_bytes() >= wakeup_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-    if (bytes > TAIL_BYTES ||
+    if (bytes > sizeof *scratch - offsetof(Scratch, tail) ||
         bpf_ringbuf_output(&samples, &scratch->record, sizeof(SampleRecord) + bytes, wakeup))
         __sync_fetch_and_add(&lost_samples, 1);
     else if (scratch->record.kind == RECORD_USER_STATE)

@@ -369,7 +369,7 @@ static void sampler_stop(void *state)
     Sampler *sampler = state;
     // Where writing failed there was no last flush, and nobody may call us back from now on.
     if (!sampler->is_over)
-        sample_stacks_await(sampler->collection, LAST_WAIT_US);
+        sample_stacks_await(sampler->collection);
     g_clear_handle_id(&sampler->timer, g_source_remove);
     g_clear_handle_id(&sampler->ring_watch, g_source_remove);
     g_clear_pointer(&sampler->uevents, uevents_free);
@@ -396,7 +396,7 @@ static void sampler_flush(void *state, const Tick *tick)
 
     sampler->is_over = tick->is_last;
     if (tick->is_last) {
-        sample_stacks_await(collection, LAST_WAIT_US);
+        sample_stacks_await(collection);
         targets_finish(sampler->targets);
     } else {
         resolver_tick(collection->resolver);

@@ -7,6 +7,7 @@
 
 enum {
     PF_VCPU = 1,
+    REGISTER_SP = 4,
     REGISTER_BP = 5,
     REGISTER_IP = 16,
 };
@@ -71,15 +72,15 @@ static __always_inline __u64 vcpu_register(struct kvm_vcpu_arch___sampler *arch,
     return value;
 }
 
-// Intel leaves the instruction pointer in the VMCS until someone fetches it.
-static __always_inline bool vcpu_ip_is_fresh(struct kvm_vcpu_arch___sampler *arch)
+// Intel leaves the instruction and stack pointers in the VMCS until someone fetches them.
+static __always_inline bool vcpu_register_is_fresh(struct kvm_vcpu_arch___sampler *arch, int number)
 {
     __u32 fresh;
     __u32 offset = bpf_core_field_exists(arch->regs_avail)
                        ? bpf_core_field_offset(arch->regs_avail)
                        : bpf_core_field_offset(struct kvm_vcpu_arch___bitmap, regs_avail);
     bpf_probe_read_kernel(&fresh, sizeof fresh, (void *)arch + offset);
-    return fresh & 1 << REGISTER_IP;
+    return fresh & 1 << number;
 }
 
 // Zeros where the registers are out of reach, encrypted, stale, or those of a guest's own guest.
@@ -89,11 +90,12 @@ static __always_inline GuestRegisters vcpu_registers(struct kvm_vcpu___sampler *
         return (GuestRegisters){ 0 };
     struct kvm_vcpu_arch___sampler *arch = (void *)vcpu + bpf_core_field_offset(vcpu->arch);
     if (BPF_CORE_READ(arch, guest_state_protected) || BPF_CORE_READ(vcpu, stat.guest_mode) ||
-        !vcpu_ip_is_fresh(arch))
+        !vcpu_register_is_fresh(arch, REGISTER_IP))
         return (GuestRegisters){ 0 };
     return (GuestRegisters){
         .ip = bpf_core_field_exists(arch->rip) ? BPF_CORE_READ(arch, rip)
                                                : vcpu_register(arch, REGISTER_IP),
         .bp = vcpu_register(arch, REGISTER_BP),
+        .sp = vcpu_register_is_fresh(arch, REGISTER_SP) ? vcpu_register(arch, REGISTER_SP) : 0,
     };
 }

@@ -176,12 +176,22 @@ char *guest_files_read(GuestFiles *files, const char *path, size_t max_size, GEr
     return read_text(files, READER_READ, path, max_size, error);
 }
 
+char *guest_files_read_often(GuestFiles *files, const char *path, size_t max_size)
+{
+    return read_text(files, READER_READ_OFTEN, path, max_size, NULL);
+}
+
 char **guest_files_list(GuestFiles *files, const char *path, GError **error)
 {
     g_autofree char *names = read_text(files, READER_LIST, path, MAX_LIST_BYTES, error);
     if (names && *names)
         names[strlen(names) - 1] = '\0';
     return names ? g_strsplit(names, "/", 0) : NULL;
+}
+
+char *guest_files_find_container(GuestFiles *files, const char *id)
+{
+    return read_text(files, READER_CONTAINER, id, 0, NULL);
 }
 
 static int fetch(GuestFiles *files, ReaderRequest *request, const char *path, GError **error)

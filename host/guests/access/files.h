@@ -39,6 +39,10 @@ int64_t guest_files_size(GuestFiles *files, const char *path);
 // The text of a file, with an added NUL.
 char *guest_files_read(GuestFiles *files, const char *path, size_t max_size, GError **error);
 
+// The same for one of a few small files of /proc that are read again and again. It costs the guest
+// less.
+char *guest_files_read_often(GuestFiles *files, const char *path, size_t max_size);
+
 // A descriptor of a copy of the file, in memory; or -1.
 int guest_files_fetch(GuestFiles *files, const char *path, size_t max_size, GError **error);
 
@@ -52,3 +56,6 @@ bool guest_files_stamp_no_link(GuestFiles *files, const char *path, GuestStamp *
 
 // The names in a directory. Free the result with g_strfreev().
 char **guest_files_list(GuestFiles *files, const char *path, GError **error);
+
+// The name that the guest's runtime has for the container with this id, or NULL.
+char *guest_files_find_container(GuestFiles *files, const char *id);

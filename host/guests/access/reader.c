@@ -1,8 +1,9 @@
 #include "host/guests/access/reader.h"
 
 #include "base/child.h"
-
+#include "mapping/container_names.h"
 #include "mapping/root.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -18,12 +19,16 @@ enum {
     UNSIZED_READ_BYTES = 4096
 };
 
-// All others are closed after each request.
+// Those between the root and the kept ones are closed after each request.
 enum {
     SOCKET_FD,
     ROOT_FD,
-    HANDLE_FD
+    HANDLE_FD,
+    FIRST_KEPT_FD = 16,
+    MAX_KEPT = 8,
 };
+
+static char *kept_paths[MAX_KEPT];
 
 static ReaderReply reply;
 
@@ -73,6 +78,35 @@ static int64_t send_stamped(int fd, const ReaderRequest *request)
     return result < 0 ? result : check_stamp(fd, request->stamp);
 }
 
+static void keep_open(int fd, const char *path)
+{
+    for (int i = 0; i < MAX_KEPT; i++) {
+        if (!kept_paths[i] && dup2(fd, FIRST_KEPT_FD + i) >= 0) {
+            kept_paths[i] = g_strdup(path);
+            return;
+        }
+    }
+}
+
+// Over sshfs this is one round trip, where opening, reading to the end and closing are five. Such
+// a file is made whole when it is read from its start, so a short read is its end. One that no
+// longer answers, as after a mount has reconnected, is no longer kept.
+static int64_t send_kept(int index, int64_t max_size)
+{
+    for (off_t total = 0; total <= max_size; total += UNSIZED_READ_BYTES) {
+        ssize_t count = pread(FIRST_KEPT_FD + index, reply.bytes, UNSIZED_READ_BYTES, total);
+        if (count < 0 && !total)
+            g_clear_pointer(&kept_paths[index], g_free);
+        if (count < 0)
+            return total ? -errno : 0;
+        if (count)
+            send_reply(0, count);
+        if (count < UNSIZED_READ_BYTES)
+            return 0;
+    }
+    return -EFBIG;
+}
+
 // Merely opening a device or a FIFO has effects, so the file is looked at first.
 static int64_t serve_file(const ReaderRequest *request)
 {
@@ -92,9 +126,13 @@ static int64_t serve_file(const ReaderRequest *request)
     int fd = reopen(HANDLE_FD, O_RDONLY);
     if (fd < 0)
         return -errno;
-    return request->verb == READER_READ_STAMPED
-               ? send_stamped(fd, request)
-               : send_contents(fd, status.st_size, request->max_size);
+    if (request->verb == READER_READ_STAMPED)
+        return send_stamped(fd, request);
+    int64_t result = send_contents(fd, status.st_size, request->max_size);
+    // A live file shows itself by having more than it claims.
+    if (request->verb == READER_READ_OFTEN && result == 0 && lseek(fd, 0, SEEK_CUR) > 0)
+        keep_open(fd, request->path);
+    return result;
 }
 
 static int64_t serve_list(const ReaderRequest *request)
@@ -120,6 +158,30 @@ static int64_t serve_list(const ReaderRequest *request)
     }
 }
 
+static int64_t serve_container(const ReaderRequest *request)
+{
+    g_autofree char *root = g_strdup_printf("/proc/self/fd/%d", ROOT_FD);
+    g_autofree char *name = container_name_from_guest(root, request->path);
+    if (!name)
+        return -ENOENT;
+    send_reply(0, stpcpy(reply.bytes, name) - reply.bytes);
+    return 0;
+}
+
+static int64_t serve(const ReaderRequest *request)
+{
+    for (int i = 0; request->verb == READER_READ_OFTEN && i < MAX_KEPT; i++) {
+        if (g_strcmp0(kept_paths[i], request->path) != 0)
+            continue;
+        int64_t result = send_kept(i, request->max_size);
+        if (kept_paths[i])
+            return result;
+    }
+    if (request->verb == READER_CONTAINER)
+        return serve_container(request);
+    return request->verb == READER_LIST ? serve_list(request) : serve_file(request);
+}
+
 static int64_t open_root(const char *directory)
 {
     int directory_fd = fcntl(CHILD_EXTRA_FD, F_GETFD) < 0 ? AT_FDCWD : CHILD_EXTRA_FD;
@@ -133,7 +195,9 @@ int reader_main(char **argv)
 {
     static ReaderRequest request;
     send_reply(open_root(argv[1]), 0);
-    while (close_range(HANDLE_FD, ~0U, 0) == 0 && read(SOCKET_FD, &request, sizeof request) > 0)
-        send_reply(request.verb == READER_LIST ? serve_list(&request) : serve_file(&request), 0);
+    close_range(FIRST_KEPT_FD, ~0U, 0);
+    while (close_range(HANDLE_FD, FIRST_KEPT_FD - 1, 0) == 0 &&
+           read(SOCKET_FD, &request, sizeof request) > 0)
+        send_reply(serve(&request), 0);
     return 0;
 }

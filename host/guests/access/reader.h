@@ -11,8 +11,10 @@ typedef enum {
     READER_STAMP,
     READER_STAMP_NO_LINK,
     READER_READ,
+    READER_READ_OFTEN,   // a small file of a live /proc stays open for the next time
     READER_READ_STAMPED, // fails with EILSEQ unless the file has the request's stamp throughout
     READER_LIST,         // names, each ended by a slash
+    READER_CONTAINER,    // the name of the container whose id stands for the path
 } ReaderVerb;
 
 typedef struct {

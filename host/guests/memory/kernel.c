@@ -31,6 +31,17 @@ uint64_t guest_kernel_load(const GuestMemory *memory, const GuestKernel *kernel,
     return guest_load_field(memory, &kernel->layout, address, kernel->fields.offsets[field]);
 }
 
+bool guest_kernel_read_string(const GuestMemory *memory, const GuestKernel *kernel,
+                              uint64_t address, char *to, size_t size)
+{
+    memset(to, 0, size);
+    size_t page_rest = GUEST_PAGE_BYTES - address % GUEST_PAGE_BYTES;
+    // A short one may lie right before a page that is not mapped.
+    return guest_memory_read_kernel(memory, &kernel->layout, address, to, size - 1) ||
+           (page_rest < size &&
+            guest_memory_read_kernel(memory, &kernel->layout, address, to, page_rest));
+}
+
 bool guest_kernel_has_ticked(const GuestMemory *memory, const GuestKernel *kernel, uint64_t jiffies)
 {
     uint64_t step = guest_load(memory, kernel->jiffies) - jiffies;
@@ -78,8 +89,24 @@ static bool read_fields(const Search *search, const GuestSymbols *symbols, Guest
     kernel->layout.task_name = offsets[FIELD_TASK_NAME];
     kernel->layout.task_mm = offsets[FIELD_TASK_MM];
     kernel->layout.task_stack = offsets[FIELD_TASK_STACK];
+    kernel->layout.task_cgroups = kernel->fields.has_cgroups ? offsets[FIELD_TASK_CGROUPS] : 0;
+    kernel->layout.mm_stack_top = offsets[FIELD_MM_STACK_TOP];
     kernel->layout.mm_pgd = offsets[FIELD_MM_PGD];
     return true;
+}
+
+// The offset of a variable in each CPU's area, or 0.
+static uint64_t find_cpu_variable(const GuestSymbols *symbols, const GuestKernel *kernel,
+                                  GuestField field)
+{
+    if (!kernel->fields.has_hot_variables)
+        return guest_symbols_find(symbols, guest_field_member(field));
+    return guest_symbols_find(symbols, "pcpu_hot") + kernel->fields.offsets[field];
+}
+
+static uint64_t place_in_area(const Search *search, uint64_t area, uint64_t offset)
+{
+    return offset ? guest_kernel_physical(search->memory, &search->info.layout, area + offset) : 0;
 }
 
 static bool read_cpus(const Search *search, const GuestSymbols *symbols, GuestKernel *kernel)
@@ -90,17 +117,36 @@ static bool read_cpus(const Search *search, const GuestSymbols *symbols, GuestKe
     uint64_t current = guest_symbols_find(symbols, "current_task");
     if (!current)
         current = guest_symbols_find(symbols, "pcpu_hot"); // Linux 6.2 to 6.14 keep it first there
+    uint64_t irq_stack = find_cpu_variable(symbols, kernel, FIELD_HOT_IRQ_STACK);
+    uint64_t in_use = find_cpu_variable(symbols, kernel, FIELD_HOT_IRQ_STACK_IN_USE);
     uint32_t count = load_variable(search, symbols, "nr_cpu_ids");
     if (!apic_id || !current || count > MAX_CPUS)
         return false;
     for (uint32_t i = 0; i < count; i++) {
         uint64_t area = guest_load_field(memory, &kernel->layout, areas, i * sizeof area);
         GuestCpu cpu = { (uint16_t)guest_load_field(memory, &kernel->layout, area, apic_id),
-                         guest_kernel_physical(memory, &kernel->layout, area + current) };
+                         place_in_area(search, area, current),
+                         place_in_area(search, area, irq_stack),
+                         place_in_area(search, area, in_use) };
         if (cpu.current && cpu.apic_id != NO_APIC_ID)
             g_array_append_val(kernel->cpus, cpu);
     }
     return kernel->cpus->len;
+}
+
+static GuestRange find_range(const GuestSymbols *symbols, const char *start, const char *end)
+{
+    return (GuestRange){ guest_symbols_find(symbols, start), guest_symbols_find(symbols, end) };
+}
+
+static void find_code(const GuestSymbols *symbols, GuestKernel *kernel)
+{
+    kernel->text = find_range(symbols, "_stext", "_etext");
+    kernel->init_text = find_range(symbols, "_sinittext", "_einittext");
+    kernel->any_function = guest_symbols_find(symbols, "schedule");
+    GuestRange addresses = find_range(symbols, "__start_orc_unwind_ip", "__stop_orc_unwind_ip");
+    kernel->orc = (OrcTable){ addresses.start, guest_symbols_find(symbols, "__start_orc_unwind"),
+                              (addresses.end - addresses.start) / sizeof(int32_t) };
 }
 
 static void candidate_clear(GuestCandidate *candidate)
@@ -122,9 +168,12 @@ static const char *read_candidate(const Search *search, GuestCandidate *candidat
     kernel->info = search->info;
     kernel->layout = search->info.layout;
     kernel->modules = guest_symbols_find(symbols, "modules");
+    kernel->bpf_kallsyms = guest_symbols_find(symbols, "bpf_kallsyms");
     kernel->init_pid_ns = guest_symbols_find(symbols, "init_pid_ns");
     kernel->ioport_resource = guest_symbols_find(symbols, "ioport_resource");
     kernel->iomem_resource = guest_symbols_find(symbols, "iomem_resource");
+    kernel->page_structs = load_variable(search, symbols, "vmemmap_base");
+    find_code(symbols, kernel);
     kernel->jiffies =
         guest_kernel_physical(memory, &kernel->layout, guest_symbols_find(symbols, "jiffies_64"));
     if (!kernel->jiffies)

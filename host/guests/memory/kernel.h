@@ -5,9 +5,21 @@
 #include "host/guests/memory/symbol_table.h"
 
 typedef struct {
-    uint32_t apic_id; // which is also KVM's id of the vCPU
-    uint64_t current; // the physical address of its pointer to the current task
-} GuestCpu;
+    uint64_t start;
+    uint64_t end;
+} GuestRange;
+
+static inline bool guest_range_holds(GuestRange range, uint64_t address)
+{
+    return address >= range.start && address < range.end;
+}
+
+// ORC is what the kernel unwinds itself by: for each of some rising addresses, an entry.
+typedef struct {
+    uint64_t addresses;
+    uint64_t entries;
+    uint32_t count; // 0 in a kernel that is built with frame pointers instead
+} OrcTable;
 
 typedef struct {
     Vmcoreinfo info;
@@ -16,9 +28,15 @@ typedef struct {
     GArray *cpus;     // of GuestCpu
     uint64_t jiffies; // a physical address
     uint64_t modules; // the rest are the kernel's
+    uint64_t bpf_kallsyms;
     uint64_t init_pid_ns;
     uint64_t ioport_resource;
     uint64_t iomem_resource;
+    uint64_t page_structs; // the array of struct page; 0 if it is not known
+    uint64_t any_function; // where one starts
+    GuestRange text;
+    GuestRange init_text;
+    OrcTable orc;
 } GuestKernel;
 
 GuestKernel *guest_kernel_ref(GuestKernel *kernel);
@@ -43,14 +61,21 @@ bool guest_kernel_has_ticked(const GuestMemory *memory, const GuestKernel *kerne
 uint64_t guest_kernel_load(const GuestMemory *memory, const GuestKernel *kernel, uint64_t address,
                            GuestField field);
 
+// Reads a string, or as much of it as fits.
+bool guest_kernel_read_string(const GuestMemory *memory, const GuestKernel *kernel,
+                              uint64_t address, char *to, size_t size);
+
 // What its /proc/kallsyms would show, or NULL. It takes megabytes, and so is not kept.
 GBytes *guest_kernel_read_kallsyms(const GuestMemory *memory, const GuestKernel *kernel);
 
-// Appends the part of that text which lists the loaded modules.
+// The addresses of its struct modules, as an array of uint64_t.
+GArray *guest_kernel_list_modules(const GuestMemory *memory, const GuestKernel *kernel);
+
+// Appends the part of its kallsyms which lists the loaded modules and BPF programs.
 void guest_kernel_print_modules(const GuestMemory *memory, const GuestKernel *kernel,
                                 GString *text);
 
-// A number that changes when a module is loaded, whose code may lie where another's did.
+// A number that changes when one of those is loaded, whose code may lie where another's did.
 uint64_t guest_kernel_mark_modules(const GuestMemory *memory, const GuestKernel *kernel);
 
 // What its /proc/ioports and /proc/iomem would show, as an array of GuestResource.

@@ -11,12 +11,19 @@ enum {
     BATCH_PAGES = 1024, // as many as process_vm_readv() takes
     BATCH_BYTES = BATCH_PAGES * GUEST_PAGE_BYTES,
     MAX_PREFIX_BYTES = 16,
+    KNOWN_ENTRIES = 251, // a prime
 };
+
+typedef struct {
+    uint64_t physical;
+    uint64_t entry; // 0 if the place is empty
+} KnownEntry;
 
 struct GuestMemory {
     pid_t host_pid;
     int pagemap; // it stays with this process, and so makes every read fail once the PID is reused
     GuestRam ram;
+    KnownEntry *known; // of page tables
 };
 
 // Leaves the pagemap's entries for up to a batch of pages in ENTRIES, and returns how many.
@@ -77,6 +84,7 @@ GuestMemory *guest_memory_new(pid_t host_pid, const GuestMemslot *memslots, size
     GuestMemory *memory = g_atomic_rc_box_new0(GuestMemory);
     memory->host_pid = host_pid;
     memory->pagemap = pagemap;
+    memory->known = g_new0(KnownEntry, KNOWN_ENTRIES);
 
     g_autofree GuestMemslot *sorted = g_memdup2(memslots, count * sizeof *memslots);
     if (count)
@@ -87,14 +95,16 @@ GuestMemory *guest_memory_new(pid_t host_pid, const GuestMemslot *memslots, size
     return memory;
 }
 
-static void close_pagemap(void *memory)
+static void memory_clear(void *data)
 {
-    close(((GuestMemory *)memory)->pagemap);
+    const GuestMemory *memory = data;
+    close(memory->pagemap);
+    g_free(memory->known);
 }
 
 void guest_memory_unref(GuestMemory *memory)
 {
-    g_atomic_rc_box_release_full(memory, close_pagemap);
+    g_atomic_rc_box_release_full(memory, memory_clear);
 }
 
 const GuestRam *guest_memory_ram(const GuestMemory *memory)
@@ -119,6 +129,24 @@ __u64 guest_load(const GuestMemory *memory, __u64 physical)
 {
     __u64 word;
     return guest_memory_read(memory, physical, &word, sizeof word) ? word : 0;
+}
+
+__u64 guest_load_upper_entry(const GuestMemory *memory, __u64 physical)
+{
+    KnownEntry *known = &memory->known[physical % KNOWN_ENTRIES];
+    if (known->physical != physical || !(known->entry & ENTRY_PRESENT))
+        *known = (KnownEntry){ physical, guest_load(memory, physical) };
+    return known->entry;
+}
+
+void guest_memory_forget_tables(const GuestMemory *memory)
+{
+    memset(memory->known, 0, KNOWN_ENTRIES * sizeof *memory->known);
+}
+
+bool guest_read_into_walk(const GuestMemory *memory, __u64 physical, __u64 size, GuestWalk *walk)
+{
+    return guest_memory_read(memory, physical, walk->bytes + walk->copied, size);
 }
 
 bool guest_memory_read_kernel(const GuestMemory *memory, const GuestLayout *layout,

@@ -1,8 +1,8 @@
 // A guest's RAM, read through its VMM's address space. A page that is not resident is never read,
-// since that would make it so. Any thread may read.
+// since that would make it so. One thread at a time may read.
 #pragma once
 
-#include "host/guests/memory/walk.h"
+#include "host/guests/memory/stack_copy.h"
 
 #include <glib.h>
 #include <stdint.h>
@@ -20,6 +20,10 @@ void guest_memory_unref(GuestMemory *memory);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GuestMemory, guest_memory_unref)
 
 const GuestRam *guest_memory_ram(const GuestMemory *memory);
+
+// The upper levels of page tables hardly change, and would take most of the reads. So they are read
+// only once, until this call.
+void guest_memory_forget_tables(const GuestMemory *memory);
 
 // These fail unless they can read it all.
 bool guest_memory_read(const GuestMemory *memory, uint64_t physical, void *to, size_t size);

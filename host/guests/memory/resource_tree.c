@@ -9,13 +9,9 @@ enum {
 static void add_node(const GuestMemory *memory, const GuestKernel *kernel, uint64_t node,
                      AccessKind access, GArray *resources)
 {
-    char name[RESOURCE_NAME_BYTES] = "";
+    char name[RESOURCE_NAME_BYTES];
     uint64_t text = guest_kernel_load(memory, kernel, node, FIELD_RESOURCE_NAME);
-    size_t page_rest = GUEST_PAGE_BYTES - text % GUEST_PAGE_BYTES;
-    // A short name may lie right before a page that is not mapped.
-    if (guest_memory_read_kernel(memory, &kernel->layout, text, name, sizeof name - 1) ||
-        (page_rest < sizeof name &&
-         guest_memory_read_kernel(memory, &kernel->layout, text, name, page_rest)))
+    if (guest_kernel_read_string(memory, kernel, text, name, sizeof name))
         guest_resources_add(resources, access,
                             guest_kernel_load(memory, kernel, node, FIELD_RESOURCE_START),
                             guest_kernel_load(memory, kernel, node, FIELD_RESOURCE_END), name);

@@ -6,6 +6,10 @@
 
 #include <stdint.h>
 
+// What stands for the path of code that has no file.
+#define GUEST_ANON "[anon]"
+#define GUEST_VDSO "[vdso]"
+
 typedef struct {
     int64_t size; // 0 if the stamp is unknown, since an empty file holds no code
     int64_t mtime_s;

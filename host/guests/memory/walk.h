@@ -20,6 +20,9 @@ struct GuestMemory;
 // The eight bytes at a physical address; 0 if they are not RAM, or are not resident on the host.
 __u64 guest_load(const struct GuestMemory *memory, __u64 physical);
 
+// The same for an entry of a page table above the last level, which user space remembers.
+__u64 guest_load_upper_entry(const struct GuestMemory *memory, __u64 physical);
+
 // The VMM's address of SIZE bytes, or 0.
 static inline __u64 guest_ram_find(const GuestRam *ram, __u64 physical, __u64 size)
 {
@@ -47,7 +50,8 @@ WALK_STEP __u64 guest_translate(const struct GuestMemory *memory, __u64 table, _
     if (sign != 0 && sign != -1)
         return 0;
     for (__u32 shift = top_shift; shift >= 12; shift -= 9) {
-        __u64 entry = guest_load(memory, table + (address >> shift & 511) * 8);
+        __u64 slot = table + (address >> shift & 511) * 8;
+        __u64 entry = shift > 12 ? guest_load_upper_entry(memory, slot) : guest_load(memory, slot);
         // Page-table isolation forbids user code at the top of the kernel's copy of the tables.
         __u64 faults = (~entry & ENTRY_USER) | (shift == top_shift ? 0 : entry & ENTRY_NO_EXECUTE);
         if (!(entry & ENTRY_PRESENT) || (faults & needs))
@@ -77,12 +81,12 @@ static inline __u64 guest_load_field(const struct GuestMemory *memory, const Gue
 }
 
 enum {
-    KERNEL_STACK_BYTES = 16384,
-    FRED_PADDING = 16, // at the top of that stack, in kernels that are built for FRED
+    FRED_PADDING = 16, // at the top of a task's stack, in kernels that are built for FRED
     PT_REGS_BYTES = 168,
     PT_REGS_BP = 32,
     PT_REGS_IP = 128,
     PT_REGS_CS = 136,
+    PT_REGS_SP = 152,
     PT_REGS_SS = 160,
     USER_CS = 0x33,
     USER_SS = 0x2b,
@@ -90,16 +94,16 @@ enum {
 
 // The registers that a task saved when it entered the kernel from 64-bit code; else zeros.
 static inline GuestRegisters guest_user_registers(const struct GuestMemory *memory,
-                                                  const GuestLayout *layout, __u64 task)
+                                                  const GuestLayout *layout, __u64 stack)
 {
-    __u64 stack = guest_load(memory, task + layout->task_stack);
-    __u64 saved = guest_kernel_physical(memory, layout, stack + KERNEL_STACK_BYTES - PT_REGS_BYTES);
+    __u64 saved = guest_kernel_physical(memory, layout, stack + GUEST_STACK_BYTES - PT_REGS_BYTES);
     for (int padding = 0; saved && padding <= FRED_PADDING; padding += FRED_PADDING) {
         __u64 at = saved - padding;
         if ((__u16)guest_load(memory, at + PT_REGS_CS) == USER_CS &&
             (__u16)guest_load(memory, at + PT_REGS_SS) == USER_SS)
             return (GuestRegisters){ guest_load(memory, at + PT_REGS_IP),
-                                     guest_load(memory, at + PT_REGS_BP) };
+                                     guest_load(memory, at + PT_REGS_BP),
+                                     guest_load(memory, at + PT_REGS_SP) };
     }
     return (GuestRegisters){ 0 };
 }
@@ -113,7 +117,7 @@ static inline void guest_walk_frames(const struct GuestMemory *memory, __u64 roo
         if ((__s64)at.ip <= 0 ||
             !guest_translate(memory, root, levels, at.ip, ENTRY_USER | ENTRY_NO_EXECUTE))
             return;
-        walk->frames[depth] = at.ip;
+        walk->frames[depth] = at.ip + (depth > 0);
         walk->depth = depth + 1;
 
         __u64 link = at.bp % 8 ? 0 : guest_translate(memory, root, levels, at.bp, ENTRY_USER);
@@ -138,10 +142,18 @@ static inline bool guest_walk_task(const struct GuestMemory *memory, const Guest
         return false;
     walk->pid = guest_load(memory, task + layout->task_tgid);
     walk->mm = guest_load(memory, task + layout->task_mm);
+    walk->task_stack = guest_load(memory, task + layout->task_stack);
+    walk->cgroups = layout->task_cgroups ? guest_load(memory, task + layout->task_cgroups) : 0;
     walk->name[0] = guest_load(memory, leader + layout->task_name);
     walk->name[1] = guest_load(memory, leader + layout->task_name + 8);
     return walk->pid <= GUEST_MAX_PID &&
            walk->pid == (__u32)guest_load(memory, leader + layout->task_tgid);
+}
+
+static inline void guest_walk_drop_copies(GuestWalk *walk)
+{
+    __builtin_memset(walk->copies, 0, sizeof walk->copies);
+    walk->copied = 0;
 }
 
 // CURRENT is the physical address at which this vCPU keeps its current task. The walk fails unless
@@ -155,6 +167,7 @@ static inline bool guest_walk(const struct GuestMemory *memory, const GuestLayou
         return false;
     walk->boot = layout->boot;
     walk->depth = walk->is_cut = 0;
+    guest_walk_drop_copies(walk);
     walk->task = guest_load(memory, current);
     // A task lies in the kernel's linear map, so one translation serves for all its fields.
     __u64 task = guest_kernel_physical(memory, layout, walk->task);
@@ -162,9 +175,10 @@ static inline bool guest_walk(const struct GuestMemory *memory, const GuestLayou
         return false;
 
     __u64 pgd = walk->mm ? guest_load_field(memory, layout, walk->mm, layout->mm_pgd) : 0;
-    __u64 root = guest_kernel_physical(memory, layout, pgd);
-    if (root)
-        guest_walk_frames(memory, root, layout->levels,
-                          is_in_kernel ? guest_user_registers(memory, layout, task) : at, walk);
+    walk->root = guest_kernel_physical(memory, layout, pgd);
+    walk->kernel = is_in_kernel ? at : (GuestRegisters){ 0 };
+    walk->user = is_in_kernel ? guest_user_registers(memory, layout, walk->task_stack) : at;
+    if (walk->root)
+        guest_walk_frames(memory, walk->root, layout->levels, walk->user, walk);
     return is_in_kernel || walk->depth;
 }

@@ -69,7 +69,7 @@ static const char *read_file(const char *path, void *data)
 {
     Poll *poll = data;
     g_free(poll->text);
-    return poll->text = guest_files_read(poll->files, path, MAX_FILE_BYTES, NULL);
+    return poll->text = guest_files_read_often(poll->files, path, MAX_FILE_BYTES);
 }
 
 static void run_poll(void *data)

@@ -3,6 +3,7 @@
 #include "host/guests/resources.h"
 #include "host/guests/sessions.h"
 #include "host/resolve/frame_rows.h"
+#include "mapping/container_names.h"
 
 enum {
     LATE_SECONDS = 2, // the last samples of a guest reach us after the event of its end
@@ -12,11 +13,12 @@ enum {
 
 // The rows that one guest has in this epoch and boot.
 typedef struct {
-    GHashTable *frames;  // of Frame
-    GHashTable *modules; // what describes a module -> the id of a row that is not yet named
-    int64_t gone_us;     // 0 while it lives
-    bool has_ended;      // it has been gone for long enough, and no more names are requested
-    bool is_forgotten;   // it goes once its thread has ended
+    GHashTable *frames;    // of Frame
+    GHashTable *modules;   // what describes a module -> the id of a row that is not yet named
+    GHashTable *contained; // the ids of processes whose container is known
+    int64_t gone_us;       // 0 while it lives
+    bool has_ended;        // it has been gone for long enough, and no more names are requested
+    bool is_forgotten;     // it goes once its thread has ended
 } Guest;
 
 typedef struct {
@@ -43,7 +45,7 @@ struct GuestNames {
 static guint frame_hash(const void *data)
 {
     const Frame *frame = data;
-    return g_int64_hash(&frame->address) * 31 + (guint)frame->module;
+    return (guint)(frame->address + frame->file_offset) * 31 + (guint)frame->module;
 }
 
 static gboolean frame_equal(const void *a, const void *b)
@@ -56,6 +58,7 @@ static void guest_free(void *data)
     Guest *guest = data;
     g_hash_table_unref(guest->frames);
     g_hash_table_unref(guest->modules);
+    g_hash_table_unref(guest->contained);
     g_free(guest);
 }
 
@@ -63,6 +66,7 @@ static void guest_start_afresh(Guest *guest)
 {
     g_hash_table_remove_all(guest->frames);
     g_hash_table_remove_all(guest->modules);
+    g_hash_table_remove_all(guest->contained);
 }
 
 static Guest *find_guest(GuestNames *names, RowId tenant)
@@ -72,6 +76,7 @@ static Guest *find_guest(GuestNames *names, RowId tenant)
         guest = g_new0(Guest, 1);
         guest->frames = g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
         guest->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        guest->contained = g_hash_table_new(NULL, NULL);
         g_hash_table_insert(names->guests, GSIZE_TO_POINTER(tenant), guest);
     }
     return guest;
@@ -83,14 +88,19 @@ static void settle(void *data, const SymbolRequest *request, const char *boot_id
 {
     GuestNames *names = data;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
-    if (g_hash_table_add(names->settled, GSIZE_TO_POINTER(request->module)) && boot_id)
+    if (request->module && g_hash_table_add(names->settled, GSIZE_TO_POINTER(request->module)) &&
+        boot_id)
         writer_put(names->writer, "module", field_id("id", request->module),
                    field_text("boot_id", boot_id));
 }
 
-static RowId add_module(GuestNames *names, const ModuleRow *module, GuestStamp stamp)
+static RowId add_module(GuestNames *names, const ModuleRow *module, const SymbolRequest *request)
 {
     RowId id = module_row_add(names->writer, module);
+    GuestStamp stamp = request->stamp;
+    if (request->pid)
+        writer_put(names->writer, "module", field_id("id", id), field_figure("pid", request->pid),
+                   field_text("container_id", request->container_id));
     if (stamp.size)
         writer_put(names->writer, "module", field_id("id", id),
                    field_figure("file_size", stamp.size),
@@ -108,7 +118,7 @@ static RowId find_named_module(GuestNames *names, const SymbolRequest *request,
         id = add_module(names,
                         &(ModuleRow){ request->tenant, result->module, result->path,
                                       result->build_id, request->boot_id },
-                        request->stamp);
+                        request);
         g_hash_table_insert(names->named, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     }
     return id;
@@ -138,6 +148,12 @@ static void name_devices(void *data, RowId tenant, const GArray *resources)
     resource_rows_put(g_hash_table_lookup(names->devices, key), resources);
 }
 
+static void name_container(void *data, const SymbolRequest *request, const char *name)
+{
+    writer_put(((GuestNames *)data)->writer, "process", field_id("id", request->process),
+               field_text("container", name));
+}
+
 static void forget_devices(GuestNames *names, void *tenant)
 {
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&names->lock);
@@ -150,7 +166,7 @@ GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings)
     names->writer = writer;
     names->settings = *settings;
     names->sessions = guest_sessions_new(
-        settings, &(GuestSink){ settle, write_result, warn, names, name_devices });
+        settings, &(GuestSink){ settle, write_result, warn, names, name_devices, name_container });
     names->guests = g_hash_table_new_full(NULL, NULL, NULL, guest_free);
     names->epoch = writer_epoch(writer);
     g_mutex_init(&names->lock);
@@ -192,47 +208,63 @@ static void follow_epoch(GuestNames *names)
     g_hash_table_remove_all(names->named);
 }
 
-static RowId find_module(GuestNames *names, RowId tenant, Guest *guest, const GuestAddress *address)
+// Code without a file is its process's own.
+static char *make_module_key(const SymbolRequest *request)
 {
-    const char *name = address->is_kernel ? "[kernel]" : NULL;
-    const char *path = address->is_kernel ? NULL : address->path;
-    g_autofree char *file_key = path ? guest_stamp_key(path, address->stamp) : NULL;
-    const char *key = name ?: file_key ?: "";
+    if (!request->path)
+        return g_strdup(request->is_kernel ? "[kernel]" : "");
+    return g_str_equal(request->path, GUEST_ANON)
+               ? g_strdup_printf(GUEST_ANON "%d", request->pid)
+               : guest_file_key(request->path, request->stamp, request->container_id);
+}
+
+static RowId find_module(GuestNames *names, Guest *guest, const SymbolRequest *request)
+{
+    g_autofree char *key = make_module_key(request);
     RowId id = GPOINTER_TO_SIZE(g_hash_table_lookup(guest->modules, key));
     if (!id) {
-        id = add_module(names, &(ModuleRow){ tenant, name, path }, address->stamp);
-        g_hash_table_insert(guest->modules, g_strdup(key), GSIZE_TO_POINTER(id));
+        ModuleRow module = { request->tenant, request->is_kernel ? "[kernel]" : NULL,
+                             request->path };
+        id = add_module(names, &module, request);
+        g_hash_table_insert(guest->modules, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     }
     return id;
 }
 
-static void request_name(GuestNames *names, RowId tenant, const Frame *frame,
-                         const GuestAddress *address)
+static SymbolRequest describe_address(RowId tenant, const GuestAddress *address)
+{
+    SymbolRequest request = { tenant, .is_kernel = address->is_kernel,
+                              .address = address->address };
+    if (address->path && !address->is_kernel) {
+        request.path = (char *)address->path;
+        request.file_offset = address->file_offset;
+        request.stamp = address->stamp;
+        request.pid = address->pid;
+        request.container_id = (char *)address->container_id;
+    }
+    return request;
+}
+
+static void request_name(GuestNames *names, const Guest *guest, SymbolRequest request)
 {
     const GuestNamesSettings *settings = &names->settings;
-    SymbolRequest request = {
-        .tenant = tenant,
-        .frame = frame->id,
-        .module = frame->module,
-        .is_kernel = address->is_kernel,
-        .address = address->address,
-        .path = address->is_kernel ? NULL : (char *)address->path,
-        .file_offset = address->file_offset,
-        .stamp = address->stamp,
-        .seen_us = settings->is_live ? g_get_real_time() : settings->start_us,
-    };
-    if (guest_options_give_files(settings->options) ||
-        (address->is_kernel && settings->options && settings->options->memory))
-        session_queue_add_request(guest_session_queue(guest_sessions_get(names->sessions, tenant)),
-                                  &request);
+    request.seen_us = settings->is_live ? g_get_real_time() : settings->start_us;
+    if (!guest->has_ended &&
+        (guest_options_give_files(settings->options) ||
+         (request.is_kernel && settings->options && settings->options->memory)))
+        session_queue_add_request(
+            guest_session_queue(guest_sessions_get(names->sessions, request.tenant)), &request);
 }
 
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address)
 {
     follow_epoch(names);
     Guest *guest = find_guest(names, tenant);
-    Frame frame = { address->address, address->file_offset,
-                    find_module(names, tenant, guest, address) };
+    SymbolRequest request = describe_address(tenant, address);
+    request.module = find_module(names, guest, &request);
+    // Processes share the frames of a file, wherever they map it.
+    bool is_in_file = request.path && !g_str_equal(request.path, GUEST_ANON);
+    Frame frame = { is_in_file ? 0 : address->address, address->file_offset, request.module };
     const Frame *known = g_hash_table_lookup(guest->frames, &frame);
     if (known)
         return known->id;
@@ -243,11 +275,25 @@ RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *add
     g_hash_table_add(guest->frames, g_memdup2(&frame, sizeof frame));
     writer_put(names->writer, "frame", field_id("id", frame.id),
                field_text("space", address->is_kernel ? "guest-kernel" : "guest-user"),
-               field_id("module", frame.module), field_bits("address", frame.address),
+               field_id("module", frame.module), field_bits("address", address->address),
                field_figure("file_offset", address->path ? (Figure)frame.file_offset : UNKNOWN));
-    if (!guest->has_ended)
-        request_name(names, tenant, &frame, address);
+    request.frame = frame.id;
+    request_name(names, guest, request);
     return frame.id;
+}
+
+void guest_names_set_container(GuestNames *names, RowId tenant, RowId process, const char *id)
+{
+    Guest *guest = find_guest(names, tenant);
+    if (g_hash_table_size(guest->contained) == MAX_CACHED_FRAMES)
+        g_hash_table_remove_all(guest->contained);
+    if (!g_hash_table_add(guest->contained, GSIZE_TO_POINTER(process)))
+        return;
+    g_autofree char *name = container_short_name(id);
+    writer_put(names->writer, "process", field_id("id", process), field_text("container", name),
+               field_text("container_id", id));
+    if (!g_str_equal(name, id))
+        request_name(names, guest, (SymbolRequest){ tenant, process, .container_id = (char *)id });
 }
 
 void guest_names_set_kallsyms(GuestNames *names, RowId tenant, GBytes *text)

@@ -14,9 +14,11 @@ typedef struct {
     uint64_t address;
     bool is_kernel;
     // Where guest memory told them. The name is then exact, not inferred.
-    const char *path; // of the mapped file; unless it starts at the guest's root, it is only shown
+    const char *path; // of the mapped file; as in GuestPlace
     uint64_t file_offset;
     GuestStamp stamp;
+    pid_t pid;                // of the guest's process, through which the code may be reached
+    const char *container_id; // where the path starts at that container's root
 } GuestAddress;
 
 GuestNames *guest_names_new(Writer *writer, const GuestNamesSettings *settings);
@@ -28,6 +30,9 @@ void guest_names_identify(GuestNames *names, RowId tenant, const GuestIdentity *
 
 // The id of a row of `frame`: the same for the same address, within an epoch and a boot.
 RowId guest_names_frame(GuestNames *names, RowId tenant, const GuestAddress *address);
+
+// Says which of the guest's containers a row of `process` runs in. Its name follows as frames' do.
+void guest_names_set_container(GuestNames *names, RowId tenant, RowId process, const char *id);
 
 // Gives the kernel's symbols, as /proc/kallsyms has them, from a source other than the options.
 // They name the frames that still wait too. A later TEXT takes their place, for the same boot. No

@@ -19,7 +19,10 @@ enum {
     FILE_SIZE,
     FILE_MTIME_S,
     BOOT_ID,
-    IS_NAMED
+    IS_NAMED,
+    PID,
+    CONTAINER_ID,
+    PROCESS,
 };
 
 typedef struct {
@@ -54,6 +57,13 @@ static RowId find_module(Job *job, const SymbolRequest *request, const SymbolRes
                field_text("boot_id", request->boot_id)),
         &job->fault);
     id = sqlite3_last_insert_rowid(recording_database(job->recording));
+    if (request->pid && !job->fault)
+        recording_change(
+            job->recording,
+            "UPDATE main.module SET pid = :pid, container_id = :container WHERE id = :id",
+            FIELDS(field_id("id", id), field_figure("pid", request->pid),
+                   field_text("container", request->container_id)),
+            &job->fault);
     g_hash_table_insert(job->modules, g_steal_pointer(&key), GSIZE_TO_POINTER(id));
     return id;
 }
@@ -74,6 +84,17 @@ static void write_result(void *data, const SymbolRequest *request, const SymbolR
     }
 }
 
+static void name_container(void *data, const SymbolRequest *request, const char *name)
+{
+    Job *job = data;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&job->lock);
+    if (!job->fault)
+        recording_change(job->recording, "UPDATE process SET container = :name WHERE id = :id",
+                         FIELDS(field_id("id", request->process), field_text("name", name)),
+                         &job->fault);
+    job->result->has_named_containers = true;
+}
+
 static void warn(void *data, G_GNUC_UNUSED RowId tenant, const char *text, bool is_fatal)
 {
     Job *job = data;
@@ -92,6 +113,7 @@ static SymbolRequest request_at(sqlite3_stmt *row, int64_t start_us)
 {
     return (SymbolRequest){
         .tenant = sqlite3_column_int64(row, TENANT),
+        .process = sqlite3_column_int64(row, PROCESS),
         .frame = sqlite3_column_int64(row, FRAME),
         .module = sqlite3_column_int64(row, MODULE),
         .is_kernel = sqlite3_column_int(row, IS_KERNEL),
@@ -99,6 +121,8 @@ static SymbolRequest request_at(sqlite3_stmt *row, int64_t start_us)
         .path = text_at(row, PATH),
         .file_offset = sqlite3_column_int64(row, FILE_OFFSET),
         .stamp = { sqlite3_column_int64(row, FILE_SIZE), sqlite3_column_int64(row, FILE_MTIME_S) },
+        .pid = sqlite3_column_int(row, PID),
+        .container_id = text_at(row, CONTAINER_ID),
         .is_named = sqlite3_column_int(row, IS_NAMED),
         .boot_id = text_at(row, BOOT_ID),
         .seen_us = start_us,
@@ -118,12 +142,12 @@ static bool request_names(Job *job, GuestSessions *sessions, int64_t start_us, G
                                    .host_pid = sqlite3_column_int(row, HOST_PID) };
         if (tenant != last)
             guest_sessions_identify(sessions, last = tenant, &identity);
-        if (sqlite3_column_type(row, FRAME) == SQLITE_NULL)
-            continue;
         SymbolRequest request = request_at(row, start_us);
+        if (!request.frame && !request.process)
+            continue;
         session_queue_add_request(guest_session_queue(guest_sessions_get(sessions, tenant)),
                                   &request);
-        if (!request.is_named)
+        if (request.frame && !request.is_named)
             g_hash_table_add(job->unnamed, GSIZE_TO_POINTER(request.frame));
     }
     if (fault)
@@ -144,8 +168,8 @@ bool guest_symbolize(Recording *recording, const GuestNamesSettings *settings,
     Figure started_ns = recording_meta_figure(recording, "started_ns");
     int64_t start_us =
         started_ns > 0 ? started_ns / 1000 + recording_extent(recording).start_ns / 1000 : 0;
-    GuestSessions *sessions =
-        guest_sessions_new(settings, &(GuestSink){ NULL, write_result, warn, &job });
+    GuestSessions *sessions = guest_sessions_new(
+        settings, &(GuestSink){ NULL, write_result, warn, &job, NULL, name_container });
     if (request_names(&job, sessions, start_us, &job.fault))
         guest_sessions_finish(sessions);
     guest_sessions_free(sessions);

@@ -8,7 +8,8 @@ typedef struct {
     int64_t named;       // frames that have gained a function
     int64_t unnamed;     // guest frames that still have none
     GPtrArray *warnings; // about this run; they are not stored
-    bool has_failed;     // some guest was refused or out of reach
+    bool has_named_containers;
+    bool has_failed; // some guest was refused or out of reach
 } SymbolizeResult;
 
 void symbolize_result_clear(SymbolizeResult *result);

@@ -14,5 +14,12 @@ bool guest_process_has_own_root(GuestFiles *files, pid_t pid);
 char *guest_process_find_mapped(GuestFiles *files, const GuestMapping *mapping, GuestStamp *stamp,
                                 GError **error);
 
+// The path at which the root has a file that the process has mapped now, with the last part of PATH
+// for its name and with that stamp; or NULL. A stamp that is unknown is set.
+char *guest_process_find_file(GuestFiles *files, pid_t pid, const char *path, GuestStamp *stamp);
+
+// Maps the id of each running container to the PID of one of its processes.
+GHashTable *guest_processes_find_containers(GuestFiles *files);
+
 // A copy of the process's JIT map, or -1.
 int guest_process_fetch_jit_map(GuestFiles *files, pid_t pid);

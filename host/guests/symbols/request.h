@@ -1,4 +1,4 @@
-// A guest frame that wants a name, and the name that it gets.
+// A guest's frame, or the container of its process, that wants a name; and the name that it gets.
 #pragma once
 
 #include "host/guests/memory/stamp.h"
@@ -9,14 +9,17 @@
 
 typedef struct {
     RowId tenant;
+    RowId process; // if it is about that row's container, and not about a frame
     RowId frame;
     RowId module; // the one that the frame has now
     bool is_kernel;
     uint64_t address;
     char *path; // of the file that holds the address, where that is known; else NULL
     uint64_t file_offset;
-    GuestStamp stamp; // that file had; no file with another gives the name
-    bool is_named;    // already, so that it only shows whether the guest is the one recorded
+    GuestStamp stamp;   // that file had; no file with another gives the name
+    pid_t pid;          // of a process that had the code mapped, or 0
+    char *container_id; // at whose root the path starts, or NULL
+    bool is_named;      // already, so that it only shows whether the guest is the one recorded
     // The boot that it belongs to is told by its id where that is known, else by the time, as
     // g_get_real_time() has it. With neither, it is taken for the present boot's.
     char *boot_id;
@@ -42,8 +45,8 @@ typedef struct {
 // Equal for results that can share a row of `module`.
 char *symbol_result_module_key(const SymbolRequest *request, const SymbolResult *result);
 
-// Equal for one version of the file that NAME stands for.
-char *guest_stamp_key(const char *name, GuestStamp stamp);
+// Equal for one version of the file that NAME stands for, in one container or in none.
+char *guest_file_key(const char *name, GuestStamp stamp, const char *container_id);
 
 // Where the work of a guest's thread goes. The calls come from that thread.
 typedef struct {
@@ -56,4 +59,5 @@ typedef struct {
     void *data;
     // Gets an array of GuestResource. It may be NULL where none is ever wanted.
     void (*name_devices)(void *data, RowId tenant, const GArray *resources);
+    void (*name_container)(void *data, const SymbolRequest *request, const char *name);
 } GuestSink;

@@ -11,18 +11,20 @@
 enum {
     MAX_KEPT_BYTES = 16 << 20,
     MAX_KEPT_FILES = 32,
+    MAX_KEPT_CONTAINERS = 1024,
 };
 
 struct GuestUser {
     char **debug_dirs;
     GHashTable *kept; // a file and its stamp -> the descriptor of a copy
     size_t kept_bytes;
+    GHashTable *container_names; // by id
 };
 
 // The requests that fall in one file, or in one process's own memory.
 typedef struct {
     GuestMapping mapping; // any one of its mappings; with no PID if the requests gave the path
-    GuestStamp stamp;     // if they did
+    const SymbolRequest *first; // if they did, it tells of the file for all
     GPtrArray *requests;
     GArray *offsets;
 } Group;
@@ -32,8 +34,10 @@ typedef struct {
     GuestFiles *files;
     const GuestSink *sink;
     Symbolizer *symbolizer;
-    const Group *group; // the one being resolved
-    int has_own_root;   // of its process; -1 until it is needed
+    const Group *group;     // the one being resolved
+    pid_t pid;              // through which its code was reached, or 0
+    int has_own_root;       // of that process; -1 until it is needed
+    GHashTable *containers; // see guest_processes_find_containers(); NULL until it is needed
 } Job;
 
 static void close_kept(void *fd)
@@ -46,12 +50,14 @@ GuestUser *guest_user_new(char **debug_dirs)
     GuestUser *user = g_new0(GuestUser, 1);
     user->debug_dirs = debug_dirs;
     user->kept = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_kept);
+    user->container_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return user;
 }
 
 void guest_user_free(GuestUser *user)
 {
     g_hash_table_unref(user->kept);
+    g_hash_table_unref(user->container_names);
     g_free(user);
 }
 
@@ -66,44 +72,24 @@ static void group_free(void *data)
 static void add_to_group(GHashTable *groups, const GuestMapping *mapping, SymbolRequest *request,
                          uint64_t offset)
 {
-    g_autofree char *key = guest_stamp_key(mapping->key, request->stamp);
+    g_autofree char *key = guest_file_key(mapping->key, request->stamp, request->container_id);
     Group *group = g_hash_table_lookup(groups, key);
     if (!group) {
         group = g_new(Group, 1);
-        *group = (Group){ *mapping, request->stamp, g_ptr_array_new(),
+        *group = (Group){ *mapping, request, g_ptr_array_new(),
                           g_array_new(false, false, sizeof offset) };
+        group->mapping.key = key;
         g_hash_table_insert(groups, g_steal_pointer(&key), group);
     }
     g_ptr_array_add(group->requests, request);
     g_array_append_val(group->offsets, offset);
 }
 
-// Where the root has the group's file, and the stamp that it must have there; or NULL.
-static char *find_file(const Job *job, GuestStamp *stamp, GError **error)
-{
-    const GuestMapping *mapping = &job->group->mapping;
-    if (mapping->pid)
-        return guest_process_find_mapped(job->files, mapping, stamp, error);
-    *stamp = job->group->stamp;
-    if (stamp->size > 0)
-        return g_strdup(mapping->path);
-    g_set_error(error, GUEST_ERROR, GUEST_ERROR_CHANGED,
-                "%s gives no names: the size and time of the file that was sampled could not be "
-                "read from the guest's memory" HINT
-                "without --guest-memory, --guest-ssh infers names from the running processes",
-                mapping->path);
-    return NULL;
-}
-
 // A new file may get the path and the inode number of an old one, so copies are kept by stamp too.
-static int fetch(Job *job, GError **error)
+static int fetch(Job *job, const char *path, GuestStamp stamp, GError **error)
 {
     GuestUser *user = job->user;
-    GuestStamp stamp;
-    g_autofree char *path = find_file(job, &stamp, error);
-    if (!path)
-        return -1;
-    g_autofree char *key = guest_stamp_key(job->group->mapping.key, stamp);
+    g_autofree char *key = guest_file_key(job->group->mapping.key, stamp, NULL);
     void *kept;
     if (g_hash_table_lookup_extended(user->kept, key, NULL, &kept))
         return dup(GPOINTER_TO_INT(kept));
@@ -118,10 +104,82 @@ static int fetch(Job *job, GError **error)
     return dup(fd);
 }
 
+static int fetch_inferred(Job *job, GError **error)
+{
+    GuestStamp stamp;
+    g_autofree char *path =
+        guest_process_find_mapped(job->files, &job->group->mapping, &stamp, error);
+    return path ? fetch(job, path, stamp, error) : -1;
+}
+
+static int fetch_from_process(Job *job)
+{
+    const SymbolRequest *file = job->group->first;
+    GuestStamp stamp = file->stamp;
+    job->pid = file->pid;
+    g_autofree char *path =
+        job->pid ? guest_process_find_file(job->files, job->pid, file->path, &stamp) : NULL;
+    return path ? fetch(job, path, stamp, NULL) : -1;
+}
+
+static int fetch_from_container(Job *job, GError **error)
+{
+    const SymbolRequest *file = job->group->first;
+    job->containers = job->containers ?: guest_processes_find_containers(job->files);
+    job->pid = GPOINTER_TO_INT(g_hash_table_lookup(job->containers, file->container_id));
+    g_autofree char *path = g_strdup_printf("proc/%d/root%s", job->pid, file->path);
+    if (job->pid && guest_files_size(job->files, path) >= 0)
+        return fetch(job, path, file->stamp, error);
+    g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
+                "%s of the container %.12s gives no names: %s" HINT
+                "name it while the container runs, with --guest-ssh or a root that is mounted with "
+                "-o follow_symlinks",
+                file->path, file->container_id,
+                job->pid ? "its root does not show that file" : "none of its processes is running");
+    return -1;
+}
+
+static int fetch_by_path(Job *job, GError **error)
+{
+    const SymbolRequest *file = job->group->first;
+    job->pid = 0;
+    if (file->stamp.size <= 0)
+        g_set_error(
+            error, GUEST_ERROR, GUEST_ERROR_CHANGED,
+            "%s gives no names: the size and time of the file that was sampled could not be "
+            "read from the guest's memory" HINT "name it while its process runs, with --guest-ssh",
+            file->path);
+    else if (file->path[0] != '/')
+        g_set_error(error, GUEST_ERROR, GUEST_ERROR_FAILED,
+                    "%s gives no names: it was deleted, or lies outside the guest's root" HINT
+                    "name it while its process runs, with --guest-ssh",
+                    file->path);
+    else
+        return file->container_id ? fetch_from_container(job, error)
+                                  : fetch(job, file->path, file->stamp, error);
+    return -1;
+}
+
+// The sampled process still has the file where its path no longer leads to it. It is also the
+// cheapest way into a container.
+static int fetch_sampled(Job *job, GError **error)
+{
+    bool is_contained = job->group->first->container_id;
+    g_autoptr(GError) fault = NULL;
+    int fd = is_contained ? fetch_from_process(job) : -1;
+    if (fd < 0)
+        fd = fetch_by_path(job, &fault);
+    if (fd < 0 && !is_contained)
+        fd = fetch_from_process(job);
+    if (fd < 0)
+        g_propagate_error(error, g_steal_pointer(&fault));
+    return fd;
+}
+
 static int open_debug_file(const char *path, void *data)
 {
     Job *job = data;
-    pid_t pid = job->group->mapping.pid;
+    pid_t pid = job->pid;
     if (job->has_own_root < 0)
         job->has_own_root = pid && guest_process_has_own_root(job->files, pid);
     g_autofree char *inner = g_strdup_printf("proc/%d/root/%s", pid, path);
@@ -133,7 +191,8 @@ static ElfNames *read_names(Job *job, GError **error)
 {
     const Group *group = job->group;
     ElfFile file = { .path = group->mapping.path, .open = open_debug_file, .root = job };
-    if ((file.fd = fetch(job, error)) < 0)
+    file.fd = group->mapping.pid ? fetch_inferred(job, error) : fetch_sampled(job, error);
+    if (file.fd < 0)
         return NULL;
     ElfNames *names = symbolizer_name(job->symbolizer, &file, (uint64_t *)group->offsets->data,
                                       group->offsets->len, error);
@@ -155,7 +214,7 @@ static void resolve_file(Job *job, GError **error)
             .file_offset = (Figure)g_array_index(group->offsets, uint64_t, i),
             .function = function,
             .inlined = function ? functions + 1 : NULL,
-            .is_inferred = group->mapping.pid != 0,
+            .is_inferred = group->mapping.pid || !group->first->stamp.size,
             .distance = names ? names->distances[i] : 0,
         };
         job->sink->deliver(job->sink->data, group->requests->pdata[i], &result);
@@ -165,15 +224,15 @@ static void resolve_file(Job *job, GError **error)
 static void resolve_memory(Job *job, GError **error)
 {
     const Group *group = job->group;
-    bool is_vdso = g_str_equal(group->mapping.path, "[vdso]");
-    int fd = is_vdso ? -1 : guest_process_fetch_jit_map(job->files, group->mapping.pid);
+    bool is_vdso = g_str_equal(group->mapping.path, GUEST_VDSO);
+    int fd = is_vdso ? -1 : guest_process_fetch_jit_map(job->files, job->pid);
     g_autoptr(JitMap) map = jit_map_new();
     bool is_read = fd >= 0 && jit_map_update(map, fd, "a JIT map", error);
     for (guint i = 0; i < group->requests->len && (is_read || is_vdso); i++) {
         const SymbolRequest *request = group->requests->pdata[i];
         g_autofree char *function = is_read ? jit_map_find(map, fd, request->address) : NULL;
         job->sink->deliver(job->sink->data, request,
-                           &(SymbolResult){ .module = is_vdso ? "[vdso]" : "[jit]",
+                           &(SymbolResult){ .module = is_vdso ? GUEST_VDSO : "[jit]",
                                             .file_offset = UNKNOWN,
                                             .function = function,
                                             .is_inferred = true });
@@ -189,6 +248,7 @@ static void resolve_groups(Job *job, GHashTable *groups, GError **told)
     for (void *group; g_hash_table_iter_next(&iterator, NULL, &group);) {
         g_autoptr(GError) fault = NULL;
         job->group = group;
+        job->pid = job->group->mapping.pid ?: job->group->first->pid;
         job->has_own_root = -1;
         if (job->group->mapping.is_file)
             resolve_file(job, &fault);
@@ -210,17 +270,48 @@ static int compare_requests(const void *a, const void *b)
     return (one->address > other->address) - (one->address < other->address);
 }
 
-static void drop_named(GArray *requests)
+static void name_container(GuestUser *user, GuestFiles *files, const SymbolRequest *request,
+                           const GuestSink *sink)
 {
-    for (guint i = requests->len; i-- > 0;)
-        if (g_array_index(requests, SymbolRequest, i).is_named)
+    const char *id = request->container_id;
+    if (g_hash_table_size(user->container_names) == MAX_KEPT_CONTAINERS)
+        g_hash_table_remove_all(user->container_names);
+    if (!g_hash_table_contains(user->container_names, id))
+        g_hash_table_insert(user->container_names, g_strdup(id),
+                            guest_files_find_container(files, id));
+    const char *name = g_hash_table_lookup(user->container_names, id);
+    if (name)
+        sink->name_container(sink->data, request, name);
+}
+
+// Leaves the requests about frames that have no name.
+static void name_containers(GuestUser *user, GuestFiles *files, GArray *requests,
+                            const GuestSink *sink)
+{
+    for (guint i = requests->len; i-- > 0;) {
+        const SymbolRequest *request = &g_array_index(requests, SymbolRequest, i);
+        if (request->process)
+            name_container(user, files, request, sink);
+        if (request->process || request->is_named)
             g_array_remove_index_fast(requests, i);
+    }
+}
+
+static void add_to_own_group(GHashTable *groups, SymbolRequest *request)
+{
+    const char *path = request->path;
+    if (g_str_equal(path, GUEST_VDSO) || (path[0] != '/' && !request->pid))
+        return;
+    bool is_file = !g_str_equal(path, GUEST_ANON);
+    g_autofree char *key = is_file ? g_strdup(path) : g_strdup_printf("%d", request->pid);
+    add_to_group(groups, &(GuestMapping){ .is_file = is_file, .path = path, .key = key }, request,
+                 request->file_offset);
 }
 
 bool guest_user_resolve(GuestUser *user, GuestFiles *files, GArray *requests, const GuestSink *sink,
                         GError **error)
 {
-    drop_named(requests);
+    name_containers(user, files, requests, sink);
     g_array_sort(requests, compare_requests);
     SymbolRequest *all = (SymbolRequest *)requests->data;
     g_autofree uint64_t *addresses = g_new(uint64_t, requests->len);
@@ -239,14 +330,13 @@ bool guest_user_resolve(GuestUser *user, GuestFiles *files, GArray *requests, co
             add_to_group(groups, mapping, &all[i],
                          addresses[i] - mapping->start + mapping->file_offset);
     }
-    for (size_t i = raw_count; i < requests->len; i++) {
-        GuestMapping mapping = { .is_file = true, .path = all[i].path, .key = all[i].path };
-        if (mapping.path[0] == '/')
-            add_to_group(groups, &mapping, &all[i], all[i].file_offset);
-    }
+    for (size_t i = raw_count; i < requests->len; i++)
+        add_to_own_group(groups, &all[i]);
 
     g_autoptr(Symbolizer) symbolizer = symbolizer_new(user->debug_dirs);
-    resolve_groups(&(Job){ user, files, sink, symbolizer }, groups, &fault);
+    Job job = { user, files, sink, symbolizer };
+    resolve_groups(&job, groups, &fault);
+    g_clear_pointer(&job.containers, g_hash_table_unref);
     if (fault)
         g_propagate_error(error, fault);
     return !fault;

@@ -11,7 +11,8 @@ typedef struct GuestUser GuestUser;
 GuestUser *guest_user_new(char **debug_dirs);
 void guest_user_free(GuestUser *user);
 
-// Resolves what it can. It reorders REQUESTS, and removes those that have a name. The error tells
-// of a file that has changed, if there is one; else of the first thing that failed.
+// Resolves what it can. It reorders REQUESTS, and removes those that have a name or are about
+// containers. The error tells of a file that has changed, if there is one; else of the first thing
+// that failed.
 bool guest_user_resolve(GuestUser *user, GuestFiles *files, GArray *requests, const GuestSink *sink,
                         GError **error);

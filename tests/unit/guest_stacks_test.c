@@ -1,0 +1,263 @@
+// The stacks are laid out by hand, for the functions that guest_code.c describes.
+#include "host/guests/memory/kernel_stack.h"
+#include "host/guests/memory/unwind_file.h"
+#include "tests/fixtures/guest_image.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+#define TOP (IMAGE_TASK_STACK + GUEST_STACK_BYTES - PT_REGS_BYTES) // of the frames
+#define IRQ_TOP (IMAGE_IRQ_STACK + GUEST_STACK_BYTES - 8)
+#define LEAF (IMAGE_TEXT + IN_LEAF + 1)
+#define READ_SP (TOP - 32) // as vfs_read calls
+
+typedef struct {
+    GuestImage *image;
+    GuestStack stack;
+} Guest;
+
+// After the call at this place in the kernel's text.
+static void put_return(const Guest *guest, uint64_t slot, uint64_t call)
+{
+    guest_image_poke(guest->image, slot, IMAGE_TEXT + call + 5);
+}
+
+static void set_up(Guest *guest, const void *options)
+{
+    guest->image = guest_image_new(options ? *(const ImageOptions *)options : (ImageOptions){ 0 });
+    put_return(guest, TOP - 8, IN_ENTRY + 0x10);
+    put_return(guest, READ_SP - 8, IN_READ + 0x10);
+}
+
+static void tear_down(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    guest_stack_clear(&guest->stack);
+    guest_image_free(guest->image);
+}
+
+static GuestKernel *find_kernel(const GuestMemory *memory)
+{
+    g_autoptr(GArray) candidates = guest_kernel_search(memory, NULL);
+    g_assert_nonnull(candidates);
+    return guest_kernel_ref(g_array_index(candidates, GuestCandidate, 0).kernel);
+}
+
+static const GuestFrame *sample(Guest *guest, GuestRegisters at)
+{
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    guest_stack_clear(&guest->stack);
+    guest->stack = guest_image_sample(memory, kernel, at);
+    guest_kernel_unref(kernel);
+    return (const GuestFrame *)guest->stack.frames->data;
+}
+
+// EXPECTED has the last three digits of each frame in the kernel, or a dash for a gap. The user's
+// frames must follow, whatever the kernel's are.
+static void expect(Guest *guest, GuestRegisters at, const char *expected)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    const GuestFrame *frame = sample(guest, at);
+    for (; frame->is_kernel; frame++)
+        g_string_append_printf(text, frame->address ? " %03x" : " -", (int)(frame->address % 4096));
+    g_assert_cmpstr(text->str + 1, ==, expected);
+    g_assert_cmphex(frame->address, ==, IMAGE_IP);
+}
+
+// The same with a stack pointer, as on AMD, and without.
+static void expect_of_both(Guest *guest, GuestRegisters at, const char *expected)
+{
+    expect(guest, at, expected);
+    expect(guest, (GuestRegisters){ at.ip, at.bp }, expected);
+}
+
+static void test_system_call(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    expect_of_both(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 314 514");
+
+    put_return(guest, READ_SP - 8, IN_READ + 0x30);
+    expect_of_both(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 334 514");
+
+    put_return(guest, READ_SP - 8, IN_READ + 0x20);
+    put_return(guest, READ_SP - 64, IN_FRAMED + 0x10);
+    expect_of_both(guest, (GuestRegisters){ LEAF, READ_SP - 16, READ_SP - 64 }, "101 214 324 514");
+}
+
+// vfs_read is stopped at its first instruction, which is not to be taken for a return address.
+static void test_interrupt(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    uint64_t saved = READ_SP - PT_REGS_BYTES;
+    guest_image_poke(guest->image, saved + PT_REGS_IP, IMAGE_TEXT + IN_READ);
+    guest_image_poke(guest->image, saved + PT_REGS_CS, 0x10);
+    guest_image_poke(guest->image, saved + PT_REGS_SP, READ_SP);
+    guest_image_poke(guest->image, saved + PT_REGS_SS, 0x18);
+    put_return(guest, saved - 8, IN_ENTRY + 0x20);
+    guest_image_poke(guest->image, IRQ_TOP, saved - 8);
+    put_return(guest, IRQ_TOP - 8, IN_SYSVEC + 0x10);
+    guest_image_put(guest->image, guest->image->irq_stack_in_use, 1);
+    expect_of_both(guest, (GuestRegisters){ LEAF, 0, IRQ_TOP - 8 }, "101 614 524 300 514");
+}
+
+static void test_kernel_thread(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    put_return(guest, TOP - 8, IN_FORK);
+    expect_of_both(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 314 704");
+}
+
+static void test_module_and_bpf(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    put_return(guest, READ_SP - 8, IN_READ + 0x40);
+    guest_image_poke(guest->image, READ_SP - 24, IMAGE_MODULE_TEXT + 0x21);
+    expect(guest, (GuestRegisters){ IMAGE_BPF_TEXT + 9, READ_SP - 32, READ_SP - 80 },
+           "009 020 344 514");
+
+    guest_image_poke(guest->image, TOP - 8, 0);
+    expect(guest, (GuestRegisters){ IMAGE_BPF_TEXT + 9, READ_SP - 32, READ_SP - 80 }, "009 -");
+}
+
+static void test_frame_pointers(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    uint64_t saved = READ_SP - PT_REGS_BYTES;
+    guest_image_poke(guest->image, saved + PT_REGS_IP, IMAGE_TEXT + IN_READ + 8);
+    guest_image_poke(guest->image, saved + PT_REGS_SP, READ_SP);
+    guest_image_poke(guest->image, saved + PT_REGS_BP, TOP - 16);
+    put_return(guest, saved - 8, IN_ENTRY + 0x20);
+    guest_image_poke(guest->image, saved - 16, saved | 1);
+    expect_of_both(guest, (GuestRegisters){ LEAF, saved - 16, saved - 32 }, "101 524 308 514");
+}
+
+// Each return address would do by ORC alone.
+static void test_stale_frames(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    put_return(guest, READ_SP - 64, IN_FRAMED + 0x10);
+    expect(guest, (GuestRegisters){ LEAF, READ_SP - 16 }, "101 314 514");
+
+    put_return(guest, READ_SP - 8, IN_READ + 0x40);
+    put_return(guest, READ_SP - 40, IN_READ + 0x10);
+    expect(guest, (GuestRegisters){ LEAF, READ_SP - 16 }, "101 - 344 514");
+
+    guest_image_poke(guest->image, READ_SP - 40, 0);
+    guest_image_poke(guest->image, READ_SP - 64, 0);
+    expect(guest, (GuestRegisters){ LEAF, READ_SP - 16 }, "101 -");
+}
+
+static void test_data_is_no_frame(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    const uint64_t secrets[] = { 0x6f77737361705f79, guest_image_pointer(0x2008), IMAGE_CALLER, 1 };
+    for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++) {
+        guest_image_poke(guest->image, TOP - 8, secrets[i]);
+        expect(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 314 -");
+    }
+}
+
+static void test_forged_orc(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    int16_t *of_read = guest_image_at(guest->image, guest->image->orc_entries + 4ULL * 6);
+    const int16_t offsets[] = { 0, -8, INT16_MAX, INT16_MIN };
+    for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
+        *of_read = offsets[i];
+        expect(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 314 -");
+    }
+
+    // These registers say that the code which saved them was interrupted, with the same stack.
+    uint64_t saved = TOP - 1024;
+    guest_image_poke(guest->image, saved + PT_REGS_IP, IMAGE_TEXT + IN_ENTRY);
+    guest_image_poke(guest->image, saved + PT_REGS_SP, saved);
+    const GuestFrame *frames = sample(guest, (GuestRegisters){ IMAGE_TEXT + IN_ENTRY, 0, saved });
+    g_assert_true(frames[MAX_KERNEL_FRAMES].is_kernel && !frames[MAX_KERNEL_FRAMES].address);
+    g_assert_false(frames[MAX_KERNEL_FRAMES + 1].is_kernel);
+}
+
+static void test_unknown_orc(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    uint8_t *of_schedule = guest_image_at(guest->image, guest->image->orc_entries + 2ULL * 6);
+    of_schedule[4] = 7;
+    expect_of_both(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 -");
+}
+
+static void test_container(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    static const GuestRegisters in_app = { IMAGE_IP, IMAGE_BP };
+    GuestImage *image = guest->image;
+    g_autofree char *id = g_strnfill(64, 'c'), *scope = g_strdup_printf("docker-%s.scope", id);
+    guest_image_contain(image, (const char *[]){ "system.slice", scope, "worker", NULL });
+    const GuestFrame *frame = sample(guest, in_app);
+    g_assert_cmpstr(guest->stack.container_id, ==, id);
+    g_assert_cmpstr(frame->place.path, ==, "/bin/app");
+    g_assert_true(frame->place.is_in_own_root);
+
+    // As overlayfs has it, from Linux 6.7.
+    memcpy(guest_image_at(image, image->file + guest_image_offset(FIELD_BACKING_PATH)),
+           guest_image_at(image, image->file + guest_image_offset(FIELD_FILE_PATH)), 16);
+    guest_image_set(image, image->file + 8, FIELD_FILE_PATH, 0);
+    guest_image_contain(image, (const char *[]){ "system.slice", "cron.service", NULL });
+    g_assert_cmpstr(sample(guest, in_app)->place.path, ==, "/bin/app");
+    g_assert_null(guest->stack.container_id);
+}
+
+// Its six pages are the headers, code, more code, constants, and then the tables.
+static void test_only_tables_are_copied(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    enum {
+        PAGE = GUEST_PAGE_BYTES
+    };
+    static struct {
+        Elf64_Ehdr head;
+        Elf64_Phdr segments[2];
+        char rest[PAGE - sizeof(Elf64_Ehdr) - 2 * sizeof(Elf64_Phdr)];
+        char pages[5][PAGE];
+    } program = { { ELFMAG "\2", .e_phoff = sizeof(Elf64_Ehdr), .e_phnum = 2 },
+                  { { PT_LOAD, .p_offset = 3ULL * PAGE, .p_filesz = 3ULL * PAGE },
+                    { PT_GNU_EH_FRAME, .p_offset = 4ULL * PAGE } },
+                  .pages = { "a", "b", "c", "d", "e" } };
+    uint64_t slots = guest_image_cache(guest->image, &program, sizeof program);
+    guest_image_put(guest->image, slots + 5 * sizeof slots, 0x1235); // evicted
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    GuestRegion region = { .inode = guest_image_pointer(guest->image->inode),
+                           .place.stamp.size = sizeof program };
+    g_autoptr(UnwindFiles) files = unwind_files_new();
+    const uint64_t offset = 2 * PAGE + 100;
+    g_assert_cmpint(unwind_files_open(files, &(KernelReader){ memory, kernel, 3 },
+                                      &(FileIdentity){ 0 }, &region, &offset, 1),
+                    ==, -1);
+
+    int fd = unwind_files_open(files, &(KernelReader){ memory, kernel, 99 }, &(FileIdentity){ 0 },
+                               &region, &offset, 1);
+    char firsts[6];
+    for (size_t i = 0; i < sizeof firsts; i++)
+        g_assert_cmpint(pread(fd, firsts + i, 1, (off_t)i * PAGE), ==, 1);
+    g_assert_cmpmem(firsts, sizeof firsts, "\177\0b\0d?", sizeof firsts);
+    close(fd);
+    guest_kernel_unref(kernel);
+}
+
+static void add(const char *name, void (*test)(Guest *, const void *), const ImageOptions *options)
+{
+    g_autofree char *path = g_strconcat("/guest-stacks/", name, NULL);
+    g_test_add(path, Guest, options, set_up, test, tear_down);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    const ImageOptions old = { .is_old = true };
+    add("system-call", test_system_call, NULL);
+    add("system-call-by-the-first-orc", test_system_call, &old);
+    add("system-call-by-the-latest-orc", test_system_call,
+        &(ImageOptions){ .has_new_layout = true });
+    add("interrupt", test_interrupt, NULL);
+    add("interrupt-by-the-first-orc", test_interrupt, &old);
+    add("kernel-thread", test_kernel_thread, NULL);
+    add("kernel-thread-by-the-first-orc", test_kernel_thread, &old);
+    add("through-a-module-and-bpf", test_module_and_bpf, NULL);
+    add("frame-pointers", test_frame_pointers, &(ImageOptions){ .lacks_orc = true });
+    add("search-keeps-only-what-is-sure", test_stale_frames, NULL);
+    add("data-is-no-frame", test_data_is_no_frame, NULL);
+    add("forged-orc-ends", test_forged_orc, NULL);
+    add("unknown-orc-gives-no-callers", test_unknown_orc, NULL);
+    add("container", test_container, NULL);
+    add("container-on-cgroup-v1", test_container, &old);
+    add("only-tables-are-copied", test_only_tables_are_copied, NULL);
+    return g_test_run();
+}
