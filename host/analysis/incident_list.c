@@ -44,6 +44,11 @@ static Span find_unlogged(Analysis *analysis)
     return runs ? span_intersect(window, (Span){ 0, table_figure(runs, 0, "end_ns") }) : window;
 }
 
+bool incident_list_has_logged(Analysis *analysis)
+{
+    return analysis_has_row(analysis, incident_list_sql);
+}
+
 static bool add_logged(Analysis *analysis, Table *incidents, GError **error)
 {
     g_autoptr(Table) logged = analysis_select(analysis, incident_list_sql, NULL, 0, error);

@@ -7,6 +7,9 @@
 
 static const double MAX_NS = 4e18;
 
+// An end that is a few minutes before its start is a mistake, and not a time of the next day.
+#define MAX_FOLLOWING_NS (23 * 3600 * NS_PER_S)
+
 static bool parse_offset(const char *text, Span extent, double *time_ns)
 {
     if (!g_regex_match_simple("^-?(\\d+\\.?\\d*|\\.\\d+)[smh]?$", text, G_REGEX_RAW, 0))
@@ -98,6 +101,6 @@ bool time_option_parse_span(const char *from, const char *to, Span extent, Figur
     if (from && !time_option_parse(from, extent, started_ns, &span->start_ns, error))
         return false;
     if (from && to && strchr(to, ':'))
-        extent = (Span){ span->start_ns, span->start_ns };
+        extent = (Span){ span->start_ns, span->start_ns + MAX_FOLLOWING_NS };
     return !to || time_option_parse(to, extent, started_ns, &span->end_ns, error);
 }

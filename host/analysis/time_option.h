@@ -15,6 +15,6 @@ bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t
                        GError **error);
 
 // Both options, either of which may be NULL for that end of EXTENT. A time of day in TO is the one
-// that follows FROM, if that is within 12 hours.
+// that follows FROM.
 bool time_option_parse_span(const char *from, const char *to, Span extent, Figure started_ns,
                             Span *span, GError **error);

@@ -1,6 +1,7 @@
 #include "host/analysis/verdict.h"
 
 #include "host/analysis/findings/judge.h"
+#include "host/analysis/incident_list.h"
 
 extern const char finding_losses_sql[];
 
@@ -71,6 +72,10 @@ static const char *open_verdict(Analysis *analysis)
     if (is_filtered &&
         !analysis_has_row(analysis, "SELECT 1 FROM shown WHERE id IN present LIMIT 1"))
         return "No findings: no such tenant existed in this window.";
+    if (incident_list_has_logged(analysis))
+        return "No findings over this time as a whole, but report --view incidents lists what "
+               "serve "
+               "found in it.";
     if (!verdict_has_waits(analysis))
         return "No findings, but this recording does not measure waits.";
     if (recording_meta_figure(analysis_recording(analysis), "misses_waits") == 1)

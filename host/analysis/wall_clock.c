@@ -1,6 +1,8 @@
 #include "host/analysis/wall_clock.h"
 
+#include <math.h>
 #include <string.h>
+#include <time.h>
 
 #define MAX_DATELESS_NS (12 * 3600 * NS_PER_S)
 
@@ -11,28 +13,23 @@ WallClock wall_clock_of(Recording *recording)
                         recording_meta_figure(recording, "endless") != 1 };
 }
 
-// NULL if it is unknown, or beyond the calendar.
-static GDateTime *moment_at(Figure started_ns, int64_t time_ns)
-{
-    int64_t time_us = started_ns / 1000 + time_ns / 1000;
-    g_autoptr(GDateTime) second =
-        started_ns < 0 ? NULL : g_date_time_new_from_unix_local(time_us / G_USEC_PER_SEC);
-    return second ? g_date_time_add(second, time_us % G_USEC_PER_SEC) : NULL;
-}
-
+// Tables have millions of times, and GDateTime would look the zone up for each.
 Quantity wall_clock_spell(WallClock clock, int64_t time_ns, int decimals)
 {
     Quantity quantity;
-    g_autoptr(GDateTime) moment = moment_at(clock.started_ns, time_ns);
-    if (!moment) {
+    int64_t time_us = clock.started_ns / 1000 + time_ns / 1000;
+    struct tm local;
+    if (clock.started_ns < 0 || time_us < 0 ||
+        !localtime_r(&(time_t){ time_us / G_USEC_PER_SEC }, &local)) {
         g_snprintf(quantity.text, sizeof quantity.text, "%.*f s", MAX(decimals, 1),
                    (double)time_ns / NS_PER_S);
         return quantity;
     }
-    g_autofree char *text = g_date_time_format(moment, clock.needs_date ? "%F %T" : "%T");
-    g_autofree char *fraction = g_date_time_format(moment, ".%f");
-    g_snprintf(quantity.text, sizeof quantity.text, "%s%.*s", text, decimals ? decimals + 1 : 0,
-               fraction);
+    size_t length =
+        strftime(quantity.text, sizeof quantity.text, clock.needs_date ? "%F %T" : "%T", &local);
+    g_snprintf(quantity.text + length, sizeof quantity.text - length, ".%06d",
+               (int)(time_us % G_USEC_PER_SEC));
+    quantity.text[length + (decimals ? MIN(decimals, 6) + 1 : 0)] = '\0';
     return quantity;
 }
 
@@ -70,9 +67,25 @@ char *wall_clock_tell_span(WallClock clock, Span span)
     return g_strdup_printf("%s (%s)", seconds, times);
 }
 
+// Seconds would be of no use in a folder, whose start moves when its oldest run is dropped.
+char *wall_clock_options(WallClock clock, Span span)
+{
+    if (clock.has_seconds || clock.started_ns < 0)
+        return g_strdup_printf("--from %.12g --to %.12g", round((double)span.start_ns / 1e7) / 100,
+                               round((double)span.end_ns / 1e7) / 100);
+    Quantity from = wall_clock_spell(clock, span.start_ns, 2);
+    Quantity to = wall_clock_spell(clock, span.end_ns, 2);
+    GString *options = g_string_new(NULL);
+    g_string_printf(options, "--from %s --to %s", g_strdelimit(from.text, " ", 'T'),
+                    g_strdelimit(to.text, " ", 'T'));
+    g_string_replace(options, ".00", "", 0);
+    return g_string_free(options, false);
+}
+
 char *wall_clock_format(Recording *recording, int64_t time_ns, const char *format)
 {
-    g_autoptr(GDateTime) moment =
-        moment_at(recording_meta_figure(recording, "started_ns"), time_ns);
-    return moment ? g_date_time_format(moment, format) : NULL;
+    Figure started_ns = recording_meta_figure(recording, "started_ns");
+    g_autoptr(GDateTime) time =
+        g_date_time_new_from_unix_local((started_ns / 1000 + time_ns / 1000) / G_USEC_PER_SEC);
+    return started_ns >= 0 && time ? g_date_time_format(time, format) : NULL;
 }

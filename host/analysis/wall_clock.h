@@ -23,5 +23,8 @@ char *wall_clock_tell(WallClock clock, int64_t time_ns, int decimals);
 // "03:12:05 to 03:12:07", or "12.0 s to 14.0 s (03:12:05 to 03:12:07)".
 char *wall_clock_tell_span(WallClock clock, Span span);
 
+// The --from and --to that choose SPAN, for a shell.
+char *wall_clock_options(WallClock clock, Span span);
+
 // With a FORMAT of g_date_time_format(). NULL if the recording's start is unknown.
 char *wall_clock_format(Recording *recording, int64_t time_ns, const char *format);

@@ -6,15 +6,21 @@
 // A window that grows by less than this at each end is the one that was asked for.
 #define LEAST_WIDENING_NS (NS_PER_S * 6 / 10)
 
-static bool refuse(Recording *recording, Span asked, GError **error)
+static bool refuse(Recording *recording, const Filter *filter, Span asked, GError **error)
 {
     WallClock clock = wall_clock_of(recording);
     Span extent = recording_extent(recording);
     bool is_in_gap = span_length_ns(asked) >= 0 && span_overlaps(asked, extent);
     clock.needs_date |= !is_in_gap && !clock.has_seconds;
-    g_autofree char *lacking = wall_clock_tell_span(clock, asked);
+    g_autofree char *lacking =
+        filter->from && filter->to
+            ? wall_clock_tell_span(clock, asked)
+            : wall_clock_tell(clock, filter->from ? asked.start_ns : asked.end_ns, 0);
     g_autofree char *covered = wall_clock_tell_span(clock, extent);
-    g_set_error(error, ANALYSIS_ERROR, 0, "the recording has nothing from %s" HINT "%sit covers %s",
+    g_set_error(error, ANALYSIS_ERROR, 0, "the recording has nothing %s %s" HINT "%sit covers %s",
+                !filter->from ? "before"
+                : !filter->to ? "after"
+                              : "from",
                 lacking, is_in_gap ? "serve was not running then; with such gaps, " : "", covered);
     return false;
 }
@@ -29,12 +35,16 @@ static bool warn_of_cut(Recording *recording, GPtrArray *warnings, GError **erro
         if (!span_contains(window, period))
             cut_ns += span_length_ns(span_intersect(window, period));
     }
-    if (cut_ns > 0)
-        g_ptr_array_add(
-            warnings, g_strdup_printf("--from or --to cuts a detail period, so %s of these %s "
-                                      "have totals, but no blame or exits" HINT "widen the window",
-                                      units_duration(cut_ns).text,
-                                      units_period(recording_duration(recording)).text));
+    if (cut_ns <= 0)
+        return periods;
+    Span whole = { g_array_index(periods, Span, 0).start_ns,
+                   g_array_index(periods, Span, periods->len - 1).end_ns };
+    g_autofree char *options = wall_clock_options(wall_clock_of(recording), whole);
+    g_ptr_array_add(warnings,
+                    g_strdup_printf("--from or --to cuts a detail period, so %s of these %s have "
+                                    "totals, but no blame or exits" HINT "for those, pass %s",
+                                    units_duration(cut_ns).text,
+                                    units_period(recording_duration(recording)).text, options));
     return periods;
 }
 
@@ -47,7 +57,7 @@ bool window_choose(Recording *recording, const Filter *filter, GPtrArray *warnin
         (span_length_ns(asked) >= 0 && !recording_widen(recording, asked, &window, error)))
         return false;
     if (span_length_ns(window) <= 0)
-        return refuse(recording, asked, error);
+        return refuse(recording, filter, asked, error);
 
     if (asked.start_ns - window.start_ns >= LEAST_WIDENING_NS ||
         window.end_ns - asked.end_ns >= LEAST_WIDENING_NS ||

@@ -193,12 +193,20 @@ static void wait_until(Collector *collector, int64_t due_ns)
     g_clear_handle_id(&timer, g_source_remove);
 }
 
+// Readings each second keep in step with the wall clock, so that a whole minute cuts no period.
+static int64_t phase_ns(const Collector *collector)
+{
+    int64_t interval_ns = collector->collection.settings->interval_ns;
+    return collector->reads_each_second ? collector->started_ns % interval_ns : 0;
+}
+
 static bool is_detail_due(const Collector *collector, int64_t now_ns)
 {
     const CollectSettings *settings = collector->collection.settings;
     if (collector->reads_each_second)
         return collector->was_hurried ||
-               now_ns / settings->interval_ns > collector->detail_start_ns / settings->interval_ns;
+               (phase_ns(collector) + now_ns) / settings->interval_ns >
+                   (phase_ns(collector) + collector->detail_start_ns) / settings->interval_ns;
     return settings->always_detail ||
            (collector->usage_rows <= SMALL_HOST_ROWS && now_ns < FINE_DETAIL_NS) ||
            now_ns + settings->interval_ns / 2 - collector->detail_start_ns >= DETAIL_PERIOD_NS;
@@ -237,7 +245,8 @@ static int64_t next_due_ns(const Collector *collector, int64_t duration_ns)
     int64_t step_ns = collector->reads_each_second && collector->usage_rows <= EACH_SECOND_ROWS
                           ? NS_PER_S
                           : collector->collection.settings->interval_ns;
-    int64_t due_ns = (collector->interval_start_ns / step_ns + 1) * step_ns;
+    int64_t due_ns = collector->interval_start_ns + step_ns -
+                     (phase_ns(collector) + collector->interval_start_ns) % step_ns;
     return duration_ns ? MIN(due_ns, duration_ns) : due_ns;
 }
 

@@ -344,11 +344,10 @@ bool coarse_copy_write(Recording *source, Coarsening coarsening, const char *pat
         g_propagate_error(error, g_steal_pointer(&fault));
         return false;
     }
+    g_auto(GStrv) cause_and_hint = g_strsplit(fault->message, HINT, 2);
     g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_UNWRITTEN,
-                "cannot add to the history in %s: %.*s" HINT "make room on its disk", path,
-                (int)(strstr(fault->message, HINT) ? strstr(fault->message, HINT) - fault->message
-                                                   : G_MAXINT),
-                fault->message);
+                "cannot add to the history in %s: %s" HINT "make room on its disk", path,
+                cause_and_hint[0]);
     return false;
 }
 

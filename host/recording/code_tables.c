@@ -219,7 +219,7 @@ static int cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *result, int
 static int cursor_row_id(sqlite3_vtab_cursor *base, sqlite3_int64 *id)
 {
     Cursor *cursor = (Cursor *)base;
-    *id = (sqlite3_int64)((uint64_t)cursor->key * 4096 + cursor->at);
+    *id = cursor->key % (INT64_MAX / 8192) * 4096 + cursor->at;
     return SQLITE_OK;
 }
 

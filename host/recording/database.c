@@ -57,8 +57,9 @@ bool database_fail(sqlite3 *database, const char *path, GError **error)
                     "%s is being changed by another program" HINT "try again when it is done",
                     path);
     else
-        g_set_error(error, RECORDING_ERROR, RECORDING_ERROR_FAILED, "%s: %s", path,
-                    sqlite3_errmsg(database));
+        g_set_error(error, RECORDING_ERROR,
+                    code == SQLITE_FULL ? RECORDING_ERROR_UNWRITTEN : RECORDING_ERROR_FAILED,
+                    "%s: %s", path, sqlite3_errmsg(database));
     return false;
 }
 

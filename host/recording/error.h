@@ -10,7 +10,8 @@
 enum {
     RECORDING_ERROR_FAILED,
     RECORDING_ERROR_FOREIGN,   // the file is of some other kind
-    RECORDING_ERROR_UNWRITTEN, // it was a copy that could not be written, and its source is sound
+    RECORDING_ERROR_UNWRITTEN, // a copy or a temporary table could not be written; the file is
+                               // sound
 };
 
 // Ends a loop that stops both at its end and at a fault: FAULT, if there was one, moves to ERROR.

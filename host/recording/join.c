@@ -28,6 +28,12 @@ typedef struct {
     File *file;
 } Interval;
 
+// The earliest row that has been seen of one tenant or vCPU.
+typedef struct {
+    RowId id;
+    const Run *run;
+} Sighting;
+
 struct Join {
     sqlite3 *database;
     GPtrArray *recordings;
@@ -188,7 +194,7 @@ static void lay_out_time(Join *join, GArray *files, Pieces *pieces)
 }
 
 // Tells which rows of `tenant` or `vcpu` are those of a later run. ROWS gives an id, a tenant's id
-// or 0, and text that says who it is. FIRSTS has the id of the earliest that has been seen of each.
+// or 0, and text that says who it is. FIRSTS has a Sighting for each.
 static void match_rows(const File *file, const char *rows_sql, GHashTable *known,
                        GHashTable *firsts)
 {
@@ -203,13 +209,12 @@ static void match_rows(const File *file, const char *rows_sql, GHashTable *known
             renumbering_apply(renumbering, MEANS_TENANT, sqlite3_column_int64(rows, 1)),
             (const char *)sqlite3_column_text(rows, 2) ?: "");
         // Namesakes within one run stay apart.
-        const RowId *first = g_hash_table_lookup(firsts, who);
-        RowId id = first && first[1] != renumbering->base
-                       ? first[0]
-                       : renumbering_apply(renumbering, MEANS_ID, own);
-        g_hash_table_insert(known, GSIZE_TO_POINTER(own), GSIZE_TO_POINTER(id));
-        g_hash_table_insert(firsts, who,
-                            g_memdup2((RowId[]){ id, renumbering->base }, 2 * sizeof(RowId)));
+        const Sighting *first = g_hash_table_lookup(firsts, who);
+        Sighting ours = { renumbering_apply(renumbering, MEANS_ID, own), file->run };
+        if (first && first->run != file->run)
+            ours.id = first->id;
+        g_hash_table_insert(known, GSIZE_TO_POINTER(own), GSIZE_TO_POINTER(ours.id));
+        g_hash_table_insert(firsts, who, g_memdup2(&ours, sizeof ours));
     }
 }
 
@@ -274,18 +279,18 @@ static void gather_tables(Join *join, GArray *files)
     g_autoptr(GHashTable) firsts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GArray) parts = g_array_new(false, false, sizeof(Part));
     g_array_sort(files, compare_latest_file_first);
-    const Run *run = NULL;
+    const File *last = NULL;
     for (unsigned i = 0; i < files->len; i++) {
         const File *file = &g_array_index(files, File, i);
         if (!file->is_used) {
             g_ptr_array_remove(join->recordings, file->recording);
             continue;
         }
-        if (file->run != run)
+        if (!last || file->run != last->run)
             describe_run(join, file);
-        run = file->run;
+        last = file;
         copy_tables(join, file, firsts);
-        g_array_append_vals(parts, &(Part){ file->recording, &run->renumbering }, 1);
+        g_array_append_vals(parts, &(Part){ file->recording, &file->run->renumbering }, 1);
     }
     sqlite3_exec(join->database, join_ends_sql, NULL, NULL, NULL);
     g_autoptr(GError) fault = NULL;

@@ -4,7 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import always_on, full_host, hooks, importing, packets, incidents, stacks, storage
+from bench import (
+    always_on,
+    full_host,
+    history,
+    hooks,
+    importing,
+    packets,
+    incidents,
+    stacks,
+    storage,
+)
 from bench.crowd import Crowd
 from harness.host import Host
 
@@ -20,6 +30,7 @@ BENCHMARKS = {
     "import": importing.sched_record,
     "stacks": stacks.whole,
     "clients": always_on.clients,
+    "history": history.retention,
     "soak": always_on.soak,
     "freeze": incidents.freeze,
     "alarms": incidents.false_alarms,

@@ -10,7 +10,7 @@ import pytest
 
 from harness.program import DATA, wait_for
 from harness.recording import Recording
-from harness.served import CALM, MIDNIGHT_S, busy_serve, check_busy_folder, incident, quiet
+from harness.served import CALM, MIDNIGHT_S, STARVED, busy_serve, check_busy_folder, incident, quiet
 from harness.served import run_of_serve, select
 from harness.stage import stage
 
@@ -73,6 +73,11 @@ def test_a_window_finer_than_the_data_is_widened(served_hour, end):
     assert report["duration_ns"] == 60 * S
     assert "widened to run from 03:01:00 to 03:02:00" in report["warnings"][0]
     assert "60.0 s of these 60.0 s are kept in steps of up to 60.0 s" in report["warnings"][1]
+
+
+def test_a_window_that_cuts_a_period_says_which_would_not(served_hour):
+    [warning] = served_hour.report("steal", "--from=03:49:03", "--to=03:49:05")["warnings"]
+    assert warning.endswith("pass --from 03:49:00 --to 03:49:10")
 
 
 def test_every_reader_takes_a_folder(virtprof, served_hour):
@@ -161,6 +166,25 @@ def test_a_time_of_day_is_the_latest_such_time(virtprof, restarted):
     assert "2025-03-01 00:00:30.10" in virtprof("report", restarted.path, "--view=stalls").stdout
 
 
+def test_each_time_that_a_fault_comes_back_is_listed_once_and_kept(tmp_path):
+    """Only the first is saved as a file. The last goes on through several looks."""
+    script = run_of_serve(8, MIDNIGHT_S) + (incident() + quiet(150)) * 7
+    script += f"looks on\n{CALM}seconds 10\n{STARVED}seconds 70\n{CALM}seconds 40\n{quiet(1000)}"
+    folder = stage(tmp_path / "folder", script)
+    spans = [(row["start_ns"] // S, row["duration_ns"] // S) for row in folder.rows("incidents")]
+    assert spans == [(14 + 180 * n, 2) for n in range(7)] + [(1270, 70)]
+    assert select(folder.path / "live.data", "SELECT start_ns FROM window") > [(1400 * S,)]
+    row = folder.row("findings", "--from=00:09", "--to=00:10", code="noisy-neighbour")
+    assert row["finding"].startswith("From 00:09:14 to 00:09:16, web-01")
+
+
+def test_a_time_with_an_incident_is_never_called_healthy(virtprof, tmp_path):
+    logged = "incident id=1 start_ns=5s end_ns=7s severity=critical code=stall tenant=2\n"
+    folder = stage(tmp_path / "folder", run_of_serve(4, MIDNIGHT_S) + logged + quiet(20))
+    assert "Healthy" not in virtprof("report", folder.path).stdout
+    assert "Healthy" in virtprof("report", folder.path, "--from", 10).stdout
+
+
 def test_a_run_that_has_to_make_room_goes_into_the_history(tmp_path):
     for hour in range(6):
         folder = stage(tmp_path / "folder", run_of_serve(4, MIDNIGHT_S + 3600 * hour) + quiet(200))
@@ -168,12 +192,12 @@ def test_a_run_that_has_to_make_room_goes_into_the_history(tmp_path):
     assert folder.row("tenants", tenant="db-02")["cpu_ns"] == 6 * 200 * 400 * MS
 
 
-@pytest.mark.parametrize("sign", ["*-60s.data.new", "*-600s.data.new", "*-600s.data"])
+@pytest.mark.parametrize("sign", ["*-60s.data.new", "*-600s.data.new"])
 def test_a_kill_while_the_past_is_thinned_loses_nothing(tmp_path, sign):
     folder = tmp_path / "folder"
     with subprocess.Popen(busy_serve(folder, 16, 10, 86400), stdout=subprocess.DEVNULL) as server:
         try:
-            wait_for(lambda: any(folder.glob(f"history/{sign}")), sign, pause=0.001)
+            wait_for(lambda: any(folder.glob(f"history/{sign}")), sign, pause=0.005)
         finally:
             server.kill()
     seconds = check_busy_folder(folder)
@@ -182,6 +206,19 @@ def test_a_kill_while_the_past_is_thinned_loses_nothing(tmp_path, sign):
     stage(folder, run_of_serve(16, MIDNIGHT_S + 2 * 86400) + quiet(60))
     assert check_busy_folder(folder, "--to", seconds) == seconds
     assert not any(folder.glob("history/*.new"))
+
+
+def test_a_kill_between_a_sum_and_the_removal_of_its_parts_counts_nothing_twice(tmp_path):
+    folder, younger = tmp_path / "folder", tmp_path / "younger"
+    for path, seconds in (folder, 2400), (younger, 600):
+        subprocess.run(busy_serve(path, 8, 5, seconds), check=True, stdout=subprocess.DEVNULL)
+    part = min(younger.glob("history/*-60s.data"))
+    assert any(folder.glob("history/*-600s.data")) and not (folder / "history" / part.name).exists()
+    shutil.copy(part, folder / "history")
+    assert check_busy_folder(folder) == 2400
+
+    stage(folder, run_of_serve(8, MIDNIGHT_S + 86400) + quiet(10))
+    assert not (folder / "history" / part.name).exists()
 
 
 def test_a_folder_of_the_first_release_opens_whole(tmp_path):

@@ -52,6 +52,19 @@ static void test_a_clock_time_needs_to_know_when_the_recording_began(void)
     g_assert_true(time_option_parse("56", EXTENT, UNKNOWN, &time_ns, NULL));
 }
 
+static void test_a_time_of_day_is_the_latest_and_its_end_follows_it(void)
+{
+    const int64_t hour_ns = 3600 * NS_PER_S;
+    Figure midnight_ns = 1740783600 * NS_PER_S;
+    Span span, week = { 0, (7 * 24 + 9) * hour_ns };
+    g_assert_true(time_option_parse_span("08:00", "22:00", week, midnight_ns, &span, NULL));
+    g_assert_cmpint(span.start_ns, ==, (7 * 24 + 8) * hour_ns);
+    g_assert_cmpint(span.end_ns, ==, (7 * 24 + 22) * hour_ns);
+    g_assert_true(time_option_parse_span("23:00", "01:00", week, midnight_ns, &span, NULL));
+    g_assert_cmpint(span.start_ns, ==, (7 * 24 - 1) * hour_ns);
+    g_assert_cmpint(span.end_ns, ==, (7 * 24 + 1) * hour_ns);
+}
+
 int main(int argc, char **argv)
 {
     g_setenv("TZ", "CET-1", true);
@@ -60,5 +73,6 @@ int main(int argc, char **argv)
     g_test_add_func("/time_option/refusals", test_what_is_no_time_is_refused);
     g_test_add_func("/time_option/unknown-start",
                     test_a_clock_time_needs_to_know_when_the_recording_began);
+    g_test_add_func("/time_option/latest", test_a_time_of_day_is_the_latest_and_its_end_follows_it);
     return g_test_run();
 }

@@ -22,7 +22,7 @@ Finding *finding_new(Analysis *analysis, const Rule *rule, Table *cases, size_t 
         .name = g_strdup(table_text(cases, row, "name") ?: "[unknown]"),
         .key = g_strdup(table_text(cases, row, "key")),
         .is_vm = tenant_row_has(cases, row, "kind", "vm"),
-        .window_ns = window.end_ns - window.start_ns,
+        .window_ns = recording_duration(analysis_recording(analysis)),
         .impact = table_real(cases, row, "impact"),
         .claim = g_string_new(NULL),
         .evidence = g_string_new(NULL),
@@ -162,9 +162,9 @@ char *finding_look(const Finding *finding, const char *view)
     // A command that records anew will not meet the same incident at the same time.
     if (!finding->is_incident || !g_str_has_prefix(report, "virtprof report"))
         return g_strconcat(report, " --view ", view, NULL);
-    return g_strdup_printf("%s --from %.12g --to %.12g --view %s", report,
-                           round(finding->span.start_ns / 1e7) / 100,
-                           round(finding->span.end_ns / 1e7) / 100, view);
+    g_autofree char *options =
+        wall_clock_options(wall_clock_of(analysis_recording(finding->analysis)), finding->span);
+    return g_strdup_printf("%s %s --view %s", report, options, view);
 }
 
 char *finding_look_at_tenant(const Finding *finding, const char *view, const char *option,

@@ -35,9 +35,10 @@ void archive_free(Archive *archive)
     g_free(archive);
 }
 
-bool archive_trim_runs(Archive *archive, GError **error)
+bool archive_trim(Archive *archive, GError **error)
 {
     return flight_folder_trim_runs(archive->folder, archive->max_bytes, archive->history, error) &&
+           history_trim(archive->history, error) &&
            flight_folder_trim_saved(archive->folder, archive->max_bytes, NULL, error);
 }
 

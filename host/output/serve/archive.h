@@ -12,8 +12,8 @@ Archive *archive_new(const char *folder, int64_t max_bytes, Writer *writer,
                      void (*on_reach)(const char *text));
 void archive_free(Archive *archive);
 
-// Call it once, to make room for the run before this one.
-bool archive_trim_runs(Archive *archive, GError **error);
+// Call it once, to fit what earlier runs left into the cap.
+bool archive_trim(Archive *archive, GError **error);
 
 // Call it before SPAN of the live recording is dropped. history_keep() says what a fault means.
 bool archive_keep(Archive *archive, LiveRecording *live, Span span, GError **error);

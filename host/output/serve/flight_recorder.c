@@ -117,7 +117,9 @@ static void note_incident(Draft *draft, const Table *news, size_t row, Span wind
         return;
     const char *culprit = table_text(news, row, "culprit");
     size_t others = count_like(news, row, table_length(news)) - 1;
-    g_string_append_printf(draft->note, "%s%s ", draft->note->len ? " Also: " : "",
+    Span span = { table_figure(news, row, "start_ns"), table_figure(news, row, "end_ns") };
+    g_autofree char *times = wall_clock_tell_span(table_clock(news), span);
+    g_string_append_printf(draft->note, "%sFrom %s, %s ", draft->note->len ? " Also: " : "", times,
                            table_text(news, row, "finding"));
     if (others > 0)
         g_string_append_printf(draft->note, "It is the worst of %zu like it. ", others + 1);

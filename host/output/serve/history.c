@@ -14,9 +14,9 @@ static const int64_t tier_steps_ns[] = { MINUTE_NS, 10 * MINUTE_NS, HOUR_NS, 6 *
 
 enum {
     TIERS = G_N_ELEMENTS(tier_steps_ns),
-    FILES_WHEN_FULL = 64, // a file is added to until it has this part of the room
-    BATCH_STEPS = 4,      // that are made at a time, so that few are cut short
-    INCIDENT_STEPS = 128, // over so many steps, whole incidents may take a tier's share
+    LEAST_STEP_BYTES = 8192, // with its part of a file's own tables
+    BATCH_STEPS = 4,         // that are made at a time, so that few are cut short
+    INCIDENT_STEPS = 128,    // over so many steps, whole incidents may take a tier's share
 };
 
 struct History {
@@ -154,6 +154,12 @@ static bool list(const History *history, Listing *listing, GError **error)
     return true;
 }
 
+// A file is added to until it is so large. Each has tables of its own, and is rewritten to grow.
+static int64_t full_file_bytes(const History *history)
+{
+    return MAX(history->max_bytes / 64, MIN(history->max_bytes / 8, 1 << 20));
+}
+
 static bool write_file(Listing *listing, Recording *source, Span span, unsigned tier,
                        GError **error)
 {
@@ -163,7 +169,7 @@ static bool write_file(Listing *listing, Recording *source, Span span, unsigned 
     for (unsigned i = 0; i < listing->files->len; i++) {
         const File *file = file_at(listing, i);
         if (file->run == run && file->tier == tier && file->span.end_ns == span.start_ns &&
-            file->bytes < history->max_bytes / FILES_WHEN_FULL)
+            file->bytes < full_file_bytes(history))
             earlier = (int)i;
     }
 
@@ -263,6 +269,12 @@ static bool make_room(Listing *listing, GError **error)
     return true;
 }
 
+bool history_trim(History *history, GError **error)
+{
+    g_auto(Listing) listing = { 0 };
+    return list(history, &listing, error) && make_room(&listing, error);
+}
+
 bool history_keep(History *history, Recording *recording, Span span, GError **error)
 {
     g_auto(Listing) listing = { 0 };
@@ -301,8 +313,8 @@ bool history_reach(History *history, Recording *live, Reach *reach, GError **err
     for (unsigned i = 0; i < TIERS; i++) {
         if (tiers[i].length_ns >= BATCH_STEPS * tier_steps_ns[i])
             step_bytes = tiers[i].bytes / (tiers[i].length_ns / tier_steps_ns[i]);
-        length_ns += (double)history->max_bytes / TIERS / (double)MAX(step_bytes, 1) *
-                     (double)tier_steps_ns[i];
+        length_ns += (double)history->max_bytes / TIERS /
+                     (double)MAX(step_bytes, LEAST_STEP_BYTES) * (double)tier_steps_ns[i];
     }
     reach->length_ns = (int64_t)MIN(length_ns, 1e18);
     return true;

@@ -19,6 +19,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(History, history_free)
 // RECORDING_ERROR_UNWRITTEN, trying again is of no use.
 bool history_keep(History *history, Recording *recording, Span span, GError **error);
 
+// Thins what is there until it fits, which history_keep() does too.
+bool history_trim(History *history, GError **error);
+
 typedef struct {
     int64_t since_ns;  // the oldest time that it or LIVE has, by the wall clock
     int64_t length_ns; // that it will have once it is full, at the present rate

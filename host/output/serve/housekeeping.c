@@ -60,7 +60,7 @@ void housekeeping_drop_past(Housekeeping *housekeeping, int64_t horizon_ns)
 void housekeeping_start(Housekeeping *housekeeping)
 {
     g_autoptr(GError) error = NULL;
-    if (housekeeping->archive && !archive_trim_runs(housekeeping->archive, &error))
+    if (housekeeping->archive && !archive_trim(housekeeping->archive, &error))
         housekeeping->on_fault(error->message);
 }
 
