@@ -13,7 +13,7 @@ struct KernelSymbols {
     KernelModules *loaded;     // all the time that the table was being read
     unsigned record_losses;    // by then
     GHashTable *modules;       // their rows, by name
-    GHashTable *program_sizes; // from just before the table
+    GHashTable *program_sizes; // from just before the table; NULL for a trace
     int64_t epoch;
 };
 
@@ -83,9 +83,12 @@ static void read_table(KernelSymbols *names, const Batch *batch)
 
     g_autoptr(GError) error = NULL;
     g_autoptr(KernelModules) before = kernel_modules_read();
-    names->program_sizes = program_sizes_read();
-    names->table = batch->naming->is_offline ? read_traced_kernel(batch, &error)
-                                             : kallsyms_read_running(&error);
+    if (batch->naming->is_offline) {
+        names->table = read_traced_kernel(batch, &error);
+    } else {
+        names->program_sizes = program_sizes_read();
+        names->table = kallsyms_read_running(&error);
+    }
     g_autoptr(KernelModules) after = kernel_modules_read();
     names->loaded = kernel_modules_intersect(before, after);
     if (error)
