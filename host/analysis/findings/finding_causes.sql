@@ -124,6 +124,7 @@ FROM threshold AS limits, window,
         row_number() OVER (PARTITION BY id ORDER BY total(wait_ns) DESC) AS rank
     FROM fact_blame GROUP BY id, cause)
 JOIN fact_victim AS v USING (id) LEFT JOIN fact_pinned AS p USING (id)
+LEFT JOIN fact_at_ease AS at_ease USING (id)
 LEFT JOIN (SELECT id, total(stalled_ns) AS stalled_ns, max(length_ns) AS longest_ns,
         CASE WHEN cause IN ('neighbour', 'host') THEN 'rivals' WHEN cause = 'self' THEN cause
             WHEN cause IN ('wakeup', 'forced-idle', 'unattributed') THEN 'other' END AS cause
@@ -132,7 +133,5 @@ WHERE (rank = 1 OR (cause_ns >= wait_share * runnable_ns AND cause_ns >= wait_lo
     -- A burst of a tenant's own work is seldom an incident.
     AND (v.id NOT IN fact_judged OR iif(cause = 'self', cause_ns >= burst_share * runnable_ns,
         foreign_ns >= wait_share * runnable_ns))
-    AND (v.id NOT IN (SELECT id FROM fact_at_ease)
-        OR cause != 'self' AND cause_ns >= wait_share * runnable_ns
-            AND (SELECT helper_wait_share FROM fact_at_ease WHERE id = v.id) * cause_ns / wait_ns
-                >= helper_share);
+    AND (at_ease.id IS NULL OR cause != 'self' AND cause_ns >= wait_share * runnable_ns
+        AND helper_wait_share * cause_ns / wait_ns >= helper_share);
