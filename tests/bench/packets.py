@@ -5,7 +5,7 @@ import re
 import socket
 import subprocess
 import time
-from statistics import median
+from statistics import mean, median
 
 from bench.hooks import SETTLE_SECONDS, undisturbed
 from bench.measure import Figure, interleave
@@ -36,7 +36,7 @@ def added_figures(host, path, sender, receiver, is_brief):
         output = subprocess.check_output(
             list(map(str, command)), pass_fds=fds, text=True, timeout=30
         )
-        return undisturbed(map(float, re.findall(r"(\d+) ns each", output)))
+        return list(map(float, re.findall(r"(\d+) ns each", output)))
 
     def recorded_ns():
         recorder = host.start_recording()
@@ -46,11 +46,13 @@ def added_figures(host, path, sender, receiver, is_brief):
 
     with sender, receiver:
         times = interleave(1 if is_brief else 15, bare=packet_ns, virtprof=recorded_ns)
-    bare = median(times["bare"])
-    added = median(ours - theirs for ours, theirs in zip(times["virtprof"], times["bare"]))
-    yield Figure(f"a packet {path}, with no tool", bare, "ns")
-    yield Figure("added by virtprof", added, "ns")
-    yield Figure("added / with no tool", added / bare, most=0.05)
+    # In a flood the hooks are off for half of the time, so only the mean shows all of their cost.
+    for name, summarise in ("lower quartile", undisturbed), ("mean", mean):
+        bares, ours = ([summarise(trial) for trial in times[tool]] for tool in ("bare", "virtprof"))
+        added = median(our - bare for our, bare in zip(ours, bares))
+        yield Figure(f"a packet {path}, with no tool: {name}", median(bares), "ns")
+        yield Figure("added by virtprof", added, "ns")
+        yield Figure("added / with no tool", added / median(bares), most=0.05)
 
 
 def delivered(host, crowd, is_brief):

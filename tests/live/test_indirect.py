@@ -57,6 +57,29 @@ def test_two_senders_split_the_softirqs_as_they_do_the_packets(host):
 
 
 @pytest.mark.slow
+def test_a_flood_counts_in_full_though_it_is_watched_for_half_of_the_time(host):
+    """Softirqs take the same part of a sender's time, whether it floods or sends in bursts that are
+    too short for the hooks to pause. Its weight keeps others from breaking up the flood."""
+    if len(host.cpus) < 2:
+        pytest.skip("the flood would leave virtprof no CPU")
+    flooder, burster = (start_sender(host, NAME + letter) for letter in "fs")
+    flooder.cgroup.weigh(100)
+
+    def send():
+        for _ in range(10):
+            finish(start_frames(host, burster, 9000, [host.cpu]))
+        finish(start_frames(host, flooder, 1_000_000, [host.cpu]))
+
+    recording = host.record("-F", 0, seconds=None, during=send)
+    flood_share, burst_share = (
+        work_ns(recording, name, "softirq") / recording.row("tenants", tenant=name)["cpu_ns"]
+        for name in (NAME + "f", NAME + "s")
+    )
+    assert recording.quality("softirqs_unwatched_ns") > 0
+    assert 0.7 < flood_share / burst_share < 1.6
+
+
+@pytest.mark.slow
 def test_packets_from_outside_are_the_work_of_the_vm_that_they_are_for(host):
     """A veth with both ends on the host stands for its network card. Packets are followed from the
     second interval."""

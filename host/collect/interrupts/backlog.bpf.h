@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/collect/interrupts/nesting.bpf.h"
+#include "host/collect/interrupts/news.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -25,12 +26,6 @@ struct softnet_data {
 // From a CPU's Nesting to its softnet_data, which is the same distance on every CPU. Many kernels
 // have no symbol for that variable, so it is learnt from the first poll of any backlog.
 __u64 softnet_distance;
-
-// It becomes readable once that is known.
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4096);
-} softnet_found SEC(".maps");
 
 // A queue starts with the pointer to its first packet, or to itself.
 static __always_inline struct sk_buff *first_packet(__u64 queue)
@@ -62,6 +57,6 @@ int BPF_PROG(on_poll, struct napi_struct *napi)
         return 0;
     softnet_distance =
         (__u64)napi - bpf_core_field_offset(struct softnet_data, backlog) - address_of(nesting);
-    bpf_ringbuf_output(&softnet_found, &softnet_distance, sizeof softnet_distance, 0);
+    emit_news(NEWS_SOFTNET);
     return 0;
 }

@@ -13,6 +13,18 @@ enum {
     MOST_SKIPPED_NS = 5 * RECEIVE_GAP_NS,
 };
 
+// A flood is so many of them, at a pace at which the hooks take about 3% of the CPU.
+enum {
+    FLOOD_SOFTIRQS = 10000,
+    FLOOD_GAP_NS = 4000,
+    FLOOD_LULL_NS = 250000, // on top of the gaps
+};
+
+// See softirq_hooks.h.
+bool is_flooded; // user space has been told, and has not yet acted
+__u64 soft_watched_ns;
+__u64 soft_doubled_until_ns;
+
 __u64 lost_interrupts;
 __u64 lost_packets;
 
@@ -79,10 +91,23 @@ int BPF_PROG(on_soft_entry, __u32 vector)
     return 0;
 }
 
+static __always_inline void look_for_flood(Nesting *nesting, __u64 gap_ns)
+{
+    __u64 count = nesting->skipped + 1;
+    bool is_quick = gap_ns < count * FLOOD_GAP_NS + FLOOD_LULL_NS;
+    nesting->flood_count = is_quick ? nesting->flood_count + count : 0;
+    if (nesting->flood_count < FLOOD_SOFTIRQS || is_flooded)
+        return;
+    is_flooded = true;
+    if (!emit_news(NEWS_FLOOD))
+        is_flooded = false;
+}
+
 // Returns the time of the softirq with that of the ones that it stands for, and chooses the next.
 static __always_inline __u64 weigh_receiving(Nesting *nesting, __u64 time_ns, __u64 now_ns)
 {
     __u64 gap_ns = now_ns - nesting->received_ns;
+    look_for_flood(nesting, gap_ns);
     __u64 skipped_ns = time_ns * nesting->skipped;
     if (skipped_ns > MOST_SKIPPED_NS)
         skipped_ns = MOST_SKIPPED_NS;
@@ -111,13 +136,18 @@ int on_soft_exit(void)
         return 0;
     __u64 start_ns = nesting->soft_start_ns;
     nesting->soft_start_ns = 0;
+    bool is_receiving = nesting->is_receiving;
+    nesting->is_receiving = false;
+    if (start_ns < soft_watched_ns) // its own exit came in a pause
+        return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     __u64 time_ns = now_ns - start_ns;
-    if (nesting->is_receiving) {
-        nesting->is_receiving = false;
+    if (is_receiving)
         time_ns = weigh_receiving(nesting, time_ns, now_ns);
+    if (now_ns < soft_doubled_until_ns)
+        time_ns *= 2;
+    if (is_receiving)
         charge_packet(&nesting->sample.path, time_ns);
-    }
     InterruptSums *sums = is_busy() ? current_sums() : NULL;
     if (sums)
         sums->soft_ns += time_ns;

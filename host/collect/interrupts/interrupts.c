@@ -5,6 +5,7 @@
 #include "host/collect/bpf/loader.h"
 #include "host/collect/bpf/maps.h"
 #include "host/collect/interrupts/packets.h"
+#include "host/collect/interrupts/softirq_hooks.h"
 #include "host/collect/ledger/ledger.h"
 #include "host/collect/nets/links.h"
 
@@ -23,14 +24,12 @@ enum {
     MOST_SUMS = 1 << 18,
 };
 
-// Each has tracepoints called NAME_entry and NAME_exit.
+// The hard interrupts. Each has tracepoints called NAME_entry and NAME_exit.
 static const struct {
     const char *name;
-    bool is_soft;
     bool is_optional; // x86's own vectors
 } kinds[] = {
     { "irq_handler" },
-    { "softirq", .is_soft = true },
     { "local_timer", .is_optional = true },
     { "call_function", .is_optional = true },
     { "call_function_single", .is_optional = true },
@@ -41,8 +40,10 @@ typedef struct {
     struct interrupts_bpf *bpf;
     Packets *packets; // NULL where softirqs are not traced to tenants
     GSList *links;
+    SoftirqHooks *softirqs;
+    struct ring_buffer *news;
     unsigned timer;
-    unsigned softnet_watch;
+    unsigned news_watch;
 } Interrupts;
 
 static bool attach(Interrupts *interrupts, const struct bpf_program *program, const char *kind,
@@ -57,31 +58,36 @@ static bool attach_all(Interrupts *interrupts)
 {
     const typeof(interrupts->bpf->progs) *programs = &interrupts->bpf->progs;
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        bool is_soft = kinds[i].is_soft;
-        bool is_attached =
-            attach(interrupts, is_soft ? programs->on_soft_exit : programs->on_hard_exit,
-                   kinds[i].name, "_exit") &&
-            attach(interrupts, is_soft ? programs->on_soft_entry : programs->on_hard_entry,
-                   kinds[i].name, "_entry");
+        bool is_attached = attach(interrupts, programs->on_hard_exit, kinds[i].name, "_exit") &&
+                           attach(interrupts, programs->on_hard_entry, kinds[i].name, "_entry");
         if (!is_attached && !kinds[i].is_optional)
             return false;
     }
-    return true;
+    interrupts->softirqs = softirq_hooks_new(interrupts->bpf, interrupts->collection->writer);
+    return interrupts->softirqs;
 }
 
-static gboolean on_softnet_found(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED,
-                                 void *state)
+static int on_news(void *state, void *news, size_t size G_GNUC_UNUSED)
 {
     Interrupts *interrupts = state;
-    g_clear_pointer(&interrupts->bpf->links.on_poll, bpf_link__destroy);
-    interrupts->softnet_watch = 0;
-    return G_SOURCE_REMOVE;
+    if (*(const InterruptNews *)news == NEWS_FLOOD)
+        softirq_hooks_relieve(interrupts->softirqs);
+    else
+        g_clear_pointer(&interrupts->bpf->links.on_poll, bpf_link__destroy);
+    return 0;
+}
+
+static gboolean on_ring(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *ring)
+{
+    ring_buffer__consume(ring);
+    return G_SOURCE_CONTINUE;
 }
 
 static void interrupts_stop(void *state)
 {
     Interrupts *interrupts = state;
-    g_clear_handle_id(&interrupts->softnet_watch, g_source_remove);
+    g_clear_handle_id(&interrupts->news_watch, g_source_remove);
+    g_clear_pointer(&interrupts->softirqs, softirq_hooks_free);
     g_clear_handle_id(&interrupts->timer, g_source_remove);
     loader_detach(&interrupts->links);
     g_clear_pointer(&interrupts->packets, packets_free);
@@ -91,6 +97,7 @@ static void interrupts_free(void *state)
 {
     Interrupts *interrupts = state;
     interrupts_stop(interrupts);
+    ring_buffer__free(interrupts->news);
     interrupts_bpf__destroy(interrupts->bpf);
     g_free(interrupts);
 }
@@ -111,8 +118,10 @@ static bool load_program(Interrupts *interrupts, GError **error)
     bpf->rodata->our_namespace = network_namespace_inode(getpid());
     if (!ledger_share(interrupts->collection->ledger, bpf->obj, error))
         return false;
-    return (interrupts_bpf__load(bpf) == 0 && attach_all(interrupts)) ||
-           loader_fail(NOT_MEASURED, error);
+    if (interrupts_bpf__load(bpf) == 0)
+        interrupts->news =
+            ring_buffer__new(bpf_map__fd(bpf->maps.irq_news), on_news, interrupts, NULL);
+    return (interrupts->news && attach_all(interrupts)) || loader_fail(NOT_MEASURED, error);
 }
 
 static void *interrupts_open(Collection *collection, GError **error)
@@ -126,11 +135,8 @@ static void *interrupts_open(Collection *collection, GError **error)
     writer_set_meta(collection->writer, field_figure("knows_interrupts", 1));
     struct interrupts_bpf *bpf = interrupts->bpf;
     if (collection->indirect && collection->links &&
-        (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll))) {
+        (bpf->links.on_poll = bpf_program__attach(bpf->progs.on_poll)))
         interrupts->packets = packets_new(collection, bpf->maps.irq_nesting, bpf->maps.packet_sums);
-        interrupts->softnet_watch = g_unix_fd_add(bpf_map__fd(bpf->maps.softnet_found), G_IO_IN,
-                                                  on_softnet_found, interrupts);
-    }
     return interrupts;
 }
 
@@ -174,6 +180,8 @@ static void interrupts_start(void *state)
     map_drain(interrupts->bpf->maps.packet_sums, NULL, NULL);
     interrupts->bpf->bss->lost_interrupts = interrupts->bpf->bss->lost_packets = 0;
     ledger_watch(interrupts->collection->ledger, &(LedgerWatcher){ interrupts, take_sums });
+    interrupts->news_watch = g_unix_fd_add(bpf_map__fd(interrupts->bpf->maps.irq_news), G_IO_IN,
+                                           on_ring, interrupts->news);
 
     int64_t filling_ns = MOST_SUMS / SUMS_PER_CPU_S * NS_PER_S / get_nprocs();
     if (filling_ns < interrupts->collection->settings->interval_ns)

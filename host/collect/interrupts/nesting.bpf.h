@@ -19,6 +19,7 @@ typedef struct {
     __u16 to_skip;      // of those, before the next is timed
     __u16 skipped;
     __u64 received_ns; // when the last that was timed ended
+    __u64 flood_count; // of those that have come in quick succession
     PacketSample sample;
 } Nesting;
 

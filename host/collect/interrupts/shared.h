@@ -3,6 +3,12 @@
 
 #include <linux/types.h>
 
+// What user space has to know at once.
+typedef enum {
+    NEWS_SOFTNET, // the CPUs' backlogs have been found
+    NEWS_FLOOD,   // a CPU has so many softirqs that their hooks slow it
+} InterruptNews;
+
 typedef struct InterruptKey {
     __u32 slot; // the ledger's, of the thread that was interrupted
     __u32 cpu;
