@@ -8,6 +8,10 @@ enum {
     MAX_NESTED_TENANTS = 512
 };
 
+enum {
+    SEARCHES_PER_WALK = 64
+};
+
 typedef struct {
     uint64_t id;
     char *path;
@@ -34,6 +38,7 @@ struct CgroupTenants {
     GQueue removed;     // of Cgroup, oldest first
     uint64_t scan;
     uint64_t refresh;
+    unsigned searches_by_id;
 };
 
 static void free_cgroup(void *data)
@@ -185,13 +190,24 @@ static Cgroup *note_cgroup(CgroupTenants *cgroups, uint64_t cgroup_id, const cha
     return cgroup;
 }
 
+static void on_walked(uint64_t cgroup_id, const char *path, void *cgroups)
+{
+    note_cgroup(cgroups, cgroup_id, path);
+}
+
+// To find a path by its id, the kernel reads the parent's whole directory. So where many are
+// unknown, as at the start, one walk finds them all.
 static Cgroup *find_cgroup(CgroupTenants *cgroups, uint64_t cgroup_id)
 {
     Cgroup *cgroup = g_hash_table_lookup(cgroups->by_id, &cgroup_id);
     if (cgroup)
         return cgroup;
     g_autofree char *path = hierarchy_find_path(cgroups->hierarchy, cgroup_id);
-    return path ? note_cgroup(cgroups, cgroup_id, path) : NULL;
+    if (!path)
+        return NULL;
+    if (++cgroups->searches_by_id % SEARCHES_PER_WALK == 0)
+        hierarchy_walk(cgroups->hierarchy, "/", on_walked, cgroups);
+    return note_cgroup(cgroups, cgroup_id, path);
 }
 
 static Tenant *resolve(CgroupTenants *cgroups, Cgroup *cgroup)
