@@ -152,13 +152,14 @@ static bool is_charge_of(const Charge *charge, const char *status)
            charge->shmem_bytes >= shmem_bytes - slack_bytes;
 }
 
-static bool read_vm(Footprint *footprint, const Tenant *vm)
+static bool read_vm(Footprint *footprint, const Tenant *vm, const char *known_cgroup)
 {
     g_autofree char *status = kernel_file_read(NULL, "/proc/%d/status", vm->host_pid);
     Figure mapped_bytes = kernel_text_figure(status, "VmRSS", KIB);
     if (mapped_bytes < 0)
         return false;
-    char *cgroup = hierarchy_locate_thread(hierarchy_get_memory(), "/proc", vm->host_pid);
+    char *cgroup = g_strdup(known_cgroup)
+                       ?: hierarchy_locate_thread(hierarchy_get_memory(), "/proc", vm->host_pid);
     if (cgroup && vm->cgroup && !g_str_equal(vm->cgroup, "/") &&
         cgroup_is_within(cgroup, vm->cgroup))
         cgroup[strlen(vm->cgroup)] = '\0';
@@ -194,21 +195,24 @@ static char *locate_on_v1(TenantMap *tenants, const Tenant *tenant)
     return hierarchy_locate_thread(hierarchy_get_memory(), "/proc", g_array_index(tids, pid_t, 0));
 }
 
-bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tenant)
+bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tenant,
+                    const char *known_cgroup)
 {
     *footprint = (Footprint){ 0 };
     if (tenant->kind == TENANT_VM && tenant->host_pid)
-        return read_vm(footprint, tenant);
+        return read_vm(footprint, tenant, known_cgroup);
     const char *name = tenant->cgroup ? strrchr(tenant->cgroup, '/') : NULL;
     if (!name)
         return false;
 
     Charge charge;
-    bool is_read = read_charge(&charge, tenant->cgroup);
-    bool is_elsewhere = !is_read && hierarchy_get_memory()->id;
-    char *cgroup = is_elsewhere ? locate_on_v1(tenants, tenant) : g_strdup(tenant->cgroup);
-    if (is_elsewhere && cgroup && g_str_has_suffix(cgroup, name))
-        is_read = read_charge(&charge, cgroup);
+    char *cgroup = g_strdup(known_cgroup ?: tenant->cgroup);
+    bool is_read = g_str_has_suffix(cgroup, name) && read_charge(&charge, cgroup);
+    if (!is_read && !known_cgroup && hierarchy_get_memory()->id) {
+        g_free(cgroup);
+        cgroup = locate_on_v1(tenants, tenant);
+        is_read = cgroup && g_str_has_suffix(cgroup, name) && read_charge(&charge, cgroup);
+    }
     if (is_read) {
         *footprint = charge.footprint;
         footprint->pressure_ns = read_pressure_ns(tenant->cgroup);

@@ -18,8 +18,10 @@ typedef struct {
 } Footprint;
 
 // A VM's is its process's, and any other tenant's is its cgroup's. It fails if there is none to
-// read, and may still have set `cgroup`.
-bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tenant);
+// read, and may still have set `cgroup`. KNOWN_CGROUP is NULL, or the `cgroup` of an earlier
+// reading, which saves the search.
+bool footprint_read(Footprint *footprint, TenantMap *tenants, const Tenant *tenant,
+                    const char *known_cgroup);
 void footprint_clear(Footprint *footprint);
 
 // Where the anonymous and shared memory of a cgroup is: the bytes (Figure) of each node, or NULL.

@@ -8,6 +8,7 @@
 
 #define WALK_PERIOD_NS (10 * NS_PER_S)
 #define WALK_LIFE_NS (300 * NS_PER_S)
+#define CGROUP_LIFE_NS (60 * NS_PER_S)
 #define FAILED_READING_COST 0.1 // of one that succeeds, as for a tenant with no memory cgroup
 
 // A reading takes up to 100 us.
@@ -26,6 +27,8 @@ typedef struct {
     TenantMemory memory; // comes first, for readings_list()
     GList turn;          // in Readings.turns, until it has gone
     bool is_hurried;
+    int64_t found_ns;
+    int64_t next_search_ns; // for its memory cgroup
     int64_t next_walk_ns;
     int64_t walked_ns;
     PageWalk walk;
@@ -65,9 +68,12 @@ static void on_tenant(const Tenant *tenant, TenantEvent event, void *data)
         entry = g_new(Entry, 1);
         *entry = (Entry){ .memory = { tenant, .read_ns = -1, .is_new = readings->is_surveyed },
                           .turn = { entry },
+                          .found_ns = readings->now_ns,
                           .walk = { UNKNOWN } };
         g_hash_table_insert(readings->entries, (void *)&tenant->id, entry);
         g_queue_push_head_link(&readings->turns, &entry->turn);
+    } else if (entry && event == TENANT_CHANGED) {
+        entry->next_search_ns = 0;
     } else if (entry && (event == TENANT_GONE || event == TENANT_FORGOTTEN)) {
         if (g_steal_pointer(&entry->turn.data))
             g_queue_unlink(&readings->turns, &entry->turn);
@@ -189,6 +195,17 @@ static void set_changes(FootprintRow *row, TenantMemory *memory, const Footprint
         memory->pressure = MIN((double)row->pressure_ns / (double)row->span_ns, 1);
 }
 
+// Finding a tenant's memory cgroup can take longer than reading it. So that of a calm one is kept
+// for as long again as the tenant has been known, up to a limit. Returns NULL when it is due.
+static const char *recall_cgroup(Entry *entry, int64_t now_ns)
+{
+    if (!entry->is_hurried && now_ns < entry->next_search_ns)
+        return entry->memory.footprint.cgroup;
+    int64_t known_ns = entry->memory.is_new ? now_ns - entry->found_ns : CGROUP_LIFE_NS;
+    entry->next_search_ns = now_ns + MIN(known_ns, CGROUP_LIFE_NS);
+    return NULL;
+}
+
 // Returns what it cost of the allowance.
 static double take_reading(Readings *readings, Entry *entry)
 {
@@ -198,7 +215,8 @@ static double take_reading(Readings *readings, Entry *entry)
 
     Footprint footprint;
     FootprintRow row = footprint_row_new(memory->tenant->id);
-    bool is_read = footprint_read(&footprint, readings->collection->tenants, memory->tenant);
+    bool is_read = footprint_read(&footprint, readings->collection->tenants, memory->tenant,
+                                  recall_cgroup(entry, readings->now_ns));
     if (is_read)
         set_changes(&row, memory, &footprint, readings->now_ns);
     else
