@@ -4,6 +4,7 @@
 #include "mapping/tenant_map.h"
 
 #include <glib-unix.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -125,6 +126,7 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
     for (const Source **source = sources; *source; source++)
         if (!open_source(collector, *source, error))
             return NULL;
+    malloc_trim(0); // libbpf has had a copy of the kernel's types for each object
     return g_steal_pointer(&collector);
 }
 

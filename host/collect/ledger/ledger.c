@@ -38,7 +38,7 @@ struct Ledger {
     Blocks *blocks;
     StallLogs *stall_logs;
     GHashTable *exit_names;     // NameId by ExitReason
-    ExitCounts *recorded_exits; // beside the probe's
+    ExitCounts *recorded_exits; // beside the probe's; NULL until a guest has been entered
     GArray *ended_slots;        // found so by the last reading
     GArray *cooling_slots;      // by the one before
     uint64_t ended_count;       // the kernel's, at the last reading
@@ -258,6 +258,7 @@ static void read_exits(Ledger *ledger)
     const Probe *probe = ledger->probe;
     if (!probe_has_entries(probe))
         return;
+    ledger->recorded_exits = ledger->recorded_exits ?: g_new0(ExitCounts, probe->exit_count);
     for (unsigned i = 0; i < probe->exit_count; i++)
         if (probe->exits[i].key)
             deltas_read_exits(ledger->deltas, &probe->exits[i], &ledger->recorded_exits[i]);
@@ -293,7 +294,7 @@ static void read_ledger(void *state, const Tick *tick)
 static void release_exits(Ledger *ledger)
 {
     const Probe *probe = ledger->probe;
-    if (!probe_has_entries(probe))
+    if (!ledger->recorded_exits)
         return;
     for (unsigned i = 0; i < probe->exit_count; i++) {
         ExitCounts *counts = &probe->exits[i];
@@ -393,7 +394,6 @@ static void add_kvm(Ledger *ledger)
     IntervalEnd unseen = describe_end(ledger->probe, 0, false);
     if (!probe_add_kvm(ledger->probe, ledger->collection->writer, &fault))
         writer_warn_onward(ledger->collection->writer, 0, "%s", fault->message);
-    ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     read_early(ledger, unseen);
     CALL_WATCHERS(ledger, on_kvm);
 }
@@ -490,7 +490,6 @@ static void *open_ledger(Collection *collection, GError **error)
     ledger->overflow = overflow_new(collection, ledger->probe, ledger->owners, ledger->deltas);
     ledger->stall_logs = stall_logs_new(collection, ledger->probe, &callbacks);
     ledger->blocks = blocks_new(collection, ledger->probe, ledger->deltas);
-    ledger->recorded_exits = g_new0(ExitCounts, ledger->probe->exit_count);
     ledger->checked_ns = g_new0(uint64_t, ledger->probe->cpu_count);
     writer_set_meta(collection->writer, field_figure("stalls", 1));
     writer_set_meta(collection->writer, field_figure("knows_threads", 1));

@@ -46,6 +46,7 @@ static bool load(MemoryHooks *hooks, const Collection *collection, GError **erro
         return loader_fail(NOT_MEASURED, error);
     bool knows_kvm = kvm_is_loaded() &&
                      (kernel_has_module_types("kvm") || kernel_has_field("kvm", "mmu_notifier"));
+    kernel_forget_types();
     bpf_program__set_autoload(bpf->progs.on_unmap, knows_kvm);
     bpf_program__set_autoload(bpf->progs.on_migrate_start, knows_kvm);
     bpf_program__set_autoload(bpf->progs.on_migrate_end, knows_kvm);

@@ -21,6 +21,7 @@ struct DropReasons {
 DropReasons *drop_reasons_new(Writer *writer, GError **error)
 {
     g_auto(GStrv) names = kernel_enum_names("skb_drop_reason");
+    kernel_forget_types();
     if (!*names)
         return NULL;
 
