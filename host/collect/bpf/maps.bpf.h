@@ -5,6 +5,13 @@
 
 #include <bpf/bpf_helpers.h>
 
+// A CPU that comes out of idle, above all a virtual one, has cold caches and predictors. So in the
+// hooks that it then runs, what is rare is kept out of line.
+#ifndef unlikely
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
+
 #define DEFINE_MAP_WITH_FLAGS(name, kind, Key, Value, entries, flags)                              \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_##kind);                                                         \
@@ -24,7 +31,7 @@
 static __always_inline void *map_lookup_or_add(void *map, const void *key, const void *initial)
 {
     void *value = bpf_map_lookup_elem(map, key);
-    if (value)
+    if (likely(value))
         return value;
     bpf_map_update_elem(map, key, initial, BPF_NOEXIST);
     return bpf_map_lookup_elem(map, key);

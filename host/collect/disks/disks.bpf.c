@@ -125,7 +125,7 @@ static __always_inline DiskKey find_key(struct bio *bio)
     __u32 disk = bio->bi_bdev->bd_disk->diskseq;
 
     // The tenant has paid already, for its request to the loop device.
-    if (task_has_flags(task, LOOP_WORKER))
+    if (unlikely(task_has_flags(task, LOOP_WORKER)))
         return (DiskKey){ host_tenant, PAYER_TENANT, disk };
     if (is_foreign(bio, set))
         return (DiskKey){ bio_io_cgroup(bio), PAYER_IO_CGROUP, disk };
@@ -144,7 +144,7 @@ static __always_inline DiskSums *find_sums(const DiskKey *key, struct bio *bio)
     DiskSums *sums = map_lookup_or_add(&disk_sums, key, &no_sums);
     if (!sums)
         __sync_fetch_and_add(&lost_requests, 1);
-    else if (!sums->disk[0])
+    else if (unlikely(!sums->disk[0]))
         bpf_probe_read_kernel_str(sums->disk, sizeof sums->disk, bio->bi_bdev->bd_disk->disk_name);
     return sums;
 }
@@ -175,7 +175,7 @@ int BPF_PROG(on_new_request, struct bio *bio)
     __u32 tid = current_tid();
     const Submission *submission = submission_of(tid);
     bool is_known = submission && submission->tid == tid;
-    request.submitted_ns = is_known ? submission->time_ns : bpf_ktime_get_ns();
+    request.submitted_ns = likely(is_known) ? submission->time_ns : bpf_ktime_get_ns();
     in_flight_add(&request);
     return 0;
 }
@@ -197,8 +197,10 @@ static __always_inline DiskRequest *find_request(struct request *request)
 {
     if ((request->cmd_flags & OPERATION_MASK) > OPERATION_WRITE)
         return NULL;
-    return in_flight_find((__u64)request->bio)
-               ?: in_flight_find(find_starter((__u64)BPF_CORE_READ(request, bio, bi_next)));
+    DiskRequest *found = in_flight_find((__u64)request->bio);
+    if (likely(found))
+        return found;
+    return in_flight_find(find_starter((__u64)BPF_CORE_READ(request, bio, bi_next)));
 }
 
 // This request has become the tail of another.

@@ -13,6 +13,7 @@ enum {
 };
 
 __u64 lost_requests;
+__s64 spilled_requests; // at least as many as the hash map has, which is seldom any
 
 DEFINE_MAP(disk_slots, ARRAY, __u32, DiskRequest, 1 << SLOT_BITS);
 DEFINE_MAP(disk_requests, HASH, __u64, DiskRequest, 1);
@@ -29,7 +30,9 @@ static __always_inline DiskRequest *slot_of(__u64 bio)
 static __always_inline DiskRequest *in_flight_find(__u64 bio)
 {
     DiskRequest *slot = slot_of(bio);
-    return slot && bio && slot->bio == bio ? slot : bpf_map_lookup_elem(&disk_requests, &bio);
+    if (slot && bio && slot->bio == bio)
+        return slot;
+    return unlikely(spilled_requests) ? bpf_map_lookup_elem(&disk_requests, &bio) : NULL;
 }
 
 // A request is lost if there is no room for it, or if its bio is reused before its end was seen.
@@ -37,16 +40,18 @@ static __always_inline void in_flight_add(const DiskRequest *request)
 {
     __u64 bio = request->bio;
     DiskRequest *entry = in_flight_find(bio);
-    if (entry) {
+    if (unlikely(entry)) {
         __sync_fetch_and_add(&lost_requests, 1);
     } else {
         entry = slot_of(bio);
         if (entry && __sync_val_compare_and_swap(&entry->bio, 0, bio) != 0)
             entry = NULL;
     }
-    if (entry)
+    if (likely(entry))
         *entry = *request;
-    else if (bpf_map_update_elem(&disk_requests, &bio, request, BPF_NOEXIST) != 0)
+    else if (bpf_map_update_elem(&disk_requests, &bio, request, BPF_NOEXIST) == 0)
+        __sync_fetch_and_add(&spilled_requests, 1);
+    else
         __sync_fetch_and_add(&lost_requests, 1);
 }
 
@@ -54,8 +59,8 @@ static __always_inline void in_flight_remove(const DiskRequest *request)
 {
     __u64 bio = request->bio;
     DiskRequest *slot = slot_of(bio);
-    if (slot && slot->bio == bio)
+    if (likely(slot && slot->bio == bio))
         slot->bio = 0;
-    else
-        bpf_map_delete_elem(&disk_requests, &bio);
+    else if (bpf_map_delete_elem(&disk_requests, &bio) == 0)
+        __sync_fetch_and_add(&spilled_requests, -1);
 }

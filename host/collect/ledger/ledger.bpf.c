@@ -18,13 +18,13 @@ static __always_inline Change change_to_waiting(struct task_struct *task, __u32 
                                                 const Cpu *cpu, __u64 time_ns)
 {
     Change change = { time_ns, THREAD_WAITING, number, cpu->log_end };
-    if (task_is_realtime(task)) {
+    if (unlikely(task_is_realtime(task))) {
         change.throttle_group = realtime_group(task, number);
         if (realtime_knows_throttling(task, cpu)) {
             watch_realtime(address_of(task), change.throttle_group, number, time_ns);
             change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
         }
-    } else if (task_knows_throttling(task)) {
+    } else if (unlikely(task_knows_throttling(task))) {
         change.throttle_group = address_of(task->se.cfs_rq);
         change.throttle_clock = throttle_clock(change.throttle_group, time_ns);
     } else if (!kernel_throttles_tasks()) {
@@ -49,19 +49,19 @@ static __always_inline void leave(struct task_struct *task, bool is_preempted, _
     __u32 state = task->__state;
     if (is_preempted || state == TASK_RUNNING) {
         change = change_to_waiting(task, number, cpu, now_ns);
-        if (!kernel_throttles_tasks() && task_knows_throttling(task) &&
+        if (!kernel_throttles_tasks() && unlikely(task_knows_throttling(task)) &&
             task->se.cfs_rq->throttle_count && !task_is_realtime(task))
             *cpu_throttle_mark(cpu, address_of(task->se.cfs_rq)) =
                 (ThrottleMark){ change.throttle_group, now_ns };
     } else {
         change.state = sleeping_state(live);
-        if (task_is_realtime(task) && realtime_knows_throttling(task, cpu))
+        if (unlikely(task_is_realtime(task)) && realtime_knows_throttling(task, cpu))
             watch_realtime(address_of(task), realtime_group(task, number), number, now_ns);
     }
     apply_usual_change(slot, live, cpu, &change, false);
     if (may_matter(task, live))
         begin_sleep(slot);
-    if (state == TASK_DEAD && !is_preempted)
+    if (unlikely(state == TASK_DEAD) && !is_preempted)
         end_slot(slot, now_ns);
 }
 
@@ -71,15 +71,15 @@ static __always_inline Slot arrive(struct task_struct *task, struct task_struct 
     Slot slot = find_slot(task, number, now_ns);
     LiveThread *live = ledger_thread(slot);
     if (!live) {
-        if (slot_is_overflow(slot))
+        if (unlikely(slot_is_overflow(slot)))
             recover_overflow_wait(slot, address_of(task), now_ns);
         return slot;
     }
-    if (live->thread.schedule.state != THREAD_WAITING)
+    if (unlikely(live->thread.schedule.state != THREAD_WAITING))
         recover_wait(slot, number, now_ns);
     __u64 group = live->thread.schedule.throttle_group;
     bool has_spells = group & REALTIME_GROUP && (group & DEADLINE_TASK || cpu->has_realtime_spells);
-    if (has_spells)
+    if (unlikely(has_spells))
         resume_realtime(group, task_is_realtime(prev), now_ns);
     apply_usual_change(slot, live, cpu, &(Change){ now_ns, THREAD_RUNNING, number },
                        has_spells || task_knows_throttling(task));
@@ -105,7 +105,7 @@ static __always_inline __u64 date_move(const LiveThread *live, const Cpu *cpu, _
 static __always_inline void catch_up(struct task_struct *task, __u32 number, Cpu *cpu, __u64 now_ns)
 {
     const LiveThread *live = ledger_thread(cpu->current);
-    if (is_up_to_date(live, task) || (cpu->current == SLOT_IDLE && !task->pid))
+    if (likely(is_up_to_date(live, task) || (cpu->current == SLOT_IDLE && !task->pid)))
         return;
     if (live && live->task == (__u64)task) {
         __u64 time_ns = date_move(live, cpu, now_ns);
@@ -129,7 +129,8 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     return 0;
 }
 
-static __always_inline int wake(struct task_struct *task)
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
 {
     __u32 number = task_cpu(task);
     const Cpu *cpu = ledger_cpu(number);
@@ -138,18 +139,19 @@ static __always_inline int wake(struct task_struct *task)
     __u64 now_ns = bpf_ktime_get_ns();
     Slot slot = peek_slot(task);
     LiveThread *live = ledger_thread(slot);
-    if (live && live->task == (__u64)task && !schedule_is_asleep(&live->thread.schedule)) {
+    if (unlikely(live && live->task == (__u64)task &&
+                 !schedule_is_asleep(&live->thread.schedule))) {
         // Most often it was only about to sleep.
         if (cpu->gaps)
             recover_sleep(slot, now_ns);
         if (live->task && !schedule_is_asleep(&live->thread.schedule))
             return 0;
     }
-    if (live && is_sleep_sampled(live, now_ns) && live->task == (__u64)task) {
+    if (live && unlikely(is_sleep_sampled(live, now_ns)) && live->task == (__u64)task) {
         find_wchan(live, task);
         emit_sleep(slot, now_ns);
     }
-    if (!is_up_to_date(live, task)) {
+    if (unlikely(!is_up_to_date(live, task))) {
         slot = renew_slot(address_of(task), slot, number, now_ns);
         live = ledger_thread(slot);
     }
@@ -159,16 +161,17 @@ static __always_inline int wake(struct task_struct *task)
     return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int BPF_PROG(on_wakeup, struct task_struct *task)
-{
-    return wake(task);
-}
-
 SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(on_wakeup_new, struct task_struct *task)
 {
-    return wake(task);
+    __u32 number = task_cpu(task);
+    const Cpu *cpu = ledger_cpu(number);
+    if (!cpu)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    Slot slot = find_slot(task, number, now_ns);
+    Change change = change_to_waiting(task, number, cpu, now_ns);
+    return apply_change(slot, &change, false);
 }
 
 // A sleeper's migration is seen when it wakes. A waiter's settles the CPU that it leaves.

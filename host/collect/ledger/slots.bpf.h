@@ -105,10 +105,10 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
 {
     Schedule *schedule = &live->thread.schedule;
     bool is_waiting = schedule->state == THREAD_WAITING;
-    if (schedule->cpu != change->cpu ||
-        (is_waiting &&
-         (change->state != THREAD_RUNNING || may_hold_quota(schedule, knows_throttling) ||
-          wait_may_be_reported(schedule, cpu, &sampling, change->time_ns)))) {
+    if (unlikely(schedule->cpu != change->cpu ||
+                 (is_waiting &&
+                  (change->state != THREAD_RUNNING || may_hold_quota(schedule, knows_throttling) ||
+                   wait_may_be_reported(schedule, cpu, &sampling, change->time_ns))))) {
         apply_change(slot, change, knows_throttling);
         return;
     }
@@ -232,7 +232,7 @@ static __always_inline Slot find_slot(struct task_struct *task, __u32 cpu, __u64
     if (!task->pid)
         return SLOT_IDLE;
     Slot slot = peek_slot(task);
-    if (is_up_to_date(ledger_thread(slot), task))
+    if (likely(is_up_to_date(ledger_thread(slot), task)))
         return slot;
     return renew_slot(address_of(task), slot, cpu, time_ns);
 }
