@@ -15,9 +15,9 @@ set(CPACK_DEBIAN_HOST_DESCRIPTION
     "Says which VMs and containers used the CPU, which waited and because of whom,
 and which functions ran, in the guests too.")
 set(CPACK_DEBIAN_HOST_PACKAGE_SHLIBDEPS ON)
-# libvirt is loaded on demand, and the others are run only to reach a guest's files.
+# The two libraries are loaded on demand, and the others are run only to reach a guest's files.
 set(CPACK_DEBIAN_HOST_PACKAGE_RECOMMENDS libvirt0)
-set(CPACK_DEBIAN_HOST_PACKAGE_SUGGESTS "openssh-client, sshfs")
+set(CPACK_DEBIAN_HOST_PACKAGE_SUGGESTS "libdebuginfod1, openssh-client, sshfs")
 
 set(CPACK_DEBIAN_GUEST_PACKAGE_NAME virtprof-guest)
 set(CPACK_DEBIAN_GUEST_DESCRIPTION
