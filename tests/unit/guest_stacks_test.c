@@ -4,6 +4,8 @@
 #include "tests/fixtures/guest_image.h"
 
 #include <elf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define TOP (IMAGE_TASK_STACK + GUEST_STACK_BYTES - PT_REGS_BYTES) // of the frames
@@ -195,6 +197,29 @@ static void test_container(Guest *guest, G_GNUC_UNUSED const void *options)
     g_assert_null(guest->stack.container_id);
 }
 
+// Each of the other processes has its mappings read, until the second's steps are used up.
+static void test_container_in_a_busy_guest(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    guest_image_contain(guest->image, (const char *[]){ "lxc", "web", NULL });
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    g_autofree GuestWalk *walk = g_new(GuestWalk, 1);
+    g_assert_true(guest_walk(memory, &kernel->layout,
+                             g_array_index(kernel->cpus, GuestCpu, 0).current,
+                             (GuestRegisters){ IMAGE_IP }, walk));
+    GuestStacks *stacks = guest_stacks_new(kernel);
+    guest_stacks_renew(stacks);
+    for (bool has_file = true; has_file; walk->name[1]++) {
+        GuestSample sample = { walk };
+        guest_stacks_find(stacks, memory, NULL, &(GuestSample *){ &sample }, 1);
+        g_assert_cmpstr(sample.stack.container_id, ==, "web");
+        has_file = g_array_index(sample.stack.frames, GuestFrame, 0).place.path;
+        guest_stack_clear(&sample.stack);
+    }
+    guest_stacks_free(stacks);
+    guest_kernel_unref(kernel);
+}
+
 // Its six pages are the headers, code, more code, constants, and then the tables.
 static void test_only_tables_are_copied(Guest *guest, G_GNUC_UNUSED const void *options)
 {
@@ -232,6 +257,40 @@ static void test_only_tables_are_copied(Guest *guest, G_GNUC_UNUSED const void *
     guest_kernel_unref(kernel);
 }
 
+static struct stat status_of(int fd)
+{
+    struct stat status;
+    g_assert_no_errno(fstat(fd, &status));
+    return status;
+}
+
+// Any user of a guest can run a sparse file of gigabytes, whose headers lead into its holes.
+static void test_holes_are_bounded(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    enum {
+        READ_BYTES = 40 << 20
+    };
+    static const Elf64_Ehdr head = { ELFMAG "\2" };
+    guest_image_cache(guest->image, &head, sizeof head);
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    KernelReader reader = { memory, kernel, 99 };
+    GuestRegion region = { .end = 8LL << 30,
+                           .inode = guest_image_pointer(guest->image->inode),
+                           .place.stamp.size = 8LL << 30 };
+    g_autoptr(UnwindFiles) files = unwind_files_new();
+    int fd = unwind_files_open(files, &reader, &(FileIdentity){ 0 }, &region, NULL, 0);
+    g_assert_cmpint(status_of(fd).st_size, <=, 256 << 20);
+
+    void *bytes = mmap(NULL, READ_BYTES, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+    g_assert_no_errno(munmap(bytes, READ_BYTES));
+    g_assert_cmpint(status_of(fd).st_blocks * S_BLKSIZE, >=, READ_BYTES);
+    close(unwind_files_open(files, &reader, &(FileIdentity){ .inode = 1 }, &region, NULL, 0));
+    g_assert_cmpint(status_of(fd).st_blocks, ==, 0);
+    close(fd);
+    guest_kernel_unref(kernel);
+}
+
 static void add(const char *name, void (*test)(Guest *, const void *), const ImageOptions *options)
 {
     g_autofree char *path = g_strconcat("/guest-stacks/", name, NULL);
@@ -258,6 +317,8 @@ int main(int argc, char **argv)
     add("unknown-orc-gives-no-callers", test_unknown_orc, NULL);
     add("container", test_container, NULL);
     add("container-on-cgroup-v1", test_container, &old);
+    add("container-in-a-busy-guest", test_container_in_a_busy_guest, NULL);
     add("only-tables-are-copied", test_only_tables_are_copied, NULL);
+    add("holes-are-bounded", test_holes_are_bounded, NULL);
     return g_test_run();
 }

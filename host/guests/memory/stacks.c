@@ -131,9 +131,9 @@ static void add_kernel_frames(GuestStacks *stacks, const GuestWalk *walk, GuestS
 static char *find_container(GuestStacks *stacks, uint64_t cgroups)
 {
     void *id = NULL;
-    if (cgroups && stacks->of_processes.steps_left &&
-        !g_hash_table_lookup_extended(stacks->containers, GSIZE_TO_POINTER(cgroups), NULL, &id)) {
-        kernel_reader_step(&stacks->of_processes);
+    if (cgroups &&
+        !g_hash_table_lookup_extended(stacks->containers, GSIZE_TO_POINTER(cgroups), NULL, &id) &&
+        kernel_reader_step(&stacks->of_processes)) {
         id = guest_container_read(&stacks->of_processes, cgroups);
         g_hash_table_insert(stacks->containers, GSIZE_TO_POINTER(cgroups), id);
     }

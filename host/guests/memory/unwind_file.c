@@ -5,6 +5,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -13,9 +14,11 @@ enum {
     NO_INSTRUCTION = 0x3f, // of call frame information
     MAX_TABLE_BYTES = 16 << 20,
     SECTION_HEADER_BYTES = 2 * PAGE, // with their names
+    // A hole takes memory too once it has been read, and forged headers can have them all read.
+    MAX_FILE_BYTES = 256 << 20,
     // A full cache starts afresh.
     MAX_FILES = 32,
-    MAX_PAGES = 8192,
+    MAX_KEPT_BYTES = 32 << 20,
 };
 
 typedef struct {
@@ -26,7 +29,6 @@ typedef struct {
 
 struct UnwindFiles {
     GHashTable *files; // of File
-    size_t pages;
 };
 
 typedef struct {
@@ -35,9 +37,11 @@ typedef struct {
     File *file;
 } Copy;
 
+// The unwinder's child may still have it open, and must not keep its memory in use.
 static void file_free(void *data)
 {
     File *file = data;
+    G_GNUC_UNUSED int result = ftruncate(file->fd, 0);
     close(file->fd);
     g_hash_table_unref(file->pages);
     g_free(file);
@@ -58,6 +62,8 @@ void unwind_files_free(UnwindFiles *files)
 
 static bool put_page(File *file, uint64_t index, const void *page)
 {
+    if (index >= MAX_FILE_BYTES / PAGE)
+        return false;
     g_hash_table_add(file->pages, GSIZE_TO_POINTER(index));
     return pwrite(file->fd, page, PAGE, (off_t)(index * PAGE)) == PAGE;
 }
@@ -149,20 +155,30 @@ static File *copy_file(KernelReader *reader, const FileIdentity *identity,
                     g_hash_table_new(NULL, NULL) };
     copy_tables(&(Copy){ reader, region, file }, &head);
     if (!reader->steps_left || !put_page(file, 0, &head) ||
-        ftruncate(file->fd, region->place.stamp.size) != 0)
+        ftruncate(file->fd, MIN(region->place.stamp.size, MAX_FILE_BYTES)) != 0)
         g_clear_pointer(&file, file_free);
     return file;
+}
+
+static bool is_full(const UnwindFiles *files)
+{
+    int64_t bytes = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, files->files);
+    for (void *file; g_hash_table_iter_next(&iterator, &file, NULL);) {
+        struct stat status;
+        if (fstat(((const File *)file)->fd, &status) == 0)
+            bytes += status.st_blocks * S_BLKSIZE;
+    }
+    return bytes > MAX_KEPT_BYTES || g_hash_table_size(files->files) > MAX_FILES;
 }
 
 int unwind_files_open(UnwindFiles *files, KernelReader *reader, const FileIdentity *identity,
                       const GuestRegion *region, const uint64_t *offsets, size_t count)
 {
-    if (files->pages > MAX_PAGES || g_hash_table_size(files->files) > MAX_FILES) {
+    if (is_full(files))
         g_hash_table_remove_all(files->files);
-        files->pages = 0;
-    }
     File *file = g_hash_table_lookup(files->files, identity);
-    files->pages -= file ? g_hash_table_size(file->pages) : 0;
     if (!file && (file = copy_file(reader, identity, region)))
         g_hash_table_add(files->files, file);
     if (!file)
@@ -172,7 +188,6 @@ int unwind_files_open(UnwindFiles *files, KernelReader *reader, const FileIdenti
         copy_page(&copy, (MAX(offsets[i], CODE_MARGIN_BYTES) - CODE_MARGIN_BYTES) / PAGE);
         copy_page(&copy, (offsets[i] + CODE_MARGIN_BYTES) / PAGE);
     }
-    files->pages += g_hash_table_size(file->pages);
     // Rules are kept, so none must be made of code that we had no steps for.
     return reader->steps_left ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -1;
 }

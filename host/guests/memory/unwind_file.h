@@ -14,6 +14,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(UnwindFiles, unwind_files_free)
 
 // A descriptor of a file in memory, with the tables of the region's file and its code around each
 // of the offsets; or -1. The rest are holes, as is whatever the guest has not read from its disk.
-// Each page that is new for this IDENTITY takes a step.
+// Each page that is new for this IDENTITY takes a step. The next call may empty the file.
 int unwind_files_open(UnwindFiles *files, KernelReader *reader, const FileIdentity *identity,
                       const GuestRegion *region, const uint64_t *offsets, size_t count);
