@@ -24,16 +24,24 @@ struct Walker {
     struct walker_bpf *bpf;
     struct ring_buffer *ring;
     KnownProcesses *known;
-    GQueue *records; // for each CPU, the WalkerRecords that wait for their samples
+    GQueue *records;      // for each CPU, the WalkerRecords that wait for their samples
+    size_t waiting_bytes; // of their items
     int cpu_count;
 };
+
+// While the reader of samples lags, the rest stay in the ring, and BPF counts those that it loses.
+static bool has_room(const Walker *walker)
+{
+    return walker->waiting_bytes < walker->ring_bytes;
+}
 
 static int on_record(void *data, void *bytes, size_t size)
 {
     Walker *walker = data;
     const WalkerRecord *record = bytes;
     g_queue_push_tail(&walker->records[record->cpu], g_memdup2(record, size));
-    return 0;
+    walker->waiting_bytes += record->size;
+    return has_room(walker) ? 0 : -1;
 }
 
 static bool load(Walker *walker, GError **error)
@@ -119,12 +127,16 @@ GBytes *walker_take(Walker *walker, int cpu, uint64_t time_ns)
 {
     if (!walker->ring)
         return NULL;
-    ring_buffer__consume(walker->ring);
+    if (has_room(walker))
+        ring_buffer__consume(walker->ring);
     GQueue *queue = &walker->records[cpu];
     for (WalkerRecord *record; (record = g_queue_peek_head(queue)) && record->time_ns <= time_ns;) {
         g_queue_pop_head(queue);
+        walker->waiting_bytes -= record->size;
         if (record->time_ns == time_ns)
             return g_bytes_new_with_free_func(record + 1, record->size, g_free, record);
+        // Its sample was read before the walk had ended.
+        writer_count(walker->collection->writer, INTERPRETED_STACKS_LOST, 1);
         g_free(record);
     }
     return NULL;
