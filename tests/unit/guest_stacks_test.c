@@ -177,6 +177,22 @@ static void test_unknown_orc(Guest *guest, G_GNUC_UNUSED const void *options)
     expect_of_both(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 -");
 }
 
+// The guest chooses how deep its stack is, and the last of the ring is for everybody's samples.
+static void test_full_ring(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    const GuestCpu *cpu = &g_array_index(kernel->cpus, GuestCpu, 0);
+    g_autofree GuestWalk *walk = g_new(GuestWalk, 1);
+    GuestRegisters at = { LEAF, 0, IMAGE_TASK_STACK };
+    g_assert_true(guest_walk(memory, &kernel->layout, cpu->current, at, walk));
+    guest_copy_stacks(memory, &kernel->layout, cpu, 0, walk);
+    g_assert_cmpuint(walk->copied, ==, 0);
+    guest_copy_stacks(memory, &kernel->layout, cpu, 1, walk);
+    g_assert_cmpuint(walk->copied, >=, GUEST_STACK_BYTES);
+    guest_kernel_unref(kernel);
+}
+
 static void test_container(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     static const GuestRegisters in_app = { IMAGE_IP, IMAGE_BP };
@@ -315,6 +331,7 @@ int main(int argc, char **argv)
     add("data-is-no-frame", test_data_is_no_frame, NULL);
     add("forged-orc-ends", test_forged_orc, NULL);
     add("unknown-orc-gives-no-callers", test_unknown_orc, NULL);
+    add("full-ring-gets-no-copy", test_full_ring, NULL);
     add("container", test_container, NULL);
     add("container-on-cgroup-v1", test_container, &old);
     add("container-in-a-busy-guest", test_container_in_a_busy_guest, NULL);

@@ -67,13 +67,13 @@ static inline void guest_copy_user_stack(const struct GuestMemory *memory,
 }
 
 // For a walk that has succeeded. MOST_BYTES is what the user's stack may take; and without a stack
-// pointer, the kernel's is copied only if that much would hold it.
+// pointer, the kernel's is copied only if that much would hold it. With 0, nothing is copied.
 WALK_STEP int guest_copy_stacks(const struct GuestMemory *memory, const GuestLayout *layout,
                                 const GuestCpu *cpu, __u64 most_bytes, GuestWalk *walk)
 {
     if (!layout || !cpu || !walk)
         return 0; // The verifier cannot know better.
-    if (walk->kernel.ip && (walk->kernel.sp || most_bytes >= GUEST_STACK_BYTES))
+    if (walk->kernel.ip && most_bytes && (walk->kernel.sp || most_bytes >= GUEST_STACK_BYTES))
         guest_copy_kernel_stacks(memory, layout, cpu, walk);
     if (!layout->skips_user_stack && walk->depth && walk->user.sp)
         guest_copy_user_stack(memory, layout, most_bytes, walk);
