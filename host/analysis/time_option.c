@@ -1,5 +1,6 @@
 #include "host/analysis/time_option.h"
 
+#include "host/analysis/repeated_hour.h"
 #include "host/analysis/table.h"
 
 #include <math.h>
@@ -44,45 +45,68 @@ static double distance_ns(double time_ns, Span span)
     return fmax(fmax(span.start_ns - time_ns, time_ns - span.end_ns), 0);
 }
 
-static bool parse_time_of_day(const char *text, Span extent, Figure started_ns, double *time_ns)
+// Of the moments that a time on the clock may mean, we take the one nearest to the extent.
+typedef struct {
+    Span extent;
+    Figure started_ns;
+    bool takes_first; // of those within the extent, and otherwise the last
+} Search;
+
+static void consider(const Search *search, double time_ns, double *best_ns)
 {
-    g_autoptr(GDateTime) end =
-        g_date_time_new_from_unix_local(((double)started_ns + extent.end_ns) / 1e9);
-    *time_ns = INFINITY;
+    double ours = distance_ns(time_ns, search->extent);
+    double theirs = distance_ns(*best_ns, search->extent);
+    if (ours < theirs || (ours == theirs && (time_ns < *best_ns) == search->takes_first))
+        *best_ns = time_ns;
+}
+
+static void consider_day(const Search *search, const char *date, const char *time, double *best_ns)
+{
+    g_autoptr(GDateTime) moment = parse_date_and_time(date, time);
+    if (!moment)
+        return;
+    double time_ns = since(moment, MAX(search->started_ns, 0));
+    consider(search, time_ns, best_ns);
+    bool has_zone = strpbrk(time, "Z+-");
+    if (!has_zone)
+        consider(search,
+                 time_ns + 1e9 * (double)repeated_hour_distance_s(g_date_time_to_unix(moment)),
+                 best_ns);
+}
+
+static void consider_last_days(const Search *search, const char *time, double *best_ns)
+{
+    g_autoptr(GDateTime) end = g_date_time_new_from_unix_local(
+        ((double)MAX(search->started_ns, 0) + search->extent.end_ns) / 1e9);
     for (int days = 1; end && days >= -1; days--) {
         g_autoptr(GDateTime) day = g_date_time_add_days(end, days);
         g_autofree char *date = g_date_time_format(day, "%F");
-        g_autoptr(GDateTime) moment = parse_date_and_time(date, text);
-        if (moment &&
-            distance_ns(since(moment, started_ns), extent) < distance_ns(*time_ns, extent))
-            *time_ns = since(moment, started_ns);
+        consider_day(search, date, time, best_ns);
     }
+}
+
+static bool parse_clock(const char *text, const Search *search, double *time_ns)
+{
+    *time_ns = INFINITY;
+    if (g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d[T ]", text, G_REGEX_RAW, 0))
+        consider_day(search, text, text + strlen("2025-03-01T"), time_ns);
+    else if (strchr(text, ':'))
+        consider_last_days(search, text, time_ns);
     return isfinite(*time_ns);
 }
 
-static bool parse_clock(const char *text, Span extent, Figure started_ns, double *time_ns)
-{
-    if (!g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d[T ]", text, G_REGEX_RAW, 0))
-        return strchr(text, ':') && parse_time_of_day(text, extent, started_ns, time_ns);
-    g_autoptr(GDateTime) moment = parse_date_and_time(text, text + strlen("2025-03-01T"));
-    if (moment)
-        *time_ns = since(moment, started_ns);
-    return moment;
-}
-
-bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
-                       GError **error)
+static bool parse(const char *text, const Search *search, int64_t *time_ns, GError **error)
 {
     double exact_ns;
-    if (!parse_offset(text, extent, &exact_ns)) {
-        if (!parse_clock(text, extent, MAX(started_ns, 0), &exact_ns)) {
+    if (!parse_offset(text, search->extent, &exact_ns)) {
+        if (!parse_clock(text, search, &exact_ns)) {
             g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
                         "%s: not a time" HINT "give seconds from the start (90), before the end "
                         "(-30), or a time of day (14:03:20)",
                         text);
             return false;
         }
-        if (started_ns < 0) {
+        if (search->started_ns < 0) {
             g_set_error(error, ANALYSIS_ERROR, 0,
                         "%s: the recording does not say when it began" HINT
                         "give seconds from its start",
@@ -94,13 +118,20 @@ bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t
     return true;
 }
 
+bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,
+                       GError **error)
+{
+    return parse(text, &(Search){ extent, started_ns }, time_ns, error);
+}
+
 bool time_option_parse_span(const char *from, const char *to, Span extent, Figure started_ns,
                             Span *span, GError **error)
 {
     *span = extent;
     if (from && !time_option_parse(from, extent, started_ns, &span->start_ns, error))
         return false;
-    if (from && to && strchr(to, ':'))
-        extent = (Span){ span->start_ns, span->start_ns + MAX_FOLLOWING_NS };
-    return !to || time_option_parse(to, extent, started_ns, &span->end_ns, error);
+    Search search = { extent, started_ns, .takes_first = from && to && strchr(to, ':') };
+    if (search.takes_first)
+        search.extent = (Span){ span->start_ns, span->start_ns + MAX_FOLLOWING_NS };
+    return !to || parse(to, &search, &span->end_ns, error);
 }

@@ -5,10 +5,10 @@
 
 // Gives TEXT in the recording's time. It is one of:
 //
-//     90, 1.5s, 2m, 1h                            after the start of EXTENT's recording
-//     -30, -5m                                    before the end of EXTENT
-//     14:03, 14:03:20.5                           local time, its latest in EXTENT, or else the
-//     nearest 2025-03-01 14:03:20, 2025-03-01T13:03:20Z   ISO 8601, local unless it has a zone
+//     90, 1.5s, 2m, 1h        after the start of EXTENT's recording
+//     -30, -5m                before the end of EXTENT
+//     14:03, 14:03:20.5       a time of day: its latest in EXTENT, or else the nearest
+//     2025-03-01 14:03:20     ISO 8601; this and a time of day are local unless they have a zone
 //
 // STARTED_NS is the wall clock at the recording's time 0.
 bool time_option_parse(const char *text, Span extent, Figure started_ns, int64_t *time_ns,

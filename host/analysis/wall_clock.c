@@ -1,5 +1,7 @@
 #include "host/analysis/wall_clock.h"
 
+#include "host/analysis/repeated_hour.h"
+
 #include <math.h>
 #include <string.h>
 #include <time.h>
@@ -18,9 +20,9 @@ Quantity wall_clock_spell(WallClock clock, int64_t time_ns, int decimals)
 {
     Quantity quantity;
     int64_t time_us = clock.started_ns / 1000 + time_ns / 1000;
+    time_t time_s = time_us / G_USEC_PER_SEC;
     struct tm local;
-    if (clock.started_ns < 0 || time_us < 0 ||
-        !localtime_r(&(time_t){ time_us / G_USEC_PER_SEC }, &local)) {
+    if (clock.started_ns < 0 || time_us < 0 || !localtime_r(&time_s, &local)) {
         g_snprintf(quantity.text, sizeof quantity.text, "%.*f s", MAX(decimals, 1),
                    (double)time_ns / NS_PER_S);
         return quantity;
@@ -29,7 +31,10 @@ Quantity wall_clock_spell(WallClock clock, int64_t time_ns, int decimals)
         strftime(quantity.text, sizeof quantity.text, clock.needs_date ? "%F %T" : "%T", &local);
     g_snprintf(quantity.text + length, sizeof quantity.text - length, ".%06d",
                (int)(time_us % G_USEC_PER_SEC));
-    quantity.text[length + (decimals ? MIN(decimals, 6) + 1 : 0)] = '\0';
+    length += decimals ? MIN(decimals, 6) + 1 : 0;
+    quantity.text[length] = '\0';
+    if (repeated_hour_distance_s(time_s))
+        strftime(quantity.text + length, sizeof quantity.text - length, "%z", &local);
     return quantity;
 }
 
