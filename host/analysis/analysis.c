@@ -46,6 +46,7 @@ static Table *describe_window(Analysis *analysis, Table *table)
     const GPtrArray *warnings = recording_warnings(analysis->recording);
     for (unsigned i = 0; i < warnings->len; i++)
         table_warn(table, "%s", (const char *)warnings->pdata[i]);
+    window_warn_of_damage(analysis->recording, table);
     for (unsigned i = 0; i < analysis->warnings->len; i++)
         table_warn(table, "%s", (const char *)analysis->warnings->pdata[i]);
     return table;

@@ -2,9 +2,12 @@
 
 #include "host/analysis/time_option.h"
 #include "host/recording/coarse_copy.h"
+#include "host/recording/damage.h"
 
 // A window that grows by less than this at each end is the one that was asked for.
 #define LEAST_WIDENING_NS (NS_PER_S * 6 / 10)
+
+#define COPY_AGAIN HINT "copy it again from where it was recorded"
 
 static bool refuse(Recording *recording, const Filter *filter, Span asked, GError **error)
 {
@@ -21,7 +24,11 @@ static bool refuse(Recording *recording, const Filter *filter, Span asked, GErro
                 !filter->from ? "before"
                 : !filter->to ? "after"
                               : "from",
-                lacking, is_in_gap ? "serve was not running then; with such gaps, " : "", covered);
+                lacking,
+                is_in_gap ? "serve was not running then, or has dropped that time to make room; "
+                            "with such gaps, "
+                          : "",
+                covered);
     return false;
 }
 
@@ -102,9 +109,51 @@ static void warn_of_gaps(Recording *recording, GPtrArray *warnings)
                                     all_ns > span_length_ns(first) ? "first " : "", times));
 }
 
+static void warn_of_overlap(Recording *recording, GPtrArray *warnings)
+{
+    g_autoptr(sqlite3_stmt) query =
+        recording_query(recording,
+                        "SELECT o.start_ns, o.end_ns FROM window AS w, overlap AS o"
+                        " WHERE o.start_ns < w.end_ns AND o.end_ns > w.start_ns ORDER BY 1",
+                        NULL, 0, NULL);
+    if (!query || !recording_next(recording, query, NULL))
+        return;
+    Span span = { sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1) };
+    g_autofree char *times = wall_clock_tell_span(wall_clock_of(recording), span);
+    g_ptr_array_add(warnings,
+                    g_strdup_printf("the wall clock was set back, so two runs of serve each have "
+                                    "the time from %s, and only one is shown" HINT
+                                    "for the other, name its file in the folder",
+                                    times));
+}
+
 void window_warn(Recording *recording, GPtrArray *warnings)
 {
     if (recording_is_joined(recording) || recording_meta_figure(recording, "step_ns") > 0)
         warn_of_thinning(recording, warnings);
     warn_of_gaps(recording, warnings);
+    if (recording_is_joined(recording))
+        warn_of_overlap(recording, warnings);
+}
+
+void window_warn_of_damage(Recording *recording, Table *table)
+{
+    g_autoptr(GArray) all = recording_list_damage(recording);
+    for (unsigned i = 0; i < all->len; i++) {
+        const Damage *damage = &g_array_index(all, Damage, i);
+        const char *name = damage->path ?: "the recording";
+        if (!damage->series) {
+            table_warn(table,
+                       "%s is damaged, but what is missing here could be worked out from the "
+                       "rest" COPY_AGAIN,
+                       name);
+            continue;
+        }
+        g_autofree char *first = wall_clock_tell(table_clock(table), damage->first_ns, 0);
+        table_warn(table,
+                   "%s is damaged: its `%s` rows are missing for %.1f s of these %.1f s, first at "
+                   "%s, so their totals and rates are low" COPY_AGAIN,
+                   name, damage->series->name, (double)damage->length_ns / NS_PER_S,
+                   (double)recording_duration(recording) / NS_PER_S, first);
+    }
 }

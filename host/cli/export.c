@@ -2,6 +2,7 @@
 #include "host/analysis/nearest.h"
 #include "host/cli/destination.h"
 #include "host/cli/input.h"
+#include "host/cli/print.h"
 #include "host/recording/new_file.h"
 
 #include <errno.h>
@@ -83,9 +84,9 @@ static bool export(const char *path, const Filter *filter, const ExportFormat *f
     g_auto(Input) input = { .wants_slices = format->wants_slices };
     if (!input_open(&input, path, filter, error))
         return false;
-    const GPtrArray *warnings = recording_warnings(input.recording);
-    for (guint i = 0; i < warnings->len; i++)
-        cli_warn(warnings->pdata[i]);
+    // Every table comes with the warnings about the window.
+    g_autoptr(Table) empty = analysis_table(input.analysis, "export", COLUMNS(NULL));
+    print_warnings(empty);
     return output ? write_file(output, format->write, input.analysis, error)
                   : format->write(stdout, input.analysis, error);
 }

@@ -4,8 +4,6 @@
 
 extern const char blocks_sql[];
 
-#define COPY_AGAIN HINT "copy it again from where it was recorded"
-
 typedef struct {
     unsigned blocks;
     int64_t length_ns;
@@ -218,22 +216,15 @@ bool block_reader_has_losses(BlockReader *reader)
     return g_hash_table_size(reader->lost) > 0;
 }
 
-void block_reader_warn(BlockReader *reader, const char *name, GPtrArray *warnings)
+void block_reader_list_damage(BlockReader *reader, const char *path, int64_t shift_ns,
+                              GArray *damage)
 {
     if (!block_reader_has_losses(reader) && reader->has_mended)
-        g_ptr_array_add(warnings, g_strdup_printf("%s is damaged, but what is missing here "
-                                                  "could be worked out from the rest" COPY_AGAIN,
-                                                  name));
-    double window_s = (double)(reader->window.end_ns - reader->window.start_ns) / NS_PER_S;
+        g_array_append_vals(damage, &(Damage){ path }, 1);
     for (SeriesId id = 0; id < SERIES_COUNT; id++) {
         const Loss *loss = &reader->losses[id];
+        Damage lost = { path, series_get(id), loss->length_ns, loss->first_ns + shift_ns };
         if (loss->blocks)
-            g_ptr_array_add(
-                warnings,
-                g_strdup_printf("%s is damaged: its `%s` rows are missing for %.1f s of "
-                                "these %.1f s, first at %.1f s, so their totals and rates are "
-                                "low" COPY_AGAIN,
-                                name, series_get(id)->name, (double)loss->length_ns / NS_PER_S,
-                                window_s, (double)loss->first_ns / NS_PER_S));
+            g_array_append_val(damage, lost);
     }
 }

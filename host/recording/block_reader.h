@@ -3,7 +3,7 @@
 // is left out, and told of. Results are SQLite's codes.
 #pragma once
 
-#include "host/recording/recording.h"
+#include "host/recording/damage.h"
 #include "host/recording/tally.h"
 
 typedef struct BlockReader BlockReader;
@@ -35,5 +35,6 @@ void block_reader_check_over_time(BlockReader *reader, SeriesId series);
 // Whether any of the window's sums, or of the blocks that have been asked for, lacks something.
 bool block_reader_has_losses(BlockReader *reader);
 
-// Adds sentences about the same to WARNINGS, which call the file NAME.
-void block_reader_warn(BlockReader *reader, const char *name, GPtrArray *warnings);
+// Adds the same to DAMAGE, of Damage, with that PATH and with its times moved by SHIFT_NS.
+void block_reader_list_damage(BlockReader *reader, const char *path, int64_t shift_ns,
+                              GArray *damage);

@@ -10,6 +10,9 @@ extern const char join_ends_sql[];
 
 #define MAX_TIME_NS (INT64_C(1) << 62) // so that no sum of two times overflows
 
+// A run follows the wall clock only when that is set by more than this.
+#define LEAST_OVERLAP_NS (2 * NS_PER_S)
+
 typedef struct {
     Renumbering renumbering;
     Figure id;
@@ -247,6 +250,20 @@ static void run_script(Join *join, char *sql)
     sqlite3_free(sql);
 }
 
+static void list_overlaps(Join *join)
+{
+    int64_t end_ns = 0; // of the runs that began earlier
+    for (unsigned i = join->runs->len; i-- > 0;) {
+        const Run *run = join->runs->pdata[i];
+        Span span = span_shift(run->span, run->renumbering.shift_ns);
+        if (MIN(span.end_ns, end_ns) - span.start_ns > LEAST_OVERLAP_NS)
+            run_script(join, sqlite3_mprintf("INSERT INTO overlap VALUES (%lld, %lld)",
+                                             (long long)span.start_ns,
+                                             (long long)MIN(span.end_ns, end_ns)));
+        end_ns = MAX(end_ns, span.end_ns);
+    }
+}
+
 // FILE is the run's latest.
 static void describe_run(Join *join, const File *file)
 {
@@ -305,7 +322,8 @@ Join *join_new(GPtrArray *recordings, const GPtrArray *faults, Pieces *pieces, G
         (Join){ database_new(), recordings, g_ptr_array_new_with_free_func(run_free), warnings };
     sqlite3_exec(join->database,
                  "BEGIN; CREATE TEMP TABLE run (id INTEGER PRIMARY KEY, start_ns, end_ns);"
-                 "CREATE TEMP TABLE run_meta (run, key, value)",
+                 "CREATE TEMP TABLE run_meta (run, key, value);"
+                 "CREATE TEMP TABLE overlap (start_ns, end_ns)",
                  NULL, NULL, NULL);
     g_autoptr(GArray) files = g_array_new(false, false, sizeof(File));
     for (unsigned i = 0; i < recordings->len; i++) {
@@ -316,6 +334,7 @@ Join *join_new(GPtrArray *recordings, const GPtrArray *faults, Pieces *pieces, G
     for (unsigned i = 0; faults && i < faults->len; i++)
         warn_of(join, faults->pdata[i]);
     number_runs(join);
+    list_overlaps(join);
     lay_out_time(join, files, pieces);
     gather_tables(join, files);
     sqlite3_exec(join->database, "COMMIT", NULL, NULL, NULL);

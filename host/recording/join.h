@@ -1,5 +1,6 @@
 // Makes one recording of the files that runs of `serve` left. Its time starts with the first run's,
-// and has gaps between runs. A tenant that outlived a restart is one tenant.
+// and has gaps between runs. A tenant that outlived a restart is one tenant. The table `overlap`
+// (start_ns, end_ns) has the times that two runs claim, since the wall clock was set back.
 //
 // The small tables are copied into memory. Blocks and code are read from the files when asked for.
 #pragma once

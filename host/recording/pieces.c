@@ -148,10 +148,10 @@ bool pieces_have_losses(Pieces *pieces)
     return have_losses;
 }
 
-void pieces_warn(Pieces *pieces, GPtrArray *warnings)
+void pieces_list_damage(Pieces *pieces, GArray *damage)
 {
     FOR_EACH_IN_WINDOW(piece, pieces)
-    block_reader_warn(piece->blocks, piece->path ?: "the recording", warnings);
+    block_reader_list_damage(piece->blocks, piece->path, piece->renumbering->shift_ns, damage);
 }
 
 static int list_periods_of(const Piece *piece, Span span, GArray *periods)

@@ -30,7 +30,7 @@ int pieces_sum(Pieces *pieces, SeriesId series, Tally *tally);
 
 void pieces_check_over_time(Pieces *pieces, SeriesId series);
 bool pieces_have_losses(Pieces *pieces);
-void pieces_warn(Pieces *pieces, GPtrArray *warnings);
+void pieces_list_damage(Pieces *pieces, GArray *damage);
 
 // Adds the detail periods that overlap SPAN to PERIODS, of Span.
 int pieces_list_periods(Pieces *pieces, Span span, GArray *periods);

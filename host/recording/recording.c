@@ -23,7 +23,6 @@ struct Recording {
     Span extent;
     Span window;
     GPtrArray *warnings;
-    guint stored_warnings; // those about damage follow
 };
 
 sqlite3_stmt *recording_query(Recording *recording, const char *sql, const Field *fields,
@@ -118,7 +117,6 @@ static bool read_warnings(Recording *recording, GError **error)
         g_ptr_array_add(recording->warnings,
                         g_strdup("the recording is still being made, or was cut off: its last "
                                  "seconds may lack detail and names"));
-    recording->stored_warnings = recording->warnings->len;
     return true;
 }
 
@@ -254,9 +252,14 @@ Figure recording_meta_figure(Recording *recording, const char *key)
 
 const GPtrArray *recording_warnings(Recording *recording)
 {
-    g_ptr_array_set_size(recording->warnings, recording->stored_warnings);
-    pieces_warn(recording->pieces, recording->warnings);
     return recording->warnings;
+}
+
+GArray *recording_list_damage(Recording *recording)
+{
+    GArray *damage = g_array_new(false, false, sizeof(Damage));
+    pieces_list_damage(recording->pieces, damage);
+    return damage;
 }
 
 bool recording_has_losses(Recording *recording)

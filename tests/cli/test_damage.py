@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from harness import served
 from harness.recording import Recording
 from harness.scenes import calm, contended, crowd, scene
 from harness.stage import stage
@@ -64,6 +65,19 @@ def test_what_is_lost_is_said_beside_the_rest(virtprof, sound, tmp_path, blocks,
     ):
         result = virtprof(*command, recording.path)
         assert result.stdout and "damaged: its `usage`" in result.stderr
+
+
+def test_a_loss_in_a_folder_is_told_by_its_file_and_time_of_day(tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    for hour in 0, 3:
+        script = served.run_of_serve(16, served.MIDNIGHT_S + 3600 * hour) + served.quiet(10)
+        folder = stage(tmp_path / "folder", script)
+    live = folder.path / "live.data"
+    damaged(Recording(live), tmp_path, (USAGE, 0, 4)).path.replace(live)
+    assert (
+        f"{live} is damaged: its `usage` rows are missing for 1.0 s of these 20.0 s, "
+        "first at 03:00:04,"
+    ) in folder.warnings[0]
 
 
 def test_a_loss_that_only_the_timeline_meets_is_said_there(sound, tmp_path):
