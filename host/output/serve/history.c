@@ -22,6 +22,7 @@ enum {
 struct History {
     char *folder;
     int64_t max_bytes;
+    bool is_full; // it has had to drop steps
 };
 
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
 
 // The folder, as it is during one call.
 typedef struct {
-    const History *history;
+    History *history;
     int fd;
     GArray *files; // the oldest first
 } Listing;
@@ -133,7 +134,7 @@ static void tidy(Listing *listing)
     g_array_sort(listing->files, compare_oldest_first);
 }
 
-static bool list(const History *history, Listing *listing, GError **error)
+static bool list(History *history, Listing *listing, GError **error)
 {
     g_autoptr(GError) fault = NULL;
     *listing = (Listing){ history, folder_make(history->folder, &fault) };
@@ -261,6 +262,7 @@ static bool make_room(Listing *listing, GError **error)
         for (unsigned tier = 1; tier < TIERS; tier++)
             if (tiers[tier].bytes > tiers[largest].bytes)
                 largest = tier;
+        listing->history->is_full |= largest == TIERS - 1 && tiers[largest].length_ns > 0;
         if (largest == TIERS - 1)
             remove_file(listing, tiers[largest].oldest);
         else if (!coarsen(listing, tiers[largest].oldest, error))
@@ -289,7 +291,27 @@ bool history_keep(History *history, Recording *recording, Span span, GError **er
            make_room(&listing, error);
 }
 
-// Until a tier has a few steps, they are taken to be as large as those of the tier before.
+// Until a tier has a few steps, or half its share, its steps are taken to be as large as those of
+// the tier before. A step is made at one go, so it is no longer than all that the tier before
+// holds.
+static double estimate_length_ns(const Listing *listing, double step_bytes)
+{
+    Tier tiers[TIERS] = { 0 };
+    measure_tiers(listing, tiers);
+    double share_bytes = (double)listing->history->max_bytes / TIERS;
+    double length_ns = 0, longest_step_ns = (double)tier_steps_ns[0];
+    for (unsigned i = 0; i < TIERS; i++) {
+        double step_ns = MIN((double)tier_steps_ns[i], longest_step_ns);
+        double held = (double)tiers[i].length_ns / step_ns, bytes = (double)tiers[i].bytes;
+        if (held >= BATCH_STEPS || (held > 0 && bytes >= share_bytes / 2))
+            step_bytes = bytes / held;
+        double steps = share_bytes / MAX(step_bytes, LEAST_STEP_BYTES);
+        length_ns += listing->history->is_full ? (double)tiers[i].length_ns : steps * step_ns;
+        longest_step_ns = MAX(steps, 1) * step_ns;
+    }
+    return length_ns;
+}
+
 bool history_reach(History *history, Recording *live, Reach *reach, GError **error)
 {
     Span extent = recording_extent(live);
@@ -307,15 +329,6 @@ bool history_reach(History *history, Recording *live, Reach *reach, GError **err
         if (file->started_ns > 0)
             reach->since_ns = MIN(reach->since_ns, file->started_ns + file->span.start_ns);
     }
-    Tier tiers[TIERS] = { 0 };
-    measure_tiers(&listing, tiers);
-    double length_ns = 0;
-    for (unsigned i = 0; i < TIERS; i++) {
-        if (tiers[i].length_ns >= BATCH_STEPS * tier_steps_ns[i])
-            step_bytes = tiers[i].bytes / (tiers[i].length_ns / tier_steps_ns[i]);
-        length_ns += (double)history->max_bytes / TIERS /
-                     (double)MAX(step_bytes, LEAST_STEP_BYTES) * (double)tier_steps_ns[i];
-    }
-    reach->length_ns = (int64_t)MIN(length_ns, 1e18);
+    reach->length_ns = (int64_t)MIN(estimate_length_ns(&listing, (double)step_bytes), 1e18);
     return true;
 }

@@ -24,7 +24,7 @@ bool history_trim(History *history, GError **error);
 
 typedef struct {
     int64_t since_ns;  // the oldest time that it or LIVE has, by the wall clock
-    int64_t length_ns; // that it will have once it is full, at the present rate
+    int64_t length_ns; // that it has if it is full, or else will have at the present rate
 } Reach;
 
 bool history_reach(History *history, Recording *live, Reach *reach, GError **error);
