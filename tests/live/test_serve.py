@@ -19,6 +19,7 @@ from harness.flight import saved_incidents
 from harness.program import CHECKOUT, PATIENCE, VIRTPROF, wait_for
 from harness.recording import Recording
 from harness.server import Daemon, Prometheus, Server, fetch, folder_bytes
+from harness.truth import cpu_times_ns, read_counters
 from pytest import approx
 
 pytestmark = pytest.mark.slow
@@ -44,8 +45,9 @@ def as_in_the_unit():
 def test_a_burst_of_20_seconds_between_quiet_times_is_saved_and_outlives_a_restart(host):
     """The server has its usual settings, and the culprit is gone long before anyone looks."""
     folder = host.new_path("flight")
-    host.vm("web-01", cpus=[host.cpu])
+    vm = host.vm("web-01", cpus=[host.cpu])
     server = Server(host, "--dir", folder)
+    earlier_wait_ns = read_counters(vm)["wait"]
     time.sleep(12)
     burst = host.container("burst", cpus=[host.cpu])
     burst.cgroup.weigh(8)
@@ -55,8 +57,11 @@ def test_a_burst_of_20_seconds_between_quiet_times_is_saved_and_outlives_a_resta
     time.sleep(22)
     server.stop()
 
-    [path] = (folder / "saved").iterdir()
-    assert "burst" in {incident.culprit for incident in saved_incidents(folder)}
+    # Other work on this machine may make an incident of its own, which the kernel must bear out.
+    incidents = saved_incidents(folder)
+    [path] = {incident.recording.path for incident in incidents if incident.culprit == "burst"}
+    other_wait_ns = read_counters(vm)["wait"] - earlier_wait_ns - stolen_ns
+    assert other_wait_ns > 100e6 or list((folder / "saved").iterdir()) == [path]
     before = path.read_bytes()
     Server(host, "--dir", folder).stop()
     assert path.read_bytes() == before
@@ -133,6 +138,23 @@ def test_pprof_reads_the_profile(scene, tmp_path):
     assert float(re.search(r"Duration: ([\d.]+)s", top.stdout)[1]) >= 1.8
 
 
+def test_a_profile_has_idle_cpus_only_on_request(scene):
+    def idle_ns():
+        return sum(cpu_times_ns(cpu)[3] for cpu in scene.host.other_cpus)
+
+    def has_idle_task(query):
+        status, body = fetch(f"{scene.plain.url}/debug/pprof/profile?seconds=1{query}")
+        assert status == 200
+        return b"swapper" in gzip.decompress(body)
+
+    before_ns, began_ns = idle_ns(), time.monotonic_ns()
+    with ThreadPoolExecutor() as pool:
+        plain, with_idle = pool.map(has_idle_task, ["", "&idle=1"])
+    busy_ns = (time.monotonic_ns() - began_ns) * len(scene.host.other_cpus) - idle_ns() + before_ns
+    # Unless the other CPUs were busy for most of a second, some of the profile's second was idle.
+    assert not plain and (with_idle or busy_ns > 0.6e9)
+
+
 def send_raw(server, request):
     """Gives the start of the answer, or nothing if the server hung up."""
     with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as client:
@@ -170,7 +192,13 @@ def test_bad_clients_do_not_stop_collection_and_counters_never_fall(scene):
 
 
 @pytest.mark.parametrize(
-    "path, status", [("/", 200), ("/x", 404), ("/debug/pprof/profile?seconds=301", 400)]
+    "path, status",
+    [
+        ("/", 200),
+        ("/x", 404),
+        ("/debug/pprof/profile?seconds=301", 400),
+        ("/debug/pprof/profile?idle=no", 400),
+    ],
 )
 def test_other_requests(scene, path, status):
     assert fetch(scene.plain.url + path)[0] == status

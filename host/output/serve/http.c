@@ -59,7 +59,8 @@ static Reply reply_metrics(Http *http)
                 : reply_fault(error);
 }
 
-static GBytes *export_span(LiveRecording *live, Span span, int64_t named_ns, GError **error)
+static GBytes *export_span(LiveRecording *live, Span span, const Filter *filter, int64_t named_ns,
+                           GError **error)
 {
     g_autoptr(Recording) recording = live_recording_open(live, named_ns, error);
     if (!recording)
@@ -73,8 +74,9 @@ static GBytes *export_span(LiveRecording *live, Span span, int64_t named_ns, GEr
                     (double)(extent.end_ns - extent.start_ns) / 1e9);
         return NULL;
     }
-    g_autoptr(Analysis) analysis =
-        recording_set_window(recording, span, error) ? analysis_new(recording, NULL, error) : NULL;
+    g_autoptr(Analysis) analysis = recording_set_window(recording, span, error)
+                                       ? analysis_new(recording, filter, error)
+                                       : NULL;
     if (!analysis)
         return NULL;
     char *data = NULL;
@@ -99,7 +101,8 @@ static bool sleep_while_connected(const Connection *connection, int64_t duration
 }
 
 // New frames get their names a moment after their interval, and reach the file with the next one.
-static Reply take_profile(LiveRecording *live, const Connection *connection, int64_t duration_ns)
+static Reply take_profile(LiveRecording *live, const Connection *connection, int64_t duration_ns,
+                          const Filter *filter)
 {
     const int64_t fresh_ns = NS_PER_S / 10, naming_ns = NS_PER_S / 2;
     Span span = { .start_ns = live_recording_end_ns(live, fresh_ns) };
@@ -108,7 +111,8 @@ static Reply take_profile(LiveRecording *live, const Connection *connection, int
     if (!sleep_while_connected(connection, naming_ns))
         return reply_text(MHD_HTTP_SERVICE_UNAVAILABLE, "the connection was closed\n");
     g_autoptr(GError) error = NULL;
-    GBytes *profile = export_span(live, span, live_recording_end_ns(live, fresh_ns), &error);
+    GBytes *profile =
+        export_span(live, span, filter, live_recording_end_ns(live, fresh_ns), &error);
     return profile ? (Reply){ MHD_HTTP_OK, "application/octet-stream", profile }
                    : reply_fault(error);
 }
@@ -130,11 +134,15 @@ static Reply reply_profile(Http *http, struct MHD_Connection *request)
     if (text && !g_ascii_string_to_unsigned(text, 10, 1, HTTP_MAX_PROFILE_SECONDS, &seconds, NULL))
         return reply_text(MHD_HTTP_BAD_REQUEST, "seconds must be a whole number from 1 to %d\n",
                           HTTP_MAX_PROFILE_SECONDS);
+    const char *idle = MHD_lookup_connection_value(request, MHD_GET_ARGUMENT_KIND, "idle") ?: "0";
+    if (!g_strv_contains(COLUMNS("0", "1"), idle))
+        return reply_text(MHD_HTTP_BAD_REQUEST, "idle must be 0 or 1\n");
+    Filter filter = { .includes_idle = g_str_equal(idle, "1") };
     int64_t duration_ns = (int64_t)seconds * NS_PER_S;
     for (int i = 0; i < MAX_PROFILES; i++) {
         if (!atomic_compare_exchange_strong(&http->profiles_ns[i], &(int64_t){ 0 }, duration_ns))
             continue;
-        Reply reply = take_profile(http->live, connection, duration_ns);
+        Reply reply = take_profile(http->live, connection, duration_ns, &filter);
         http->profiles_ns[i] = 0;
         return reply;
     }
