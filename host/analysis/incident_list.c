@@ -8,9 +8,15 @@
 extern const char incident_list_sql[];
 extern const View incidents_view;
 
-static Span span_of(const Table *table, size_t row)
+Span incident_span(const Table *incidents, size_t row)
 {
-    return (Span){ table_figure(table, row, "start_ns"), table_figure(table, row, "end_ns") };
+    return (Span){ table_figure(incidents, row, "start_ns"),
+                   table_figure(incidents, row, "end_ns") };
+}
+
+bool incident_is_critical(const Table *incidents, size_t row)
+{
+    return !g_strcmp0(table_text(incidents, row, "severity"), "critical");
 }
 
 static void add_rows(Table *incidents, const Table *from)
@@ -21,7 +27,7 @@ static void add_rows(Table *incidents, const Table *from)
             if (source >= 0)
                 table_add(incidents, table_cell(from, row, source));
             else
-                table_add_figure(incidents, span_length_ns(span_of(from, row)));
+                table_add_figure(incidents, span_length_ns(incident_span(from, row)));
         }
     }
 }
@@ -91,11 +97,6 @@ Table *incident_list(Analysis *analysis, GError **error)
     return g_steal_pointer(&incidents);
 }
 
-static bool is_critical(const Table *incidents, size_t row)
-{
-    return !g_strcmp0(table_text(incidents, row, "severity"), "critical");
-}
-
 // Trouble that goes on is nothing new after its first minute, and must not crowd events out.
 static double weigh(const Table *incidents, size_t row)
 {
@@ -106,7 +107,7 @@ static double weigh(const Table *incidents, size_t row)
 static int compare_worst_first(const void *first, const void *second, void *incidents)
 {
     size_t a = *(const size_t *)first, b = *(const size_t *)second;
-    return is_critical(incidents, b) - is_critical(incidents, a)
+    return incident_is_critical(incidents, b) - incident_is_critical(incidents, a)
                ?: (weigh(incidents, a) < weigh(incidents, b)) -
                       (weigh(incidents, a) > weigh(incidents, b));
 }
@@ -114,7 +115,7 @@ static int compare_worst_first(const void *first, const void *second, void *inci
 static bool has_event(const Table *chosen, const Table *incidents, size_t row)
 {
     for (size_t other = 0; other < table_length(chosen); other++)
-        if (span_overlaps(span_of(chosen, other), span_of(incidents, row)) &&
+        if (span_overlaps(incident_span(chosen, other), incident_span(incidents, row)) &&
             !g_strcmp0(table_text(chosen, other, "code"), table_text(incidents, row, "code")) &&
             !g_strcmp0(table_text(chosen, other, "culprit_key"),
                        table_text(incidents, row, "culprit_key")))

@@ -12,5 +12,9 @@ Table *incident_list(Analysis *analysis, GError **error);
 // Whether `serve` logged any. The figures that showed them may have been thinned since.
 bool incident_list_has_logged(Analysis *analysis);
 
+// These also read a row of the `findings` view.
+Span incident_span(const Table *incidents, size_t row);
+bool incident_is_critical(const Table *incidents, size_t row);
+
 // The COUNT worst, still oldest first. The victims of one event count once, by their worst.
 Table *incident_list_worst(const Table *incidents, size_t count);

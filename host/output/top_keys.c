@@ -77,7 +77,7 @@ static TopRequest open_incident(TopScreen *screen, int row)
     screen->is_at_incident = screen->is_replay;
     open_tenant(screen, table_text(screen->incidents, row, "tenant_key"));
     return (TopRequest){ screen->is_replay ? TOP_GO_TO_SPAN : TOP_NOTHING,
-                         .span = top_incident_span(screen->incidents, row) };
+                         .span = incident_span(screen->incidents, row) };
 }
 
 // After the last comes the first.
@@ -88,7 +88,7 @@ static TopRequest step_to_incident(TopScreen *screen, int step)
         row = screen->incident + step;
     } else {
         while (row < count &&
-               top_incident_span(screen->incidents, row).start_ns < screen->window.start_ns)
+               incident_span(screen->incidents, row).start_ns < screen->window.start_ns)
             row++;
         row -= step < 0;
     }

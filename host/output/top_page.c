@@ -1,6 +1,7 @@
 #include "host/output/top_page.h"
 
 #include "host/analysis/findings.h"
+#include "host/analysis/incident_list.h"
 #include "host/analysis/overview.h"
 #include "host/output/grid.h"
 
@@ -74,11 +75,6 @@ static bool is_in_trouble(const Table *overview, size_t row)
            table_figure(overview, row, "stall_ns") >= LONG_STALL_NS;
 }
 
-static bool is_critical(const Table *incidents, size_t row)
-{
-    return !g_strcmp0(table_text(incidents, row, "severity"), "critical");
-}
-
 static void add_list(TopPage *page, const Table *table, const Display *layout,
                      bool (*stands_out)(const Table *table, size_t row))
 {
@@ -105,7 +101,7 @@ void top_page_add_incidents(TopPage *page, const Table *incidents, size_t count)
              LAYOUT({ "start_ns", heading, SHOW_OFFSET }, { "duration_ns", "FOR", SHOW_PERIOD },
                     { "tenant", "VICTIM" }, { "lost_fraction", "LOST" },
                     { "code", "FINDING", .least_width = 1 }, { "culprit", "CULPRIT" }),
-             is_critical);
+             incident_is_critical);
 }
 
 void top_page_add_help(TopPage *page, const GPtrArray *warnings)

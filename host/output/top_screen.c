@@ -21,12 +21,6 @@ int top_find_tenant(const Table *table, const char *key)
     return -1;
 }
 
-Span top_incident_span(const Table *incidents, size_t row)
-{
-    return (Span){ table_figure(incidents, row, "start_ns"),
-                   table_figure(incidents, row, "end_ns") };
-}
-
 static bool have_same(const Table *a, size_t a_row, const Table *b, size_t b_row,
                       const char *column)
 {
@@ -36,8 +30,7 @@ static bool have_same(const Table *a, size_t a_row, const Table *b, size_t b_row
 int top_find_incident(const Table *incidents, const Table *other, int other_row)
 {
     for (size_t row = 0; other_row >= 0 && row < table_length(incidents); row++)
-        if (top_incident_span(incidents, row).start_ns ==
-                top_incident_span(other, other_row).start_ns &&
+        if (incident_span(incidents, row).start_ns == incident_span(other, other_row).start_ns &&
             have_same(incidents, row, other, other_row, "tenant_key") &&
             have_same(incidents, row, other, other_row, "code"))
             return row;
@@ -278,7 +271,7 @@ void top_screen_show(TopScreen *screen, Analysis *analysis, Table *overview, con
     }
     screen->is_at_incident =
         screen->is_at_incident &&
-        span_overlaps(screen->window, top_incident_span(screen->incidents, screen->incident));
+        span_overlaps(screen->window, incident_span(screen->incidents, screen->incident));
     redraw(screen);
 }
 

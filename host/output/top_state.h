@@ -53,7 +53,6 @@ int top_find_tenant(const Table *table, const char *key);
 
 // The row of INCIDENTS that is OTHER_ROW in another such table, or -1.
 int top_find_incident(const Table *incidents, const Table *other, int other_row);
-Span top_incident_span(const Table *incidents, size_t row);
 
 int top_screen_body_lines(const TopScreen *screen);
 

@@ -8,17 +8,12 @@ enum {
     MAX_INCIDENTS = 100
 };
 
-static Span row_span(const Table *table, size_t row)
-{
-    return (Span){ table_figure(table, row, "start_ns"), table_figure(table, row, "end_ns") };
-}
-
 static bool is_told(const Table *findings, const Table *incidents, size_t incident)
 {
     const char *key = table_text(incidents, incident, "tenant_key");
     const char *code = table_text(incidents, incident, "code");
     for (size_t row = 0; row < table_length(findings); row++)
-        if (span_overlaps(row_span(findings, row), row_span(incidents, incident)) &&
+        if (span_overlaps(incident_span(findings, row), incident_span(incidents, incident)) &&
             !g_strcmp0(table_text(findings, row, "tenant_key"), key) &&
             !g_strcmp0(table_text(findings, row, "code"), code))
             return true;
@@ -27,7 +22,7 @@ static bool is_told(const Table *findings, const Table *incidents, size_t incide
 
 static void add_incident(Table *findings, const Table *incidents, size_t row, WallClock clock)
 {
-    g_autofree char *times = wall_clock_tell_span(clock, row_span(incidents, row));
+    g_autofree char *times = wall_clock_tell_span(clock, incident_span(incidents, row));
     g_autofree char *claim =
         g_strdup_printf("From %s, %s", times, table_text(incidents, row, "finding") ?: "");
     for (unsigned column = 0; column < table_width(findings); column++) {

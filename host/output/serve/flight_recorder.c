@@ -1,5 +1,6 @@
 #include "host/output/serve/flight_recorder.h"
 
+#include "host/analysis/incident_list.h"
 #include "host/output/serve/flight_trigger.h"
 #include "host/output/serve/incident_watch.h"
 #include "host/recording/serve_folder.h"
@@ -117,8 +118,7 @@ static void note_incident(Draft *draft, const Table *news, size_t row, Span wind
         return;
     const char *culprit = table_text(news, row, "culprit");
     size_t others = count_like(news, row, table_length(news)) - 1;
-    Span span = { table_figure(news, row, "start_ns"), table_figure(news, row, "end_ns") };
-    g_autofree char *times = wall_clock_tell_span(table_clock(news), span);
+    g_autofree char *times = wall_clock_tell_span(table_clock(news), incident_span(news, row));
     g_string_append_printf(draft->note, "%sFrom %s, %s ", draft->note->len ? " Also: " : "", times,
                            table_text(news, row, "finding"));
     if (others > 0)

@@ -1,5 +1,7 @@
 #include "host/output/serve/incident_log.h"
 
+#include "host/analysis/incident_list.h"
+
 #include <math.h>
 
 #define CALM_NS (3 * NS_PER_S) // `incident_gap_s` of finding_thresholds.sql
@@ -47,7 +49,7 @@ static GHashTable *map_keys_to_ids(Recording *recording)
 
 static Entry read_fault(const Table *faults, size_t row, GHashTable *ids)
 {
-    Span span = { table_figure(faults, row, "start_ns"), table_figure(faults, row, "end_ns") };
+    Span span = incident_span(faults, row);
     return (Entry){
         .code = g_intern_string(table_text(faults, row, "code")),
         .tenant =
@@ -56,7 +58,7 @@ static Entry read_fault(const Table *faults, size_t row, GHashTable *ids)
             g_hash_table_lookup(ids, table_text(faults, row, "culprit_key") ?: "")),
         .span = span,
         .lost_ns = table_real(faults, row, "lost_fraction") * (double)span_length_ns(span),
-        .is_critical = g_str_equal(table_text(faults, row, "severity"), "critical"),
+        .is_critical = incident_is_critical(faults, row),
     };
 }
 
