@@ -44,12 +44,13 @@ static bool print_every_view(Analysis *a, Analysis *b, Format format, GError **e
     return print_flush(error);
 }
 
-static bool compare(char **paths, const char *view, const Filter *filter, const RowChoice *rows,
+static bool compare(char **paths, const char *view, const Filter *filters, const RowChoice *rows,
                     Format format, GError **error)
 {
     g_auto(Input) a = { 0 };
     g_auto(Input) b = { 0 };
-    if (!open_side(&a, paths[0], filter, error) || !open_side(&b, paths[1], filter, error) ||
+    if (!open_side(&a, paths[0], &filters[0], error) ||
+        !open_side(&b, paths[1], &filters[1], error) ||
         !diff_check_filter(a.analysis, b.analysis, error))
         return false;
     if (!view && format != FORMAT_CSV && !row_choice_is_given(rows))
@@ -71,8 +72,13 @@ static int run(const Command *command, int argc, char **argv)
     g_autofree char *view = NULL;
     g_autofree const char **views = views_names(true);
     g_autofree char *view_help = describe_views(views);
+    g_autofree char *a_from = NULL;
+    g_autofree char *a_to = NULL;
     const GOptionEntry entries[] = {
         { "view", 0, 0, G_OPTION_ARG_FILENAME, &view, view_help, "VIEW" },
+        { "a-from", 0, 0, G_OPTION_ARG_FILENAME, &a_from,
+          "Start A here, and leave --from and --to to B", "TIME" },
+        { "a-to", 0, 0, G_OPTION_ARG_FILENAME, &a_to, "End A here, likewise", "TIME" },
         { NULL },
     };
     Filter filter;
@@ -87,8 +93,13 @@ static int run(const Command *command, int argc, char **argv)
         g_autofree char *hint = nearest_hint(view, views, "views that it compares");
         return cli_usage(command, "%s: diff has no such view" HINT "%s", view, hint);
     }
+    Filter filters[] = { filter, filter };
+    if (a_from || a_to) {
+        filters[0].from = a_from;
+        filters[0].to = a_to;
+    }
     g_autoptr(GError) error = NULL;
-    if (!compare(argv + 1, view, &filter, &rows, format, &error))
+    if (!compare(argv + 1, view, filters, &rows, format, &error))
         return input_fail(command, error);
     return EXIT_SUCCESS;
 }
@@ -96,7 +107,7 @@ static int run(const Command *command, int argc, char **argv)
 const Command diff_command = {
     .name = "diff",
     .arguments = "A B",
-    .summary = "Compare two recordings, as rates",
+    .summary = "Compare two recordings or folders, as rates",
     .example = "virtprof diff before.data after.data --view steal",
     .run = run,
 };

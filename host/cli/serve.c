@@ -218,7 +218,7 @@ static int serve(const Command *command, int argc, char **argv)
 const Command serve_command = {
     .name = "serve",
     .arguments = "",
-    .summary = "Serve metrics and profiles, and keep a flight recording",
+    .summary = "Serve metrics and profiles, and keep the host's history",
     .example = "sudo virtprof serve --listen :9762 --dir /var/lib/virtprof",
     .outlives_stderr = true,
     .run = serve,

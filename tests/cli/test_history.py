@@ -13,10 +13,16 @@ from harness.recording import Recording
 from harness.served import CALM, MIDNIGHT_S, STARVED, busy_serve, check_busy_folder, incident, quiet
 from harness.served import run_of_serve, select
 from harness.stage import stage
+from harness.timeline import timeline
 
 pytestmark = pytest.mark.slow
 
 MS, S = 10**6, 10**9
+
+
+@pytest.fixture(autouse=True)
+def in_utc(monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
 
 
 def words_of(result):
@@ -75,6 +81,12 @@ def test_a_window_finer_than_the_data_is_widened(served_hour, end):
     assert "60.0 s of these 60.0 s are kept in steps of up to 60.0 s" in report["warnings"][1]
 
 
+def test_an_export_says_that_its_window_was_widened_and_thinned(virtprof, served_hour):
+    window = "--from=03:01:20", "--to=03:01:22"
+    warnings = virtprof("export", served_hour.path, "--format=folded", *window).stderr
+    assert "from 03:01:00 to 03:02:00" in warnings and "only some stacks" in warnings
+
+
 def test_a_window_that_cuts_a_period_says_which_would_not(served_hour):
     [warning] = served_hour.report("steal", "--from=03:49:03", "--to=03:49:05")["warnings"]
     assert warning.endswith("pass --from 03:49:00 --to 03:49:10")
@@ -88,6 +100,15 @@ def test_every_reader_takes_a_folder(virtprof, served_hour):
     changes = virtprof("diff", folder, folder, "--view=tenants", "--format=json").rows
     assert {row["change_cpu_fraction"] for row in changes} == {0}
     assert select(folder, "SELECT count(*) FROM frame WHERE function = 'main'") == [(1,)]
+
+
+def test_two_times_of_a_folder_are_compared(virtprof, served_hour):
+    windows = "--a-to=03:00", "--from=03:12:24", "--to=03:12:26"
+    rows = virtprof(
+        "diff", *[served_hour.path] * 2, *windows, "--view=tenants", "--format=json"
+    ).rows
+    [web] = [row for row in rows if row["tenant"] == "web-01"]
+    assert (web["a_cpu_fraction"], web["b_cpu_fraction"]) == pytest.approx((0.9, 0.2))
 
 
 def test_a_damaged_file_is_left_out_and_told_of(served_hour, tmp_path):
@@ -166,6 +187,83 @@ def test_a_time_of_day_is_the_latest_such_time(virtprof, restarted):
     assert "2025-03-01 00:00:30.10" in virtprof("report", restarted.path, "--view=stalls").stdout
 
 
+def stall_with_slices(second, thread):
+    """A second in which web-01 runs, and then waits 300 ms behind a thread of `batch`."""
+    ms = 1000 * second
+    return f"""{CALM}
+        incident id={thread} start_ns={ms + 100}ms end_ns={ms + 400}ms code=stall tenant=2
+        stall tenant=2 vcpu=5 host_tid=401 began_ns={ms + 100}ms duration_ns=300ms ends=1 \
+              cause=neighbour culprit=3 part_ns=300ms
+        slice_thread thread=1 tenant=2 vcpu=5 host_tid=401 slices=1
+        slice_thread thread=2 tenant=3 host_tid={thread} name=job-{thread} slices=1
+        slice thread=1 state=running cpu=1 began_ns={ms + 80}ms duration_ns=20ms
+        slice thread=2 state=running cpu=1 began_ns={ms + 100}ms duration_ns=300ms
+        seconds 1
+    """
+
+
+def test_a_trace_has_the_incidents_of_the_history_and_of_each_run(tmp_path):
+    folder = tmp_path / "folder"
+    stage(folder, run_of_serve(4, MIDNIGHT_S) + quiet(30) + stall_with_slices(30, 77) + quiet(400))
+    assert select(folder / "live.data", "SELECT start_ns FROM window") > [(40 * S,)]
+    stage(folder, run_of_serve(4, MIDNIGHT_S + 3600) + quiet(5) + stall_with_slices(5, 88))
+
+    tracks = timeline(folder)
+    assert [each[:3] for each in tracks["CPUs", "CPU 1"]] == [
+        ("web-01: vCPU 0", 30_080 * MS, 20 * MS),
+        ("batch: job-77", 30_100 * MS, 300 * MS),
+        ("web-01: vCPU 0", 3605_080 * MS, 20 * MS),
+        ("batch: job-88", 3605_100 * MS, 300 * MS),
+    ]
+    stalls = tracks["web-01", "vCPU 0 stalls"]
+    assert [(each.name, each.start_ns, each.details["began"]) for each in stalls] == [
+        ("neighbour: batch", 30_100 * MS, "00:00:30.100"),
+        ("neighbour: batch", 3605_100 * MS, "01:00:05.100"),
+    ]
+
+
+def test_a_run_follows_the_wall_clock_into_its_history(tmp_path):
+    """It began in 1970, and the clock was set when that time had been thinned."""
+    script = run_of_serve(4, MIDNIGHT_S) + f"meta started_ns=9s\n{quiet(400)}"
+    script += f"meta started_ns={MIDNIGHT_S}s\n{quiet(200)}"
+    folder = stage(tmp_path / "folder", script)
+    assert any(folder.path.glob("history/1970*"))
+    assert select(folder.path, "SELECT * FROM window") == [(0, 600 * S, 600 * S)]
+    window = "--from=2025-03-01T00:00", "--to=00:10"
+    assert folder.row("tenants", *window, tenant="db-02")["cpu_ns"] == 600 * 400 * MS
+
+
+def test_runs_that_overlap_by_the_wall_clock_are_told_of_and_count_once(tmp_path):
+    for started_s in MIDNIGHT_S, MIDNIGHT_S + 20:
+        folder = stage(tmp_path / "folder", run_of_serve(16, started_s) + quiet(30))
+    assert folder.row("tenants", tenant="db-02")["cpu_ns"] == 50 * 400 * MS
+    [warning] = folder.warnings
+    assert "two runs of serve each have the time from 00:00:20 to 00:00:30" in warning
+    assert folder.report("tenants", "--from=00:00:30")["warnings"] == []
+
+
+def test_the_hour_that_comes_twice_has_each_of_its_times(virtprof, tmp_path, monkeypatch):
+    """On 2025-10-26 the clocks of Berlin go back from 03:00 to 02:00. It runs from 01:50 on."""
+    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+    script = "serve 16\nlooks off\nmeta started_ns=1761436200s\n"
+    for second in 300, 1200, 4800:
+        script += f"incident id={second} start_ns={second}s end_ns={second + 2}s code=stall\n"
+    folder = stage(tmp_path / "folder", script + "seconds 5400 600\n").path
+    listed = virtprof("report", folder, "--view=incidents").stdout
+    times = "01:55:00.00", "02:10:00.00+0200", "02:10:00.00+0100"
+    assert tuple(line.split()[0] for line in listed.splitlines()[1:]) == times
+    for start, end, seconds in [
+        ("02:10", "02:20", (4800, 5400)),
+        (times[1], "02:20", (1200, 1800)),
+        (times[2], "02:20", (4800, 5400)),
+        ("01:50", "02:10", (0, 1200)),
+        ("02:30", "02:10", (2400, 4800)),
+        ("2025-10-26T02:30", "02:40", (2400, 3000)),
+    ]:
+        query = "SELECT start_ns / 1e9, end_ns / 1e9 FROM window"
+        assert select(folder, query, "--from", start, "--to", end) == [seconds]
+
+
 def test_each_time_that_a_fault_comes_back_is_listed_once_and_kept(tmp_path):
     """Only the first is saved as a file. The last goes on through several looks."""
     script = run_of_serve(8, MIDNIGHT_S) + (incident() + quiet(150)) * 7
@@ -192,6 +290,16 @@ def test_a_run_that_has_to_make_room_goes_into_the_history(tmp_path):
     assert folder.row("tenants", tenant="db-02")["cpu_ns"] == 6 * 200 * 400 * MS
 
 
+def test_a_cap_that_holds_only_minutes_promises_no_long_steps(tmp_path):
+    """It has room for about one step of each length, which at full length would be seven hours."""
+    folder = tmp_path / "folder"
+    subprocess.run(busy_serve(folder, 4, 5, 1200), check=True, stdout=subprocess.DEVNULL)
+    [(start_ns, kept_ns, reach_ns)] = select(
+        folder, "SELECT start_ns, duration_ns, value FROM window, meta WHERE key = 'reach_ns'"
+    )
+    assert start_ns > 0 and kept_ns < reach_ns < 3 * 3600 * S
+
+
 @pytest.mark.parametrize("sign", ["*-60s.data.new", "*-600s.data.new"])
 def test_a_kill_while_the_past_is_thinned_loses_nothing(tmp_path, sign):
     folder = tmp_path / "folder"
@@ -210,12 +318,12 @@ def test_a_kill_while_the_past_is_thinned_loses_nothing(tmp_path, sign):
 
 def test_a_kill_between_a_sum_and_the_removal_of_its_parts_counts_nothing_twice(tmp_path):
     folder, younger = tmp_path / "folder", tmp_path / "younger"
-    for path, seconds in (folder, 2400), (younger, 600):
+    for path, seconds in (folder, 1500), (younger, 600):
         subprocess.run(busy_serve(path, 8, 5, seconds), check=True, stdout=subprocess.DEVNULL)
     part = min(younger.glob("history/*-60s.data"))
-    assert any(folder.glob("history/*-600s.data")) and not (folder / "history" / part.name).exists()
+    assert not (folder / "history" / part.name).exists() and check_busy_folder(folder) == 1500
     shutil.copy(part, folder / "history")
-    assert check_busy_folder(folder) == 2400
+    assert check_busy_folder(folder) == 1500
 
     stage(folder, run_of_serve(8, MIDNIGHT_S + 86400) + quiet(10))
     assert not (folder / "history" / part.name).exists()

@@ -494,6 +494,10 @@ def test_an_incident_in_an_hour_is_one_click_away(open_page, served_hour):
     assert page.texts("#blame th")[0] == hour.culprit
     assert page.column("#functions", "function")[0] == hour.function
     assert page.find("#functions td").rect["y"] < page.run("return scrollY") + 800
+    *_, start, _, end = page.texts("#findings code")[-1].split()
+    assert datetime.fromisoformat(start).tzinfo
+    window = served.select(hour.path, "SELECT * FROM window", "--from", start, "--to", end)
+    assert window == [(hour.start_s * 10**9, hour.end_s * 10**9, 2 * 10**9)]
     assert_culprits_are_reports(page, hour, *filters)
     assert_functions_are_reports(page, hour, *filters)
 

@@ -55,7 +55,10 @@ function findingList() {
     const concerns = (row) => row.tenant_key === null
         || (choice.victim ? choice.hasPair(row.tenant_key, row.culprit_key) : choice.matches(row.tenant_key) || choice.matches(row.culprit_key));
     const rows = data.findings.rows.filter((row) => concerns(row) && choice.overlaps(row.start_ns, row.end_ns));
-    const { isWhole } = choice.stretch, { from, to } = stretchAddress(choice.stretch);
+    const { isWhole, start_ns, end_ns } = choice.stretch;
+    // Seconds count from a folder's oldest run, which may have been dropped by the time that the command is run.
+    const { from, to } = hostInfo.get("endless") && clock.isKnown
+        ? { from: clock.option(start_ns), to: clock.option(end_ns) } : stretchAddress(choice.stretch);
     const isVerdict = isWhole && !data.findings.rows.length;
     const none = isVerdict ? data.verdict
         : `No finding${choice.victim || choice.typed ? " about these tenants" : ""} ${isWhole ? "was made" : "reaches into this stretch"}.`;

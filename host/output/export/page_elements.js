@@ -184,9 +184,13 @@ class Clock {
     }
 
     /** @param {number} time_ns */
+    zoneOffset(time_ns) {
+        return (this.steps.find((each) => each.end_ns > time_ns) ?? this.steps.at(-1)).zone_offset;
+    }
+
+    /** @param {number} time_ns */
     dateAndTime(time_ns) {
-        const step = this.steps.find((each) => each.end_ns > time_ns) ?? this.steps.at(-1);
-        const offset_ms = -Date.parse(`1970-01-01T00:00:00${step.zone_offset}`);
+        const offset_ms = -Date.parse(`1970-01-01T00:00:00${this.zoneOffset(time_ns)}`);
         return new Date(this.started_ns / 1e6 + time_ns / 1e6 + offset_ms).toJSON()?.slice(0, -1).replace("T", " ") ?? "";
     }
 
@@ -195,6 +199,11 @@ class Clock {
         if (!this.isKnown)
             return `${(time_ns / 1e9).toFixed(isExact ? 3 : 1)} s`;
         return this.dateAndTime(time_ns).slice(this.showsDates ? 0 : 11, isExact ? undefined : 19);
+    }
+
+    /** As --from and --to take it, on any day and in any zone. @param {number} time_ns */
+    option(time_ns) {
+        return this.dateAndTime(time_ns).replace(" ", "T").replace(".000", "") + this.zoneOffset(time_ns);
     }
 
     /** @param {{start_ns: number, end_ns: number}} span */

@@ -136,13 +136,16 @@ static void add_stall(TraceEvents *events, const Table *stalls, size_t row)
     for (const char *const *column = COLUMNS("cause", "culprit", "process", "function"); *column;
          column++)
         details_add_text(details, *column, table_text(stalls, row, *column));
+    Figure start_ns = table_figure(stalls, row, "start_ns");
+    if (table_clock(stalls).started_ns >= 0)
+        details_add_text(details, "began", wall_clock_spell(table_clock(stalls), start_ns, 3).text);
     const char *cause = table_text(stalls, row, "cause");
     bool cause_is_culprit = g_strv_contains(COLUMNS("host", "self"), cause);
     const char *culprit = table_text(stalls, row, cause_is_culprit ? "process" : "culprit");
     g_autofree char *name = g_strjoin(": ", cause, culprit, NULL);
     track_add(find_thread_track(events, &thread, TRACK_STALLS),
-              &(TrackSlice){ name, "stall", table_figure(stalls, row, "start_ns"),
-                             table_figure(stalls, row, "duration_ns"), details });
+              &(TrackSlice){ name, "stall", start_ns, table_figure(stalls, row, "duration_ns"),
+                             details });
 }
 
 static bool refuse_as_empty(Recording *recording, GError **error)
