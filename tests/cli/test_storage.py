@@ -151,6 +151,29 @@ def test_a_limit_of_libvirts_comes_before_a_busy_neighbour(staged, held):
     assert recording.row("storage", tenant="web-01")["limit"] == "write_iops_sec=4"
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        reads(WEB, 10, 1),
+        reads(WEB, 10, 15),
+        reads(WEB, 10, 15) + reads(DB, 80, 15),
+    ],
+    ids=["quick", "a spindle", "a busy spindle"],
+)
+def test_slow_storage_elsewhere_is_not_put_down_to_the_vms_local_disk(staged, rows):
+    remote = felt(WEB, "write", 3, 300, more="setting=write_iops_sec=20 held_ns=0", disk="vdb")
+    finding = staged(rows + remote).row("findings", tenant="web-01")
+    assert (finding["code"], finding["culprit"]) == ("slow-disk", None)
+    assert finding["finding"] == "web-01's writes to vdb took 300 ms each."
+
+
+@pytest.mark.parametrize("limit", ["total_iops_sec=5000", "read_bytes_sec=100000000"])
+def test_a_limit_that_is_far_off_is_no_cause(staged, limit):
+    rows = felt(WEB, "read", 9, 100, more=f"setting={limit} held_ns=0") + served(WEB, 1, reads=9)
+    finding = staged(rows).row("findings")
+    assert finding["code"] == "slow-disk" and "in its VMM" in finding["advice"]
+
+
 def throttle(device="sda", setting="riops=10", cgroup="/lxc.payload.batch"):
     keys = f"device={word(device)} setting={word(setting)} cgroup={word(cgroup)}"
     return f"disk_throttle tenant={BATCH} {keys} held_ns=900ms requests=10 wait_ns=900ms\n"
@@ -200,6 +223,18 @@ def test_a_containers_wait_for_files_is_shown_and_judged(staged):
 def test_a_disk_that_hangs_shows_in_the_vmms_threads(staged):
     row = f"blocked_time tenant={WEB} role=io cause=disk op=write blocked_ns=1s sleeps=0\n"
     assert pick(staged(row), "code", "tenant") == [("slow-disk", "web-01")]
+
+
+@pytest.mark.parametrize("seconds, found", [(4, False), (20, True)])
+def test_a_disk_that_hangs_is_found_though_the_vms_others_go_on(tmp_path, seconds, found):
+    calm = reads(WEB, 500, 1)
+    blocked = f"blocked_time tenant={WEB} role=io cause=disk op=write blocked_ns=1s sleeps=500\n"
+    stall = f"stall tenant={WEB} host_tid=7 began_ns=100s role=io cause=disk part_ns=1s ends=0"
+    script = HOST + calm + "seconds 100\n"
+    for second in range(1, seconds + 1):
+        script += f"{calm}{blocked}{stall} duration_ns={second}s\nseconds 1\n"
+    recording = stage(tmp_path / "data", script)
+    assert pick(recording, "code", "start_ns", "end_ns") == found * [("slow-disk", 100e9, 120e9)]
 
 
 def test_what_was_not_measured_is_null_and_listed(virtprof, staged):

@@ -25,12 +25,17 @@ static double percent(const Finding *finding, const char *share)
     return 100 * finding_number(finding, share);
 }
 
+static bool is_felt_by_threads(const Finding *finding)
+{
+    return has(finding, "source", "threads") || has(finding, "source", "hang");
+}
+
 // "writes to vdb took 390 ms each"
 static void append_slowness(GString *text, const Finding *finding)
 {
     const char *op = finding_text(finding, "op");
     bool is_flush = has(finding, "op", "flush");
-    if (has(finding, "source", "threads"))
+    if (is_felt_by_threads(finding))
         g_string_append_printf(text, "waits %s%s %s", op ? "to " : "for", op ?: "", "files");
     else
         g_string_append_printf(text, "%s%s %s %s", text_of(finding, "op"), is_flush ? "es" : "s",
@@ -178,7 +183,11 @@ static void word_hung_disk(Finding *finding)
 {
     finding_claim(finding, "%s's VMM waited to %s a file for %.0f%% of the time.", finding->name,
                   text_of(finding, "op"), percent(finding, "impact"));
-    finding_show(finding, "No request of its own was seen to complete.");
+    if (has(finding, "source", "hang"))
+        finding_show(finding, "A single wait took %s or more.",
+                     finding_duration(finding, "mean_ns").text);
+    else
+        finding_show(finding, "No request of its own was seen to complete.");
     finding_advise(finding, "Its storage hangs, or is far behind with what others have written. To "
                             "see who uses the host's devices");
     finding->command = finding_look(finding, "disks");
@@ -187,7 +196,7 @@ static void word_hung_disk(Finding *finding)
 static void word_slow_disk(Finding *finding)
 {
     const char *device = finding_text(finding, "device");
-    if (finding->is_vm && has(finding, "source", "threads")) {
+    if (finding->is_vm && is_felt_by_threads(finding)) {
         word_hung_disk(finding);
         return;
     }

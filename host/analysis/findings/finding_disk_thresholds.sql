@@ -2,6 +2,7 @@
 CREATE TEMP VIEW IF NOT EXISTS disk_threshold AS SELECT
     10 AS slow_disk_ms,        -- the mean time of a tenant's requests, which a neighbour may explain
     50 AS slow_device_ms,      -- the same, where nothing explains it but the device
+    5000 AS hung_disk_ms,      -- one wait of a VMM for a file, from which its disk hangs
     50 AS slow_tenants,        -- how many of the worst have their slowness explained
     0.25 AS disk_wait_load,    -- of the time, which those requests must come to
     0.50 AS disk_filler_share, -- of a device's time, which the neighbours take together

@@ -8,7 +8,9 @@ WITH slow AS (
     FROM (SELECT 1 FROM disk_threshold, disk_bucket WHERE low_ns >= slow_device_ms * 1e6
         UNION ALL SELECT 1 FROM disk_threshold, disk WHERE flush_ns > slow_device_ms * 1e6 * flushes
         LIMIT 1)
-    CROSS JOIN disk_over_time)
+    CROSS JOIN disk_over_time
+    UNION ALL
+    SELECT tenant, began_ns, began_ns + hung_ns, hung_ns, 1 FROM fact_disk_hang)
 SELECT tenant AS id, max(window.start_ns, min(slow.start_ns, slow.end_ns - time_ns / requests)) AS start_ns,
     slow.end_ns, min(time_ns, max(slow.end_ns - slow.start_ns, time_ns / requests)) AS lost_ns
 FROM disk_threshold, window, slow

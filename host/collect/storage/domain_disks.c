@@ -64,22 +64,45 @@ static bool subtract(DiskCounters gains[DISK_OPS], const DomainDisk *disk, const
     return true;
 }
 
-// Returns whether the disk was used.
-static bool add_rows(Writer *writer, TenantId vm, const DomainDisk *disk, const DiskReading *last)
+// Adds what the other disks that share DISK's limits have done since they were last recorded.
+static void add_group_gains(DiskCounters sums[DISK_OPS], const DomainDisks *disks,
+                            const Domain *domain, const DomainDisk *disk)
 {
-    DiskCounters gains[DISK_OPS];
+    for (unsigned i = 0; disk->iotune_group && i < domain->disks->len; i++) {
+        const DomainDisk *other = &g_array_index(domain->disks, DomainDisk, i);
+        if (other == disk || g_strcmp0(other->iotune_group, disk->iotune_group) != 0)
+            continue;
+        const DiskReading *last = g_hash_table_lookup(disks->readings, other->target);
+        DiskCounters gains[DISK_OPS];
+        if (!last || !subtract(gains, other, last))
+            continue;
+        for (DiskOp op = 0; op < DISK_OPS; op++) {
+            sums[op].requests += gains[op].requests;
+            sums[op].bytes += gains[op].bytes;
+        }
+    }
+}
+
+// Returns whether the disk was used.
+static bool add_rows(const DomainDisks *disks, const Tenant *vm, const DomainDisk *disk,
+                     const DiskReading *last, Writer *writer)
+{
+    DiskCounters gains[DISK_OPS], limited[DISK_OPS];
     if (!subtract(gains, disk, last))
         return false;
+    memcpy(limited, gains, sizeof limited);
+    add_group_gains(limited, disks, vm->domain, disk);
+
     bool is_used = false;
     int64_t span_ns = disk->read_at_ns - last->read_at_ns;
     for (DiskOp op = 0; op < DISK_OPS; op++) {
         if (gains[op].requests == 0)
             continue;
         is_used = true;
-        NearestLimit limit = find_limit(&disk->iotune, gains, op);
+        NearestLimit limit = find_limit(&disk->iotune, limited, op);
         g_autofree char *setting = nearest_limit_spell(&limit);
         writer_add(writer, &(StorageRow){
-                               .tenant = vm,
+                               .tenant = vm->id,
                                .disk = writer_epoch_name(writer, disk->target),
                                .op = writer_name(writer, storage_op_name((StorageOp)op)),
                                .setting = writer_epoch_name(writer, setting),
@@ -93,6 +116,22 @@ static bool add_rows(Writer *writer, TenantId vm, const DomainDisk *disk, const 
     return is_used;
 }
 
+static bool is_newer(const DomainDisk *disk, const DiskReading *last)
+{
+    return disk->read_at_ns > (last ? last->read_at_ns : 0);
+}
+
+static void keep_reading(DomainDisks *disks, const DomainDisk *disk)
+{
+    const DiskReading *last = g_hash_table_lookup(disks->readings, disk->target);
+    if (!is_newer(disk, last))
+        return;
+    DiskReading *reading = g_new(DiskReading, 1);
+    reading->read_at_ns = disk->read_at_ns;
+    memcpy(reading->counters, disk->counters, sizeof reading->counters);
+    g_hash_table_insert(disks->readings, g_strdup(disk->target), reading);
+}
+
 void domain_disks_record(DomainDisks *disks, const Tenant *vm, Writer *writer)
 {
     if (!disks->readings)
@@ -100,16 +139,14 @@ void domain_disks_record(DomainDisks *disks, const Tenant *vm, Writer *writer)
     for (unsigned i = 0; i < vm->domain->disks->len; i++) {
         const DomainDisk *disk = &g_array_index(vm->domain->disks, DomainDisk, i);
         const DiskReading *last = g_hash_table_lookup(disks->readings, disk->target);
-        if (disk->read_at_ns <= (last ? last->read_at_ns : 0))
+        if (!is_newer(disk, last))
             continue;
-        if (!last || add_rows(writer, vm->id, disk, last))
+        if (!last || add_rows(disks, vm, disk, last, writer))
             disks->used_ns = disk->read_at_ns;
         disks->read_ns = disk->read_at_ns;
         disks->asked_ns = 0;
-
-        DiskReading *reading = g_new(DiskReading, 1);
-        reading->read_at_ns = disk->read_at_ns;
-        memcpy(reading->counters, disk->counters, sizeof reading->counters);
-        g_hash_table_insert(disks->readings, g_strdup(disk->target), reading);
     }
+    // Only now, since the disks of a group need each other's last readings.
+    for (unsigned i = 0; i < vm->domain->disks->len; i++)
+        keep_reading(disks, &g_array_index(vm->domain->disks, DomainDisk, i));
 }
