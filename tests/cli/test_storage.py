@@ -244,3 +244,13 @@ def test_what_was_not_measured_is_null_and_listed(virtprof, staged):
     assert (row["requests"], row["latency_ns"], row["not_measured"]) == (None, None, "libvirt")
     summary = " ".join(virtprof("report", recording.path).stdout.split())
     assert "the disks of web-01 (no answer from libvirt)" in summary
+
+
+@pytest.mark.parametrize("options, is_listed", [(["--to", "10"], True), ([], False)])
+def test_a_vm_is_not_checked_until_its_turn_comes(virtprof, tmp_path, options, is_listed):
+    used = f"usage tenant={WEB} role=vcpu cpu_ns=1ms wait_ns=0 quota_ns=0\n"
+    gap = f"storage_gap tenant={WEB} reason=overdue span_ns=1s\n"
+    recording = stage(tmp_path / "data", f"{HOST}{used}{gap}seconds 10\n{used}seconds 10\n")
+    summary = " ".join(virtprof("report", recording.path, *options).stdout.split())
+    assert ("the disks of web-01 (too many disks" in summary) == is_listed
+    assert len(recording.rows("storage", *options, not_measured="overdue")) == is_listed

@@ -32,10 +32,24 @@ static void test_a_groups_disks_reach_its_limit_together(void)
     g_assert_cmpint(audit_figure(writer, HELD, "vdc"), ==, 0);
 }
 
+static void test_a_busy_vm_is_overdue_at_once_and_an_idle_one_later(void)
+{
+    DomainDisks busy = { .read_ns = 100 * NS_PER_S, .used_ns = 100 * NS_PER_S };
+    DomainDisks idle = { .read_ns = 100 * NS_PER_S };
+    g_assert_false(domain_disks_are_overdue(&busy, 99 * NS_PER_S));
+    g_assert_true(domain_disks_are_overdue(&busy, 101 * NS_PER_S));
+    g_assert_false(domain_disks_are_overdue(&idle, 109 * NS_PER_S));
+    g_assert_true(domain_disks_are_overdue(&idle, 111 * NS_PER_S));
+    idle.asked_ns = 111 * NS_PER_S;
+    g_assert_false(domain_disks_are_overdue(&idle, 112 * NS_PER_S));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/domain_disks/a_groups_disks_reach_its_limit_together",
                     test_a_groups_disks_reach_its_limit_together);
+    g_test_add_func("/domain_disks/a_busy_vm_is_overdue_at_once_and_an_idle_one_later",
+                    test_a_busy_vm_is_overdue_at_once_and_an_idle_one_later);
     return g_test_run();
 }

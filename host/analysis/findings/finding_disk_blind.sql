@@ -1,4 +1,4 @@
--- Without BPF, libvirt may still tell of its VMs.
+-- Without BPF, libvirt may still tell of its VMs. A reading makes up for the time that it was overdue.
 WITH
 state AS (
     SELECT EXISTS (SELECT * FROM meta WHERE key = 'knows_storage') AS knows_vms,
@@ -10,8 +10,10 @@ gaps AS (
         WHEN 'bpf' THEN 'needs BPF or libvirt'
         WHEN 'kernel' THEN 'this kernel needs libvirt for that'
         WHEN 'unseen' THEN 'no disk was found'
-        ELSE reason || ' needs libvirt' END) AS reasons
-    FROM storage_gap CROSS JOIN shown ON shown.id = tenant)
+        WHEN 'overdue' THEN 'too many disks for so short a window'
+        ELSE reason || iif(reason GLOB 'vhost-*', ' bypasses QEMU', ' needs libvirt') END) AS reasons
+    FROM window, storage_gap CROSS JOIN shown ON shown.id = tenant
+    WHERE reason != 'overdue' OR span_ns >= duration_ns)
 SELECT CASE WHEN NOT knows_vms THEN 'not recorded' WHEN NOT knows_devices THEN 'needs BPF'
         ELSE replace(reasons, ',', ', ') END,
     CASE WHEN NOT knows_vms THEN iif(knows_devices, 'VMs'' own disks', NULL)

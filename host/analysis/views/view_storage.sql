@@ -24,9 +24,10 @@ figures AS (
     UNION ALL
     -- Where a VM has figures, a gap is shown only if it stands for another disk.
     SELECT g.tenant, NULL, NULL, NULL, NULL, NULL, NULL, NULL, reason
-    FROM shown CROSS JOIN storage_gap AS g ON g.tenant = shown.id
-    WHERE reason NOT IN ('libvirt', 'bpf', 'kernel', 'unseen')
-        OR NOT EXISTS (SELECT * FROM guest_disk AS s WHERE s.tenant = g.tenant))
+    FROM window, shown CROSS JOIN storage_gap AS g ON g.tenant = shown.id
+    WHERE iif(reason = 'overdue', span_ns >= duration_ns,
+        reason NOT IN ('libvirt', 'bpf', 'kernel', 'unseen')
+            OR NOT EXISTS (SELECT * FROM guest_disk AS s WHERE s.tenant = g.tenant)))
 SELECT name AS tenant, key AS tenant_key, disk, op, requests, bytes, latency_ns, latency_p99_ns,
     "limit", not_measured
 FROM figures JOIN shown USING (id)

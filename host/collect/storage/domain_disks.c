@@ -23,6 +23,11 @@ int64_t domain_disks_due_ns(const DomainDisks *disks)
     return disks->read_ns + MIN(disks->read_ns - disks->used_ns, LONGEST_PAUSE_NS);
 }
 
+bool domain_disks_are_overdue(const DomainDisks *disks, int64_t time_ns)
+{
+    return !disks->asked_ns && domain_disks_due_ns(disks) < time_ns;
+}
+
 void domain_disks_ask(DomainDisks *disks, TenantMap *map, const Tenant *vm)
 {
     disks->asked_ns = disks->asked_ns ?: clock_now_ns(CLOCK_MONOTONIC);

@@ -18,6 +18,9 @@ void domain_disks_clear(DomainDisks *disks);
 // A VM that is in use is due at once, and one that is idle the later, the longer it has been so.
 int64_t domain_disks_due_ns(const DomainDisks *disks);
 
+// Whether it was due before TIME_NS, and has not been asked since.
+bool domain_disks_are_overdue(const DomainDisks *disks, int64_t time_ns);
+
 void domain_disks_ask(DomainDisks *disks, TenantMap *map, const Tenant *vm);
 
 // Records what the disks did between the last answer and the latest.

@@ -181,10 +181,13 @@ static void add_gap(const Storage *storage, const Vm *vm, const char *reason, co
 static void record_domain(const Storage *storage, Vm *vm, const Tick *tick)
 {
     domain_disks_record(&vm->disks, vm->tenant, storage->collection->writer);
+    if (!has_domain_disks(vm))
+        return;
     int64_t asked_ns = vm->disks.asked_ns;
-    if (has_domain_disks(vm) && asked_ns &&
-        (tick->is_last || clock_now_ns(CLOCK_MONOTONIC) - asked_ns > SILENCE_NS))
+    if (asked_ns && (tick->is_last || clock_now_ns(CLOCK_MONOTONIC) - asked_ns > SILENCE_NS))
         add_gap(storage, vm, "libvirt", tick);
+    else if (domain_disks_are_overdue(&vm->disks, storage->collection->origin_ns + tick->start_ns))
+        add_gap(storage, vm, "overdue", tick);
 }
 
 // Why some of its disks are not measured, or NULL.
