@@ -12,7 +12,7 @@ typedef struct {
     char *channel_path;
     char *channel_name;
     DomainDisk disk;
-    bool is_removable;      // that disk is a CD-ROM or a floppy
+    bool is_left_out;       // that disk is a CD-ROM or a floppy, or QEMU does not serve it
     bool has_emulated_scsi; // controller
     int64_t current_bytes;
 } Parser;
@@ -73,7 +73,11 @@ static void start_in_disk(Parser *parser, const char *path, const char **names, 
     DomainDisk *disk = &parser->disk;
     if (!*path) {
         const char *device = attribute(names, values, "device") ?: "disk";
-        parser->is_removable = g_str_equal(device, "cdrom") || g_str_equal(device, "floppy");
+        parser->is_left_out = g_str_equal(device, "cdrom") || g_str_equal(device, "floppy");
+        if (g_strcmp0(attribute(names, values, "type"), "vhostuser") == 0) {
+            parser->is_left_out = true;
+            parser->domain->vhost_storage = "vhost-user-blk";
+        }
     } else if (g_str_equal(path, "/source")) {
         replace(&disk->source, attribute(names, values, "file")
                                    ?: attribute(names, values, "dev")
@@ -96,6 +100,8 @@ static void start_in_devices(Parser *parser, const char *path, const char **name
         start_in_disk(parser, path + strlen("/disk"), names, values);
     } else if (g_str_equal(path, "/controller") && g_str_equal(type, "scsi")) {
         parser->has_emulated_scsi |= !is_virtio(model);
+    } else if (g_str_equal(path, "/hostdev") && g_str_equal(type, "scsi_host")) {
+        parser->domain->vhost_storage = "vhost-scsi";
     } else if (g_str_equal(path, "/interface/model") && !is_virtio(type)) {
         g_strlcpy(hardware->emulated_nic, type, sizeof hardware->emulated_nic);
     } else if (g_str_equal(path, "/memballoon") && is_virtio(model)) {
@@ -136,7 +142,7 @@ static void end_channel(Parser *parser)
 
 static void end_disk(Parser *parser)
 {
-    if (parser->disk.target && !parser->is_removable) {
+    if (parser->disk.target && !parser->is_left_out) {
         g_array_append_val(parser->domain->disks, parser->disk);
         parser->disk = (DomainDisk){ 0 };
     }

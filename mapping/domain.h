@@ -51,7 +51,9 @@ typedef struct Domain {
     char **addresses;     // the guest's IP addresses, IPv4 first; never NULL
     uint32_t vsock_cid;   // 0 if it has no vsock device
     GHashTable *channels; // the name of a virtio-serial port -> the host's Unix socket for it
-    GArray *disks;        // of DomainDisk, without CD-ROMs and floppies
+    GArray *disks;        // of DomainDisk, without CD-ROMs, floppies and those of the next
+    // A device whose requests do not pass through QEMU: "vhost-user-blk", "vhost-scsi" or NULL.
+    const char *vhost_storage;
     VmHardware hardware;
     int64_t balloon_bytes; // what the balloon has taken of hardware.memory_bytes; -1 if unknown
 } Domain;

@@ -44,6 +44,21 @@ static void test_xml_gives_disks_and_hardware(void)
     g_assert_false(hardware->is_emulated);
 }
 
+static void test_a_vhost_user_disk_is_not_among_qemus(void)
+{
+    g_autoptr(Domain) domain =
+        domain_parse("<domain><name>a</name><uuid>u</uuid><devices>"
+                     "<disk type='vhostuser' device='disk'><target dev='vda' bus='virtio'/></disk>"
+                     "<disk type='file' device='disk'><target dev='vdb' bus='virtio'/></disk>"
+                     "</devices></domain>",
+                     NULL);
+    g_assert_cmpstr(domain->vhost_storage, ==, "vhost-user-blk");
+    g_assert_null(domain_find_disk(domain, "vda"));
+    g_assert_nonnull(domain_find_disk(domain, "vdb"));
+    g_autoptr(Domain) plain = parse_example();
+    g_assert_null(plain->vhost_storage);
+}
+
 typedef struct {
     char *name;
     unsigned answers;
@@ -134,6 +149,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/domain/xml-gives-names-cid-and-channels",
                     test_xml_gives_names_cid_and_channels);
+    g_test_add_func("/domain/a-vhost-user-disk-is-not-among-qemus",
+                    test_a_vhost_user_disk_is_not_among_qemus);
     g_test_add_func("/domain/xml-gives-disks-and-hardware", test_xml_gives_disks_and_hardware);
     g_test_add_func("/domain/libvirt-answers-each-request-once",
                     test_libvirt_answers_each_request_once);

@@ -181,6 +181,7 @@ static void add_gap(const Storage *storage, const Vm *vm, const char *reason, co
 static void record_domain(const Storage *storage, Vm *vm, const Tick *tick)
 {
     domain_disks_record(&vm->disks, vm->tenant, storage->collection->writer);
+    add_gap(storage, vm, vm->tenant->domain->vhost_storage, tick);
     if (!has_domain_disks(vm))
         return;
     int64_t asked_ns = vm->disks.asked_ns;
