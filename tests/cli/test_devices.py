@@ -159,3 +159,9 @@ def test_a_flood_is_one_finding_and_its_culprit_is_no_victim(tmp_path, interface
     assert (finding["code"], finding["tenant"]) == ("packet-flood", "web-01")
     assert (finding["culprit"], finding["command"]) == ("flood", command)
     assert "60%" in finding["finding"]
+
+
+def test_a_container_is_no_victim_of_its_own_pods_packets(tmp_path):
+    script = FLOOD.format(interface="veth1", path="steered").replace("name=flood", "name=shop/web")
+    recording = stage(tmp_path / "pod.data", script.replace("name=web-01", "name=shop/web/app"))
+    assert recording.rows("findings", code="packet-flood") == []

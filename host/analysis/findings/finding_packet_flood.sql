@@ -1,9 +1,12 @@
 -- A victim's losses to all others' packets count together, and the largest part names the culprit.
+-- A pod's packets are its sandbox's, whose name starts those of the pod's containers.
 WITH
 flow AS (
     SELECT victim, culprit, interface, path, max(run_ns + wait_ns), total(run_ns + wait_ns) AS part_ns,
         total(run_ns) AS run_ns, total(wait_ns) AS wait_ns
-    FROM packet_blame GROUP BY victim, culprit),
+    FROM packet_blame CROSS JOIN tenant AS v ON v.id = victim CROSS JOIN tenant AS c ON c.id = culprit
+    WHERE instr(v.name, c.name || '/') IS NOT 1
+    GROUP BY victim, culprit),
 flood AS (
     SELECT victim, culprit, interface, path, max(part_ns) AS culprit_ns, total(part_ns) AS lost_ns,
         total(run_ns) AS cut_ns, total(wait_ns) AS behind_ns
