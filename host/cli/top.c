@@ -166,14 +166,18 @@ static bool go_to_time(Top *top, const char *typed, GError **error)
     int64_t time_ns;
     if (!time_option_parse(typed, whole, clock.started_ns, &time_ns, error))
         return false;
-    // 03:12 is near enough to a recording that begins at 03:12:40.
-    if (time_ns <= whole.start_ns - 60 * NS_PER_S || time_ns > whole.end_ns) {
-        g_autofree char *covered = wall_clock_tell_span(clock, whole);
-        g_set_error(error, ANALYSIS_ERROR, 0, "%s: there is only %s", typed, covered);
+    Steps there = top->steps;
+    steps_cover(&there, (Span){ time_ns, time_ns });
+    // 03:12 is near enough to a run that begins at 03:12:40.
+    if (time_ns <= steps_span(&there).start_ns - 60 * NS_PER_S || time_ns > whole.end_ns) {
+        bool is_in_gap = span_contains(whole, (Span){ time_ns, time_ns });
+        g_autofree char *times = is_in_gap ? wall_clock_tell(clock, steps_span(&there).start_ns, 0)
+                                           : wall_clock_tell_span(clock, whole);
+        g_set_error(error, ANALYSIS_ERROR, 0, "%s: there is %s %s", typed,
+                    is_in_gap ? "nothing from then until" : "only", times);
         return false;
     }
-    steps_cover(&top->steps, (Span){ time_ns, time_ns });
-    steps_begin_at(&top->steps, top->steps.first);
+    steps_begin_at(&top->steps, there.first);
     return true;
 }
 

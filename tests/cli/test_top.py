@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from harness import served
 from harness.scenes import calm, contended, crowd, frozen, hostile_scene, scene
 from harness.stage import stage
 from harness.terminal import Terminal
@@ -125,6 +126,16 @@ def test_a_time_is_typed_and_steps_are_made_longer(top):
     top.expect(r"^PAUSED  1/3 at 0 s  21.0 s")
     top.press("-")
     top.expect(r"^PAUSED  1/3 at 0 s  10.0 s")
+
+
+def test_a_time_between_two_runs_is_refused(tmp_path):
+    for hour in 1, 5:
+        script = served.run_of_serve(16, served.MIDNIGHT_S + 3600 * hour) + served.quiet(20)
+        folder = stage(tmp_path / "folder", script)
+    with Terminal(tmp_path, "top", folder.path) as top:
+        top.expect(r"^PAUSED  4/4 ")
+        top.press("g", "03:12", "Enter")
+        top.expect(r"^PAUSED  4/4 (.*\n)*03:12: there is nothing from then until 05:00:00")
 
 
 def test_top_takes_the_filters_and_sorts(virtprof, path, tmp_path):
