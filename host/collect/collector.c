@@ -1,5 +1,6 @@
 #include "host/collect/collector.h"
 
+#include "host/collect/bpf/kernel_types.h"
 #include "host/collect/sources.h"
 #include "mapping/tenant_map.h"
 
@@ -126,7 +127,8 @@ Collector *collector_new(const CollectSettings *settings, Writer *writer, GError
     for (const Source **source = sources; *source; source++)
         if (!open_source(collector, *source, error))
             return NULL;
-    malloc_trim(0); // libbpf has had a copy of the kernel's types for each object
+    kernel_forget_types();
+    malloc_trim(0);
     return g_steal_pointer(&collector);
 }
 
@@ -234,6 +236,7 @@ static Tick end_interval(Collector *collector, int64_t duration_ns)
     CALL_SOURCES(collector, flush, &tick);
     if (tick.ends_detail)
         follow_wall_clock(collector);
+    kernel_forget_types(); // a source may have loaded a program
 
     collector->usage_rows = writer_open_rows(collector->collection.writer, SERIES_USAGE);
     collector->interval_start_ns = tick.end_ns;

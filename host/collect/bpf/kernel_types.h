@@ -1,10 +1,13 @@
-// Asks the running kernel's BTF what the kernel can do. One parsed copy serves all questions.
+// Asks the running kernel's BTF what the kernel can do. One parsed copy serves all questions, so
+// they are for the collector's thread alone.
 #pragma once
 
 #include <stdbool.h>
 
 #define BTF_FOLDER "/sys/kernel/btf/"
 #define BTF_PATH BTF_FOLDER "vmlinux"
+
+struct btf;
 
 // These know of the kernel's own types, not of its modules'.
 bool kernel_has_field(const char *struct_name, const char *field);
@@ -20,6 +23,11 @@ bool kernel_has_module_types(const char *module);
 
 // The names of an enum's values from 0 up to the first gap. Free the result with g_strfreev().
 char **kernel_enum_names(const char *name);
+
+// The types of the kernel and of KVM that have a counterpart in LOCAL, a BPF object's. Their ids
+// are not the kernel's, so a program that needs one of those has it from `enum kernel_type_id`,
+// which is added. Free the result with btf__free(). NULL with errno set on failure.
+struct btf *kernel_types_for(const struct btf *local);
 
 // Frees the types, which take megabytes. A later question parses them again.
 void kernel_forget_types(void);

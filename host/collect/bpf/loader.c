@@ -4,12 +4,17 @@
 #include "host/collect/counters/event.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <event-parse.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+// libbpf wants this file's path when it opens an object, but reads it only when it loads one.
+static int types_fd = -1;
 
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -38,6 +43,33 @@ bool loader_prepare(const CollectSettings *settings, GError **error)
         return false;
     }
     return true;
+}
+
+const struct bpf_object_open_opts *loader_options(void)
+{
+    static char path[32];
+    static const struct bpf_object_open_opts options = { .sz = sizeof(options),
+                                                         .btf_custom_path = path };
+    if (types_fd < 0)
+        types_fd = memfd_create("kernel types", MFD_CLOEXEC);
+    g_snprintf(path, sizeof(path), "/proc/self/fd/%d", types_fd);
+    return &options;
+}
+
+static bool write_types(const struct bpf_object *object)
+{
+    struct btf *types = kernel_types_for(bpf_object__btf(object));
+    __u32 size;
+    const void *bytes = types ? btf__raw_data(types, &size) : NULL;
+    bool is_written = bytes && pwrite(types_fd, bytes, size, 0) == size;
+    btf__free(types);
+    return is_written;
+}
+
+bool loader_load(struct bpf_object_skeleton *skeleton)
+{
+    bool is_loaded = write_types(*skeleton->obj) && bpf_object__load_skeleton(skeleton) == 0;
+    return ftruncate(types_fd, 0) == 0 && is_loaded; // no other object may find these types
 }
 
 void *loader_fail(const char *what, GError **error)

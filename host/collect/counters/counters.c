@@ -114,7 +114,7 @@ static void open_counters(Counters *all)
 static bool load_program(Counters *all, bool reads_times, GError **error)
 {
     counters_bpf__destroy(all->bpf);
-    struct counters_bpf *bpf = all->bpf = counters_bpf__open();
+    struct counters_bpf *bpf = all->bpf = counters_bpf__open_opts(loader_options());
     if (!bpf)
         return loader_fail("cannot open the counters' program", error);
     if (!ledger_share(all->collection->ledger, bpf->obj, error))
@@ -124,7 +124,7 @@ static bool load_program(Counters *all, bool reads_times, GError **error)
     all->counts_length = (size_t)events * bpf_map__max_entries(bpf->maps.ledger_threads);
     bpf_map__set_max_entries(bpf->maps.slot_counts, all->counts_length);
     bpf_map__set_max_entries(bpf->maps.events, events * libbpf_num_possible_cpus());
-    return (counters_bpf__load(bpf) == 0 && counters_bpf__attach(bpf) == 0) ||
+    return (loader_load(bpf->skeleton) && counters_bpf__attach(bpf) == 0) ||
            loader_fail("cannot load the counters' program", error);
 }
 

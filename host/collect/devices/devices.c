@@ -36,7 +36,7 @@ static bool load_program(struct devices_bpf *bpf, const Ledger *ledger, GError *
                              bpf_map__max_entries(bpf->maps.ledger_threads));
     bpf_map__set_max_entries(bpf->maps.access_counts,
                              MAX(LEAST_COUNTS, COUNTS_PER_CPU * get_nprocs()));
-    return (devices_bpf__load(bpf) == 0 && devices_bpf__attach(bpf) == 0) ||
+    return (loader_load(bpf->skeleton) && devices_bpf__attach(bpf) == 0) ||
            loader_fail(NOT_MEASURED, error);
 }
 
@@ -47,7 +47,7 @@ static void follow_kvm(void *state)
     g_autoptr(GError) fault = NULL;
     if (devices->bpf || !kvm_is_loaded())
         return;
-    devices->bpf = devices_bpf__open();
+    devices->bpf = devices_bpf__open_opts(loader_options());
     if (load_program(devices->bpf, devices->collection->ledger, &fault)) {
         writer_set_meta(writer, field_figure("knows_devices", 1));
         return;

@@ -363,7 +363,7 @@ static bool attach(struct disks_bpf *bpf)
 // Returns NULL and sets errno on failure.
 static struct disks_bpf *load_program(const Collection *collection, bool hooks_limits)
 {
-    struct disks_bpf *bpf = disks_bpf__open();
+    struct disks_bpf *bpf = disks_bpf__open_opts(loader_options());
     if (!bpf)
         return NULL;
     bpf->rodata->tenants_on_v1 = tenant_map_hierarchy(collection->tenants)->id != 0;
@@ -371,7 +371,7 @@ static struct disks_bpf *load_program(const Collection *collection, bool hooks_l
     bpf_program__set_autoload(bpf->progs.on_limit, hooks_limits);
     bpf_program__set_autoload(bpf->progs.on_release, hooks_limits);
     size_maps(bpf, hooks_limits);
-    if (disks_bpf__load(bpf) == 0 && attach(bpf))
+    if (loader_load(bpf->skeleton) && attach(bpf))
         return bpf;
     int cause = errno;
     disks_bpf__destroy(bpf);

@@ -66,7 +66,7 @@ static bool load_program(struct jobs_bpf *bpf, const Ledger *ledger, GError **er
     bpf_map__set_max_entries(bpf->maps.job_times, count);
     if (!ledger_share(ledger, bpf->obj, error))
         return false;
-    return (jobs_bpf__load(bpf) == 0 &&
+    return (loader_load(bpf->skeleton) &&
             (bpf->links.on_written = bpf_program__attach(bpf->progs.on_written)) &&
             (bpf->links.on_writeback = bpf_program__attach(bpf->progs.on_writeback))) ||
            loader_fail(NOT_MEASURED, error);
@@ -75,7 +75,7 @@ static bool load_program(struct jobs_bpf *bpf, const Ledger *ledger, GError **er
 Jobs *jobs_new(const Collection *collection, GError **error)
 {
     Jobs *jobs = g_new(Jobs, 1);
-    *jobs = (Jobs){ collection, jobs_bpf__open(),
+    *jobs = (Jobs){ collection, jobs_bpf__open_opts(loader_options()),
                     g_hash_table_new_full(hash_job, equal_jobs, g_free, NULL) };
     if (!load_program(jobs->bpf, collection->ledger, error)) {
         jobs_free(jobs);

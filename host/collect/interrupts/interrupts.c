@@ -110,7 +110,7 @@ static unsigned count_sums(const CollectSettings *settings)
 
 static bool load_program(Interrupts *interrupts, GError **error)
 {
-    struct interrupts_bpf *bpf = interrupts->bpf = interrupts_bpf__open();
+    struct interrupts_bpf *bpf = interrupts->bpf = interrupts_bpf__open_opts(loader_options());
     if (!bpf)
         return loader_fail(NOT_MEASURED, error);
     bpf_map__set_max_entries(bpf->maps.irq_sums, count_sums(interrupts->collection->settings));
@@ -118,7 +118,7 @@ static bool load_program(Interrupts *interrupts, GError **error)
     bpf->rodata->our_namespace = network_namespace_inode(getpid());
     if (!ledger_share(interrupts->collection->ledger, bpf->obj, error))
         return false;
-    if (interrupts_bpf__load(bpf) == 0)
+    if (loader_load(bpf->skeleton))
         interrupts->news =
             ring_buffer__new(bpf_map__fd(bpf->maps.irq_news), on_news, interrupts, NULL);
     return (interrupts->news && attach_all(interrupts)) || loader_fail(NOT_MEASURED, error);

@@ -40,7 +40,7 @@ static bool load_program(struct packets_bpf *bpf, const struct bpf_map *nesting)
         return false;
     bpf->rodata->our_namespace = network_namespace_inode(getpid());
     return bpf_map__reuse_fd(bpf->maps.irq_nesting, bpf_map__fd(nesting)) == 0 &&
-           packets_bpf__load(bpf) == 0 && packets_bpf__attach(bpf) == 0;
+           loader_load(bpf->skeleton) && packets_bpf__attach(bpf) == 0;
 }
 
 static void follow_packets(Packets *packets, int64_t now_ns)
@@ -48,7 +48,7 @@ static void follow_packets(Packets *packets, int64_t now_ns)
     packets->follow_until_ns = now_ns + FOLLOW_NS;
     if (packets->bpf || packets->has_failed)
         return;
-    packets->bpf = packets_bpf__open();
+    packets->bpf = packets_bpf__open_opts(loader_options());
     packets->has_failed = !load_program(packets->bpf, packets->nesting);
     if (!packets->has_failed)
         return;

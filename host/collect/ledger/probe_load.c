@@ -170,7 +170,7 @@ static bool set_up_late(const struct ledger_bpf *first, struct ledger_bpf *bpf)
 static struct ledger_bpf *load_once(Probe *probe, Writer *writer, int hierarchy_id, bool may_cast)
 {
     const struct ledger_bpf *first = probe->bpf;
-    struct ledger_bpf *bpf = ledger_bpf__open();
+    struct ledger_bpf *bpf = ledger_bpf__open_opts(loader_options());
     if (!bpf)
         return NULL;
     if (!first)
@@ -181,8 +181,7 @@ static struct ledger_bpf *load_once(Probe *probe, Writer *writer, int hierarchy_
     else
         kvm_hooks_choose(&probe->kvm, bpf, may_cast, writer);
     size_exits(probe, bpf);
-    kernel_forget_types();
-    if (is_ready && ledger_bpf__load(bpf) == 0)
+    if (is_ready && loader_load(bpf->skeleton))
         return bpf;
     int cause = errno;
     ledger_bpf__destroy(bpf);

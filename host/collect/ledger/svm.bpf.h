@@ -25,6 +25,11 @@ struct __kernel_timespec___word {
 
 #pragma clang attribute pop
 
+// The loader supplies this: see kernel_types_for().
+enum kernel_type_id {
+    TIMESPEC_TYPE_ID,
+};
+
 // From Linux 6.2.
 extern void *bpf_rdonly_cast(const void *address, __u32 type_id) __ksym __weak;
 
@@ -40,7 +45,7 @@ static __always_inline __u64 load_word(const void *address, bool may_cast)
 {
     if (may_cast) {
         struct __kernel_timespec___word *cast =
-            bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct __kernel_timespec___word));
+            bpf_rdonly_cast(address, bpf_core_enum_value(enum kernel_type_id, TIMESPEC_TYPE_ID));
         return cast->tv_sec;
     }
     __u64 word;

@@ -41,18 +41,17 @@ static bool attach(MemoryHooks *hooks)
 
 static bool load(MemoryHooks *hooks, const Collection *collection, GError **error)
 {
-    struct hooks_bpf *bpf = hooks->bpf = hooks_bpf__open();
+    struct hooks_bpf *bpf = hooks->bpf = hooks_bpf__open_opts(loader_options());
     if (!bpf)
         return loader_fail(NOT_MEASURED, error);
     bool knows_kvm = kvm_is_loaded() &&
                      (kernel_has_module_types("kvm") || kernel_has_field("kvm", "mmu_notifier"));
-    kernel_forget_types();
     bpf_program__set_autoload(bpf->progs.on_unmap, knows_kvm);
     bpf_program__set_autoload(bpf->progs.on_migrate_start, knows_kvm);
     bpf_program__set_autoload(bpf->progs.on_migrate_end, knows_kvm);
     if (!ledger_share(collection->ledger, bpf->obj, error))
         return false;
-    return (hooks_bpf__load(bpf) == 0 && attach(hooks)) || loader_fail(NOT_MEASURED, error);
+    return (loader_load(bpf->skeleton) && attach(hooks)) || loader_fail(NOT_MEASURED, error);
 }
 
 MemoryHooks *memory_hooks_new(const Collection *collection, GError **error)

@@ -21,14 +21,13 @@ struct DropReasons {
 DropReasons *drop_reasons_new(Writer *writer, GError **error)
 {
     g_auto(GStrv) names = kernel_enum_names("skb_drop_reason");
-    kernel_forget_types();
     if (!*names)
         return NULL;
 
-    struct drops_bpf *bpf = drops_bpf__open();
+    struct drops_bpf *bpf = drops_bpf__open_opts(loader_options());
     if (bpf)
         bpf->rodata->our_namespace = network_namespace_inode(getpid());
-    if (!bpf || drops_bpf__load(bpf) != 0 || drops_bpf__attach(bpf) != 0) {
+    if (!bpf || !loader_load(bpf->skeleton) || drops_bpf__attach(bpf) != 0) {
         loader_fail("the reasons for dropped packets are not traced", error);
         drops_bpf__destroy(bpf);
         return NULL;

@@ -1,11 +1,13 @@
 #include "host/collect/nets/peers.h"
 
+#include "host/collect/bpf/loader.h"
+
 #include "host/collect/nets/peers.skel.h"
 
 Peers *peers_new(void)
 {
-    Peers *peers = peers_bpf__open_and_load();
-    if (peers && peers_bpf__attach(peers) == 0)
+    Peers *peers = peers_bpf__open_opts(loader_options());
+    if (peers && loader_load(peers->skeleton) && peers_bpf__attach(peers) == 0)
         return peers;
     peers_free(peers);
     return NULL;

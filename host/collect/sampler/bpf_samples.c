@@ -198,7 +198,7 @@ static SampleRoute find_route(const struct perf_event_attr *event)
 static bool load(BpfSamples *samples, const struct perf_event_attr *event, GError **error)
 {
     const Collection *collection = samples->collection;
-    struct sampler_bpf *bpf = samples->bpf = sampler_bpf__open();
+    struct sampler_bpf *bpf = samples->bpf = sampler_bpf__open_opts(loader_options());
     if (!bpf)
         return loader_fail("cannot open the sampler", error);
 
@@ -212,7 +212,7 @@ static bool load(BpfSamples *samples, const struct perf_event_attr *event, GErro
 
     if (!ledger_share(collection->ledger, bpf->obj, error))
         return false;
-    if (sampler_bpf__load(bpf) != 0)
+    if (!loader_load(bpf->skeleton))
         return loader_fail("cannot load the sampler", error);
     samples->ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), on_record, samples, NULL);
     return samples->ring || loader_fail("cannot map the sampler's ring", error);

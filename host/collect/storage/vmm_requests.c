@@ -62,16 +62,15 @@ static void choose_programs(struct vmm_requests_bpf *bpf, bool hooks_functions)
             program, is_usable[engine] &&
                          (engine != ENGINE_URING || kernel_has_tracepoint(hook_of(program))));
     }
-    kernel_forget_types();
 }
 
 static struct vmm_requests_bpf *load(bool hooks_functions)
 {
-    struct vmm_requests_bpf *bpf = vmm_requests_bpf__open();
+    struct vmm_requests_bpf *bpf = vmm_requests_bpf__open_opts(loader_options());
     if (!bpf)
         return NULL;
     choose_programs(bpf, hooks_functions);
-    if (vmm_requests_bpf__load(bpf) != 0)
+    if (!loader_load(bpf->skeleton))
         g_clear_pointer(&bpf, vmm_requests_bpf__destroy);
     return bpf;
 }
