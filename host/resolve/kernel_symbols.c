@@ -4,6 +4,7 @@
 #include "host/resolve/host_files.h"
 #include "symbols/program_sizes.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 struct KernelSymbols {
@@ -89,6 +90,7 @@ static void read_table(KernelSymbols *names, const Batch *batch)
         names->program_sizes = program_sizes_read();
         names->table = kallsyms_read_running(&error);
     }
+    malloc_trim(0); // as it grew, the table left as much again in freed blocks
     g_autoptr(KernelModules) after = kernel_modules_read();
     names->loaded = kernel_modules_intersect(before, after);
     if (error)
