@@ -1,4 +1,5 @@
 // The stacks are laid out by hand, for the functions that guest_code.c describes.
+#include "host/guests/memory/call_sites.h"
 #include "host/guests/memory/kernel_stack.h"
 #include "host/guests/memory/unwind_file.h"
 #include "tests/fixtures/guest_image.h"
@@ -152,6 +153,15 @@ static void test_data_is_no_frame(Guest *guest, G_GNUC_UNUSED const void *option
     }
 }
 
+// These registers say that the code which saved them was interrupted, with the same stack.
+static GuestRegisters forge_endless_stack(const Guest *guest)
+{
+    uint64_t saved = TOP - 1024;
+    guest_image_poke(guest->image, saved + PT_REGS_IP, IMAGE_TEXT + IN_ENTRY);
+    guest_image_poke(guest->image, saved + PT_REGS_SP, saved);
+    return (GuestRegisters){ IMAGE_TEXT + IN_ENTRY, 0, saved };
+}
+
 static void test_forged_orc(Guest *guest, G_GNUC_UNUSED const void *options)
 {
     int16_t *of_read = guest_image_at(guest->image, guest->image->orc_entries + 4ULL * 6);
@@ -161,13 +171,80 @@ static void test_forged_orc(Guest *guest, G_GNUC_UNUSED const void *options)
         expect(guest, (GuestRegisters){ LEAF, 0, READ_SP - 8 }, "101 314 -");
     }
 
-    // These registers say that the code which saved them was interrupted, with the same stack.
-    uint64_t saved = TOP - 1024;
-    guest_image_poke(guest->image, saved + PT_REGS_IP, IMAGE_TEXT + IN_ENTRY);
-    guest_image_poke(guest->image, saved + PT_REGS_SP, saved);
-    const GuestFrame *frames = sample(guest, (GuestRegisters){ IMAGE_TEXT + IN_ENTRY, 0, saved });
+    const GuestFrame *frames = sample(guest, forge_endless_stack(guest));
     g_assert_true(frames[MAX_KERNEL_FRAMES].is_kernel && !frames[MAX_KERNEL_FRAMES].address);
     g_assert_false(frames[MAX_KERNEL_FRAMES + 1].is_kernel);
+}
+
+static GuestWalk *take_walk(const GuestMemory *memory, const GuestKernel *kernel, GuestRegisters at)
+{
+    const GuestCpu *cpu = &g_array_index(kernel->cpus, GuestCpu, 0);
+    GuestWalk *walk = g_new(GuestWalk, 1);
+    g_assert_true(guest_walk(memory, &kernel->layout, cpu->current, at, walk));
+    guest_copy_stacks(memory, &kernel->layout, cpu, GUEST_STACK_BYTES, walk);
+    return walk;
+}
+
+// Adds the stacks of a full backlog to HELD, and returns the bytes of their frames.
+static size_t find_backlog(const GuestMemory *memory, const GuestKernel *kernel, GuestWalk *walk,
+                           GArray *held)
+{
+    static GuestSample samples[16384], *backlog[G_N_ELEMENTS(samples)];
+    for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
+        samples[i] = (GuestSample){ walk };
+        backlog[i] = &samples[i];
+    }
+    g_autoptr(GuestStacks) stacks = guest_stacks_new(kernel);
+    guest_stacks_renew(stacks);
+    guest_stacks_find(stacks, memory, NULL, backlog, G_N_ELEMENTS(samples));
+    size_t bytes = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(samples) && samples[i].stack.frames; i++) {
+        bytes += samples[i].stack.frames->len * sizeof(GuestFrame);
+        g_array_append_val(held, samples[i].stack);
+    }
+    return bytes;
+}
+
+static void test_frames_are_bounded(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    g_autofree GuestWalk *walk = take_walk(memory, kernel, forge_endless_stack(guest));
+    g_autoptr(GArray) held = g_array_new(false, false, sizeof(GuestStack));
+    g_array_set_clear_func(held, (GDestroyNotify)guest_stack_clear);
+    size_t of_one = find_backlog(memory, kernel, walk, held), of_all = of_one;
+    g_assert_cmpuint(of_one, >, 16 << 20);
+    g_assert_cmpuint(of_one, <, 32 << 20);
+    for (int guests = 1; guests < 5; guests++)
+        of_all += find_backlog(memory, kernel, walk, held);
+    g_assert_cmpuint(of_all, <, 64 << 20);
+
+    g_array_set_size(held, 0);
+    g_assert_cmpuint(find_backlog(memory, kernel, walk, held), ==, of_one);
+    guest_kernel_unref(kernel);
+}
+
+static unsigned count_steps_of_first_call(const Guest *guest)
+{
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    KernelReader reader = { memory, kernel, 99 };
+    CallSites *sites = call_sites_new(&reader);
+    call_sites_judge(sites, &reader, IMAGE_TEXT + 5, LEAF);
+    call_sites_free(sites);
+    guest_kernel_unref(kernel);
+    return 99 - reader.steps_left;
+}
+
+// The last symbol of the text passes for a function of four pages.
+static void test_jumps_take_steps(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    uint8_t *text = guest_image_at(guest->image, guest->image->text);
+    memcpy(text, (uint8_t[]){ 0xe8, 0xfb, 0x07 }, 3); // a call of 0x800
+    unsigned plain = count_steps_of_first_call(guest);
+    g_assert_cmpuint(plain, >, 4);
+    memset(text + 0x800, 0xeb, 0x800);
+    g_assert_cmpuint(count_steps_of_first_call(guest), >=, plain + 8);
 }
 
 static void test_unknown_orc(Guest *guest, G_GNUC_UNUSED const void *options)
@@ -219,10 +296,7 @@ static void test_container_in_a_busy_guest(Guest *guest, G_GNUC_UNUSED const voi
     guest_image_contain(guest->image, (const char *[]){ "lxc", "web", NULL });
     g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
     GuestKernel *kernel = find_kernel(memory);
-    g_autofree GuestWalk *walk = g_new(GuestWalk, 1);
-    g_assert_true(guest_walk(memory, &kernel->layout,
-                             g_array_index(kernel->cpus, GuestCpu, 0).current,
-                             (GuestRegisters){ IMAGE_IP }, walk));
+    g_autofree GuestWalk *walk = take_walk(memory, kernel, (GuestRegisters){ IMAGE_IP });
     GuestStacks *stacks = guest_stacks_new(kernel);
     guest_stacks_renew(stacks);
     for (bool has_file = true; has_file; walk->name[1]++) {
@@ -307,6 +381,44 @@ static void test_holes_are_bounded(Guest *guest, G_GNUC_UNUSED const void *optio
     guest_kernel_unref(kernel);
 }
 
+// Samples a new program, in a new file. Returns whether the guest's tables were then given up.
+static bool is_last_straw(GuestImage *image, GuestStacks *stacks, const GuestKernel *kernel,
+                          UserUnwinder *unwinder)
+{
+    uint64_t inode = guest_image_add_page(image);
+    memcpy(guest_image_at(image, inode), guest_image_at(image, image->inode), GUEST_PAGE_BYTES);
+    guest_image_set(image, image->file, FIELD_FILE_INODE, guest_image_pointer(inode));
+    g_autoptr(GuestMemory) memory = guest_image_open(image);
+    g_autofree GuestWalk *walk = take_walk(memory, kernel, (GuestRegisters){ IMAGE_IP });
+    walk->name[1] = inode;
+    GuestSample sample = { walk };
+    guest_stacks_find(stacks, memory, unwinder, &(GuestSample *){ &sample }, 1);
+    guest_stack_clear(&sample.stack);
+    g_autoptr(GError) fault = guest_stacks_take_fault(stacks);
+    g_assert_true(!fault || strstr(fault->message, "not an ELF file"));
+    return fault;
+}
+
+static void test_refusals_expire(Guest *guest, G_GNUC_UNUSED const void *options)
+{
+    static const char damaged[GUEST_PAGE_BYTES] = ELFMAG "\2";
+    guest_image_cache(guest->image, damaged, sizeof damaged);
+    g_autoptr(GuestMemory) memory = guest_image_open(guest->image);
+    GuestKernel *kernel = find_kernel(memory);
+    UserUnwinder *unwinder = user_unwinder_new();
+    GuestStacks *stacks = guest_stacks_new(kernel);
+    guest_stacks_renew(stacks);
+    for (int file = 1; file <= 16; file++)
+        g_assert_cmpint(is_last_straw(guest->image, stacks, kernel, unwinder), ==, file == 16);
+    for (int second = 1; second <= 61; second++) {
+        guest_stacks_renew(stacks);
+        g_assert_cmpint(is_last_straw(guest->image, stacks, kernel, unwinder), ==, second == 60);
+    }
+    guest_stacks_free(stacks);
+    user_unwinder_free(unwinder);
+    guest_kernel_unref(kernel);
+}
+
 static void add(const char *name, void (*test)(Guest *, const void *), const ImageOptions *options)
 {
     g_autofree char *path = g_strconcat("/guest-stacks/", name, NULL);
@@ -330,6 +442,8 @@ int main(int argc, char **argv)
     add("search-keeps-only-what-is-sure", test_stale_frames, NULL);
     add("data-is-no-frame", test_data_is_no_frame, NULL);
     add("forged-orc-ends", test_forged_orc, NULL);
+    add("frames-are-bounded", test_frames_are_bounded, NULL);
+    add("jumps-take-steps", test_jumps_take_steps, NULL);
     add("unknown-orc-gives-no-callers", test_unknown_orc, NULL);
     add("full-ring-gets-no-copy", test_full_ring, NULL);
     add("container", test_container, NULL);
@@ -337,5 +451,6 @@ int main(int argc, char **argv)
     add("container-in-a-busy-guest", test_container_in_a_busy_guest, NULL);
     add("only-tables-are-copied", test_only_tables_are_copied, NULL);
     add("holes-are-bounded", test_holes_are_bounded, NULL);
+    add("refusals-are-told-and-expire", test_refusals_expire, NULL);
     return g_test_run();
 }

@@ -216,6 +216,7 @@ void guest_watch_examine(GuestWatch *watch, GuestActivity activity, GuestEvents 
             events,
             "its kernel's ORC tables are of an unknown format or swapped out, so the kernel's "
             "functions have no callers" HINT "its processes and names are unharmed");
+    events->fault = events->fault ?: guest_stacks_take_fault(watch->stacks);
 }
 
 void guest_watch_find_stacks(GuestWatch *watch, UserUnwinder *unwinder, GuestSample *const *samples,

@@ -10,6 +10,7 @@ enum {
     CALL_BYTES = 5, // of a call or a jump, which ends with a distance of 32 bits
     MAX_FUNCTION_BYTES = 16384,
     MAX_CALLEES = 2048, // of one call; that which dispatches system calls has about a thousand
+    JUMPS_PER_STEP = 256,
     MAX_KEPT = 1 << 15,
     KALLSYMS_TYPE = 17, // places in a line
     KALLSYMS_NAME = 19,
@@ -22,6 +23,15 @@ struct CallSites {
     GHashTable *callees; // by such a function: the set of those that it can jump on to
     size_t kept;         // in those sets
 };
+
+// The guest chooses the addresses, and must not be able to make them collide.
+static guint hash_address(const void *address)
+{
+    static gsize secret;
+    if (g_once_init_enter(&secret))
+        g_once_init_leave(&secret, (gsize)g_random_int() << 32 | g_random_int() | 1);
+    return GPOINTER_TO_SIZE(address) * secret >> 32;
+}
 
 static void add_symbol(CallSites *sites, const char *line)
 {
@@ -37,8 +47,9 @@ CallSites *call_sites_new(const KernelReader *reader)
 {
     CallSites *sites = g_new0(CallSites, 1);
     sites->starts = g_array_new(false, false, sizeof(uint64_t));
-    sites->targets = g_hash_table_new(NULL, NULL);
-    sites->callees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+    sites->targets = g_hash_table_new(hash_address, NULL);
+    sites->callees =
+        g_hash_table_new_full(hash_address, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
     g_autoptr(GBytes) text = guest_kernel_read_kallsyms(reader->memory, reader->kernel);
     size_t size = 0;
     const char *lines = text ? g_bytes_get_data(text, &size) : NULL;
@@ -111,18 +122,21 @@ static uint64_t read_jump(uint64_t start, const uint8_t *code, size_t at, size_t
 }
 
 // Instructions are not decoded: other bytes hardly ever spell a jump to the start of a function.
-static void add_jumps(const CallSites *sites, const KernelReader *reader, uint64_t function,
+// A long function takes further steps, and so does one that is full of jumps.
+static void add_jumps(const CallSites *sites, KernelReader *reader, uint64_t function,
                       GHashTable *callees, GArray *queue)
 {
     uint8_t code[MAX_FUNCTION_BYTES];
-    size_t size = find_function(sites, function).end - function;
+    size_t size = find_function(sites, function).end - function, jumps = 0;
     if (!kernel_read(reader, function, code, size))
         return;
     for (size_t at = 0; at < size && queue->len < MAX_CALLEES; at++) {
         uint64_t target = read_jump(function, code, at, size);
+        jumps += target != 0;
         if (is_function(sites, target) && g_hash_table_add(callees, GSIZE_TO_POINTER(target)))
             g_array_append_val(queue, target);
     }
+    reader->steps_left -= MIN(reader->steps_left, size / GUEST_PAGE_BYTES + jumps / JUMPS_PER_STEP);
 }
 
 // NULL if the steps run out.
@@ -131,7 +145,7 @@ static GHashTable *find_callees(CallSites *sites, KernelReader *reader, uint64_t
     GHashTable *known = g_hash_table_lookup(sites->callees, GSIZE_TO_POINTER(target));
     if (known)
         return known;
-    g_autoptr(GHashTable) callees = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) callees = g_hash_table_new(hash_address, NULL);
     g_autoptr(GArray) queue = g_array_new(false, false, sizeof target);
     g_array_append_val(queue, target);
     for (unsigned i = 0; i < queue->len; i++) {

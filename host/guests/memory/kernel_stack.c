@@ -173,7 +173,8 @@ static bool search_chains(const Unwinding *unwinding, OrcRule rule, KernelStack 
     const GuestCopy *copy = &walk->copies[is_in_irq ? COPY_IRQ_STACK : COPY_TASK_STACK];
     GuestRegisters at = walk->kernel;
     unsigned tried = 0, found = 0;
-    for (uint64_t offset = 0; offset < copy->size; offset += WORD) {
+    for (uint64_t offset = 0; offset < copy->size && unwinding->reader->steps_left;
+         offset += WORD) {
         __u64 word;
         if (!load(walk, copy->start + offset, &word) || word < KERNEL_CODE_START ||
             call_sites_judge(unwinding->unwinder->sites, unwinding->reader, word, at.ip) !=

@@ -8,12 +8,23 @@ enum {
     MAX_STEPS = 8192
 };
 
+enum {
+    RENEWALS_PER_RETRY = 60, // of one refused file, which may cost the unwinder ten seconds again
+    SAMPLES_AT_ONCE = 256,
+    // A few bytes of a forged stack can make hundreds of frames, so these have bounds of their own.
+    MAX_FOUND_FRAMES = 400000, // by one call
+    MAX_HELD_FRAMES = 1000000,
+};
+
+static int held_frames; // in the stacks of all guests; atomic
+
 struct GuestStacks {
     KernelReader of_processes;
     KernelReader of_kernel;
     KernelReader of_pages;
     GuestCode code;
-    GHashTable *containers; // by css_set: an id, or NULL
+    unsigned retry_renewals; // that have passed
+    GHashTable *containers;  // by css_set: an id, or NULL
     KernelUnwinder *kernel_unwinder;
     bool has_unknown_orc;
 };
@@ -21,6 +32,7 @@ struct GuestStacks {
 static void frame_clear(void *frame)
 {
     guest_place_clear(&((GuestFrame *)frame)->place);
+    g_atomic_int_add(&held_frames, -1);
 }
 
 static GuestStack stack_new(const GuestWalk *walk)
@@ -33,6 +45,7 @@ static GuestStack stack_new(const GuestWalk *walk)
 static void add_frame(GuestStack *stack, uint64_t address, bool is_kernel)
 {
     g_array_append_vals(stack->frames, &(GuestFrame){ address, is_kernel }, 1);
+    g_atomic_int_inc(&held_frames);
 }
 
 static void add_sampled_kernel_frame(GuestStack *stack, const GuestWalk *walk)
@@ -85,7 +98,7 @@ GuestStacks *guest_stacks_new(const GuestKernel *kernel)
     GuestStacks *stacks = g_new0(GuestStacks, 1);
     stacks->of_processes.kernel = stacks->of_kernel.kernel = stacks->of_pages.kernel = kernel;
     stacks->code = (GuestCode){ guest_mappings_new(), &stacks->of_processes, &stacks->of_pages,
-                                g_atomic_int_add(&last_serial, 1), g_hash_table_new(NULL, NULL) };
+                                g_atomic_int_add(&last_serial, 1) };
     stacks->containers = g_hash_table_new_full(NULL, NULL, NULL, release_id);
     return stacks;
 }
@@ -94,7 +107,8 @@ void guest_stacks_free(GuestStacks *stacks)
 {
     guest_stacks_forget_kernel_code(stacks);
     guest_mappings_free(stacks->code.mappings);
-    g_hash_table_unref(stacks->code.refused);
+    g_queue_clear(&stacks->code.refused);
+    g_clear_error(&stacks->code.fault);
     g_hash_table_unref(stacks->containers);
     g_free(stacks);
 }
@@ -106,6 +120,13 @@ void guest_stacks_renew(GuestStacks *stacks)
     stacks->of_processes.steps_left = stacks->of_kernel.steps_left = stacks->of_pages.steps_left =
         MAX_STEPS;
     stacks->has_unknown_orc = false;
+    if (stacks->code.refused.length && ++stacks->retry_renewals % RENEWALS_PER_RETRY == 0)
+        g_queue_pop_head(&stacks->code.refused);
+}
+
+GError *guest_stacks_take_fault(GuestStacks *stacks)
+{
+    return g_steal_pointer(&stacks->code.fault);
 }
 
 void guest_stacks_forget_kernel_code(GuestStacks *stacks)
@@ -176,13 +197,11 @@ static bool begin_stack(GuestStacks *stacks, GuestSample *sample, bool unwinds)
     return false;
 }
 
-bool guest_stacks_find(GuestStacks *stacks, const GuestMemory *memory, UserUnwinder *unwinder,
-                       GuestSample *const *samples, size_t count)
+static void find_some(GuestStacks *stacks, UserUnwinder *unwinder, GuestSample *const *samples,
+                      size_t count)
 {
-    guest_memory_forget_tables(memory);
-    stacks->of_processes.memory = stacks->of_kernel.memory = stacks->of_pages.memory = memory;
-    g_autofree GuestSample **waiting = g_new(GuestSample *, count);
-    g_autofree const GuestWalk **walks = g_new(const GuestWalk *, count);
+    GuestSample *waiting[SAMPLES_AT_ONCE];
+    const GuestWalk *walks[SAMPLES_AT_ONCE];
     size_t waits = 0;
     for (size_t i = 0; i < count; i++) {
         if (samples[i]->walk->boot == stacks->of_kernel.kernel->layout.boot &&
@@ -197,6 +216,21 @@ bool guest_stacks_find(GuestStacks *stacks, const GuestMemory *memory, UserUnwin
         add_unwound(&waiting[i]->stack, &results[i]);
         g_free(results[i].frames);
         find_places(stacks, waiting[i]);
+    }
+}
+
+bool guest_stacks_find(GuestStacks *stacks, const GuestMemory *memory, UserUnwinder *unwinder,
+                       GuestSample *const *samples, size_t count)
+{
+    guest_memory_forget_tables(memory);
+    stacks->of_processes.memory = stacks->of_kernel.memory = stacks->of_pages.memory = memory;
+    for (size_t i = 0, frames = 0; i < count; i++) {
+        if (i % SAMPLES_AT_ONCE == 0) {
+            if (frames > MAX_FOUND_FRAMES || g_atomic_int_get(&held_frames) > MAX_HELD_FRAMES)
+                break;
+            find_some(stacks, unwinder, samples + i, MIN(count - i, SAMPLES_AT_ONCE));
+        }
+        frames += samples[i]->stack.frames ? samples[i]->stack.frames->len : 0;
     }
     return !stacks->has_unknown_orc;
 }

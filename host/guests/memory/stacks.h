@@ -40,7 +40,11 @@ void guest_stacks_renew(GuestStacks *stacks);
 // For when the guest has loaded a module.
 void guest_stacks_forget_kernel_code(GuestStacks *stacks);
 
-// Sets the stack of each sample that is of this boot. With no UNWINDER, user frames are those
-// that frame pointers gave. It returns false if the kernel's tables are of an unknown format.
+// Why no more of its files' unwind tables are read for now, or NULL. The caller frees it.
+GError *guest_stacks_take_fault(GuestStacks *stacks);
+
+// Sets the stack of each sample that is of this boot, until they have too many frames. With no
+// UNWINDER, user frames are those that frame pointers gave. It returns false if the kernel's tables
+// are of an unknown format.
 bool guest_stacks_find(GuestStacks *stacks, const GuestMemory *memory, UserUnwinder *unwinder,
                        GuestSample *const *samples, size_t count);

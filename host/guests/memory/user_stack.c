@@ -1,5 +1,6 @@
 #include "host/guests/memory/user_stack.h"
 
+#include "base/hint.h"
 #include "host/guests/memory/unwind_file.h"
 #include "symbols/symbolizer.h"
 
@@ -14,7 +15,7 @@ struct UserUnwinder {
 
 typedef struct {
     UnwindFiles *files;
-    const GuestCode *code;
+    GuestCode *code;
     const GuestWalk *walk;
     UserState state;
 } Process;
@@ -39,12 +40,17 @@ static bool find_region(const Process *process, uint64_t address, GuestRegion *r
                                region);
 }
 
+static bool is_worth_reading(GuestCode *code, const GuestRegion *region)
+{
+    return region->cached_pages && code->refused.length < MAX_REFUSED &&
+           !g_queue_find(&code->refused, GSIZE_TO_POINTER(region->inode));
+}
+
 // It is no host file's, nor another guest's. It changes whenever the guest has read in a good deal
 // more of the file, since rules that were missing may then be there.
-static FileIdentity make_identity(const GuestCode *code, const GuestRegion *region)
+static FileIdentity make_identity(GuestCode *code, const GuestRegion *region)
 {
-    if (!region->cached_pages || g_hash_table_size(code->refused) >= MAX_REFUSED ||
-        g_hash_table_contains(code->refused, GSIZE_TO_POINTER(region->inode)))
+    if (!is_worth_reading(code, region))
         return (FileIdentity){ 0 };
     GuestStamp stamp = region->place.stamp;
     uint64_t pages = region->cached_pages, roughly = pages & ~0ULL << g_bit_storage(pages >> 3);
@@ -67,16 +73,21 @@ static int open_code(void *data, const CodeMapping *mapping, const uint64_t *off
 {
     const Process *process = data;
     GuestRegion region;
-    return find_region(process, mapping->start, &region)
+    return find_region(process, mapping->start, &region) && is_worth_reading(process->code, &region)
                ? unwind_files_open(process->files, process->code->pages_reader, &mapping->identity,
                                    &region, offsets, count)
                : -1;
 }
 
-static void refuse_code(void *data, const CodeMapping *mapping, G_GNUC_UNUSED const GError *error)
+static void refuse_code(void *data, const CodeMapping *mapping, const GError *error)
 {
-    const Process *process = data;
-    g_hash_table_add(process->code->refused, GSIZE_TO_POINTER(mapping->identity.inode));
+    GuestCode *code = ((const Process *)data)->code;
+    g_queue_push_tail(&code->refused, GSIZE_TO_POINTER(mapping->identity.inode));
+    if (code->refused.length == MAX_REFUSED && !code->fault)
+        g_set_error(&code->fault, GUEST_MEMORY_ERROR, 0,
+                    "the unwind tables of %d of its files could not be read (of the last: %s)" HINT
+                    "its programs have only frame pointers until the next try, in a minute",
+                    MAX_REFUSED, error->message);
 }
 
 static UserState state_of(const GuestWalk *walk)
@@ -93,8 +104,8 @@ static UserState state_of(const GuestWalk *walk)
     };
 }
 
-Unwound *user_unwinder_run(UserUnwinder *unwinder, const GuestCode *code,
-                           const GuestWalk *const *walks, size_t count)
+Unwound *user_unwinder_run(UserUnwinder *unwinder, GuestCode *code, const GuestWalk *const *walks,
+                           size_t count)
 {
     static const CodeFinder finder = { find_code, open_code, refuse_code };
     g_autofree Process *processes = g_new(Process, count);

@@ -15,10 +15,11 @@ typedef struct {
     GuestMappings *mappings;
     KernelReader *mappings_reader;
     KernelReader *pages_reader;
-    uint64_t serial;     // no other boot of any guest has it
-    GHashTable *refused; // the inodes of files that the unwinder could not read
+    uint64_t serial; // no other boot of any guest has it
+    GQueue refused;  // the inodes of files that the unwinder could not read, oldest first
+    GError *fault;   // set once those are so many that no other file is tried
 } GuestCode;
 
 // Gives an Unwound for each walk. The caller frees them, and their frames.
-Unwound *user_unwinder_run(UserUnwinder *unwinder, const GuestCode *code,
-                           const GuestWalk *const *walks, size_t count);
+Unwound *user_unwinder_run(UserUnwinder *unwinder, GuestCode *code, const GuestWalk *const *walks,
+                           size_t count);
