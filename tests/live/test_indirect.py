@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from harness.cgroup import Cgroup, entering
+from harness.disk import Disk
 from harness.memory import process_bytes, swap
 from harness.network import add_bridge, add_veth, listen, open_tap, start_frames, start_isolated
 from harness.network import bring_up, start_vm_with, steer
@@ -132,35 +133,54 @@ def kworkers_ns():
     return times
 
 
-def start_writer(host, name, path, mebibytes):
-    """It leaves its pages dirty, and sleeps."""
-    script = f"dd if=/dev/zero of={path} bs=4k count={mebibytes * 256} status=none; exec sleep 600"
+@contextmanager
+def writeback_on(cpu):
+    mask = Path("/sys/bus/workqueue/devices/writeback/cpumask")
+    before = mask.read_text()
+    mask.write_text(f"{1 << cpu % 32:x}" + ",00000000" * (cpu // 32))
+    try:
+        yield
+    finally:
+        mask.write_text(before)
+
+
+def start_writer(host, name, command):
+    script = f"{command}; exec sleep 600"
     group = Cgroup(f"lxc.payload.{name}", memory=True)
-    writer = host.process([*entering(group.folders), "sh", "-c", script])
+    writer = host.process([*entering(group.folders), "sh", "-c", script], cpus=host.other_cpus)
     writer.cgroup = group
     wait_for(lambda: Path(f"/proc/{writer.pid}/comm").read_text() == "sleep\n", "the writes")
-    return writer
 
 
 @pytest.mark.slow
 def test_writeback_is_the_writers_and_so_are_the_waits_behind_it(host):
-    """The writer sleeps throughout, so it can be a culprit only through the kernel's worker."""
+    """The writer keeps off the victim's CPU, so it can be a culprit only through the kernel's
+    worker. It writes during the recording, since anybody may flush its pages at any time. The pages
+    of a device that is held, as by a file system, are nobody's."""
     if subprocess.check_output(["stat", "-f", "-c", "%T", host.folder]).strip() == b"tmpfs":
         pytest.skip("the test's folder is not on a disk")
+    if len(host.cpus) < 2:
+        pytest.skip("the writer and its victim need a CPU each")
     os.sync()
-    for cpu in host.cpus:
-        host.container(f"victim-{cpu}", cpus=[cpu])
-    start_writer(host, "writer", host.new_path("dirty"), 64)
-    start_writer(host, "discarder", "/dev/null", 64)
-    before = kworkers_ns()
-    recording = host.record("-F", 0, seconds=None, during=os.sync)
-    most_ns = (kworkers_ns() - before).total()
+    host.container("victim", cpus=[host.cpu])
+    disk = Disk(host.new_path("image"))
+
+    def write():
+        files = (f"head -c 4M /dev/zero >{host.new_path('dirty')}" for _ in range(16))
+        start_writer(host, "writer", "; ".join(files))
+        start_writer(host, "bystander", f"head -c 8M /dev/zero >{disk.path}")
+        os.sync()
+
+    with writeback_on(host.cpu), open(disk.fd), open(os.open(disk.path, os.O_EXCL)):
+        before = kworkers_ns()
+        recording = host.record("-F", 0, seconds=None, during=write)
+        most_ns = (kworkers_ns() - before).total()
 
     # No page is written back in less time than it takes to read the clock.
     assert 64 * 256 * 10 < work_ns(recording, "writer", "writeback") <= most_ns
-    assert not recording.rows("indirect", tenant="discarder")
-    assert not recording.total("tenants", "cpu_ns", tenant="writer")
-    assert recording.total("steal", "wait_ns", culprit="writer", cause="neighbour") > 0
+    assert not recording.rows("indirect", tenant="bystander", kind="writeback")
+    assert recording.total("steal", "wait_ns", victim="victim", culprit="writer") > 0
+    assert not recording.rows("steal", victim="victim", culprit="bystander")
 
 
 @pytest.mark.slow

@@ -4,6 +4,8 @@
 
 #include "host/collect/bpf/kernel.bpf.h"
 
+#include <linux/stat.h>
+
 enum {
     XA_TAG_BITS = 3,
     XA_INTERNAL = 2,
@@ -26,7 +28,17 @@ struct address_space {
 };
 
 struct inode {
+    unsigned short i_mode;
     struct address_space *i_mapping;
+};
+
+struct block_device {
+    void *bd_holder;
+};
+
+struct bdev_inode {
+    struct block_device bdev;
+    struct inode vfs_inode;
 };
 
 struct page {
@@ -77,10 +89,18 @@ static __always_inline struct page *first_dirty_page(struct inode *inode)
     return entry & XA_TAG_BITS ? NULL : (void *)entry;
 }
 
+// The pages of a mounted device are its file system's metadata, which all tenants dirty together.
+static __always_inline bool is_held_device(struct inode *inode)
+{
+    struct bdev_inode *device =
+        (void *)inode - bpf_core_field_offset(((struct bdev_inode *)NULL)->vfs_inode);
+    return S_ISBLK(BPF_CORE_READ(inode, i_mode)) && BPF_CORE_READ(device, bdev.bd_holder);
+}
+
 // Its id, or 0.
 static __always_inline __u64 dirty_pages_cgroup(struct inode *inode)
 {
-    struct page *page = first_dirty_page(inode);
+    struct page *page = is_held_device(inode) ? NULL : first_dirty_page(inode);
     if (!page || !bpf_core_field_exists(page->memcg_data))
         return 0;
     void *owner = (void *)(BPF_CORE_READ(page, memcg_data) & ~MEMCG_DATA_FLAGS);
