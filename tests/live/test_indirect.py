@@ -14,7 +14,7 @@ from harness.cgroup import Cgroup, entering
 from harness.disk import Disk
 from harness.memory import process_bytes, swap
 from harness.network import add_bridge, add_veth, listen, open_tap, start_frames, start_isolated
-from harness.network import bring_up, start_vm_with, steer
+from harness.network import bring_up, network_of, start_vm_with, steer
 from harness.program import PATIENCE, wait_for
 
 NAME = f"vpi{os.getpid()}"
@@ -122,6 +122,27 @@ def test_a_container_whose_packets_take_a_guests_cpu_is_the_culprit_until_the_ad
     assert not flooded.rows("findings", tenant=NAME, code="own-threads")
     assert not relieved.rows("findings", code="packet-flood")
     assert work_ns(relieved, NAME, "softirq") > 0
+
+
+@pytest.mark.slow
+def test_a_sender_is_no_victim_of_its_own_packets_on_anothers_link(virtprof, host):
+    """One sends out of the owner's namespace, as in a pod, and one into it, as a proxy does."""
+    owner = start_sender(host, NAME)
+
+    def send():
+        for pid, interface, name in (owner.pid, "eth0", "mate"), (os.getpid(), NAME, "proxy"):
+            with network_of(pid):
+                command = ["frames", interface, 20_000, 64]
+                finish(host.process(command, cgroup=f"lxc.payload.{NAME}{name}"))
+
+    with ExitStack() as stack:
+        for pid, interface in (owner.pid, "eth0"), (os.getpid(), NAME):
+            with network_of(pid):
+                stack.enter_context(listen(interface))
+        recording = host.record("-F", 0, seconds=None, during=send)
+    assert work_ns(recording, NAME, "softirq") > 0
+    losses = "SELECT * FROM packet_blame WHERE run_ns > 0"
+    assert virtprof("sql", recording.path, losses, "--format=json").rows == []
 
 
 def kworkers_ns():

@@ -3,6 +3,7 @@
 #include "host/collect/bpf/loader.h"
 #include "host/collect/bpf/maps.h"
 #include "host/collect/indirect/indirect.h"
+#include "host/collect/ledger/ledger.h"
 #include "host/collect/nets/links.h"
 
 #include "host/collect/interrupts/packets.skel.h"
@@ -86,12 +87,23 @@ static const Link *find_by_namespace(Packets *packets, uint32_t inode)
     return g_hash_table_lookup(packets->by_namespace, GUINT_TO_POINTER(inode));
 }
 
+// Unless RPS moves it, a packet that crosses a veth is received within the call that sent it. So a
+// tenant that is interrupted for one is most likely its sender, even where the link is another's:
+// that of its pod's sandbox, or of the container that it sends to.
+static bool may_be_senders_own(const Packets *packets, const PacketKey *key, const Link *source)
+{
+    return (key->path.namespace || (source && source->owner && !key->path.is_steered)) &&
+           ledger_owner(packets->collection->ledger, key->slot).tenant != HOST_TENANT;
+}
+
 // Returns whether they are some tenant's.
 static bool charge(Packets *packets, const Softirqs *softirqs)
 {
     const Collection *collection = packets->collection;
     const PacketPath *path = &softirqs->key.path;
     const Link *link = links_find(collection->links, path->from);
+    Slot thread =
+        may_be_senders_own(packets, &softirqs->key, link) ? SLOT_UNKNOWN : softirqs->key.slot;
     const char *way = path->is_steered ? "steered" : "sent";
     if (!link || !link->owner) {
         link = path->namespace ? find_by_namespace(packets, path->namespace)
@@ -101,7 +113,7 @@ static bool charge(Packets *packets, const Softirqs *softirqs)
     if (!link || !link->owner)
         return false;
     indirect_add(collection->indirect,
-                 &(IndirectWork){ link->owner, WORK_SOFTIRQ, softirqs->key.slot, softirqs->cpu_ns,
+                 &(IndirectWork){ link->owner, WORK_SOFTIRQ, thread, softirqs->cpu_ns,
                                   writer_epoch_name(collection->writer, link->name),
                                   writer_name(collection->writer, way) });
     return true;
