@@ -166,12 +166,15 @@ int BPF_PROG(on_wakeup_new, struct task_struct *task)
 {
     __u32 number = task_cpu(task);
     const Cpu *cpu = ledger_cpu(number);
-    if (!cpu)
+    Slot *entry = tid_entry(task->pid);
+    if (!cpu || !entry)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
-    Slot slot = find_slot(task, number, now_ns);
     Change change = change_to_waiting(task, number, cpu, now_ns);
-    return apply_change(slot, &change, false);
+    Slot slot = begin_slot(address_of(task), &change);
+    // The TID may still lead to a thread that ended unseen, or to the slot that seed() gave this.
+    drop_slot(__sync_lock_test_and_set(entry, slot), now_ns);
+    return 0;
 }
 
 // A sleeper's migration is seen when it wakes. A waiter's settles the CPU that it leaves.
@@ -289,7 +292,7 @@ int seed(struct bpf_iter__task *context)
         if (change.state == THREAD_BLOCKED)
             seed_sleep(slot, task, &found);
         if (__sync_val_compare_and_swap(entry, SLOT_UNKNOWN, slot) || task->__state == TASK_DEAD)
-            end_slot(slot, now_ns);
+            drop_slot(slot, now_ns);
         else if (change.state == THREAD_RUNNING)
             __sync_val_compare_and_swap(&cpu->current, SLOT_UNKNOWN, slot);
     }
@@ -300,6 +303,6 @@ int seed(struct bpf_iter__task *context)
     if (!live->thread.budget.sequence)
         thread_set_phase(&live->thread, now_ns, found.thread.budget.phase);
     if (live->thread.schedule.state == THREAD_BLOCKED && sleeping_state(live) == THREAD_HALTED)
-        apply_change(*entry, &(Change){ now_ns, THREAD_HALTED, live->thread.schedule.cpu }, false);
+        apply_plain_state(live, now_ns, THREAD_HALTED);
     return 0;
 }

@@ -39,10 +39,18 @@ static __always_inline void emit_sample(const void *sample, __u64 size, bool yie
 }
 
 // Forced samples come as fast as threads are made.
-static __noinline void emit_wait_sample(__attribute__((unused)) SamplingSettings *to,
-                                        const WaitSample *sample)
+VERIFIED_ONCE int send_wait_sample(const struct WaitSample *sample)
 {
+    if (!sample)
+        return 0;
     bool is_forced = (sample->kind == SAMPLE_BLAME && sample->blame.is_forced) ||
                      (sample->kind == SAMPLE_STALL && sample->stall.is_forced);
     emit_sample(sample, sizeof(*sample), is_forced);
+    return 0;
+}
+
+static __always_inline void emit_wait_sample(__attribute__((unused)) SamplingSettings *to,
+                                             const WaitSample *sample)
+{
+    send_wait_sample(sample);
 }

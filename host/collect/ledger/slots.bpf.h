@@ -120,17 +120,43 @@ static __always_inline void apply_usual_change(Slot slot, LiveThread *live, cons
     sequence_close(&schedule->sequence);
 }
 
-static __always_inline int end_slot(Slot slot, __u64 time_ns)
+// As apply_state(), for a thread with no wait to report. That is most of a change's code, and is
+// verified anew for each program that holds it.
+static __always_inline void apply_plain_state(LiveThread *live, __u64 time_ns, ThreadState state)
+{
+    Schedule *schedule = &live->thread.schedule;
+    sequence_open(&schedule->sequence);
+    end_block(live, time_ns);
+    schedule_change_in_place(schedule, &(Change){ time_ns, state });
+    sequence_close(&schedule->sequence);
+}
+
+// Parts a slot from its task. NULL if it has none; else the caller ends the thread.
+static __always_inline LiveThread *vacate_slot(Slot slot)
 {
     LiveThread *live = ledger_thread(slot);
     if (!live || !live->task)
-        return 0;
+        return NULL;
     Slot *entry = tid_entry(live->identity.tid);
     if (entry)
         __sync_val_compare_and_swap(entry, slot, SLOT_UNKNOWN);
     live->task = 0;
     __sync_fetch_and_add(&counters.ended_slots, 1);
-    return apply_state(slot, time_ns, THREAD_ENDED, live->thread.schedule.cpu, true);
+    return live;
+}
+
+static __always_inline int end_slot(Slot slot, __u64 time_ns)
+{
+    const LiveThread *live = vacate_slot(slot);
+    return live ? apply_state(slot, time_ns, THREAD_ENDED, live->thread.schedule.cpu, true) : 0;
+}
+
+// As end_slot(), for a slot that stands for no living thread, and so has no wait to report.
+static __always_inline void drop_slot(Slot slot, __u64 time_ns)
+{
+    LiveThread *live = vacate_slot(slot);
+    if (live)
+        apply_plain_state(live, time_ns, THREAD_ENDED);
 }
 
 static __always_inline Slot take_slot(void)
