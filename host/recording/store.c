@@ -18,10 +18,13 @@ enum {
     // lacks the newest rows: at most this part of the whole, and this many seconds.
     CHECKPOINT_PARTS = 10,
     MAX_CHECKPOINT_SECONDS = 10,
+    STACKS_AT_ONCE = 32, // in one statement
 };
 
+// A script, some stacks, or a row for a table.
 typedef struct {
-    char *sql; // either a script, or a row for a table
+    char *sql;
+    GArray *stacks; // of NewStack
     const char *table;
     GBytes *blob;
     size_t count;
@@ -32,6 +35,7 @@ struct Store {
     char *location;
     const Place *place;
     GPtrArray *changes; // the transaction being gathered
+    GArray *stacks;     // of the change in it that takes more; may be NULL
     GThreadPool *thread;
     _Atomic int64_t max_checkpoint_period_us;
 
@@ -55,6 +59,7 @@ static void change_free(void *data)
     for (size_t i = 0; i < change->count; i++)
         g_free((char *)change->fields[i].text);
     g_bytes_unref(change->blob);
+    g_clear_pointer(&change->stacks, g_array_unref);
     g_free(change->sql);
     g_free(change);
 }
@@ -120,6 +125,13 @@ static bool have_same_columns(const Change *a, const Change *b)
     return true;
 }
 
+static bool execute(Store *store, sqlite3_stmt *statement, GError **error)
+{
+    bool done = sqlite3_step(statement) == SQLITE_DONE || fail(store, error);
+    sqlite3_reset(statement);
+    return done;
+}
+
 static bool upsert(Store *store, sqlite3_stmt *statement, const Change *change, GError **error)
 {
     if (!statement)
@@ -130,9 +142,38 @@ static bool upsert(Store *store, sqlite3_stmt *statement, const Change *change, 
     if (change->blob)
         sqlite3_bind_blob64(statement, (int)change->count + 1, g_bytes_get_data(change->blob, NULL),
                             g_bytes_get_size(change->blob), SQLITE_STATIC);
-    bool done = sqlite3_step(statement) == SQLITE_DONE || fail(store, error);
-    sqlite3_reset(statement);
-    return done;
+    return execute(store, statement, error);
+}
+
+static const char *spell_stacks(GString *sql, unsigned count)
+{
+    g_string_assign(sql, "INSERT OR FAIL INTO stack (id, caller, frame) VALUES (?,?,?)");
+    while (--count)
+        g_string_append(sql, ",(?,?,?)");
+    return sql->str;
+}
+
+// A statement takes several times as long to start and end as to add a row.
+static bool insert_stacks(Store *store, const GArray *stacks, GError **error)
+{
+    sqlite3_stmt *many = prepare(store, spell_stacks(store->sql, STACKS_AT_ONCE));
+    sqlite3_stmt *one = prepare(store, spell_stacks(store->sql, 1));
+    if (!many || !one)
+        return fail(store, error);
+    for (unsigned done = 0; done < stacks->len;) {
+        sqlite3_stmt *statement = stacks->len - done >= STACKS_AT_ONCE ? many : one;
+        for (int bound = 0; bound < sqlite3_bind_parameter_count(statement);) {
+            NewStack stack = g_array_index(stacks, NewStack, done++);
+            RowId ids[] = { stack.id, stack.caller, stack.frame };
+            for (size_t i = 0; i < G_N_ELEMENTS(ids); i++) {
+                Field field = field_id(NULL, ids[i]);
+                field_bind(&field, statement, ++bound);
+            }
+        }
+        if (!execute(store, statement, error))
+            return false;
+    }
+    return true;
 }
 
 static bool transact(Store *store, const GPtrArray *changes, GError **error)
@@ -142,10 +183,11 @@ static bool transact(Store *store, const GPtrArray *changes, GError **error)
     sqlite3_stmt *statement = NULL;
     for (guint i = 0; i < changes->len; i++) {
         const Change *change = changes->pdata[i];
-        if (!change->sql && !(statement && have_same_columns(change, changes->pdata[i - 1])))
+        if (change->table && !(statement && have_same_columns(change, changes->pdata[i - 1])))
             statement = prepare(store, spell_upsert(store->sql, change));
-        if (!(change->sql ? run(store, change->sql, error)
-                          : upsert(store, statement, change, error)))
+        if (!(change->sql      ? run(store, change->sql, error)
+              : change->stacks ? insert_stacks(store, change->stacks, error)
+                               : upsert(store, statement, change, error)))
             return false;
     }
     return run(store, "COMMIT", error);
@@ -255,10 +297,21 @@ void store_put(Store *store, const char *table, const Field *fields, size_t coun
     g_ptr_array_add(store->changes, change);
 }
 
+void store_put_stack(Store *store, NewStack stack)
+{
+    if (!store->stacks) {
+        Change *change = g_new0(Change, 1);
+        store->stacks = change->stacks = g_array_new(false, false, sizeof stack);
+        g_ptr_array_add(store->changes, change);
+    }
+    g_array_append_val(store->stacks, stack);
+}
+
 void store_run(Store *store, char *sql_taken)
 {
     Change *change = g_new0(Change, 1);
     change->sql = sql_taken;
+    store->stacks = NULL;
     g_ptr_array_add(store->changes, change);
 }
 
@@ -267,6 +320,7 @@ static bool submit_and_wait(Store *store, unsigned allowed_backlog, GError **err
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
     if (store->changes->len) {
         store->backlog++;
+        store->stacks = NULL;
         g_thread_pool_push(store->thread, store->changes, NULL);
         store->changes = g_ptr_array_new_with_free_func(change_free);
     }

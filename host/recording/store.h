@@ -6,6 +6,10 @@
 
 typedef struct Store Store;
 
+typedef struct {
+    RowId id, caller, frame;
+} NewStack;
+
 // Lays out the schema in an empty database: the one at PLACE, which must outlive the store, or
 // with no PLACE the one in memory at LOCATION.
 Store *store_new(const char *location, const Place *place, GError **error);
@@ -14,6 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
 // These queue a change, with copies of the fields. BLOB, which is taken over, goes to `rows`.
 void store_put(Store *store, const char *table, const Field *fields, size_t count, GBytes *blob);
+void store_put_stack(Store *store, NewStack stack);
 void store_run(Store *store, char *sql_taken);
 
 // Hands the queued changes to the thread, as one transaction. It waits only if the thread has

@@ -166,6 +166,17 @@ void writer_put_fields(Writer *writer, const char *table, const Field *fields, s
     store_put(writer->store, table, fields, count, NULL);
 }
 
+RowId writer_put_stack(Writer *writer, RowId caller, RowId frame)
+{
+    const int bytes = 3 * TYPICAL_FIELD_BYTES;
+    RowId id = writer_new_id(writer);
+    writer->sample_bytes += bytes;
+    LOCKED(writer);
+    writer->epoch_bytes += bytes;
+    store_put_stack(writer->store, (NewStack){ id, caller, frame });
+    return id;
+}
+
 RowId writer_new_id(Writer *writer)
 {
     return writer->next_id++;

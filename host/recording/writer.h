@@ -44,6 +44,9 @@ NameId writer_epoch_name(Writer *writer, const char *text);
 #define writer_put(writer, table, ...) writer_put_fields(writer, table, FIELDS(__VA_ARGS__))
 void writer_put_fields(Writer *writer, const char *table, const Field *fields, size_t count);
 
+// Adds a row to `stack`, and gives its id. Most of a profile's rows are these, so this is cheaper.
+RowId writer_put_stack(Writer *writer, RowId caller, RowId frame);
+
 // An unused id, for a row of any table. Ids only grow.
 RowId writer_new_id(Writer *writer);
 

@@ -242,12 +242,7 @@ static void follow_epoch(Resolver *resolver)
 static RowId push(Resolver *resolver, RowId caller, RowId frame)
 {
     RowId *id = stack_cache_find(resolver->stacks, caller, frame);
-    if (!*id) {
-        *id = writer_new_id(resolver->writer);
-        writer_put(resolver->writer, "stack", field_id("id", *id), field_id("caller", caller),
-                   field_id("frame", frame));
-    }
-    return *id;
+    return *id = *id ?: writer_put_stack(resolver->writer, caller, frame);
 }
 
 RowId resolver_push(Resolver *resolver, RowId caller, RowId frame)
