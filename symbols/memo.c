@@ -2,11 +2,17 @@
 
 enum {
     MAX_BYTES = 4 << 20,
-    ENTRY_BYTES = 256, // beside the reply's own
+    OVERHEAD_BYTES = 40, // of an entry, in the table and the allocator
 };
 
+typedef struct {
+    MemoKey key;
+    size_t size;
+    char reply[];
+} Entry;
+
 struct Memo {
-    GHashTable *replies;
+    GHashTable *entries; // as a set
     size_t bytes;
 };
 
@@ -37,32 +43,37 @@ static gboolean is_same_key(const void *a, const void *b)
 Memo *memo_new(void)
 {
     Memo *memo = g_new0(Memo, 1);
-    memo->replies =
-        g_hash_table_new_full(hash_key, is_same_key, g_free, (GDestroyNotify)g_variant_unref);
+    memo->entries = g_hash_table_new_full(hash_key, is_same_key, g_free, NULL);
     return memo;
 }
 
 void memo_free(Memo *memo)
 {
-    g_hash_table_unref(memo->replies);
+    g_hash_table_unref(memo->entries);
     g_free(memo);
 }
 
-GVariant *memo_find(const Memo *memo, const MemoKey *key)
+bool memo_find(const Memo *memo, const MemoKey *key, ReplyBytes *reply)
 {
-    GVariant *reply = memo ? g_hash_table_lookup(memo->replies, key) : NULL;
-    return reply ? g_variant_ref(reply) : NULL;
+    const Entry *entry = memo ? g_hash_table_lookup(memo->entries, key) : NULL;
+    if (entry)
+        *reply = (ReplyBytes){ entry->reply, entry->size };
+    return entry;
 }
 
-void memo_add(Memo *memo, const MemoKey *key, GVariant *reply)
+void memo_add(Memo *memo, const MemoKey *key, ReplyBytes reply)
 {
-    size_t size = g_variant_get_size(reply);
-    if (size > MAX_BYTES)
+    size_t bytes = OVERHEAD_BYTES + sizeof(Entry) + reply.size;
+    if (bytes > MAX_BYTES)
         return;
-    if (memo->bytes + size > MAX_BYTES) {
-        g_hash_table_remove_all(memo->replies);
+    if (memo->bytes + bytes > MAX_BYTES) {
+        g_hash_table_remove_all(memo->entries);
         memo->bytes = 0;
     }
-    memo->bytes += ENTRY_BYTES + size;
-    g_hash_table_insert(memo->replies, g_memdup2(key, sizeof *key), g_variant_ref(reply));
+    memo->bytes += bytes;
+    Entry *entry = g_malloc(sizeof *entry + reply.size);
+    *entry = (Entry){ *key, reply.size };
+    if (reply.size)
+        memcpy(entry->reply, reply.data, reply.size);
+    g_hash_table_add(memo->entries, entry);
 }

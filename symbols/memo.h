@@ -14,13 +14,24 @@ typedef struct {
 // False if the replies about these files must not be kept.
 bool memo_key_init(MemoKey *key, RequestKind kind, const int *fds, size_t fd_count);
 
+// A reply's body, or a part of it. Someone else owns the bytes.
+typedef struct {
+    const char *data;
+    size_t size;
+} ReplyBytes;
+
+static inline ReplyBytes reply_bytes(GVariant *reply)
+{
+    return (ReplyBytes){ g_variant_get_data(reply), g_variant_get_size(reply) };
+}
+
 typedef struct Memo Memo;
 
 Memo *memo_new(void);
 void memo_free(Memo *memo);
 
-// A new reference, or NULL. So may MEMO be.
-GVariant *memo_find(const Memo *memo, const MemoKey *key);
+// The bytes last until the memo changes. MEMO may be NULL.
+bool memo_find(const Memo *memo, const MemoKey *key, ReplyBytes *reply);
 
 // A full memo starts afresh.
-void memo_add(Memo *memo, const MemoKey *key, GVariant *reply);
+void memo_add(Memo *memo, const MemoKey *key, ReplyBytes reply);

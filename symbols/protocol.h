@@ -2,6 +2,8 @@
 // the files it needs, so the child can be replaced at any time.
 #pragma once
 
+#include <stdint.h>
+
 #define ELF_CHILD_NAME "virtprof-elf" // its argv[0]
 
 enum {
@@ -35,8 +37,13 @@ enum {
 // The file, then any debug file, then any file that dwz made for it; whether to read DWARF, and the
 // offsets.
 #define NAME_REQUEST "(bat)"
-// The functions at each offset, and for one that has none, how far it lies into its function.
-#define NAME_REPLY "a(aayu)"
+// For each offset a NameHeader, and then its functions' names, each with its NUL.
+#define NAME_REPLY "ay"
+
+typedef struct {
+    uint32_t count;
+    uint32_t distance; // with no functions, how far the offset lies into the nameless one
+} NameHeader;
 
 // One vmlinux.
 #define KERNEL_REQUEST "()"

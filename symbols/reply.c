@@ -52,19 +52,20 @@ void elf_facts_clear(ElfFacts *facts)
     *facts = (ElfFacts){ 0 };
 }
 
-char **reply_read_functions(GVariant *reply, size_t index, uint32_t *distance)
+char **reply_take_functions(ReplyBytes *rest, uint32_t *distance)
 {
-    *distance = 0;
-    if (index >= g_variant_n_children(reply))
-        return g_new0(char *, 1);
-    g_autoptr(GVariant) list = NULL;
-    g_variant_get_child(reply, index, "(@aayu)", &list, distance);
-    size_t count = MIN(g_variant_n_children(list), 1 + MAX_INLINE_DEPTH);
+    NameHeader header = { 0 };
+    if (rest->size >= sizeof header) {
+        memcpy(&header, rest->data, sizeof header);
+        *rest = (ReplyBytes){ rest->data + sizeof header, rest->size - sizeof header };
+    }
+    *distance = header.distance;
+    size_t count = MIN(header.count, 1 + MAX_INLINE_DEPTH);
     char **functions = g_new0(char *, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        g_autoptr(GVariant) name = g_variant_get_child_value(list, i);
-        functions[i] = g_strndup(g_variant_get_bytestring(name),
-                                 MIN(g_variant_get_size(name), MAX_FUNCTION_NAME_BYTES));
+    for (size_t i = 0; i < count && rest->size; i++) {
+        size_t length = strnlen(rest->data, MIN(rest->size - 1, MAX_FUNCTION_NAME_BYTES));
+        functions[i] = g_strndup(rest->data, length);
+        *rest = (ReplyBytes){ rest->data + length + 1, rest->size - length - 1 };
     }
     return functions;
 }

@@ -27,6 +27,6 @@ GVariant *reply_open(RequestKind kind, const Message *reply, GError **error);
 
 // The caller owns what these give. INDEX is that of an offset in the request.
 void reply_read_facts(GVariant *reply, ElfFacts *facts);
-char **reply_read_functions(GVariant *reply, size_t index, uint32_t *distance);
+char **reply_take_functions(ReplyBytes *rest, uint32_t *distance); // of the next offset
 UnwindRule reply_read_rule(GVariant *reply, size_t index);
 InterpreterFile *reply_read_interpreter(GVariant *reply); // may be NULL

@@ -4,6 +4,7 @@
 #include "symbols/reply.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -68,6 +69,14 @@ static bool has_died(const Sandbox *sandbox)
     return recv(sandbox->socket, &byte, 1, MSG_DONTWAIT | MSG_PEEK) >= 0;
 }
 
+// A read that blocks would be woken in vain each time that the child takes a part of the request.
+static bool await_reply(const Sandbox *sandbox)
+{
+    struct pollfd socket = { sandbox->socket, POLLIN };
+    errno = EAGAIN;
+    return TEMP_FAILURE_RETRY(poll(&socket, 1, SILENCE_SECONDS * 1000)) > 0;
+}
+
 GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const int *fds,
                       size_t fd_count, GError **error)
 {
@@ -85,7 +94,7 @@ GVariant *sandbox_ask(Sandbox *sandbox, RequestKind kind, GVariant *body, const 
         request.fds[i] = fds[i];
 
     g_auto(Message) reply = { 0 };
-    if (!message_send(sandbox->socket, &request) ||
+    if (!message_send(sandbox->socket, &request) || !await_reply(sandbox) ||
         !message_receive(sandbox->socket, &reply, false))
         return fail_without_reply(sandbox, error);
     return reply_open(kind, &reply, error);
@@ -96,11 +105,13 @@ GVariant *sandbox_ask_once(Sandbox *sandbox, RequestKind kind, int fd, bool opti
     MemoKey key;
     bool may_keep = memo_key_init(&key, kind, &fd, 1);
     key.detail = option;
-    GVariant *reply = may_keep ? memo_find(sandbox->memo, &key) : NULL;
-    if (reply)
-        return reply;
-    reply = sandbox_ask(sandbox, kind, g_variant_new_boolean(option), &fd, 1, error);
+    ReplyBytes kept;
+    if (may_keep && memo_find(sandbox->memo, &key, &kept)) {
+        g_autoptr(GBytes) body = g_bytes_new(kept.data, kept.size);
+        return reply_open(kind, &(Message){ REPLY_OK, body }, error);
+    }
+    GVariant *reply = sandbox_ask(sandbox, kind, g_variant_new_boolean(option), &fd, 1, error);
     if (reply && may_keep)
-        memo_add(sandbox->memo, &key, reply);
+        memo_add(sandbox->memo, &key, reply_bytes(reply));
     return reply;
 }

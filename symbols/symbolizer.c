@@ -101,24 +101,6 @@ static GVariant *ask_for_names(Symbolizer *symbolizer, const Sources *sources,
     return sandbox_ask(sandbox, REQUEST_NAME, request, sources->fds, MIN(sources->count, 2), error);
 }
 
-static char **recall_functions(const Memo *memo, MemoKey key, uint64_t offset, uint32_t *distance)
-{
-    key.detail = offset;
-    g_autoptr(GVariant) reply = memo_find(memo, &key);
-    char **functions = NULL;
-    if (reply)
-        g_variant_get(reply, "(^aayu)", &functions, distance);
-    return functions;
-}
-
-static void keep_functions(Memo *memo, MemoKey key, uint64_t offset, char **functions,
-                           uint32_t distance)
-{
-    key.detail = offset;
-    g_autoptr(GVariant) reply = g_variant_ref_sink(g_variant_new("(^aayu)", functions, distance));
-    memo_add(memo, &key, reply);
-}
-
 // Sets FUNCTIONS[i] and DISTANCES[i] for each of at most MAX_OFFSETS_AT_ONCE offsets.
 static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uint64_t *offsets,
                        size_t count, char ***functions, uint32_t *distances, GError **error)
@@ -127,10 +109,11 @@ static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uin
     bool may_keep = memo_key_init(&key, REQUEST_NAME, sources->fds, sources->count);
     g_autoptr(GArray) unknown = g_array_new(false, false, sizeof(uint64_t));
     for (size_t i = 0; i < count; i++) {
-        if (may_keep)
-            functions[i] =
-                recall_functions(symbolizer->sandbox.memo, key, offsets[i], &distances[i]);
-        if (!functions[i])
+        ReplyBytes kept;
+        key.detail = offsets[i];
+        if (may_keep && memo_find(symbolizer->sandbox.memo, &key, &kept))
+            functions[i] = reply_take_functions(&kept, &distances[i]);
+        else
             g_array_append_val(unknown, offsets[i]);
     }
     if (!unknown->len)
@@ -138,14 +121,20 @@ static bool name_batch(Symbolizer *symbolizer, const Sources *sources, const uin
 
     g_autoptr(GVariant) reply =
         ask_for_names(symbolizer, sources, (uint64_t *)unknown->data, unknown->len, error);
-    for (size_t i = 0, taken = 0; reply && i < count; i++) {
+    if (!reply)
+        return false;
+    ReplyBytes rest = reply_bytes(reply);
+    for (size_t i = 0; i < count; i++) {
         if (functions[i])
             continue;
-        functions[i] = reply_read_functions(reply, taken++, &distances[i]);
+        ReplyBytes taken = rest;
+        functions[i] = reply_take_functions(&rest, &distances[i]);
+        taken.size -= rest.size;
+        key.detail = offsets[i];
         if (may_keep)
-            keep_functions(symbolizer->sandbox.memo, key, offsets[i], functions[i], distances[i]);
+            memo_add(symbolizer->sandbox.memo, &key, taken);
     }
-    return reply;
+    return true;
 }
 
 static ElfNames *name_offsets(Symbolizer *symbolizer, const ElfFile *file, const uint64_t *offsets,

@@ -15,7 +15,7 @@ enum {
 };
 
 // Like perf, it leaves out the parameters of C++ functions, and the hashes of Rust's.
-static void add_name(GVariantBuilder *list, const char *mangled, const char *suffix)
+static void add_name(GString *reply, const char *mangled, const char *suffix)
 {
     g_autofree char *bare = g_strndup(mangled, strnlen(mangled, MAX_MANGLED_BYTES));
     // A version, as in memcpy@@GLIBC_2.14, is not part of the name. Go has other uses for the sign.
@@ -23,9 +23,9 @@ static void add_name(GVariantBuilder *list, const char *mangled, const char *suf
     if (version && (version[1] == '@' || g_ascii_isupper(version[1])))
         *version = '\0';
     g_autofree char *plain = bare[0] == '_' ? cplus_demangle(bare, DMGL_AUTO) : NULL;
-    char name[MAX_FUNCTION_NAME_BYTES + 1];
-    g_snprintf(name, sizeof name, "%s%s", plain ?: bare, suffix);
-    g_variant_builder_add_value(list, g_variant_new_bytestring(name));
+    size_t end = reply->len + MAX_FUNCTION_NAME_BYTES;
+    g_string_append(g_string_append(reply, plain ?: bare), suffix);
+    g_string_append_c(g_string_truncate(reply, end), '\0');
 }
 
 static void match_symbols(const NameSources *sources, const uint64_t *addresses, Match *matches,
@@ -55,7 +55,6 @@ typedef struct {
     const NameSources *sources;
     const uint64_t *addresses;
     size_t count;
-    GoTable go;
     Match *matches;
     Inlines *inlines;
     uint64_t *starts; // of their functions, or 0
@@ -97,50 +96,54 @@ static void lookup_clear(Lookup *lookup)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Lookup, lookup_clear)
 
 // Go's table comes first, so that a program has the same names whether or not it is stripped.
-static bool add_functions(GVariantBuilder *list, Lookup *lookup, size_t index)
+// Returns how many names it added.
+static uint32_t add_functions(GString *reply, Lookup *lookup, size_t index)
 {
     uint64_t address = lookup->addresses[index];
     const char *names[1 + MAX_INLINE_DEPTH] = { 0 };
-    size_t count = go_table_name(&lookup->go, address, names, G_N_ELEMENTS(names));
+    size_t count = go_table_name(image_go_table(lookup->sources->program), address, names,
+                                 G_N_ELEMENTS(names));
     if (!count) {
         const Match *match = find_symbol(lookup, index);
         const char *target =
             match->symbol.st_size ? NULL : find_plt_target(lookup->sources, address);
         if (target) {
-            add_name(list, target, "@plt");
-            return true;
+            add_name(reply, target, "@plt");
+            return 1;
         }
         if (lookup->inlines)
             count = inlines_find(lookup->inlines, address, names, G_N_ELEMENTS(names));
         names[0] = match->name ?: names[0];
     }
+    uint32_t added = 0;
     for (size_t i = 0; names[0] && i < MAX(count, 1); i++) {
         if (names[i])
-            add_name(list, names[i], "");
+            add_name(reply, names[i], "");
+        added += names[i] != NULL;
     }
-    return names[0];
+    return added;
 }
 
-GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count)
+GBytes *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count)
 {
     g_autofree uint64_t *addresses = g_new0(uint64_t, count + 1);
     for (size_t i = 0; i < count; i++)
         image_address_at(sources->program, offsets[i], &addresses[i]);
     qsort(addresses, count, sizeof *addresses, compare_addresses);
-    g_auto(Lookup) lookup = { sources, addresses, count, go_table_of_image(sources->program) };
+    g_auto(Lookup) lookup = { sources, addresses, count };
 
-    GVariantBuilder reply;
-    g_variant_builder_init(&reply, G_VARIANT_TYPE(NAME_REPLY));
+    GString *reply = g_string_new(NULL);
     for (size_t i = 0; i < count; i++) {
-        GVariantBuilder functions;
-        g_variant_builder_init(&functions, G_VARIANT_TYPE_BYTESTRING_ARRAY);
-        uint64_t address, distance = 0;
+        NameHeader header = { 0 };
+        size_t start = reply->len;
+        g_string_set_size(reply, start + sizeof header);
+        uint64_t address;
         if (image_address_at(sources->program, offsets[i], &address)) {
             size_t index = first_from(addresses, count, address);
-            if (!add_functions(&functions, &lookup, index))
-                distance = find_distance(&lookup, index);
+            header.count = add_functions(reply, &lookup, index);
+            header.distance = header.count ? 0 : (uint32_t)find_distance(&lookup, index);
         }
-        g_variant_builder_add(&reply, "(aayu)", &functions, (uint32_t)distance);
+        memcpy(reply->str + start, &header, sizeof header);
     }
-    return g_variant_builder_end(&reply);
+    return g_string_free_to_bytes(reply);
 }

@@ -12,4 +12,4 @@ typedef struct {
 } NameSources;
 
 // The reply to REQUEST_NAME.
-GVariant *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count);
+GBytes *functions_reply(const NameSources *sources, const uint64_t *offsets, size_t count);

@@ -19,7 +19,7 @@ enum {
 };
 
 // It points into the program's bytes, and owns nothing. One of zeroes has no functions.
-typedef struct {
+typedef struct GoTable {
     const struct GoLayout *layout;
     uint64_t text; // the address from which functions' entries count
     GoBytes index; // each function's entry, and the offset of its record

@@ -62,7 +62,10 @@ static GVariant *handle_name(GVariant *body, const Message *request, GError **er
 
     size_t count;
     const uint64_t *offsets = g_variant_get_fixed_array(list, &count, sizeof *offsets);
-    return functions_reply(&sources, offsets, count);
+    g_autoptr(GBytes) bytes = functions_reply(&sources, offsets, count);
+    image_trim_pages(sources.program);
+    image_trim_pages(sources.debug);
+    return g_variant_new_from_bytes(G_VARIANT_TYPE(NAME_REPLY), bytes, true);
 }
 
 static GVariant *handle_kernel(GVariant *body G_GNUC_UNUSED, const Message *request, GError **error)
@@ -102,6 +105,7 @@ static GVariant *handle_interpreter(GVariant *body G_GNUC_UNUSED, const Message 
         return NULL;
     InterpreterFile file = { 0 };
     size_t size = python_describe(image, &file) ? sizeof file : 0;
+    image_trim_pages(image);
     return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, &file, size, 1);
 }
 

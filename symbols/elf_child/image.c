@@ -3,16 +3,23 @@
 #include "symbols/hex.h"
 
 #include "base/byte_stream.h"
+#include "symbols/elf_child/go_table.h"
 #include "symbols/error.h"
 #include <elfutils/libdwelf.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum {
     MAX_FILE_GIB = 8,
+    MAX_HOLE_MIB = 256,
     MAX_SECTIONS = 65536,
     MAX_BUILD_ID_BYTES = 64,
     MAX_DWARF_BYTES = 384 << 20, // when unpacked
     MAX_MINI_BYTES = 64 << 20,
+    MAX_UNTRIMMED_BYTES = 16 << 20, // a smaller file's tables are not worth their page faults
     CACHE_FILES = 32,
     CACHE_BYTES = 64 << 20, // beside the file used last
     CACHE_SECONDS = 30,
@@ -25,9 +32,11 @@ static GQueue cache = G_QUEUE_INIT; // the file used last is first
 static void image_free(Image *image)
 {
     g_clear_pointer(&image->call_frames, call_frames_free);
+    g_free(image->go_table);
     inlines_free(image->inlines);
     elf_end(image->mini);
     g_clear_pointer(&image->mini_bytes, g_byte_array_unref);
+    g_clear_pointer(&image->sections, g_hash_table_unref);
     elf_end(image->elf);
     close(image->fd);
     g_free(image->build_id);
@@ -45,12 +54,35 @@ static const char *section_name(Elf *elf, Elf_Scn *section)
     return elf_strptr(elf, names, header.sh_name) ?: "";
 }
 
+static GHashTable *index_sections(Elf *elf)
+{
+    GHashTable *sections = g_hash_table_new(g_str_hash, g_str_equal);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name = section_name(elf, section);
+        if (!g_hash_table_contains(sections, name))
+            g_hash_table_insert(sections, (char *)name, section);
+    }
+    return sections;
+}
+
 Elf_Scn *image_section(const Image *image, const char *name)
 {
-    Elf_Scn *section = elf_nextscn(image->elf, NULL);
-    while (section && !g_str_equal(section_name(image->elf, section), name))
-        section = elf_nextscn(image->elf, section);
-    return section;
+    return g_hash_table_lookup(image->sections, name);
+}
+
+// libelf may have been unable to map a server's file, and would then read all of it here.
+static void release_pages(const Image *image)
+{
+    size_t size = 0;
+    char *bytes = image->is_local ? elf_rawfile(image->elf, &size) : NULL;
+    if (bytes)
+        madvise(bytes, size, MADV_DONTNEED);
+}
+
+void image_trim_pages(const Image *image)
+{
+    if (image->identity.size > MAX_UNTRIMMED_BYTES)
+        release_pages(image);
 }
 
 G_GNUC_PRINTF(3, 4) static Image *refuse(GError **error, int code, const char *format, ...)
@@ -62,10 +94,25 @@ G_GNUC_PRINTF(3, 4) static Image *refuse(GError **error, int code, const char *f
     return NULL;
 }
 
+// In a file that lies in memory, reading a hole through a mapping fills it for good, at our
+// expense.
+static int64_t count_fillable_bytes(int fd)
+{
+    struct statfs system;
+    struct stat status;
+    if (fstatfs(fd, &system) != 0 || system.f_type != TMPFS_MAGIC || fstat(fd, &status) != 0)
+        return 0;
+    return status.st_size - status.st_blocks * S_BLKSIZE;
+}
+
 static Image *image_new(int fd, FileIdentity identity, GError **error)
 {
     if (identity.size > (int64_t)MAX_FILE_GIB << 30)
         return refuse(error, SYMBOLS_ERROR_LIMIT, "larger than the limit of %d GiB", MAX_FILE_GIB);
+    if (count_fillable_bytes(fd) > MAX_HOLE_MIB << 20)
+        return refuse(error, SYMBOLS_ERROR_LIMIT,
+                      "it lies in memory, and has more than the limit of %d MiB of holes",
+                      MAX_HOLE_MIB);
     elf_version(EV_CURRENT);
     g_autoptr(Image) image = g_new0(Image, 1);
     image->identity = identity;
@@ -79,6 +126,7 @@ static Image *image_new(int fd, FileIdentity identity, GError **error)
         return refuse(error, SYMBOLS_ERROR_LIMIT, "more than the limit of %d sections",
                       MAX_SECTIONS);
 
+    image->sections = index_sections(image->elf);
     const void *id;
     ssize_t id_size = dwelf_elf_gnu_build_id(image->elf, &id);
     if (id_size > 0 && id_size <= MAX_BUILD_ID_BYTES)
@@ -131,16 +179,16 @@ Image *image_open(int fd, GError **error)
 }
 
 // Closing a server's file may hang, which should not fall on another tenant's request.
-static bool is_being_unwound(const Image *image)
+static bool is_being_unwound(const Image *image, int64_t now_us)
 {
     return image->call_frames && !image->unpacked_bytes &&
-           g_get_monotonic_time() - image->used_us < CALL_FRAME_SECONDS * G_TIME_SPAN_SECOND &&
-           image->is_local;
+           now_us - image->used_us < CALL_FRAME_SECONDS * G_TIME_SPAN_SECOND && image->is_local;
 }
 
 bool image_trim_cache(void)
 {
-    int64_t oldest_us = g_get_monotonic_time() - CACHE_SECONDS * G_TIME_SPAN_SECOND;
+    int64_t now_us = g_get_monotonic_time();
+    int64_t oldest_us = now_us - CACHE_SECONDS * G_TIME_SPAN_SECOND;
     uint64_t bytes = 0;
     unsigned kept = 0, unwound = 0;
     for (GList *link = cache.head, *next; link; link = next) {
@@ -151,7 +199,7 @@ bool image_trim_cache(void)
             bytes + more <= CACHE_BYTES) {
             kept++;
             bytes += more;
-        } else if (is_being_unwound(image) && unwound < CALL_FRAME_FILES) {
+        } else if (is_being_unwound(image, now_us) && unwound < CALL_FRAME_FILES) {
             unwound++;
         } else {
             image_free(image);
@@ -195,14 +243,38 @@ static uint64_t hide_unused_dwarf(Elf *elf)
     return unpacked_bytes;
 }
 
+const GoTable *image_go_table(Image *image)
+{
+    if (!image->go_table) {
+        image->go_table = g_new(GoTable, 1);
+        *image->go_table = go_table_of_image(image);
+    }
+    return image->go_table;
+}
+
+// libdw overlooks an index that comes after .eh_frame, as gold's does, and then reads and keeps
+// every entry. Where no section has that name, it finds both by the program headers.
+static void hide_early_eh_frame(const Image *image)
+{
+    Elf_Scn *entries = image_section(image, ".eh_frame");
+    GElf_Shdr header;
+    if (gelf_getshdr(entries, &header) &&
+        elf_ndxscn(entries) < elf_ndxscn(image_section(image, ".eh_frame_hdr"))) {
+        header.sh_name = 0;
+        gelf_update_shdr(entries, &header);
+    }
+}
+
 // To read a compressed .debug_frame, libdw would unpack all the DWARF.
 CallFrames *image_call_frames(Image *image)
 {
+    if (image->call_frames)
+        return image->call_frames;
+    hide_early_eh_frame(image);
     GElf_Shdr header;
-    if (!image->call_frames)
-        image->call_frames = call_frames_new(
-            image->elf, gelf_getshdr(image_section(image, ".debug_frame"), &header) &&
-                            !(header.sh_flags & SHF_COMPRESSED));
+    image->call_frames =
+        call_frames_new(image->elf, gelf_getshdr(image_section(image, ".debug_frame"), &header) &&
+                                        !(header.sh_flags & SHF_COMPRESSED));
     return image->call_frames;
 }
 
@@ -214,6 +286,7 @@ Inlines *image_inlines(Image *image)
     if (bytes <= MAX_DWARF_BYTES) {
         image->inlines = inlines_new(image->elf);
         image->unpacked_bytes += bytes;
+        release_pages(image);
     }
     return image->inlines;
 }

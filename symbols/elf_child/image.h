@@ -10,12 +10,14 @@
 typedef struct {
     int fd;
     Elf *elf;
+    GHashTable *sections; // by name
     FileIdentity identity;
     bool is_local;
     char *build_id; // NULL if there is none
     bool has_dwarf;
     int64_t used_us;
     uint64_t unpacked_bytes; // of memory, that the parts below take
+    struct GoTable *go_table;
     CallFrames *call_frames;
     Inlines *inlines;
     GByteArray *mini_bytes;
@@ -31,8 +33,14 @@ bool image_trim_cache(void);
 
 Elf_Scn *image_section(const Image *image, const char *name);
 
+// Gives back the pages of a large file that have been read, which count as our memory until then.
+void image_trim_pages(const Image *image);
+
 // The address that the file was linked to have at OFFSET.
 bool image_address_at(const Image *image, uint64_t offset, uint64_t *address);
+
+// It is read on first use, and has no functions unless the file is Go's.
+const struct GoTable *image_go_table(Image *image);
 
 // These are read on first use, and are NULL if the file has none.
 CallFrames *image_call_frames(Image *image);

@@ -89,8 +89,15 @@ static bool find_unit(Inlines *inlines, uint64_t address, Dwarf_Die *unit)
     return find_die(inlines->units, address, unit);
 }
 
-// Functions may lie in namespaces, in classes, and in the classes of other functions.
-static void add_functions(GArray *ranges, Dwarf_Die *parent, int nesting)
+// Functions may lie in namespaces, in classes, and in the classes of other functions. Most of a C
+// unit is types, though, and those hold none.
+static bool may_hold_functions(int tag, bool is_c)
+{
+    return is_c ? tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block
+                : tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
+}
+
+static void add_functions(GArray *ranges, Dwarf_Die *parent, bool is_c, int nesting)
 {
     Dwarf_Die die;
     if (nesting == MAX_NESTING || dwarf_child(parent, &die) != 0)
@@ -99,8 +106,8 @@ static void add_functions(GArray *ranges, Dwarf_Die *parent, int nesting)
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram)
             add_ranges(ranges, &die);
-        if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
-            add_functions(ranges, &die, nesting + 1);
+        if (may_hold_functions(tag, is_c))
+            add_functions(ranges, &die, is_c, nesting + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -110,7 +117,8 @@ static const GArray *functions_of(Inlines *inlines, Dwarf_Die *unit)
     if (ranges)
         return ranges;
     ranges = g_array_new(false, false, sizeof(Range));
-    add_functions(ranges, unit, 0);
+    int language = dwarf_srclang(unit);
+    add_functions(ranges, unit, language == DW_LANG_C99 || language == DW_LANG_C11, 0);
     g_array_sort(ranges, compare_addresses);
     g_hash_table_insert(inlines->functions, unit->cu, ranges);
     return ranges;

@@ -1,11 +1,10 @@
 #include "symbols/elf_child/symtab.h"
 
-#include "symbols/search.h"
-
 #include <inttypes.h>
 
 enum {
-    MAX_SYMBOLS = 16 << 20
+    MAX_SYMBOLS = 16 << 20,
+    BUCKETS = 4096,
 };
 
 typedef struct {
@@ -13,6 +12,7 @@ typedef struct {
     Elf_Data *symbols;
     size_t names; // the section that holds them
     int count;
+    bool is_64_bit;
 } Table;
 
 static bool open_table(Table *table, Elf *elf, unsigned type)
@@ -24,10 +24,22 @@ static bool open_table(Table *table, Elf *elf, unsigned type)
         size_t count = header.sh_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT);
         if (count > MAX_SYMBOLS)
             return false;
-        *table = (Table){ elf, elf_getdata(section, NULL), header.sh_link, (int)count };
-        return table->symbols;
+        Elf_Data *symbols = elf_getdata(section, NULL);
+        *table =
+            (Table){ elf, symbols, header.sh_link, (int)count, gelf_getclass(elf) == ELFCLASS64 };
+        return symbols && symbols->d_type == ELF_T_SYM && symbols->d_size >= header.sh_size;
     }
     return false;
+}
+
+// libelf has a 64-bit file's symbols in this very form, and a call for each would double the cost.
+static GElf_Sym symbol_at(const Table *table, int index)
+{
+    if (table->is_64_bit)
+        return ((const GElf_Sym *)table->symbols->d_buf)[index];
+    GElf_Sym symbol = { 0 };
+    gelf_getsym(table->symbols, index, &symbol);
+    return symbol;
 }
 
 static const char *name_of(const Table *table, const GElf_Sym *symbol)
@@ -96,16 +108,47 @@ static void match_labels(const Table *table, const Below *below, const uint64_t 
     }
 }
 
+// A batch's addresses, in equal stretches. Most are empty, so a symbol finds its place in one step.
+typedef struct {
+    const uint64_t *addresses;
+    size_t count;
+    int shift;
+    uint32_t firsts[BUCKETS]; // the first address at or above each stretch's start
+} Buckets;
+
+static void buckets_fill(Buckets *buckets, const uint64_t *addresses, size_t count)
+{
+    *buckets = (Buckets){ addresses, count };
+    while ((addresses[count - 1] - addresses[0]) >> buckets->shift >= BUCKETS)
+        buckets->shift++;
+    for (size_t i = 0, bucket = 0; i < count; i++) {
+        while (bucket <= (addresses[i] - addresses[0]) >> buckets->shift)
+            buckets->firsts[bucket++] = (uint32_t)i;
+    }
+}
+
+// The index of the first address that is at or above START.
+static size_t buckets_find(const Buckets *buckets, uint64_t start)
+{
+    const uint64_t *addresses = buckets->addresses;
+    uint64_t within = CLAMP(start, addresses[0], addresses[buckets->count - 1]) - addresses[0];
+    size_t i = buckets->firsts[within >> buckets->shift];
+    while (i < buckets->count && addresses[i] < start)
+        i++;
+    return i;
+}
+
 bool symtab_match(Elf *elf, unsigned type, const uint64_t *addresses, Match *matches, size_t count)
 {
     Table table;
     if (!open_table(&table, elf, type))
         return false;
     g_autofree Below *below = g_new0(Below, count);
-    GElf_Sym symbol;
-    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, &symbol);
-         index++) {
-        size_t i = may_be_code(&symbol) ? first_from(addresses, count, symbol.st_value) : count;
+    Buckets buckets;
+    buckets_fill(&buckets, addresses, count);
+    for (int index = 0; index < table.count; index++) {
+        GElf_Sym symbol = symbol_at(&table, index);
+        size_t i = may_be_code(&symbol) ? buckets_find(&buckets, symbol.st_value) : count;
         if (i == count)
             continue;
         if (symbol.st_size)
@@ -126,8 +169,14 @@ bool symtab_find(Elf *elf, unsigned type, const char *name, GElf_Sym *symbol)
     Table table;
     if (!open_table(&table, elf, type))
         return false;
-    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, symbol); index++) {
-        if (symbol->st_shndx != SHN_UNDEF && g_strcmp0(name_of(&table, symbol), name) == 0)
+    const Elf_Data *names = elf_rawdata(elf_getscn(elf, table.names), NULL);
+    size_t size = strlen(name) + 1;
+    if (!names || !names->d_buf || names->d_size < size)
+        return false;
+    for (int index = 0; index < table.count; index++) {
+        *symbol = symbol_at(&table, index);
+        if (symbol->st_shndx != SHN_UNDEF && symbol->st_name <= names->d_size - size &&
+            memcmp((const char *)names->d_buf + symbol->st_name, name, size) == 0)
             return true;
     }
     return false;
@@ -139,9 +188,8 @@ GString *symtab_list(Elf *elf, size_t max_bytes)
     if (!open_table(&table, elf, SHT_SYMTAB))
         return NULL;
     g_autoptr(GString) text = g_string_new(NULL);
-    GElf_Sym symbol;
-    for (int index = 0; index < table.count && gelf_getsym(table.symbols, index, &symbol);
-         index++) {
+    for (int index = 0; index < table.count; index++) {
+        GElf_Sym symbol = symbol_at(&table, index);
         const char *name = name_of(&table, &symbol);
         if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_FILE)
             continue;

@@ -11,8 +11,8 @@ typedef struct {
     GElf_Sym symbol;
 } Match;
 
-// Improves each match with the file's table of that TYPE, SHT_SYMTAB or SHT_DYNSYM. ADDRESSES rise.
-// Returns whether there is such a table.
+// Improves each match with the file's table of that TYPE, SHT_SYMTAB or SHT_DYNSYM. ADDRESSES rise,
+// and there is at least one. Returns whether there is such a table.
 bool symtab_match(Elf *elf, unsigned type, const uint64_t *addresses, Match *matches, size_t count);
 
 // Whether the table of that TYPE defines the name.

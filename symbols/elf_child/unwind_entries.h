@@ -1,5 +1,5 @@
 // Finds where functions begin, named or not, by their entries in .eh_frame. Static programs have no
-// index of those, so like a symbol table they are read through once for a batch of addresses.
+// index of those, so like a symbol table theirs are read through once for a batch of addresses.
 #pragma once
 
 #include "symbols/elf_child/image.h"

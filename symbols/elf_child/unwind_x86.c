@@ -114,14 +114,14 @@ static UnwindRule infer_rule(Image *image, uint64_t address, const Code *code)
     return (UnwindRule){ .kind = RULE_NONE };
 }
 
-static UnwindRule read_rule(Image *image, const GoTable *go, uint64_t offset)
+static UnwindRule read_rule(Image *image, uint64_t offset)
 {
     UnwindRule rule = { .kind = RULE_NONE };
     uint64_t address;
     if (!image_call_frames(image) || !image_address_at(image, offset, &address))
         return rule;
     GoFrame frame;
-    if (go_table_frame(go, address, &frame))
+    if (go_table_frame(image_go_table(image), address, &frame))
         return rule_of_go_frame(frame);
     Code code = read_code(image, offset);
     if (!call_frames_find(image->call_frames, address, &rule)) {
@@ -136,7 +136,6 @@ static UnwindRule read_rule(Image *image, const GoTable *go, uint64_t offset)
 
 void unwind_read_rules(Image *image, const uint64_t *offsets, size_t count, UnwindRule *rules)
 {
-    GoTable go = go_table_of_image(image);
     for (size_t i = 0; i < count; i++)
-        rules[i] = read_rule(image, &go, offsets[i]);
+        rules[i] = read_rule(image, offsets[i]);
 }

@@ -1,8 +1,7 @@
 // The input is an ELF file, which gets each request that the sandboxed child answers.
 #include "symbols/elf_child/handlers.h"
 #include "symbols/elf_child/image.h"
-#include "symbols/protocol.h"
-#include "symbols/unwind_rule.h"
+#include "symbols/reply.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -34,7 +33,12 @@ static void try_offsets(int fd, size_t size)
         offsets[i] = size * i / OFFSETS;
     g_autoptr(GVariant) reply =
         ask(REQUEST_NAME, g_variant_new("(b@at)", true, new_numbers(offsets, OFFSETS)), fd);
-    g_assert_cmpuint(g_variant_n_children(reply), ==, OFFSETS);
+    ReplyBytes rest = reply_bytes(reply);
+    for (size_t i = 0; i < OFFSETS; i++) {
+        g_assert_cmpuint(rest.size, >=, sizeof(NameHeader));
+        g_strfreev(reply_take_functions(&rest, &(uint32_t){ 0 }));
+    }
+    g_assert_cmpuint(rest.size, ==, 0);
     g_autoptr(GVariant) rules = ask(REQUEST_UNWIND, new_numbers(offsets, OFFSETS), fd);
     g_assert_cmpuint(g_variant_get_size(rules), ==, OFFSETS * sizeof(UnwindRule));
 }

@@ -17,9 +17,10 @@ static void check_facts(GVariant *body)
 
 static void check_names(GVariant *body)
 {
+    ReplyBytes rest = reply_bytes(body);
     for (size_t i = 0; i < ASKED; i++) {
         uint32_t distance;
-        g_auto(GStrv) functions = reply_read_functions(body, i, &distance);
+        g_auto(GStrv) functions = reply_take_functions(&rest, &distance);
         g_assert_cmpuint(g_strv_length(functions), <=, 1 + MAX_INLINE_DEPTH);
         for (char **function = functions; *function; function++)
             g_assert_cmpuint(strlen(*function), <=, MAX_FUNCTION_NAME_BYTES);

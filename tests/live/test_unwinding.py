@@ -109,6 +109,7 @@ def built(host):
     for name in [*PATHS, "twice"]:
         shutil.copy(program, folder / name)
     compile_to(folder / "untabled" / "callback", SCENES, *FRAMED, "-w")
+    compile_to(folder / "gold" / "callback", SCENES, *BARE, "-fuse-ld=gold")
     for name, options in BUILDS.items():
         compile_to(folder / name, FREESTANDING, *options, "-nostdlib", "-static", "-fno-pie")
     return folder
@@ -156,6 +157,10 @@ def test_a_stack_that_repeats_is_not_taken_for_its_twin(host, built):
 
 def test_code_without_tables_is_walked_by_its_frame_pointers(host, built):
     assert_path(record(host, [built / "untabled/callback"]), "callback", PATHS["callback"])
+
+
+def test_tables_are_found_where_gold_puts_them_before_their_index(host, built):
+    assert_path(record(host, [built / "gold/callback"]), "callback", PATHS["callback"])
 
 
 @pytest.mark.parametrize("options", [("--call-graph", "dwarf"), ("--without", "bpf")], ids=" ".join)

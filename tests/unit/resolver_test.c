@@ -1,7 +1,9 @@
 #include "base/clock.h"
 #include "host/resolve/resolver.h"
+#include "symbols/symbolizer.h"
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,10 +54,30 @@ static void test_warns_of_files_again_in_a_new_epoch(void)
     g_assert_cmpint(warnings - WARNINGS_IN_AN_EPOCH, ==, WARNINGS_IN_AN_EPOCH);
 }
 
+static void test_refuses_a_file_whose_holes_would_take_memory(void)
+{
+    g_autofree char *program = NULL;
+    size_t size;
+    g_assert_true(g_file_get_contents("/usr/bin/true", &program, &size, NULL));
+    ElfFile file = { memfd_create("sparse", MFD_CLOEXEC), "/sparse" };
+    g_assert_cmpint(write(file.fd, program, size), ==, (ssize_t)size);
+    g_autoptr(Symbolizer) symbolizer = symbolizer_new(NULL);
+    g_assert_no_errno(ftruncate(file.fd, 256 << 20));
+    g_assert_true(symbolizer_check(symbolizer, &file));
+
+    g_assert_no_errno(ftruncate(file.fd, 1 << 30));
+    g_autoptr(GError) error = NULL;
+    g_assert_null(symbolizer_name(symbolizer, &file, &(uint64_t){ 0 }, 1, &error));
+    g_assert_nonnull(strstr(error->message, "256 MiB of holes"));
+    close(file.fd);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/resolver/warns-of-files-again-in-a-new-epoch",
                     test_warns_of_files_again_in_a_new_epoch);
+    g_test_add_func("/resolver/refuses-a-file-whose-holes-would-take-memory",
+                    test_refuses_a_file_whose_holes_would_take_memory);
     return g_test_run();
 }
