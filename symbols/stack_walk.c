@@ -3,15 +3,18 @@
 #include <string.h>
 
 enum {
-    TYPICAL_DEPTH = 32
+    FRAMES_AT_ONCE = 30, // the most that the allocator has a quick way for
+    PREFETCHED_BYTES = 2048,
+    CACHE_LINE_BYTES = 64,
 };
 
 void stack_walk_begin(StackWalk *walk, const UserState *state)
 {
-    *walk = (StackWalk){ state, .unknown = state->unknown, .is_interrupted = true,
-                         .frames =
-                             g_array_sized_new(false, false, sizeof(UnwoundFrame), TYPICAL_DEPTH) };
+    *walk = (StackWalk){ state, .unknown = state->unknown, .is_interrupted = true };
     memcpy(walk->registers, state->registers, sizeof walk->registers);
+    // The copy has long left the cache, and each step would have to wait for its word.
+    for (size_t at = 0; at < MIN(state->stack_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)state->stack + at, 0, 2);
 }
 
 uint64_t stack_walk_address(const StackWalk *walk)
@@ -104,10 +107,12 @@ static bool follow_chain(StackWalk *walk)
 
 static void add_frame(StackWalk *walk, const CodeMapping *mapping, uint64_t address)
 {
-    UnwoundFrame frame = { address + (walk->frames->len > 0),
+    UnwoundFrame frame = { address + (walk->depth > 0),
                            knows(walk, USER_SP) ? walk->registers[USER_SP] : 0, mapping->file_key,
                            address - mapping->start + mapping->file_offset };
-    g_array_append_val(walk->frames, frame);
+    if (walk->depth % FRAMES_AT_ONCE == 0)
+        walk->frames = g_renew(UnwoundFrame, walk->frames, walk->depth + FRAMES_AT_ONCE);
+    walk->frames[walk->depth++] = frame;
     walk->ends_in_guess = walk->is_guess;
 }
 
@@ -120,7 +125,7 @@ bool stack_walk_step(StackWalk *walk, const CodeMapping *mapping, const UnwindRu
     walk->is_whole =
         rule->kind == RULE_OUTERMOST ||
         (rule->kind == RULE_ENTRY && knows(walk, USER_BP) && !walk->registers[USER_BP]);
-    if (walk->is_whole || walk->frames->len == MAX_UNWOUND_FRAMES)
+    if (walk->is_whole || walk->depth == MAX_UNWOUND_FRAMES)
         return false;
 
     UnwindRule guess = unwind_rule_of_frame_pointer(stack_walk_word_bytes(walk));
@@ -134,11 +139,10 @@ bool stack_walk_step(StackWalk *walk, const CodeMapping *mapping, const UnwindRu
 
 Unwound stack_walk_end(StackWalk *walk)
 {
-    if (!walk->frames->len)
+    if (!walk->depth)
         add_frame(walk, &(CodeMapping){ 0 }, walk->state->registers[USER_IP]);
     // A guess may have found a return address that some earlier call left behind. Only finding that
     // frame's own caller bears it out.
-    size_t depth = walk->frames->len - (walk->ends_in_guess && !walk->is_whole);
-    return (Unwound){ (UnwoundFrame *)g_array_free(g_steal_pointer(&walk->frames), false), depth,
-                      walk->is_whole };
+    size_t depth = walk->depth - (walk->ends_in_guess && !walk->is_whole);
+    return (Unwound){ g_steal_pointer(&walk->frames), depth, walk->is_whole };
 }

@@ -14,7 +14,8 @@ typedef struct {
     size_t link;         // its place in the state's chain, once the walk has left the copy; else 0
     bool ends_in_guess;  // the last of the frames was such a guess
     bool is_whole;
-    GArray *frames;
+    UnwoundFrame *frames;
+    size_t depth;
 } StackWalk;
 
 void stack_walk_begin(StackWalk *walk, const UserState *state);

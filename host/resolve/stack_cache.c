@@ -44,6 +44,8 @@ static Stack *find_set(StackCache *cache, RowId caller, RowId frame)
 RowId *stack_cache_find(StackCache *cache, RowId caller, RowId frame)
 {
     Stack *set = find_set(cache, caller, frame);
+    if (set->caller == caller && set->frame == frame)
+        return &set->id;
     Stack stack = { caller, frame };
     int way = 0;
     while (way < WAYS && set[way].id && (set[way].caller != caller || set[way].frame != frame))

@@ -6,14 +6,23 @@
 #include <unistd.h>
 
 enum {
-    RETRY_MS = 50 // for a file that was out of reach
+    RETRY_MS = 50, // for a file that was out of reach
+    RECENT_FILES = 61,
 };
+
+// A run's jobs keep their spaces and backings alive, so it can know them by their addresses.
+typedef struct {
+    const AddressSpace *space;
+    const Backing *backing;
+    CodeFile *file;
+} RecentFile;
 
 typedef struct {
     CodeFiles *files;
     const Batch *batch;
     unsigned failures;
     unsigned max_failures;
+    RecentFile recent[RECENT_FILES];
 } Run;
 
 // The process of one job.
@@ -68,6 +77,18 @@ static void identify(const Process *process, CodeFile *file, const Region *regio
         file->key = (file->key ^ file->key >> 32 ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+static CodeFile *find_file(const Process *process, const Region *region)
+{
+    AddressSpace *space = process->job->space;
+    RecentFile *recent = &process->run->recent[(uintptr_t)region->backing % RECENT_FILES];
+    if (recent->space != space || recent->backing != region->backing) {
+        *recent = (RecentFile){ space, region->backing,
+                                code_files_get(process->run->files, space, region) };
+        identify(process, recent->file, region);
+    }
+    return recent->file;
+}
+
 // A listing may yet turn out to be of another program, so only a record vouches for a file's key.
 static bool find_mapping(void *data, uint64_t address, CodeMapping *mapping)
 {
@@ -76,8 +97,7 @@ static bool find_mapping(void *data, uint64_t address, CodeMapping *mapping)
     const Region *region = recorded ?: find_listed(process, address);
     if (!region)
         return false;
-    CodeFile *file = code_files_get(process->run->files, process->job->space, region);
-    identify(process, file, region);
+    CodeFile *file = find_file(process, region);
     if (file->interpreter)
         interpreter_report(process->run->batch->naming, process->job, file, region);
     *mapping = (CodeMapping){ region->start,  region->end, region->file_offset,

@@ -21,6 +21,7 @@ enum {
     // gone.
     BATCH_MS = 450,
     BATCH_BYTES = 1 << 20,             // of their stacks
+    MAX_BATCH_BYTES = 4 << 20,         // past these, they do not even wait for the timer
     UNWIND_WAIT_US = 25000,            // so that an interval's last samples are written with it
     YOUNG_SECONDS = 5,                 // of a process, or of the recording
     LAST_WAIT_US = 5 * G_USEC_PER_SEC, // for other threads, at the end
@@ -196,9 +197,13 @@ static gboolean on_timer(void *data)
     return G_SOURCE_CONTINUE;
 }
 
-static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition ready, void *sampler)
+static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition ready, void *data)
 {
-    return on_timer(sampler);
+    Sampler *sampler = data;
+    if (sampler->copied_bytes > MAX_BATCH_BYTES)
+        return on_timer(sampler);
+    drain(sampler);
+    return G_SOURCE_CONTINUE;
 }
 
 static void start_bpf(Sampler *sampler)
