@@ -12,7 +12,8 @@ struct CodeFiles {
     GHashTable *current; // as a set; without those that have since been written to
     GHashTable *checked; // those that were looked at in this batch
     Root *root;
-    bool is_root_fresh;
+    int64_t root_us;    // when it was taken
+    bool is_root_fresh; // that was in this batch
 };
 
 static CodeKind kind_of(const Region *region)
@@ -133,6 +134,7 @@ static void refresh_root(CodeFiles *files, const AddressSpace *space)
     files->naming->spare_descriptors -= !files->root;
     root_free(files->root);
     files->root = root;
+    files->root_us = g_get_monotonic_time();
     files->is_root_fresh = true;
 }
 
@@ -165,7 +167,9 @@ CodeFile *code_files_get(CodeFiles *files, AddressSpace *space, const Region *re
     if (files->naming->is_offline)
         return file;
 
-    refresh_root(files, space);
+    if ((file->hold < 0 && file->kind == CODE_IN_ELF) ||
+        file->used_us - files->root_us > G_TIME_SPAN_SECOND)
+        refresh_root(files, space);
     if (file->hold < 0 && files->naming->spare_descriptors > 0 &&
         (file->hold = take_hold(files, file, space, region)) >= 0) {
         files->naming->spare_descriptors--;

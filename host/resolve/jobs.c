@@ -18,12 +18,12 @@ void frame_job_free(FrameJob *job)
 
 UnwindJob *unwind_job_new(AddressSpace *space, UserState state)
 {
-    UnwindJob *job = g_atomic_rc_box_new0(UnwindJob);
-    job->space = address_space_ref(space);
-    job->recorded = regions_ref(space->recorded);
-    job->is_recorded_whole = space->is_recorded_whole;
-    job->state = state;
-    job->state.chain = chain_copy(state.chain);
+    size_t chain_bytes = state.chain.depth * sizeof *state.chain.addresses;
+    UnwindJob *job = g_atomic_rc_box_alloc(sizeof *job + chain_bytes);
+    *job = (UnwindJob){ address_space_ref(space), regions_ref(space->recorded),
+                        space->is_recorded_whole, state };
+    if (chain_bytes)
+        job->state.chain.addresses = memcpy(job + 1, state.chain.addresses, chain_bytes);
     return job;
 }
 
@@ -33,7 +33,6 @@ static void clear_unwind_job(void *data)
     address_space_unref(job->space);
     regions_unref(job->recorded);
     g_free((void *)job->state.stack);
-    g_free((void *)job->state.chain.addresses);
     g_free(job->result.frames);
     g_clear_pointer(&job->jit_frames, g_hash_table_unref);
 }

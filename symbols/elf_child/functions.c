@@ -32,11 +32,16 @@ static void match_symbols(const NameSources *sources, const uint64_t *addresses,
                           size_t count)
 {
     Image *program = sources->program;
-    symtab_match(program->elf, SHT_DYNSYM, addresses, matches, count);
     if (!symtab_match(sources->debug->elf, SHT_SYMTAB, addresses, matches, count) &&
         !symtab_match(program->elf, SHT_SYMTAB, addresses, matches, count) &&
         image_mini_debug_info(program))
         symtab_match(program->mini, SHT_SYMTAB, addresses, matches, count);
+    // A whole symbol table has all that the dynamic one has.
+    size_t matched = 0;
+    while (matched < count && matches[matched].symbol.st_size)
+        matched++;
+    if (matched < count)
+        symtab_match(program->elf, SHT_DYNSYM, addresses, matches, count);
 }
 
 static const char *find_plt_target(const NameSources *sources, uint64_t address)

@@ -4,6 +4,7 @@
 
 enum {
     MAX_SYMBOLS = 16 << 20,
+    MAX_RANKED_BYTES = 255, // of a name
     BUCKETS = 4096,
 };
 
@@ -74,16 +75,27 @@ static int rank(const Match *match)
     bool is_function = GELF_ST_TYPE(match->symbol.st_info) != STT_NOTYPE;
     int merit =
         is_function * 64 + (binding != STB_LOCAL) * 32 - underscores * 2 + (binding != STB_WEAK);
-    // Of those that are left, the longer ones are variants, as sinf64 is of sin.
-    return merit * 256 + 255 - (int)strnlen(match->name, 255);
+    // Of those that are left, the longer ones are variants, as sinf64 is of sin. A version is no
+    // part of the name.
+    size_t length = strnlen(match->name, MAX_RANKED_BYTES);
+    const char *version = memchr(match->name, '@', length);
+    return merit * (MAX_RANKED_BYTES + 1) -
+           (int)(version ? (size_t)(version - match->name) : length);
+}
+
+static bool is_better(const Match *match, const Match *best)
+{
+    if (!best->name || (match->symbol.st_size && !best->symbol.st_size))
+        return true;
+    if (match->symbol.st_value != best->symbol.st_value)
+        return match->symbol.st_value > best->symbol.st_value;
+    // The tables have their own orders, so the alphabet decides a tie.
+    return (rank(match) - rank(best) ?: strncmp(best->name, match->name, MAX_RANKED_BYTES)) > 0;
 }
 
 static void offer(Match *best, const Match *match)
 {
-    if (!match->name)
-        return;
-    if (!best->name || match->symbol.st_value > best->symbol.st_value ||
-        (match->symbol.st_value == best->symbol.st_value && rank(match) > rank(best)))
+    if (match->name && is_better(match, best))
         *best = *match;
 }
 
