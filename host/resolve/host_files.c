@@ -103,16 +103,16 @@ static bool is_own_jit_map(int fd, const ThreadIds *ids)
     return age_ns(&status) <= process_age_ns + NS_PER_S; // some file systems keep whole seconds
 }
 
+// Most processes that are asked about have none, and are asked again, so *PATH is kept.
 int hold_jit_map(const AddressSpace *space, char **path)
 {
     ThreadIds ids;
     g_autoptr(Root) root = root_of_space(space);
-    if (!root || !thread_read_ids("/proc", space->pid, &ids))
-        return -1;
-    g_free(*path);
-    *path = g_strdup_printf("/tmp/perf-%d.map", ids.pid);
-    int fd = root_open(root, *path, NULL);
-    return exchange_for_hold(fd, fd >= 0 && is_own_jit_map(fd, &ids));
+    if (root && !*path && thread_read_ids("/proc", space->pid, &ids))
+        *path = g_strdup_printf("/tmp/perf-%d.map", ids.pid);
+    int fd = root && *path ? root_open(root, *path, NULL) : -1;
+    return exchange_for_hold(fd, fd >= 0 && thread_read_ids("/proc", space->pid, &ids) &&
+                                     is_own_jit_map(fd, &ids));
 }
 
 int hold_vdso(void)
