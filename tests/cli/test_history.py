@@ -276,6 +276,21 @@ def test_each_time_that_a_fault_comes_back_is_listed_once_and_kept(tmp_path):
     assert row["finding"].startswith("From 00:09:14 to 00:09:16, web-01")
 
 
+def test_an_incident_that_a_kill_kept_out_of_the_log_is_listed(tmp_path):
+    """The copy is what a kill would leave: the first incident is in the log, and not the second."""
+    script = run_of_serve(16, MIDNIGHT_S) + incident() + f"{CALM}seconds 10\nlooks off\n"
+    script += f"{CALM}seconds 4\n{STARVED}seconds 2\n{CALM}seconds 4\n"
+    stage(tmp_path / "folder", script + f'shell "cp -a {tmp_path}/folder {tmp_path}/killed"\n')
+    killed = Recording(tmp_path / "killed")
+    assert select(killed.path, "SELECT start_ns FROM incident") == [(14 * S,)]
+    assert [(row["start_ns"], row["culprit"]) for row in killed.rows("incidents")] == [
+        (14 * S, "batch"),
+        (44 * S, "batch"),
+    ]
+    assert killed.row("incidents", "--from", 43, "--to", 47)["start_ns"] == 44 * S
+    assert not killed.rows("incidents", "--from", 20, "--to", 40)
+
+
 def test_a_time_with_an_incident_is_never_called_healthy(virtprof, tmp_path):
     logged = "incident id=1 start_ns=5s end_ns=7s severity=critical code=stall tenant=2\n"
     folder = stage(tmp_path / "folder", run_of_serve(4, MIDNIGHT_S) + logged + quiet(20))

@@ -8,18 +8,6 @@ enum {
     MAX_INCIDENTS = 100
 };
 
-static bool is_told(const Table *findings, const Table *incidents, size_t incident)
-{
-    const char *key = table_text(incidents, incident, "tenant_key");
-    const char *code = table_text(incidents, incident, "code");
-    for (size_t row = 0; row < table_length(findings); row++)
-        if (span_overlaps(incident_span(findings, row), incident_span(incidents, incident)) &&
-            !g_strcmp0(table_text(findings, row, "tenant_key"), key) &&
-            !g_strcmp0(table_text(findings, row, "code"), code))
-            return true;
-    return false;
-}
-
 static void add_incident(Table *findings, const Table *incidents, size_t row, WallClock clock)
 {
     g_autofree char *times = wall_clock_tell_span(clock, incident_span(incidents, row));
@@ -49,7 +37,7 @@ Table *page_findings_list(Analysis *analysis, GError **error)
         return NULL;
     g_autoptr(Table) untold = table_new_like(logged);
     for (size_t row = 0; row < table_length(logged); row++)
-        if (!is_told(findings, logged, row))
+        if (!incident_is_among(findings, logged, row, "tenant_key"))
             table_add_row(untold, logged, row);
     g_autoptr(Table) worst = incident_list_worst(untold, MAX_INCIDENTS);
     for (size_t row = 0; row < table_length(worst); row++)

@@ -1,25 +1,12 @@
 #include "host/output/serve/incident_watch.h"
 
 #include "host/analysis/findings.h"
-#include "host/analysis/findings/rule.h"
-
-// At its start virtprof has to find every tenant, and name all their code.
-#define START_UP_NS (30 * NS_PER_S)
+#include "host/analysis/incident_list.h"
 
 bool incident_watch_is_due(const IncidentWatch *watch, int64_t end_ns, int64_t horizon_ns)
 {
     return end_ns - watch->looked_ns >= CLAMP(watch->gap_ns, MIN_LOOK_NS, MAX_LOOK_GAP_NS) ||
            horizon_ns > watch->looked_ns;
-}
-
-static bool is_our_start(Analysis *analysis, const Table *incidents, size_t row)
-{
-    if (table_figure(incidents, row, "end_ns") > START_UP_NS)
-        return false;
-    g_autoptr(Table) own = analysis_select(
-        analysis, "SELECT 1 FROM tenant WHERE key = :culprit AND runtime = '" OWN_RUNTIME "'",
-        FIELDS(field_text("culprit", table_text(incidents, row, "culprit_key"))), NULL);
-    return own && table_length(own) > 0;
 }
 
 static Table *list_incidents(const IncidentWatch *watch, Recording *recording, GError **error)
@@ -31,7 +18,7 @@ static Table *list_incidents(const IncidentWatch *watch, Recording *recording, G
     g_autoptr(Table) faults = table_new_like(all);
     Table *grave = table_new_like(all);
     for (size_t row = 0; row < table_length(all); row++) {
-        if (is_our_start(analysis, all, row))
+        if (incident_is_our_start(analysis, all, row, 0))
             continue;
         table_add_row(faults, all, row);
         if (findings_is_grave(all, row))
