@@ -17,6 +17,8 @@
 
 enum {
     DRAIN_MS = 100,
+    // No record tells what an older process has mapped, so it must be asked before it ends.
+    FIRST_DRAIN_MS = 15,
     // Admitting costs less in bulk, so samples wait this long unless their process may soon be
     // gone.
     BATCH_MS = 450,
@@ -197,6 +199,14 @@ static gboolean on_timer(void *data)
     return G_SOURCE_CONTINUE;
 }
 
+static gboolean on_first_timer(void *data)
+{
+    Sampler *sampler = data;
+    sampler->timer = g_timeout_add(DRAIN_MS, on_timer, sampler);
+    on_timer(sampler);
+    return G_SOURCE_REMOVE;
+}
+
 static gboolean on_ring_full(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition ready, void *data)
 {
     Sampler *sampler = data;
@@ -361,7 +371,7 @@ static void sampler_start(void *state)
 {
     Sampler *sampler = state;
     perf_rings_set_enabled(sampler->rings, true);
-    sampler->timer = g_timeout_add(DRAIN_MS, on_timer, sampler);
+    sampler->timer = g_timeout_add(FIRST_DRAIN_MS, on_first_timer, sampler);
     if (!sampler->bpf_samples)
         return;
     start_bpf(sampler);
