@@ -23,6 +23,7 @@ enum {
     CACHE_FILES = 32,
     CACHE_BYTES = 64 << 20, // beside the file used last
     CACHE_SECONDS = 30,
+    RESTING_SECONDS = 2,
     CALL_FRAME_FILES = 64, // more, which are kept only while samples need their rules
     CALL_FRAME_SECONDS = 4,
 };
@@ -157,6 +158,7 @@ static Image *use(GList *link)
     g_queue_push_head_link(&cache, link);
     Image *image = link->data;
     image->used_us = g_get_monotonic_time();
+    image->has_rested = false;
     return image;
 }
 
@@ -185,6 +187,14 @@ static bool is_being_unwound(const Image *image, int64_t now_us)
            now_us - image->used_us < CALL_FRAME_SECONDS * G_TIME_SPAN_SECOND && image->is_local;
 }
 
+static void release_pages_if_resting(Image *image, int64_t now_us)
+{
+    if (image->has_rested || now_us - image->used_us < RESTING_SECONDS * G_TIME_SPAN_SECOND)
+        return;
+    release_pages(image);
+    image->has_rested = true;
+}
+
 bool image_trim_cache(void)
 {
     int64_t now_us = g_get_monotonic_time();
@@ -199,6 +209,7 @@ bool image_trim_cache(void)
             bytes + more <= CACHE_BYTES) {
             kept++;
             bytes += more;
+            release_pages_if_resting(image, now_us);
         } else if (is_being_unwound(image, now_us) && unwound < CALL_FRAME_FILES) {
             unwound++;
         } else {

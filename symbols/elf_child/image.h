@@ -16,6 +16,7 @@ typedef struct {
     char *build_id; // NULL if there is none
     bool has_dwarf;
     int64_t used_us;
+    bool has_rested;         // since then, and so has given back its pages
     uint64_t unpacked_bytes; // of memory, that the parts below take
     struct GoTable *go_table;
     CallFrames *call_frames;
