@@ -355,7 +355,6 @@ static void test_the_last_moments_are_judged(Flight *flight, G_GNUC_UNUSED const
     add_stall(flight, DB, CRON, 200);
     g_assert_true(writer_commit(flight->writer, flight->now_ns += 2 * NS_PER_S, true, NULL) &&
                   writer_close(flight->writer, NULL));
-    live_recording_advance(flight->housekeeping.live, flight->now_ns, flight->now_ns);
     housekeeping_finish(&flight->housekeeping);
     assert_notes("culprit cron");
 }

@@ -79,9 +79,16 @@ void housekeeping_run(Housekeeping *housekeeping)
         housekeeping_drop_past(housekeeping, horizon_ns);
 }
 
+// The collector tells nobody of its last period, so only the recording knows where that ends.
+static int64_t read_end_ns(LiveRecording *live)
+{
+    g_autoptr(Recording) recording = live_recording_open(live, 0, NULL);
+    return recording ? recording_extent(recording).end_ns : 0;
+}
+
 void housekeeping_finish(Housekeeping *housekeeping)
 {
-    int64_t end_ns = live_recording_end_ns(housekeeping->live, LIVE_RECORDING_ANY_AGE);
+    int64_t end_ns = read_end_ns(housekeeping->live);
     if (housekeeping->recorder && end_ns > MAX(housekeeping->watch.looked_ns, MIN_RUN_NS))
         judge(housekeeping, end_ns);
     save(housekeeping, INT64_MAX);
