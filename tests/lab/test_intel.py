@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from harness import programs
 from harness.console import assert_sound
 from harness.program import CHECKOUT, VIRTPROF, WORKLOADS, run
 from harness.recording import Recording
@@ -34,12 +35,37 @@ virtprof record -F 199 -o tiny.data -- sh -c "kill -CONT $vms; sleep 3; kill -ST
 cat /proc/$vcpu/task/$vcpu/stat >>spin.stat
 kill -KILL $vms
 
-linux-guest debian spin >console 2>&1 &
-until grep -qs started console || ! kill -0 $!; do sleep 1; done
+mkdir -p /tmp/debian/bin
+cp /bin/spin /tmp/debian/bin
+linux-guest debian read-and-spin >console 2>&1 &
+until grep -qs traced console || ! kill -0 $!; do sleep 1; done
 cat console
 kill -STOP $!
-virtprof record -F 499 -o linux.data --guest-memory -- sh -c "kill -CONT $!; sleep 9; kill -STOP $!"
+virtprof record -F 499 -o linux.data --guest-memory -- \\
+    sh -c "kill -CONT $!; sleep 15; kill -STOP $!"
 kill -KILL $!
+"""
+
+# The guest's own unwinder, which perf uses too, lists the stacks that two seconds' ticks interrupt.
+# It sleeps when it is stopped, or its scheduler would charge that time to one of the two programs.
+READ_AND_SPIN = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mkdir /trace
+mount -t tracefs none /trace
+reader="/bin/dd if=/dev/urandom of=/dev/null bs=1M"
+$reader &
+echo 1 >/trace/options/stacktrace
+echo 1 >/trace/events/rcu/rcu_utilization/enable
+sleep 2
+echo 0 >/trace/events/rcu/rcu_utilization/enable
+kill $!
+awk '$1 != "=>" { if (path) print path; path = "" }
+    $1 == "=>" && path { path = path " " $2 }
+    $2 ~ /^asm_/ { path = "interrupted" }' /trace/trace | sort -u
+echo traced
+sleep 5
+$reader &
+exec /bin/spin
 """
 
 
@@ -47,10 +73,11 @@ kill -KILL $!
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("intel")
     (folder / "script").write_text(SCRIPT)
-    programs = [VIRTPROF, WORKLOADS / "tinyvm", WORKLOADS / "spin"]
-    subprocess.run(
-        [CHECKOUT / "dev", "lab", "intel", folder, folder / "script", *programs], check=True
-    )
+    (folder / "read-and-spin").write_text(READ_AND_SPIN)
+    (folder / "read-and-spin").chmod(0o755)
+    files = [VIRTPROF, WORKLOADS / "tinyvm", WORKLOADS / "spin", folder / "read-and-spin"]
+    command = [CHECKOUT / "dev", "lab", "intel", folder, folder / "script", *files]
+    subprocess.run(command, check=True)
     for console in "console.log", "out/console":
         assert_sound(folder / console)
     return folder / "out"
@@ -128,3 +155,22 @@ def test_a_linux_guests_stacks_are_right(linux_samples):
     alpha, beta = calls["hot_alpha", "main"], calls["hot_beta", "main"]
     assert alpha + beta >= 0.9 * len(linux_samples)
     assert alpha / (alpha + beta) == pytest.approx(0.75, abs=0.05)
+
+
+def test_a_linux_guests_kernel_stacks_are_those_of_its_own_unwinder(results):
+    """Interrupts are left out, since a tick cannot sample them. Rare paths are not in its list."""
+    lines = re.findall(r"^interrupted (.*)", (results / "console").read_text(), re.MULTILINE)
+    truths = {tuple(reversed(line.split())) for line in lines}
+    ours = Counter()
+    for stack, count in programs.stacks(run, Recording(results / "linux.data")).items():
+        if stack[1:3] == ("dd", "[guest]") and stack[-1].endswith("_[k]"):
+            ours[tuple(name[:-4] for name in stack if name.endswith("_[k]"))] += count
+    whole = Counter({path: count for path, count in ours.items() if "[truncated]" not in path})
+    print(f"{whole.total()} of {ours.total()} are whole")
+    reading = sum(count for path, count in whole.items() if "vfs_read" in path[:-1])
+    assert reading >= 0.7 * ours.total() > 100, ours
+
+    tasks = Counter({path: count for path, count in whole.items() if "asm_" not in " ".join(path)})
+    others = Counter({path: count for path, count in tasks.items() if path not in truths})
+    print(f"{others.total()} of {tasks.total()} are not in the guest's own list: {others}")
+    assert others.total() <= 0.03 * tasks.total(), truths
