@@ -146,7 +146,7 @@ def test_a_limit_of_libvirts_comes_before_a_busy_neighbour(staged, held):
     limit = f"setting=write_iops_sec=4 held_ns={held}"
     rows = felt(WEB, "write", 2, 390, more=limit) + served(WEB, 1, writes=2) + reads(DB, 9000, 1)
     recording = staged(rows)
-    lift = "virsh blkdeviotune web-01 vda --write-iops-sec 0 --live"
+    lift = "virsh blkdeviotune web-01 vda --write-iops-sec 0 --write-iops-sec-max 0 --live"
     assert pick(recording, "code", "command") == [("disk-limit", lift)]
     assert recording.row("storage", tenant="web-01")["limit"] == "write_iops_sec=4"
 

@@ -170,9 +170,9 @@ def test_a_device_that_takes_a_third_of_a_second_is_the_first_finding(lab):
 
 
 def test_a_limit_of_libvirts_is_named_and_the_command_lifts_it(lab):
-    tune = "blkdeviotune web-01 vdb --live --total-iops-sec"
-    lab.undo.append(lambda: lab.virsh(f"{tune} 0"))
-    lab.virsh(f"{tune} 4")
+    tune = "blkdeviotune web-01 vdb --live --total-iops-sec {0} --total-iops-sec-max {0}"
+    lab.undo.append(lambda: lab.virsh(tune.format(0)))
+    lab.virsh(tune.format(4))
     start_dd(lab.web, "if=/dev/zero of=/dev/vdb bs=4k count=9999 oflag=direct")
     recording = lab.record("-F", 0, seconds=3)
 

@@ -59,6 +59,7 @@ static bool is_device_name(const char *device)
            !device[strspn(device, G_CSET_a_2_z G_CSET_DIGITS "-_")];
 }
 
+// 0 lifts the limit, which libvirt refuses while it has a burst.
 static char *spell_iotune(const Table *tenants, size_t row, const char *disk, const char *name,
                           double per_second)
 {
@@ -67,8 +68,9 @@ static char *spell_iotune(const Table *tenants, size_t row, const char *disk, co
         return NULL;
     g_autofree char *domain = remedy_handle(tenants, row);
     g_autofree char *option = g_strdelimit(g_strdup(name), "_", '-');
-    return domain ? g_strdup_printf("virsh blkdeviotune %s %s --%s %.0f --live", domain, disk,
-                                    option, per_second)
+    g_autofree char *burst = per_second ? g_strdup("") : g_strdup_printf(" --%s-max 0", option);
+    return domain ? g_strdup_printf("virsh blkdeviotune %s %s --%s %.0f%s --live", domain, disk,
+                                    option, per_second, burst)
                   : NULL;
 }
 
