@@ -28,8 +28,8 @@ def install_helper(guest):
     )
 
 
-def kernel_functions(recording, guest):
-    return recording.rows("functions", tenant=guest.name, space="guest-kernel")
+def kernel_functions(recording, guest, *options):
+    return recording.rows("functions", *options, tenant=guest.name, space="guest-kernel")
 
 
 def assert_chacha_leads(recording, guest):
@@ -247,6 +247,8 @@ def test_a_guests_fate_costs_one_warning_and_only_its_own_names(lab, fate, cause
     with lab.scene():
         lab.db.start(RANDOM)
         spare.run([*RANDOM, "count=100"])
+        # A new boot draws random numbers too, and rightly has its names.
+        old_boot = ["--to", str(recorder.await_readings(spare))] if fate == "reset" else []
         lab.virsh(f"{fate} {spare.name}")
         time.sleep(3)
     if fate == "reset":
@@ -254,7 +256,8 @@ def test_a_guests_fate_costs_one_warning_and_only_its_own_names(lab, fate, cause
     recording = recorder.stop()
     [warning] = warnings_about(recording, spare)
     assert cause in warning
-    assert not any("chacha" in row["function"] for row in kernel_functions(recording, spare))
+    rows = kernel_functions(recording, spare, *old_boot)
+    assert rows and not any("chacha" in row["function"] for row in rows)
     assert warnings_about(recording, lab.db) == []
     assert_named_by_own_kallsyms(recording, lab.db)
 

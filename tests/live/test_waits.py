@@ -10,8 +10,9 @@ import time
 import pytest
 from harness.cgroup import Cgroup, read_fields
 from harness.host import everywhere
-from harness.program import WORKLOADS, words
+from harness.program import WORKLOADS, wait_for, words
 from harness.traces import imported, perf
+from harness.truth import read_counters
 from pytest import approx
 
 pytestmark = pytest.mark.slow
@@ -37,6 +38,9 @@ def test_each_freeze_of_a_vm_is_a_stall_that_names_the_process(host):
         for _ in range(3):
             time.sleep(0.3)
             freezes.append(freeze(host.cpu))
+        # On a busy CPU its last wait could outlast the recording.
+        run_ns = read_counters(vm)["run"]
+        wait_for(lambda: read_counters(vm)["run"] > run_ns, "the VM to run")
 
     recording = host.record(seconds=None, during=freeze_three_times)
     origin, _ = recording.window()
