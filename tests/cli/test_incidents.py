@@ -269,6 +269,17 @@ def test_three_freezes_are_one_finding_that_names_the_process(findings, gap):
     )
 
 
+def test_a_stall_is_not_lost_with_the_window_that_gives_way_to_a_later_incident(findings):
+    early = runs(WEB, 880, host=120) + stall(3250, 120, "host", "culprit=1 process=spin")
+    sample = "victim_sample victim=2 tenant=1 process=6 stack=9 count=50\n"
+    late = f"{runs(WEB, 200, host=800)}{runs(1, 800)}{sample}seconds 4\n"
+    rows = findings(f"{calm(3)}{early}seconds 1\n{calm(5)}{late}{calm(3)}")
+    assert [(row["code"], row["culprit"]) for row in rows] == [
+        ("host-work", "updatedb"),
+        ("stall", "spin"),
+    ]
+
+
 @pytest.mark.parametrize("length_ms, codes", [(99, []), (100, ["stall"])])
 def test_a_single_stall_is_a_finding_from_100_ms(findings, length_ms, codes):
     rows = findings(calm(60) + stall(60_100, length_ms, "memory") + calm(1) + calm(60))

@@ -124,11 +124,13 @@ static bool explains(const Finding *a, const Finding *b)
     return (has_same_remedy || is_lesser_share(b, a) || would_explain(a, b)) && accounts_for(a, b);
 }
 
+// A window that has given way to an incident explains nothing of another time.
 static void explain_away(GPtrArray *own, Finding *finding)
 {
     for (unsigned i = 0; i < own->len; i++) {
         Finding *other = own->pdata[i];
-        if (explains(finding, other) && replace(other, finding))
+        if (explains(finding, other) && overlap(survivor(finding), other) > 0 &&
+            replace(other, finding))
             survivor(finding)->lost_ns = fmax(survivor(finding)->lost_ns, other->lost_ns);
     }
 }
