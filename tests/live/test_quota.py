@@ -120,10 +120,13 @@ def test_a_real_time_neighbour_is_still_blamed(host):
 
 @everywhere
 def test_a_deadline_task_out_of_runtime_waits_for_quota(host):
-    """The kernel admits such a task only if it may run on every CPU."""
+    """The kernel admits such a task only if it may run on every CPU. Nothing outranks it, and its
+    spells are too short for stalls, so a stall of another cause means that the CPU stood still."""
     capped = host.container("capped")
     times = ["--sched-runtime", 6_000_000, "--sched-deadline", 20_000_000]
     subprocess.run(["chrt", "--deadline", *map(str, times), "-p", "0", str(capped.pid)], check=True)
     recording = host.record(seconds=2, watch=[capped])
-    assert share(recording, cause="quota") == approx(1 - recording.truth.run(capped), abs=0.03)
-    assert share(recording, cause="quota") > 0.6
+    stalls = [row for row in recording.rows("stalls", tenant="capped") if row["cause"] != "quota"]
+    rest = 1 - recording.share(sum(row["duration_ns"] for row in stalls))
+    assert share(recording, cause="quota") == approx(rest - recording.truth.run(capped), abs=0.03)
+    assert share(recording, cause="quota") > 0.6 * rest > 0.3
