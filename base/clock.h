@@ -7,6 +7,9 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
 
+// A recording follows the wall clock only when that is set by this much, so it may be off by less.
+#define CLOCK_STEP_NS (2 * NS_PER_S)
+
 static inline int64_t timespec_ns(struct timespec time)
 {
     return time.tv_sec * NS_PER_S + time.tv_nsec;

@@ -13,7 +13,6 @@
 // that a short recording can be cut anywhere.
 #define DETAIL_PERIOD_NS (10 * NS_PER_S)
 #define FINE_DETAIL_NS (60 * NS_PER_S)
-#define CLOCK_STEP_NS (2 * NS_PER_S)
 enum {
     SMALL_HOST_ROWS = 100,
     EACH_SECOND_ROWS = 512, // with more, a reading each second takes over half a percent of a CPU

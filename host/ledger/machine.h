@@ -609,7 +609,7 @@ MACHINE __u64 exit_key(Slot slot, ExitReason reason)
 }
 
 // Where a key may lie in a table of MASK + 1 ExitCounts, a power of two. Each key has a stride of
-// its own, so in a table that is half full, all EXIT_PROBES places are hardly ever taken.
+// its own, so in a table that is two thirds full, all EXIT_PROBES places are hardly ever taken.
 MACHINE __u32 exit_counts_index(__u64 key, __u32 attempt, __u32 mask)
 {
     return (scramble(key) + attempt * (scramble(~key) | 1)) & mask;

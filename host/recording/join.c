@@ -1,5 +1,6 @@
 #include "host/recording/join.h"
 
+#include "base/clock.h"
 #include "host/recording/code_tables.h"
 #include "host/recording/database.h"
 #include "host/recording/table_copy.h"
@@ -9,9 +10,6 @@
 extern const char join_ends_sql[];
 
 #define MAX_TIME_NS (INT64_C(1) << 62) // so that no sum of two times overflows
-
-// A run follows the wall clock only when that is set by more than this.
-#define LEAST_OVERLAP_NS (2 * NS_PER_S)
 
 typedef struct {
     Renumbering renumbering;
@@ -256,7 +254,7 @@ static void list_overlaps(Join *join)
     for (unsigned i = join->runs->len; i-- > 0;) {
         const Run *run = join->runs->pdata[i];
         Span span = span_shift(run->span, run->renumbering.shift_ns);
-        if (MIN(span.end_ns, end_ns) - span.start_ns > LEAST_OVERLAP_NS)
+        if (MIN(span.end_ns, end_ns) - span.start_ns > CLOCK_STEP_NS)
             run_script(join, sqlite3_mprintf("INSERT INTO overlap VALUES (%lld, %lld)",
                                              (long long)span.start_ns,
                                              (long long)MIN(span.end_ns, end_ns)));
